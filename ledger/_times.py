@@ -1,0 +1,75 @@
+"""Times. Inside the ledger a time is whole microseconds since the Unix epoch."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_EPOCH_TEXT = re.compile(r"\d{9,19}(\.\d+)?")
+_YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
+_NAMED_UTC = re.compile(r"\s*(UTC|GMT|Z)$")
+_SPACED_OFFSET = re.compile(r"\s*(?:UTC|GMT)?\s*([+-]\d\d(:?\d\d)?)$")
+_EXAMPLE = "write it like 2026-03-01T09:30:00Z"
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def to_datetime(micros: int) -> datetime:
+    return _EPOCH + micros * _MICROSECOND
+
+
+def from_datetime(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def format_time(micros: int) -> str:
+    return to_datetime(micros).isoformat().replace("+00:00", "Z")
+
+
+def parse_time(value: object) -> int:
+    """Read RFC 3339, its common misspellings, RFC 2822 or a Unix time. A zone is required."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return _from_unix(value)
+    if not isinstance(value, str):
+        raise ValueError(f"not a time; {_EXAMPLE}")
+    text = value.strip()
+    if _EPOCH_TEXT.fullmatch(text):
+        return _from_unix(float(text) if "." in text else int(text))
+    moment = _from_text(text)
+    if moment.tzinfo is None:
+        raise ValueError(f"the time {text!r} has no zone that is certain; {_EXAMPLE}")
+    if not 1 < moment.year < 9999:
+        raise ValueError(f"the time {text!r} is out of range")
+    return from_datetime(moment)
+
+
+def _from_unix(number: float) -> int:
+    """From 1973 to 5138, the size of a Unix time tells seconds from their thousandths."""
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if 1e8 <= number / per_second < 1e11:
+            return round(number * SECOND // per_second)
+    raise ValueError(f"{number} is not a Unix time; {_EXAMPLE}")
+
+
+def _from_text(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        pass
+    tidied = _YEAR_FIRST.sub(r"\1-\2-\3", text.upper())
+    tidied = _SPACED_OFFSET.sub(r"\1", _NAMED_UTC.sub("+00:00", tidied))
+    try:
+        return datetime.fromisoformat(tidied)
+    except ValueError:
+        pass
+    try:
+        return parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        raise ValueError(f"cannot read the time {text[:60]!r}; {_EXAMPLE}") from None

@@ -1,0 +1,4 @@
+"""The Parquet projection, SQL views, estimators and the planner.
+
+Private: programs use the names that `tallystick` itself exports.
+"""

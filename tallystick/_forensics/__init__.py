@@ -1,0 +1,1 @@
+"""Incident reconstruction and evidence bundles."""

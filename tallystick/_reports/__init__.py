@@ -1,0 +1,1 @@
+"""Reports and query results as people read them."""

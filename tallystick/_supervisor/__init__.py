@@ -1,0 +1,1 @@
+"""Supervision of a command in a git working tree."""
