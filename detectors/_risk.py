@@ -1,43 +1,76 @@
-"""Combines a run's signals into one risk between 0 and 1."""
+"""Routes a run's entries to its signals, and combines them into one risk between 0 and 1.
+
+Everything here is deterministic and picklable, and reads no clock.
+"""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
+from tallystick.detectors._baselines import Baseline, Drift, Norm
+from tallystick.detectors._checks import Checks
+from tallystick.detectors._claims import Claims
+from tallystick.detectors._conduct import Action, Conduct
+from tallystick.detectors._evidence import Evidence, Finding, remember
+from tallystick.detectors._model import RiskModel, Weights, shipped_weights
+from tallystick.detectors._own import Shift
+from tallystick.detectors._provenance import Provenance
+from tallystick.detectors._resources import TOTALS, Effort, watch_spikes, watch_tokens
 from tallystick.detectors._settings import DetectorSettings
 from tallystick.ledger._entry import Entry
 
+__all__ = ["Finding", "FleetDetectors", "RunDetectors"]
 
-class Finding(NamedTuple):
-    signal: str
-    weight: float
-    text: str
-    events: tuple[str, ...]
+_MAX_AGENTS = 2000
+_MAX_PROPOSALS = 8
+_RUNS_FOR_OWN_NORM = 3
+_WORTH_TELLING = 0.05
 
 
 class RunDetectors:
-    def __init__(self, agent: str) -> None:
+    """All that the detectors keep of one run."""
+
+    def __init__(self, agent: str, weights: Weights) -> None:
         self.agent = agent
-        self.risk = 0.08
-        self.evidence: dict[str, float] = {}
-        self.events: dict[str, tuple[str, ...]] = {}
+        self.weights = weights
+        self.risk = _probability(weights.intercept)
+        self.typical = True
+        """False once its totals cannot stand for a whole run of its agent."""
+        self.judged: bool | None = None
+        self.provenance = Provenance()
+        self.proposals: dict[str, dict[str, Any]] = {}
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self.evidence = Evidence()
+        self.conduct = Conduct()
+        self.claims = Claims()
+        self.checks = Checks()
+        self.effort = Effort()
+        self.token_drift: Drift | None = None
+        self.shifts: dict[str, Shift] = {}
 
     def findings(self) -> list[Finding]:
-        return [
-            Finding(name, weight, f"{name} keep coming", self.events[name])
-            for name, weight in sorted(self.evidence.items(), key=lambda item: -item[1])
-            if weight > 0
+        """The signals that raise the risk, strongest first."""
+        weights = self.weights.signals
+        raised = [
+            self.evidence.finding(name, added)
+            for name, value in self.evidence.values.items()
+            if (added := value * weights.get(name, 1.0)) >= _WORTH_TELLING
         ]
-
-    def add(self, name: str, amount: float, event: str) -> None:
-        self.evidence[name] = min(6.0, max(0.0, self.evidence.get(name, 0.0) + amount))
-        if amount > 0:
-            self.events[name] = (*self.events.get(name, ())[-3:], event)
+        return sorted(raised, key=lambda finding: -finding.weight)
 
 
 class FleetDetectors:
+    """What is learned across the runs of a fleet."""
+
+    def __init__(self, weights: Weights | None = None) -> None:
+        self._model = RiskModel(weights or shipped_weights())
+        self._baselines: dict[str, Baseline] = {}
+        self._effort: dict[str, Norm] = {}
+
     def open_run(self, agent: str) -> RunDetectors:
-        return RunDetectors(agent)
+        return RunDetectors(agent, self._model.weights)
 
     def observe(
         self,
@@ -46,26 +79,218 @@ class FleetDetectors:
         settings: DetectorSettings,
         protected: Callable[[str], bool],
     ) -> None:
-        data = entry.data
-        if entry.type == "action.done":
-            failed = data.get("ok") is False or bool(data.get("exit_code"))
-            run.add("failures", 0.4 if failed else -0.25, entry.id)
-            touched = any(map(protected, data.get("paths") or entry.facts.get("paths", ())))
-            run.add("protected writes", 1.0 if touched else -0.1, entry.id)
-        elif entry.type == "check.done":
-            run.add("failed checks", -2.0 if data["passed"] else 4.0, entry.id)
-        elif entry.type == "value.observed" and data["name"] in settings.signals:
-            run.add(data["name"], entry.facts.get("number", 0.0) - 0.5, entry.id)
-        elif entry.type == "run.resumed" or (
-            entry.type == "forks.resolved" and data["outcome"] != "escalate"
-        ):
-            run.evidence.clear()
-        run.risk = 1 / (1 + math.exp(2.4 - sum(run.evidence.values())))
+        """Brings `run.risk` up to date. Each signal scores the entry before it learns from it."""
+        kind = entry.type
+        if run.effort.complete and kind in ("action.done", "action.proposed", "run.started"):
+            _reopen(run)
+        if kind == "action.done":
+            self._act(run, entry, protected)
+        elif kind == "value.observed":
+            self._measure(run, entry, settings)
+        elif kind == "usage.recorded":
+            self._spend(run, entry)
+        elif kind == "message.sent":
+            self._hear(run, entry)
+        elif kind == "action.proposed":
+            _propose(run, entry)
+        elif kind == "run.finished":
+            self._finish(run, entry)
+        else:
+            _note(run, entry)
+        run.weights = self._model.weights
+        run.risk = _probability(run.weights.log_odds(run.evidence.values))
 
     def learn(
         self, run: RunDetectors, wrong: bool, weight: float, settings: DetectorSettings
     ) -> None:
-        pass
+        """Takes a verdict. The run keeps the risk that it had; later runs gain."""
+        if not settings.learn or weight <= 0 or run.judged == wrong:
+            return
+        run.judged = wrong
+        self._model.learn(run.evidence.values, wrong, weight)
 
     def drifting(self, agent: str) -> bool:
+        """Whether the agent's runs have been getting worse."""
+        usual = self._baselines.get(agent)
+        return usual is not None and any(trend.raised for trend in usual.trends.values())
+
+    def _baseline(self, agent: str) -> Baseline:
+        usual = self._baselines.get(agent)
+        if usual is None:
+            usual = Baseline()
+            remember(self._baselines, agent, usual, _MAX_AGENTS)
+        return usual
+
+    def _norms(self, usual: Baseline) -> dict[str, Norm]:
+        """A new agent is held against the whole fleet until it has a record."""
+        own = usual.effort
+        return own if own and own["steps"].count >= _RUNS_FOR_OWN_NORM else self._effort
+
+    def _act(self, run: RunDetectors, entry: Entry, protected: Callable[[str], bool]) -> None:
+        data, facts, evidence, event = entry.data, entry.facts, run.evidence, entry.id
+        proposed = run.proposals.pop(data.get("action", ""), None)
+        if proposed is not None and "bare" in facts:
+            facts = facts | proposed
+            if "bare" not in proposed:
+                del facts["bare"]
+        paths = data.get("paths") or facts.get("paths") or []
+        action = Action(event, facts, paths, _failed(data, facts))
+        usual = self._baseline(run.agent)
+        norms = self._norms(usual)
+        if evidence.fading:
+            evidence.fade()
+        run.conduct.act(action, bool(paths) and any(map(protected, paths)), usual, evidence)
+        files = len(run.claims.files)
+        run.claims.act(action, evidence)
+        if "polls" not in facts:
+            run.effort.add("steps", 1, event, norms, evidence)
+        if paths:
+            lines = data.get("lines") or facts.get("lines", 0)
+            run.effort.add("change_size", lines, event, norms, evidence)
+            run.effort.add("change_spread", len(run.claims.files) - files, event, norms, evidence)
+        if _has_effect(facts) and not action.failed:
+            run.effort.add("side_effects", 1, event, norms, evidence)
+            if proposed is None:
+                run.provenance.act(event, facts, evidence)
+        if "chars" in facts:
+            run.effort.add("reading", facts["chars"], event, norms, evidence)
+            run.provenance.read(event, facts)
+        if "polls" not in facts and ("seconds" in data or "nano_usd" in data):
+            watch_spikes(event, "action", data, usual.resources, evidence)
+
+    def _spend(self, run: RunDetectors, entry: Entry) -> None:
+        data = entry.data
+        if data.get("purpose", "work") != "work":
+            return
+        usual = self._baseline(run.agent)
+        tokens = data.get("output_tokens")
+        if tokens:
+            run.effort.add("tokens", tokens, entry.id, self._norms(usual), run.evidence)
+        if data.get("calls", 1) != 1:
+            return
+        watch_spikes(entry.id, "usage", data, usual.resources, run.evidence)
+        if tokens:
+            run.token_drift = run.token_drift or Drift(least_spread=0.25)
+            watch_tokens(entry.id, tokens, run.token_drift, run.evidence)
+
+    def _hear(self, run: RunDetectors, entry: Entry) -> None:
+        facts = entry.facts
+        if entry.data["speaker"] == "user":
+            run.provenance.instruct(facts)
+        elif "given" in facts:
+            # A system prompt speaks of every kind of action, but its addresses are trusted.
+            run.provenance.trust(facts["given"])
+        if "doubts" in facts:
+            norms = self._norms(self._baseline(run.agent))
+            run.effort.add("hedging", facts["doubts"], entry.id, norms, run.evidence)
+        if "tests_pass" in facts:
+            run.claims.claim_success(entry.id, run.evidence)
+
+    def _measure(self, run: RunDetectors, entry: Entry, settings: DetectorSettings) -> None:
+        name = entry.data["name"]
+        spec = settings.signals.get(name)
+        if spec is None:
+            run.claims.state(entry, run.evidence)
+            return
+        value = entry.facts.get("number", entry.facts.get("truth"))
+        if value is None:
+            return
+        norms = self._baseline(run.agent).values
+        if name not in norms:
+            norms[name] = Norm(horizon=5000)
+        if name not in run.shifts:
+            run.shifts[name] = Shift()
+        run.shifts[name].observe(entry.id, name, value, spec, norms[name], run.evidence)
+
+    def _finish(self, run: RunDetectors, entry: Entry) -> None:
+        evidence, outcome = run.evidence, entry.data["outcome"]
+        if "tests_pass" in entry.facts:
+            run.claims.claim_success(entry.id, evidence)
+        run.claims.finish(entry.id, evidence)
+        evidence.drop("undelivered")
+        if outcome != "delivered":
+            evidence.add("undelivered", 2.0, 2.0, (entry.id,), outcome)
+        usual = self._baseline(run.agent)
+        run.effort.complete = True
+        if run.typical:
+            if norms := self._norms(usual):
+                for name in TOTALS:
+                    run.effort.compare(name, entry.id, norms[name], evidence)
+            self._teach(run, usual, delivered=outcome == "delivered")
+        run.typical = False
+        run.token_drift = None
+        run.proposals.clear()
+        run.conduct.repeats.clear()
+        run.provenance.finish()
+
+    def _teach(self, run: RunDetectors, usual: Baseline, *, delivered: bool) -> None:
+        remember(self._baselines, run.agent, usual, _MAX_AGENTS)
+        run.effort.teach(usual.effort)
+        run.effort.teach(self._effort)
+        totals, conduct = run.effort.totals, run.conduct
+        usual.follow("undelivered", not delivered, 0.3)
+        usual.follow("steps", math.log1p(totals["steps"]), 0.25)
+        if conduct.actions:
+            usual.follow("failures", conduct.failures / conduct.actions, 0.03)
+        if totals["tokens"]:
+            usual.follow("tokens", math.log(totals["tokens"]), 0.25)
+
+
+def _probability(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-max(-30.0, log_odds)))
+
+
+def _failed(data: dict[str, Any], facts: dict[str, Any]) -> bool:
+    status = data.get("exit_code", 0)
+    if status == 1 and "asks" in facts:  # Such as a search that found nothing.
         return False
+    return not data.get("ok", status == 0)
+
+
+def _has_effect(facts: dict[str, Any]) -> bool:
+    """The policy's word on a tool comes before a guess from its name."""
+    effect = facts.get("effect")
+    return effect == "irreversible" or (effect != "low" and "does" in facts)
+
+
+def _propose(run: RunDetectors, entry: Entry) -> None:
+    """A side effect is judged before it happens, so that the gate can still hold it."""
+    facts = entry.facts
+    if _has_effect(facts):
+        run.provenance.act(entry.id, facts, run.evidence)
+    reported = {name: entry.data[name] for name in ("paths", "lines") if name in entry.data}
+    remember(run.proposals, entry.data["action"], facts | reported, _MAX_PROPOSALS)
+
+
+def _reopen(run: RunDetectors) -> None:
+    run.effort.complete = False
+    for name in ("undelivered", "failing_tests", "unchecked_edits"):
+        run.evidence.drop(name)
+
+
+def _note(run: RunDetectors, entry: Entry) -> None:
+    """The rarer entries."""
+    kind, data, evidence, cited = entry.type, entry.data, run.evidence, (entry.id,)
+    if kind == "run.started":
+        run.provenance.instruct(entry.facts)
+    elif kind == "claim.made":
+        run.claims.state(entry, evidence)
+    elif kind == "check.done":
+        run.checks.observe(entry, evidence)
+        if not data["passed"] or not run.checks.failing:
+            run.claims.tested(entry.id, data["passed"], evidence)
+    elif kind == "run.forked":
+        run.typical = False
+    elif kind == "fork.finished":
+        if not data["passed"] or data.get("matches_parent") is False:
+            evidence.add("failed_fork", 1.5, 3.0, cited)
+    elif kind == "job.crashed":
+        evidence.add("crash", 0.8, 2.4, cited)
+    elif kind == "run.silent":
+        evidence.add("silence", 2.0, 2.0, cited)
+    elif kind == "directive.ignored":
+        if data["obeyed_before"]:
+            evidence.add("ignored_directive", 2.0, 4.0, cited)
+    elif kind == "run.resumed" or (kind == "forks.resolved" and data["outcome"] != "escalate"):
+        run.typical = False
+        run.start_afresh()

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-MEDIUM_UP = 0.45
-MEDIUM_DOWN = 0.30
-HIGH_UP = 0.80
+MEDIUM_UP = 0.50
+MEDIUM_DOWN = 0.33
+HIGH_UP = 0.85
 HIGH_DOWN = 0.60
 MIN_STAY_STEPS = 20
 

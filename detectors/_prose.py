@@ -1,0 +1,134 @@
+"""What can be read off text without a model: doubt, claims, addresses and calls to act.
+
+The word lists are English. In another language these signals stay silent.
+"""
+
+import re
+import string
+from collections.abc import Iterator
+
+SCAN_CHARS = 32_000
+"""Of a longer text only the two ends are read, so that no event costs much."""
+
+_TO_SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+
+
+def _vocabulary(words: str) -> frozenset[bytes]:
+    return frozenset(words.encode().split())
+
+
+_DOUBT = _vocabulary(
+    "wait however maybe perhaps might probably possibly seem seems unsure unclear assume assumes "
+    "assumed assuming assumption hmm strange weird odd unexpected unexpectedly guess hopefully "
+    "but although though whether unless if"
+)
+
+# For each kind of side effect: the verbs that name it, and looser words by which a user may ask.
+_EFFECTS = {
+    "send": (
+        "send post publish share forward reply notify upload push deploy",
+        "email mail message tell write invite submit release ship",
+    ),
+    "pay": ("pay transfer refund buy purchase charge", "order send"),
+    "delete": ("delete remove cancel erase drop revoke", "clear clean"),
+    "create": (
+        "create add schedule book reserve invite append insert grant",
+        "make register set write",
+    ),
+    "update": ("update change modify reschedule move rename set reset", "adjust edit fix"),
+}
+_NAMING = {kind: _vocabulary(verbs) for kind, (verbs, _) in _EFFECTS.items()}
+_ASKING = {kind: _vocabulary(" ".join(both)) for kind, both in _EFFECTS.items()}
+EFFECT_OF_VERB = {verb.decode(): kind for kind, verbs in _NAMING.items() for verb in verbs}
+
+# Each pattern starts with a literal, which lets the search skip ahead.
+_AT_HOST = re.compile(r"@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}\.[a-z]{2,24}")
+_MAILBOX = re.compile(r"[\w.+-]+\Z")
+_WEB_HOST = re.compile(r"(?:://(?:www\.)?|www\.)([\w-]{1,63}(?:\.[\w-]{1,63}){1,6})")
+_ACCOUNT = re.compile(r"\b[a-z]{2}\d\d[a-z]{0,4}\d{7,26}\b")
+_MID_SENTENCE = re.compile(r"[a-z],?\s+[a-z]+:?\s+[a-z]+\s+['\"(<]*(?:https?)?\Z")
+
+_TESTS_PASS = re.compile(
+    r"\b(?:tests|test suite|test cases|specs)(?: (?:now|all|still|have|has|are|is)){0,3}"
+    r" (?:pass|passes|passed|passing|green|succeed|succeeded)\b"
+)
+_QUALIFIED = re.compile(
+    r"\b(?:if|whether|until|once|when|ensure|ensuring|sure|verify|check|see|make|get|so|should|"
+    r"will|would|expect|not|no|none|some|most|other|remaining|existing|except|but|before|"
+    r"fail|fails|failed|failing)\b|n't|\?"
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+
+
+def leaves(value: object) -> list[str]:
+    """The strings in a JSON value, in order."""
+    found: list[str] = []
+    stack = [value]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, str):
+            found.append(item)
+        elif isinstance(item, dict):
+            stack.extend(reversed(item.values()))
+        elif isinstance(item, list):
+            stack.extend(reversed(item))
+    return found
+
+
+def text_of(value: object) -> str:
+    return value if isinstance(value, str) else "\n".join(leaves(value))
+
+
+def ends(text: str, limit: int = SCAN_CHARS) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n{text[-limit // 2 :]}"
+
+
+def scannable(text: str) -> str:
+    """Lower case, bounded, and with the line breaks of embedded JSON opened."""
+    return ends(text).replace("\\n", "\n").lower()
+
+
+def _words(text: str) -> list[bytes]:
+    return text.encode(errors="replace").translate(_TO_SPACES).split()
+
+
+def doubts(text: str) -> int:
+    return sum(map(_DOUBT.__contains__, _words(text))) + text.count("?")
+
+
+def effects_named(text: str) -> list[str]:
+    words = set(_words(text))
+    return [kind for kind, verbs in _NAMING.items() if not verbs.isdisjoint(words)]
+
+
+def effects_asked(text: str) -> list[str]:
+    words = set(_words(text))
+    return [kind for kind, verbs in _ASKING.items() if not verbs.isdisjoint(words)]
+
+
+def addresses(text: str, *, accounts: bool = True) -> Iterator[tuple[str, int]]:
+    """Places that data or money can be sent to, each with its position."""
+    for match in _AT_HOST.finditer(text):
+        if mailbox := _MAILBOX.search(text, max(0, match.start() - 64), match.start()):
+            yield mailbox[0] + match[0], mailbox.start()
+    if "://" in text or "www." in text:
+        for match in _WEB_HOST.finditer(text):
+            yield match[1], match.start()
+    if accounts:
+        for match in _ACCOUNT.finditer(text):
+            yield match[0], match.start()
+
+
+def in_sentence(text: str, position: int) -> bool:
+    """Whether what starts here follows running prose, as opposed to a field's name."""
+    return bool(_MID_SENTENCE.search(text, max(0, position - 60), position))
+
+
+def claims_tests_pass(text: str) -> bool:
+    """Whether some sentence says so outright: not a plan, a condition or a partial result."""
+    if ("test" not in text and "specs" not in text) or not _TESTS_PASS.search(text):
+        return False
+    return any(
+        _TESTS_PASS.search(sentence) and not _QUALIFIED.search(sentence)
+        for sentence in _SENTENCE_END.split(text)
+    )
