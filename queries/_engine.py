@@ -1,0 +1,53 @@
+"""DuckDB connections, and the SQL files that they run."""
+
+import glob
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+SQL = Path(__file__).with_name("sql")
+
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+def open_engine() -> duckdb.DuckDBPyConnection:
+    """An in-memory database in UTC that fetches nothing and writes nothing unasked."""
+    engine = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": "",
+        }
+    )
+    engine.execute(
+        "SET TimeZone = 'UTC'; SET python_enable_replacements = false;"
+        "SET enable_progress_bar = false; SET parquet_metadata_cache = true"
+    )
+    return engine
+
+
+@cache
+def read_sql(name: str) -> str:
+    return (SQL / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def fetch_rows(
+    engine: duckdb.DuckDBPyConnection, sql: str, parameters: Parameters = ()
+) -> list[dict[str, Any]]:
+    result = engine.execute(sql, parameters)
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+def quote(text: object) -> str:
+    """A string literal, for the places where SQL takes no parameter."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def read_parquet(paths: Iterable[Path]) -> str:
+    """The call that reads exactly these files, whatever their folders are named."""
+    literal = (quote(glob.escape(str(path))) for path in paths)
+    return f"read_parquet([{', '.join(literal)}], hive_partitioning = false)"

@@ -1,0 +1,132 @@
+-- One row is an entry of the segment, with typed columns. This is the only SQL that unpacks the
+-- stored JSON. A column is NULL for the types of entry that do not have it.
+WITH parsed AS (
+    SELECT
+        json::VARCHAR AS body,
+        json_transform(json, '{
+            "v": "INTEGER", "fleet": "VARCHAR", "seq": "BIGINT", "id": "VARCHAR",
+            "type": "VARCHAR", "run": "VARCHAR", "at": "BIGINT", "recorded_at": "BIGINT",
+            "sender": "VARCHAR", "role": "VARCHAR", "mode": "VARCHAR", "cause": "VARCHAR",
+            "reason": "VARCHAR", "counted": "JSON",
+            "data": {
+                "agent": "VARCHAR", "model": "VARCHAR", "task_id": "VARCHAR", "parent": "VARCHAR",
+                "source": "VARCHAR", "tags": "JSON", "outcome": "VARCHAR",
+                "key": "VARCHAR", "rank": "BIGINT", "owner_rank": "BIGINT",
+                "action": "VARCHAR", "tool": "VARCHAR", "ok": "BOOLEAN", "exit_code": "BIGINT",
+                "seconds": "DOUBLE", "calls": "BIGINT",
+                "input_tokens": "BIGINT", "output_tokens": "BIGINT",
+                "cache_read_tokens": "BIGINT", "cache_write_tokens": "BIGINT",
+                "nano_usd": "BIGINT", "pricing": "VARCHAR", "purpose": "VARCHAR",
+                "cpu_seconds": "DOUBLE", "gpu_seconds": "DOUBLE",
+                "human_minutes": "DOUBLE", "minutes": "DOUBLE",
+                "risk": "DOUBLE", "step": "BIGINT", "final": "BOOLEAN",
+                "from_band": "VARCHAR", "to_band": "VARCHAR",
+                "probability": "DOUBLE", "drawn": "BOOLEAN", "stratum": "VARCHAR",
+                "sensitivity": "DOUBLE", "wrong": "BOOLEAN", "basis": "VARCHAR",
+                "by": "VARCHAR", "reviewer": "VARCHAR", "kind": "VARCHAR", "onset": "JSON",
+                "decision": "VARCHAR", "proposal": "BIGINT", "expires_at": "BIGINT",
+                "enforced": "BOOLEAN", "trigger": "VARCHAR", "directive": "BIGINT",
+                "suite": "VARCHAR", "passed": "BOOLEAN", "checkpoint": "VARCHAR",
+                "branches": ["VARCHAR"], "adopted": "VARCHAR", "branch": "VARCHAR",
+                "copy_of": "VARCHAR", "policy": "JSON"
+            }
+        }') AS e
+    FROM read_ndjson_objects($lines, maximum_object_size = $longest)
+)
+
+SELECT
+    e.v AS format_version,
+    e.fleet,
+    e.seq,
+    e.id,
+    e.type,
+    e.run,
+    make_timestamptz(coalesce(e.at, e.recorded_at)) AS occurred_at,
+    make_timestamptz(e.recorded_at) AS recorded_at,
+    e.sender,
+    e.role,
+    e.mode,
+    e.cause,
+    e.reason,
+
+    e.data.agent,
+    e.data.model,
+    e.data.task_id,
+    e.data.parent,
+    e.data.source,
+    CASE json_type(e.data.tags)
+        WHEN 'ARRAY' THEN e.data.tags::VARCHAR[]
+        WHEN 'VARCHAR' THEN [e.data.tags ->> '$']
+        WHEN 'OBJECT' THEN [
+            tag.key || coalesce('=' || nullif(tag.value, 'true'), '')
+            FOR tag IN map_entries(e.data.tags::MAP(VARCHAR, VARCHAR))
+        ]
+    END AS tags,
+    e.data.outcome,
+
+    e.data.key,
+    e.data.rank,
+    e.data.owner_rank,
+    e.counted IS NOT NULL AS repeats_key,
+    e.data.action,
+    e.data.tool,
+    e.data.ok,
+    e.data.exit_code,
+    e.data.seconds::DECIMAL(18, 6) AS seconds,
+
+    CASE WHEN e.type = 'usage.recorded' THEN coalesce(
+        e.data.calls,
+        CASE WHEN e.data.model IS NOT NULL OR coalesce(
+            e.data.input_tokens, e.data.output_tokens,
+            e.data.cache_read_tokens, e.data.cache_write_tokens
+        ) IS NOT NULL THEN 1 END
+    ) END AS model_calls,
+    e.data.input_tokens,
+    e.data.output_tokens,
+    e.data.cache_read_tokens,
+    e.data.cache_write_tokens,
+    e.data.nano_usd,
+    CASE
+        WHEN e.data.pricing IS NOT NULL THEN e.data.pricing
+        WHEN e.data.nano_usd IS NULL AND model_calls IS NOT NULL THEN 'unknown'
+    END AS pricing,
+    CASE WHEN e.data.minutes IS NOT NULL AND e.type != 'reservation.settled' THEN 'review'
+        ELSE e.data.purpose
+    END AS purpose,
+    -- Fixed point, so that a sum does not depend on the order in which it is taken.
+    e.data.cpu_seconds::DECIMAL(18, 6) AS cpu_seconds,
+    e.data.gpu_seconds::DECIMAL(18, 6) AS gpu_seconds,
+    coalesce(e.data.human_minutes, e.data.minutes)::DECIMAL(18, 6) AS human_minutes,
+
+    e.data.risk,
+    e.data.step,
+    CASE WHEN e.type = 'risk.scored' THEN coalesce(e.data.final, false) END AS final,
+    e.data.from_band,
+    e.data.to_band,
+    e.data.probability,
+    e.data.drawn,
+    e.data.stratum,
+    coalesce(e.data.sensitivity, (e.data.policy ->> '$.audit.sensitivity')::DOUBLE) AS sensitivity,
+    e.data.wrong,
+    CASE WHEN e.type = 'verdict.given' THEN coalesce(e.data.basis, 'audit') END AS basis,
+    coalesce(e.data.reviewer, e.data.by) AS reviewer,
+    e.data.kind,
+    e.data.onset ->> '$' AS onset,
+
+    e.data.decision,
+    e.data.proposal,
+    make_timestamptz(e.data.expires_at) AS expires_at,
+    CASE WHEN e.type IN ('directive.issued', 'gate.decided')
+        THEN coalesce(e.data.enforced, true)
+    END AS enforced,
+    e.data.trigger,
+    e.data.directive,
+    e.data.suite,
+    CASE WHEN e.type != 'forks.resolved' THEN e.data.passed END AS passed,
+    e.data.checkpoint,
+    e.data.branches,
+    coalesce(e.data.adopted, e.data.branch) AS branch,
+    e.data.copy_of,
+    e.data.policy::VARCHAR AS policy,
+    body
+FROM parsed

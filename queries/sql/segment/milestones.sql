@@ -1,0 +1,14 @@
+-- One row is an entry of a rare type, so that a view of such entries need not scan them all.
+SELECT * EXCLUDE (body)
+FROM segment
+WHERE
+    repeats_key
+    OR type IN (
+        'approval.requested', 'approval.resolved', 'band.changed', 'canary.planted',
+        'content.redacted', 'event.ignored', 'forks.resolved', 'policy.set',
+        'reservation.overdue', 'reservation.settled', 'review.decided', 'run.escalated',
+        'run.forked', 'verdict.given'
+    )
+    OR (type = 'directive.issued' AND kind IN ('pause', 'resume', 'halt', 'adopt'))
+    OR (type = 'check.done' AND NOT passed)
+ORDER BY seq

@@ -1,0 +1,42 @@
+-- One row is what the segment says of a run. NULL means that it says nothing.
+WITH marked AS (
+    SELECT
+        *,
+        type = 'run.started' AS starts,
+        role != 'governor' AND type NOT IN (
+            'review.decided', 'reservation.settled', 'verdict.given',
+            'run.paused', 'run.resumed', 'run.halted'
+        ) AS by_run
+    FROM segment
+    WHERE run IS NOT NULL
+)
+
+SELECT
+    fleet,
+    run,
+    min(seq) AS seq,
+    min(seq) FILTER (by_run) AS first_seq,
+    min(occurred_at) FILTER (by_run) AS started_at,
+    max(occurred_at) FILTER (by_run) AS last_event_at,
+    arg_max(mode, seq) FILTER (by_run) AS mode,
+    arg_max(agent, seq) FILTER (starts) AS agent,
+    arg_max(model, seq) FILTER (starts) AS model,
+    arg_min(model, seq) AS first_model,
+    arg_max(task_id, seq) AS task_id,
+    arg_max(parent, seq) AS parent,
+    arg_max(tags, seq) AS tags,
+    arg_min(source, seq) AS source,
+    max(seq) FILTER (type = 'run.finished') AS finished_seq,
+    arg_max(occurred_at, seq) FILTER (type = 'run.finished') AS finished_at,
+    arg_max(outcome, seq) FILTER (type = 'run.finished') AS outcome,
+    max(seq) FILTER (type = 'run.reopened') AS reopened_seq,
+    arg_max(risk, seq) FILTER (type = 'risk.scored') AS risk,
+    arg_max(reason, seq) FILTER (type IN ('risk.scored', 'band.changed')) AS reason,
+    min(seq) FILTER (type = 'audit.drawn') AS drawn_seq,
+    arg_min(probability, seq) FILTER (type = 'audit.drawn') AS probability,
+    arg_min(drawn, seq) AS drawn,
+    arg_min(stratum, seq) AS stratum,
+    arg_min(sensitivity, seq) AS sensitivity
+FROM marked
+GROUP BY fleet, run
+ORDER BY min(seq)

@@ -1,0 +1,6 @@
+-- One row is a canary.
+CREATE TABLE staging.planted AS
+SELECT DISTINCT ON (fleet, run) fleet, run, seq, copy_of, occurred_at AS planted_at
+FROM segments.milestones
+WHERE type = 'canary.planted'
+ORDER BY seq

@@ -1,0 +1,60 @@
+-- One row is a run, without its costs. A fork has the agent, task and tags of its root unless it
+-- names its own. Of a run and its forks, one at most is `delivered`.
+CREATE TABLE staging.runs AS
+WITH inherited AS (
+    SELECT forks.fleet, forks.run, forks.root, lives.agent, lives.task_id, lives.tags
+    FROM staging.forks
+    LEFT JOIN staging.lives ON forks.fleet = lives.fleet AND forks.root = lives.run
+),
+
+family_members AS (
+    SELECT fleet, run, root FROM staging.forks
+    UNION
+    SELECT fleet, root, root FROM staging.forks
+),
+
+superseded AS (
+    SELECT fleet, run
+    FROM staging.lives
+    JOIN family_members USING (fleet, run)
+    ANTI JOIN staging.discarded USING (fleet, run)
+    WHERE outcome = 'delivered'
+    QUALIFY finished_seq < max(finished_seq) OVER (PARTITION BY fleet, root)
+    UNION
+    SELECT fleet, run FROM staging.discarded
+),
+
+steering AS (
+    SELECT
+        fleet,
+        run,
+        arg_max(to_band, seq) AS band,
+        max(list_position(['low', 'medium', 'high'], to_band)) AS peak,
+        bool_or(kind = 'halt' AND enforced) AS halted,
+        arg_max(kind, seq) FILTER (kind IN ('pause', 'resume') AND enforced) = 'pause' AS paused
+    FROM segments.milestones
+    WHERE type IN ('band.changed', 'directive.issued')
+    GROUP BY fleet, run
+)
+
+SELECT
+    lives.* REPLACE (
+        coalesce(lives.agent, inherited.agent) AS agent,
+        coalesce(lives.task_id, inherited.task_id) AS task_id,
+        coalesce(lives.tags, inherited.tags) AS tags
+    ),
+    coalesce(inherited.root, lives.run) AS root,
+    coalesce(outcome = 'delivered', false) AND superseded.run IS NULL AS delivered,
+    coalesce(band, 'low') AS band,
+    ['low', 'medium', 'high'][coalesce(peak, 1)] AS peak_band,
+    CASE
+        WHEN halted THEN 'halted'
+        WHEN outcome IS NOT NULL THEN 'finished'
+        WHEN paused THEN 'paused'
+        ELSE 'running'
+    END AS state
+FROM staging.lives
+ANTI JOIN staging.planted USING (fleet, run)
+LEFT JOIN inherited USING (fleet, run)
+LEFT JOIN superseded USING (fleet, run)
+LEFT JOIN steering USING (fleet, run)

@@ -1,0 +1,6 @@
+-- One row is an entry. `body` is its stored bytes, which the Merkle tree covers.
+CREATE VIEW entries AS
+SELECT
+    fleet, seq, id, type, run, occurred_at, body::JSON AS body,
+    recorded_at, sender, role, mode, cause, reason
+FROM segments.entries

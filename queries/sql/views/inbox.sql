@@ -1,0 +1,59 @@
+-- One row is something that waits for a person, riskiest first. A request stays here after its
+-- `expires_at` until the fleet's next entry records the lapse.
+CREATE VIEW inbox AS
+WITH approvals AS (
+    SELECT 'approval' AS kind, fleet, run, seq, action, tool, proposal, expires_at,
+        risk AS risk_then, reason, recorded_at
+    FROM segments.milestones
+    WHERE type IN ('approval.requested', 'approval.resolved')
+    QUALIFY
+        type = 'approval.requested' AND seq = max(seq) OVER (PARTITION BY fleet, run, action)
+),
+
+escalations AS (
+    SELECT 'escalation' AS kind, fleet, run, seq, risk AS risk_then, reason, recorded_at
+    FROM segments.milestones
+    WHERE type = 'run.escalated' OR (type = 'directive.issued' AND milestones.kind = 'resume')
+    QUALIFY type = 'run.escalated' AND seq = max(seq) OVER (PARTITION BY fleet, run)
+),
+
+late_results AS (
+    SELECT fleet, run, action
+    FROM segments.entries
+    SEMI JOIN staging.overdue USING (fleet, run, action)
+    WHERE type = 'action.done'
+),
+
+reservations AS (
+    SELECT 'reservation' AS kind, *
+    FROM staging.overdue
+    ANTI JOIN late_results USING (fleet, run, action)
+),
+
+waiting AS (
+    SELECT * FROM approvals
+    UNION ALL BY NAME
+    SELECT * FROM escalations
+    UNION ALL BY NAME
+    SELECT * FROM reservations
+)
+
+SELECT
+    kind,
+    fleet,
+    run,
+    agent,
+    coalesce(runs.risk, risk_then) AS risk,
+    band,
+    action,
+    tool,
+    waiting.reason,
+    nano_usd / 1e9 AS reserved_usd,
+    recorded_at AS waiting_since,
+    expires_at,
+    proposal,
+    seq
+FROM waiting
+JOIN staging.runs USING (fleet, run)
+WHERE kind != 'escalation' OR state = 'paused'
+ORDER BY risk DESC NULLS LAST, fleet, seq

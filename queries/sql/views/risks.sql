@@ -1,0 +1,6 @@
+-- One row is a score: a run's first, one that moved noticeably, or the one at its end.
+CREATE VIEW risks AS
+SELECT fleet, run, seq, step, risk, final, reason, cause, occurred_at
+FROM segments.entries
+ANTI JOIN staging.planted USING (fleet, run)
+WHERE type = 'risk.scored'
