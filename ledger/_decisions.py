@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 Band = Literal["low", "medium", "high"]
 BANDS: tuple[Band, ...] = get_args(Band)
+Scope = Literal["run", "agent", "fleet"]
 Answer = Literal["allow", "ask", "deny"]
 ToolClass = Literal["low", "reversible", "irreversible"]
 DirectiveKind = Literal["check", "throttle", "pause", "resume", "halt", "fork", "adopt", "resubmit"]
@@ -190,7 +191,7 @@ class BudgetExhausted(BaseDecision):
     """A cap was reached or refused a call. Money is in nano-dollars."""
 
     type: Literal["budget.exhausted"] = "budget.exhausted"
-    scope: Literal["run", "agent", "fleet"]
+    scope: Scope
     resource: str
     limit: float
     used: float

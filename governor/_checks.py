@@ -1,0 +1,132 @@
+"""When a run is checked: by its band, by a floor, by surprise, and before delivery."""
+
+import math
+from collections.abc import Iterator
+
+from tallystick.governor._directives import issue, superseded
+from tallystick.governor._state import Draw, FinalCheck, FleetState, RunState, micros
+from tallystick.ledger._decisions import BaseDecision, CheckDrawn, DirectiveIssued, Trigger
+from tallystick.ledger._entry import Entry
+
+_PATHS_REMEMBERED = 50
+_CHECKPOINTS_REMEMBERED = 8
+
+
+def schedule(state: FleetState, run: RunState, draw: Draw) -> Iterator[BaseDecision]:
+    rules = state.rules
+    checks = rules.policy.checks
+    band = checks.of(run.band)
+    steps = (run.step - run.check_step) * _density(state, run)
+    if run.owes_check:
+        suites = rules.full_suites(band.suites) if run.band == "high" else rules.suites(band.suites)
+        yield _check(state, run, "band", f"the run entered the {run.band} band", suites)
+    elif 0 < checks.floor_steps <= steps:
+        reason = f"the floor: {run.step - run.check_step} actions since the last check"
+        yield _check(state, run, "floor", reason, rules.full_suites(band.suites))
+    elif (due := floor_due_at(state, run)) is not None and due <= state.now:
+        reason = (
+            f"the floor: {(state.now - run.check_at) // micros(1)} minutes since the last check"
+        )
+        yield _check(state, run, "floor", reason, rules.full_suites(band.suites))
+    elif run.surprise and run.surprise[1] <= run.step and band.surprise_rate:
+        yield _check(state, run, "random", "a surprise check", rules.suites(band.surprise_suites))
+    elif 0 < band.every_steps <= steps:
+        reason = f"{run.step - run.check_step} actions since the last check, in the {run.band} band"
+        yield _check(state, run, "band", reason, rules.suites(band.suites))
+
+    rate = band.surprise_rate
+    if rate and run.step and (run.surprise is None or run.surprise[0] != rate):
+        value = draw(state.name, run.name, "check", run.draws)
+        gap = 1 if rate == 1 else 1 + int(math.log1p(-value) / math.log1p(-rate))
+        yield CheckDrawn(
+            run=run.name,
+            reason="the next surprise check",
+            probability=rate,
+            counter=run.draws,
+            value=value,
+            step=min(run.step + gap, 2**53),
+        )
+
+
+def _density(state: FleetState, run: RunState) -> int:
+    return 2 if state.agent(run.agent).floor_raised else 1
+
+
+def floor_due_at(state: FleetState, run: RunState) -> int | None:
+    """A run that is held or gone has nothing new to check."""
+    minutes = state.rules.policy.checks.floor_minutes
+    if not minutes or run.paused or run.silent:
+        return None
+    return run.check_at + micros(minutes / _density(state, run))
+
+
+def final_check(state: FleetState, run: RunState, result: str) -> DirectiveIssued:
+    suites = state.rules.full_suites(state.rules.policy.checks.of(run.band).suites)
+    return _check(state, run, "final", "the check before delivery", suites, result)
+
+
+def _check(
+    state: FleetState,
+    run: RunState,
+    trigger: Trigger,
+    reason: str,
+    suites: list[str],
+    result: str | None = None,
+) -> DirectiveIssued:
+    owed = [suite for seq in superseded(run, "check") for suite in run.directives[seq].suites_left]
+    suites = list(dict.fromkeys([*suites, *owed]))
+    paths = list(run.touched) if run.band != "low" else None
+    return issue(state, run, "check", trigger, reason, suites=suites, paths=paths, result=result)
+
+
+def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
+    run.check_step, run.check_at, run.owes_check = run.step, state.now, False
+    if entry.data["trigger"] == "random":
+        run.surprise = None
+    elif entry.data["trigger"] == "final":
+        run.final = FinalCheck(entry.seq, entry.data["result"], run.step)
+
+
+def apply_draw(state: FleetState, run: RunState, entry: Entry) -> None:
+    run.surprise = (entry.data["probability"], entry.data["step"])
+    run.draws = entry.data["counter"] + 1
+
+
+def apply_writes(run: RunState, paths: list[str]) -> None:
+    for path in paths[-_PATHS_REMEMBERED:]:
+        run.touched.pop(path, None)
+        run.touched[path] = None
+    while len(run.touched) > _PATHS_REMEMBERED:
+        del run.touched[next(iter(run.touched))]
+
+
+def apply_checkpoint(state: FleetState, run: RunState, entry: Entry) -> None:
+    run.checkpoint = entry.data["checkpoint"]
+
+
+def apply_result(state: FleetState, run: RunState, entry: Entry) -> None:
+    suite, passed = entry.data["suite"], entry.data["passed"]
+    answers = entry.data.get("directive")
+    if run.final and answers in (None, run.final.directive):
+        run.final.outcomes[suite] = passed and run.final.outcomes.get(suite, True)
+    for seq, directive in list(run.directives.items()):
+        if answers in (None, seq) and suite in directive.suites_left:
+            directive.suites_left.remove(suite)
+            if not directive.suites_left:
+                del run.directives[seq]
+    # Bad news is believed from anyone; good news clears a run only if it is not the agent's own.
+    if run.paused and (entry.role != "agent" or not passed):
+        run.checks_since_pause[suite] = passed and run.checks_since_pause.get(suite, True)
+    _judge_checkpoint(run, entry.data.get("checkpoint", run.checkpoint), passed)
+
+
+def _judge_checkpoint(run: RunState, checkpoint: str | None, passed: bool) -> None:
+    """A checkpoint is good while every check of it has passed."""
+    if checkpoint is None:
+        return
+    if not passed:
+        run.failed_checkpoint = checkpoint
+        if checkpoint in run.good_checkpoints:
+            run.good_checkpoints.remove(checkpoint)
+    elif checkpoint != run.failed_checkpoint and checkpoint not in run.good_checkpoints:
+        run.good_checkpoints = [*run.good_checkpoints[1 - _CHECKPOINTS_REMEMBERED :], checkpoint]

@@ -1,0 +1,59 @@
+"""Reads a policy from TOML, and says what is wrong with one."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from tallystick.governor._policy import Policy
+from tallystick.ledger._errors import PolicyError
+
+
+def parse_policy(text: str, source: str) -> Policy:
+    try:
+        tables = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise PolicyError(f"{source}: not TOML: {error}") from None
+    return resolve_policy(tables, source, text)
+
+
+def resolve_policy(tables: Mapping[str, Any], source: str = "policy", text: str = "") -> Policy:
+    try:
+        return Policy.model_validate(tables)
+    except ValidationError as error:
+        faults = [_describe(fault, source, text) for fault in error.errors()]
+        raise PolicyError("\n".join(faults)) from None
+
+
+def policy_tables(policy: Policy) -> dict[str, Any]:
+    """The policy as it is recorded: every default resolved."""
+    return policy.model_dump(mode="json", exclude_none=True)
+
+
+def _describe(fault: ErrorDetails, source: str, text: str) -> str:
+    path = [part for part in fault["loc"] if isinstance(part, str)]
+    line = _line_of(path, text)
+    where = f"{source}, line {line}" if line else source
+    if fault["type"] != "extra_forbidden":
+        return f"{where}: {'.'.join(path)}: {fault['msg'].removeprefix('Value error, ')}"
+    known = Policy().model_dump()
+    for part in path[:-1]:
+        known = known.get(part) or {}
+    close = difflib.get_close_matches(path[-1].lower(), known, n=1)
+    hint = f"; did you mean {close[0]}?" if close else ""
+    return f"{where}: unknown key {'.'.join(path)}{hint}"
+
+
+def _line_of(path: list[str], text: str) -> int | None:
+    """tomllib keeps no positions, so look for each part of the path below the one before."""
+    found = None
+    lines = text.splitlines()
+    for part in path:
+        key = re.compile(rf"""^[^#]*?(?<![\w-])["']?{re.escape(part)}["']?\s*[=.\]]""")
+        start = found or 0
+        found = next((n for n in range(start, len(lines)) if key.match(lines[n])), found)
+    return None if found is None else found + 1

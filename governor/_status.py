@@ -1,0 +1,31 @@
+"""What an agent may know of its run."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tallystick.governor._state import FleetState, Request, RunState
+from tallystick.governor._tiers import tier_of
+
+
+def status(state: FleetState, run: RunState, edited_args: Callable[[int], Any]) -> dict[str, Any]:
+    """`edited_args` fetches the arguments of the review with a given `seq`: they are content."""
+
+    def described(request: Request) -> dict[str, Any]:
+        if request.state == "edited" and request.review is not None:
+            return {"state": "edited", "args": edited_args(request.review)}
+        return {"state": request.state}
+
+    enforced = state.enforces(run)
+    at_work = "paused" if run.paused else "running"
+    return {
+        "fleet": state.name,
+        "run": run.name,
+        "band": run.band,
+        "state": "halted" if run.halted else "finished" if run.outcome else at_work,
+        "escalated": run.escalated,
+        "speed": run.speed if enforced else 1.0,
+        "tier": tier_of(state, run),
+        "enforced": enforced,
+        "directives": [dict(directive.decision) for directive in run.directives.values()],
+        "requests": {action: described(request) for action, request in run.requests.items()},
+    }

@@ -1,0 +1,86 @@
+"""Removes secrets of recognisable shapes. One that looks like ordinary text needs `redact`."""
+
+import re
+from typing import Any
+
+MASK = "[secret]"
+
+_SECRET_WORDS = (
+    r"password|passwd|passphrase|secret|api[_-]?key|access[_-]?key|private[_-]?key|token"
+)
+_VALUE = r"[A-Za-z0-9+/_.~!@#%^*=-]"
+
+# A pattern runs only on text that holds one of its markers. Group 1, if any, is kept.
+_RULES: list[tuple[tuple[str, ...], re.Pattern[str]]] = [
+    (markers, re.compile(pattern))
+    for markers, pattern in [
+        (
+            ("private key",),
+            r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
+            r"(?:[A-Za-z0-9+/=:,\s\\]|-(?!----))*(?:-----END [A-Z ]{0,50}-----)?",
+        ),
+        (("akia", "asia"), r"()(?<![A-Z0-9])(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Z0-9])"),
+        (("sk-",), r"((?<![A-Za-z0-9])|(?<=\\n))sk-(?=[\w-]{0,200}[A-Z0-9])[\w-]{20,}"),
+        (("k_live_", "k_test_", "whsec_"), r"()(?:[sr]k_(?:live|test)_|whsec_)[A-Za-z0-9]{16,}"),
+        (
+            ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
+            r"()(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,})",
+        ),
+        (
+            ("glpat-", "xox", "aiza", "hf_", "npm_", "pypi-", "tsk_"),
+            r"()(?:glpat-[\w-]{20,}|xox[abeprs]-[A-Za-z0-9-]{10,}|AIza[\w-]{35}"
+            r"|(?:hf|npm)_[A-Za-z0-9]{30,}|pypi-Ag[\w-]{40,}|\btsk_[\w-]{30,})",
+        ),
+        (("hooks.slack",), r"(hooks\.slack\.com/services/)[A-Za-z0-9/]{20,}"),
+        (("eyj",), r"()(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"),
+        (("://",), r"(://[^/\s:@]{0,100}:)[^/\s@$`;|&]{1,200}(?=@)"),
+        (
+            ("bearer ", "authorization"),
+            r"(?i)(bearer +(?=[\w.~+/=-]{0,100}\d|[\w.~+/=-]{20})"
+            r"|authorization[\"']?\s{0,5}[:=]\s{0,5}[\"']?(?:basic|token|bearer) +)[\w.~+/=-]{8,}",
+        ),
+        (
+            ("passw", "passphrase", "secret", "key", "token"),
+            # Source code assigns to these names too, so a bare value must hold a digit.
+            rf"((?i:(?:{_SECRET_WORDS})(?:_(?:key|id|base))?)\\?[\"']?[ \t]{{0,5}}[:=][ \t]{{0,5}}"
+            rf"(?:\\?[\"']|(?={_VALUE}{{0,100}}\d))"
+            rf"|(?:PASSWORD|SECRET|KEY|TOKEN)=|--(?:password|token|api-key)[ =](?!-))"
+            rf"{_VALUE}{{7,}}",
+        ),
+    ]
+]
+
+_MARKERS = tuple(marker.encode() for markers, _ in _RULES for marker in markers)
+_SECRET_NAME = re.compile(rf"(?i)(?:{_SECRET_WORDS}|secret[_-]?key|authorization|cookie)$")
+
+
+def may_hold_secret(data: bytes) -> bool:
+    """A quick test of serialised JSON that spares most events the patterns."""
+    lowered = data.lower()
+    return any(map(lowered.__contains__, _MARKERS)) or b"ookie" in lowered
+
+
+def scrub_text(text: str) -> str:
+    lowered = text.lower()
+    for markers, pattern in _RULES:
+        if any(map(lowered.__contains__, markers)):
+            text = pattern.sub(rf"\1{MASK}", text)
+    return text
+
+
+def scrub(value: Any) -> Any:
+    """A copy of a JSON value without its secrets."""
+    if isinstance(value, str):
+        return scrub_text(value)
+    if isinstance(value, list):
+        return [scrub(item) for item in value]
+    if isinstance(value, dict):
+        return {
+            scrub_text(key): MASK if _names_a_secret(key, item) else scrub(item)
+            for key, item in value.items()
+        }
+    return value
+
+
+def _names_a_secret(key: str, value: object) -> bool:
+    return isinstance(value, str) and value != "" and _SECRET_NAME.search(key) is not None

@@ -1,0 +1,36 @@
+"""Signs what a log has committed, and never two trees that conflict."""
+
+from tallystick.ledger._errors import LedgerError
+from tallystick.ledger._keys import LedgerKeys
+from tallystick.ledger._reader import Head
+from tallystick.ledger._tree import Frontier, leaf_hash
+from tallystick.streams._sqlite import SqliteLog
+
+
+def seal_fleets(log: SqliteLog, keys: LedgerKeys) -> list[str]:
+    """Each fleet's seal, after checking that its entries extend the last one that was signed."""
+    trees = log.trees()
+    for fleet, tree in trees.items():
+        _check_extends_last_seal(log, fleet, tree)
+    notes = [keys.sign(Head(fleet, tree.size, tree.root())) for fleet, tree in trees.items()]
+    with log.transaction():
+        for (fleet, tree), note in zip(trees.items(), notes, strict=True):
+            log.add_seal(fleet, tree, note)
+    return notes
+
+
+def _check_extends_last_seal(log: SqliteLog, fleet: str, tree: Frontier) -> None:
+    query = (
+        "SELECT size, frontier FROM seals WHERE fleet = ? AND size <= ? ORDER BY size DESC LIMIT 1"
+    )
+    rebuilt = Frontier(*next(iter(log.select(query, fleet, tree.size)), ()))
+    for record in log.records(fleet, rebuilt.size, tree.size):
+        rebuilt.append(leaf_hash(record.body))
+    ahead = log.select(
+        "SELECT 1 FROM seals JOIN fleets ON name = fleet WHERE name = ? AND seals.size > fleets.size",
+        fleet,
+    )
+    if ahead or rebuilt.root() != tree.root():
+        raise LedgerError(
+            f"fleet {fleet} does not match its hashes, so it is not sealed; run `tallystick verify`"
+        )

@@ -1,0 +1,236 @@
+"""One commit of the write path: validate, drop duplicates, let the governor decide."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from tallystick.governor._budgets import COST_FIELDS
+from tallystick.governor._policy_file import resolve_policy
+from tallystick.governor._rules import Rules
+from tallystick.governor._status import status
+from tallystick.ledger._content import open_content
+from tallystick.ledger._decisions import UNDISCLOSED
+from tallystick.ledger._entry import Entry
+from tallystick.ledger._errors import InputError
+from tallystick.ledger._events import EVENT_MODELS
+from tallystick.ledger._keys import LedgerKeys
+from tallystick.ledger._reader import Record
+from tallystick.streams._connection import RawEvent, Receipt, Sender
+from tallystick.streams._fleets import Fleets
+from tallystick.streams._intake import Prepared, parse_event, prepare
+from tallystick.streams._sequencer import sequence_event, sequence_policy, sequence_tick
+from tallystick.streams._sqlite import Row, SqliteLog
+
+_MAY_SEND = {
+    "agent": {"agent"},
+    "supervisor": {"agent"},
+    "reviewer": {"reviewer"},
+    "admin": {"agent", "reviewer", "admin"},
+}
+
+
+class Submission:
+    """One sender's events, taken through intake. That needs no lock."""
+
+    def __init__(
+        self,
+        events: Sequence[RawEvent],
+        sender: Sender,
+        policy: Mapping[str, Any] | None,
+        keys: LedgerKeys,
+    ) -> None:
+        self.sender = sender
+        self.rules = None if policy is None else Rules(resolve_policy(policy))
+        self.items = [self._admit(raw, keys) for raw in events]
+
+    def _admit(self, raw: RawEvent, keys: LedgerKeys) -> Prepared | Receipt:
+        sent: dict[str, Any] = {}
+        try:
+            sent = parse_event(raw)
+            event = prepare(sent, keys)
+        except InputError as error:
+            named = sent.get("id")
+            event_id = named if isinstance(named, str) and named.isprintable() else None
+            return Receipt("refused", event_id and event_id[:512], error=str(error), code="invalid")
+        sender = self.sender
+        if sender.fleets is not None and event.fleet not in sender.fleets:
+            return _refused(
+                event, "forbidden", f"{sender.name} may not write to fleet {event.fleet}"
+            )
+        if sender.role is None or sender.role == "admin":
+            return event
+        if self.rules is not None or sender.mode == "imported":
+            return _refused(event, "forbidden", "only an admin may import or set a policy")
+        if EVENT_MODELS[event.type].sent_by not in _MAY_SEND[sender.role]:
+            return _refused(event, "forbidden", f"the role {sender.role} may not send {event.type}")
+        return event
+
+
+def _refused(
+    event: Prepared, code: Literal["invalid", "conflict", "forbidden"], why: str
+) -> Receipt:
+    return Receipt("refused", event.id, event.fleet, error=why, code=code)
+
+
+def _answer(entries: Iterable[Entry], cause: str) -> list[dict[str, Any]]:
+    return [e.as_decision() for e in entries if e.cause == cause and e.type not in UNDISCLOSED]
+
+
+class _FleetWork:
+    """What a transaction adds to one fleet."""
+
+    def __init__(self, log: SqliteLog, fleets: Fleets, name: str) -> None:
+        self._log, self.name = log, name
+        self._number, head = log.tree(name)
+        self._fleet = fleets.current(name, head)
+        self.state = self._fleet.state
+        self.rows: list[Row] = []
+        self._inserted = 0
+        self.known: dict[str, int] = {}
+        self._keyed: dict[str, list[Entry]] = {}
+
+    def look_up(self, event_ids: list[str]) -> None:
+        if self._number is not None:
+            self.known.update(self._log.known(self._number, event_ids))
+
+    def stage(self, entries: list[Entry], content: bytes | None = None) -> None:
+        """`content` is the first entry's."""
+        for entry in entries:
+            row = Row.of(entry, entry.encode(), content)
+            self.rows.append(row)
+            self._fleet.tree.append(row.leaf)
+            content = None
+            if row.key is not None:
+                self._keyed.setdefault(row.key, []).append(entry)
+
+    def flush(self) -> int:
+        """Inserts what is staged, so that it can be read back. Returns the fleet's number."""
+        if self._number is None or self._inserted < len(self.rows):
+            rows = self.rows[self._inserted :]
+            self._number = self._log.insert(self.name, self._number, rows, self._fleet.tree)
+            self._inserted, self._keyed = len(self.rows), {}
+        return self._number
+
+    def counted(self, event: Prepared) -> dict[str, float] | None:
+        """The most that earlier entries with this key reported, if there are any."""
+        key = event.data["key"]
+        stored = [] if self._number is None else self._log.keyed(self._number, key)
+        entries = [*map(Entry.decode, stored), *self._keyed.get(key, ())]
+        earlier = [entry.data for entry in entries if entry.type == event.type]
+        if not earlier:
+            return None
+        names = sorted(COST_FIELDS & {name for data in earlier for name in data})
+        return {name: max(data.get(name, 0) for data in earlier) for name in names}
+
+    def repeat(self, event: Prepared, seq: int) -> Receipt:
+        first, *decisions = map(Entry.decode, self._log.answered(self.flush(), seq))
+        if first.fingerprint != event.fingerprint:
+            why = f"the id {event.id} was already used by entry {seq}, with another body"
+            return _refused(event, "conflict", why)
+        return Receipt("duplicate", event.id, self.name, seq, _answer(decisions, event.id))
+
+    def erase(self, seqs: list[int]) -> None:
+        self.flush()
+        self._log.erase(self.name, seqs)
+        erased = set(seqs)
+        self.rows = [row._replace(content=None) if row.seq in erased else row for row in self.rows]
+
+    def edited_args(self, seq: int) -> Any:
+        return (open_content(self._log.content(self.flush(), seq)) or {}).get("args")
+
+
+class Transaction:
+    """Nothing that it returns may be acknowledged before the transaction has committed."""
+
+    def __init__(
+        self, log: SqliteLog, keys: LedgerKeys, fleets: Fleets, clock: Callable[[], int]
+    ) -> None:
+        self._log, self._keys, self._fleets = log, keys, fleets
+        self._now = clock()
+        self.work: dict[str, _FleetWork] = {}
+
+    def _work_on(self, fleet: str) -> _FleetWork:
+        if fleet not in self.work:
+            self.work[fleet] = _FleetWork(self._log, self._fleets, fleet)
+        return self.work[fleet]
+
+    def submit(
+        self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
+    ) -> list[Receipt]:
+        """A `PolicyError` leaves the transaction as it was."""
+        return self.record(Submission(events, sender, policy, self._keys))
+
+    def record(self, submission: Submission) -> list[Receipt]:
+        ids: dict[str, list[str]] = {}
+        for item in submission.items:
+            if isinstance(item, Prepared):
+                ids.setdefault(item.fleet, []).append(item.id)
+        # A repeated import must add nothing, so its policy waits for its first new event.
+        unprepared = set(ids)
+        for fleet, event_ids in ids.items():
+            self._work_on(fleet).look_up(event_ids)
+            if submission.sender.mode != "imported":
+                self._prepare(self.work[fleet], submission)
+                unprepared.remove(fleet)
+
+        receipts = []
+        for item in submission.items:
+            if isinstance(item, Receipt):
+                receipts.append(item)
+                continue
+            work = self.work[item.fleet]
+            if (seq := work.known.get(item.id)) is not None:
+                receipts.append(work.repeat(item, seq))
+                continue
+            if item.fleet in unprepared:
+                self._prepare(work, submission)
+                unprepared.remove(item.fleet)
+            receipts.append(self._append(work, item, submission.sender))
+        return receipts
+
+    def _prepare(self, work: _FleetWork, submission: Submission) -> None:
+        state, sender, draw = work.state, submission.sender, self._keys.draw
+        work.stage(sequence_policy(state, submission.rules, sender, self._now, draw))
+        if sender.mode != "imported":
+            work.stage(sequence_tick(state, self._now, draw))
+
+    def _append(self, work: _FleetWork, event: Prepared, sender: Sender) -> Receipt:
+        state, seq = work.state, work.state.size
+        redacts = event.data["entries"] if event.type == "content.redacted" else None
+        if redacts and max(redacts) >= seq:
+            return _refused(event, "invalid", f"fleet {work.name} has no entry {max(redacts)}")
+        counted = work.counted(event) if "key" in event.data else None
+        entries = sequence_event(state, event, sender, self._now, self._keys.draw, counted)
+        work.stage(entries, event.content)
+        work.known[event.id] = seq
+        if redacts:
+            work.erase(redacts)
+        elif event.type == "policy.set":
+            work.stage(sequence_tick(state, self._now, self._keys.draw))
+        decisions = _answer(entries, event.id) if len(entries) > 1 else []
+        return Receipt("recorded", event.id, work.name, seq, decisions)
+
+    def tick(self, fleets: Iterable[str] | None = None) -> None:
+        """Lets the governor act on the deadlines that have passed; by default in every fleet."""
+        for fleet in self._log.trees() if fleets is None else fleets:
+            work = self._work_on(fleet)
+            work.stage(sequence_tick(work.state, self._now, self._keys.draw))
+
+    def status(self, fleet: str, run: str) -> dict[str, Any] | None:
+        self.tick([fleet])
+        work = self.work[fleet]
+        found = work.state.runs.get(run)
+        return None if found is None else status(work.state, found, work.edited_args)
+
+    def flush(self) -> None:
+        for work in self.work.values():
+            if work.rows:
+                work.flush()
+
+    @property
+    def staged(self) -> list[tuple[str, Record]]:
+        """Each new entry with its fleet, in order."""
+        return [
+            (fleet, Record(row.seq, row.leaf, row.body, row.content))
+            for fleet, work in self.work.items()
+            for row in work.rows
+        ]

@@ -1,0 +1,42 @@
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from tallystick._cli.common import opened, user_name, warn
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--policy", type=Path, metavar="FILE", help="put this policy in force")
+    parser.add_argument(
+        "--role",
+        choices=["agent", "supervisor", "reviewer", "admin"],
+        help="send with this role's rights (default: for each event, the least that it needs)",
+    )
+    parser.add_argument("--shadow", action="store_true", help="record and score; enforce nothing")
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick.governor._policy_file import policy_tables
+    from tallystick.streams._connection import Sender
+    from tallystick.streams._policy_file import load_policy
+    from tallystick.streams._text import read_events
+
+    policy = policy_tables(load_policy(args.policy)) if args.policy else None
+    sender = Sender(user_name(), args.role, "shadow" if args.shadow else "live")
+    refused = 0
+    with opened(args, create=True) as ledger:
+        for lines in read_events(sys.stdin.buffer):
+            events = [line.data for line in lines if line.data is not None]
+            receipts = iter(ledger.submit(events, sender, policy) if events else ())
+            for line in lines:
+                receipt = None if line.data is None else next(receipts)
+                if receipt is None or receipt.status == "refused":
+                    refused += 1
+                    cause = line.error if receipt is None else receipt.error
+                    warn(f"standard input, line {line.number}: {cause}")
+                    continue
+                for decision in receipt.decisions:
+                    print(json.dumps(decision))
+            sys.stdout.flush()
+    return 1 if refused else 0
