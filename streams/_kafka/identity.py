@@ -1,0 +1,126 @@
+"""Which ledger a set of topics holds, and the keys that go with it.
+
+The first record of the meta topic decides, so that workers that start together agree.
+Later records of the same instance change only its state.
+"""
+
+import secrets
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+from kafka import TopicPartition
+from kafka.partitioner import murmur2
+
+from tallystick.ledger._errors import LedgerError
+from tallystick.ledger._keys import LedgerKeys
+from tallystick.streams._home import home
+from tallystick.streams._kafka.cluster import REQUEST_SECONDS, Cluster, discard
+from tallystick.streams._kafka.patience import retried
+from tallystick.streams._kafka.scan import ends, scan, scanner
+from tallystick.streams._kafka.topics import META, partition_count
+
+DEFAULT_PARTITIONS = 8
+
+State = Literal["copying", "open", "closed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    ledger_id: str
+    verifier_key: str
+    instance: str
+    """Tells these topics from others that hold, or once held, the same ledger."""
+    partitions: int
+    """Fixed for good, whatever is done to the topics: a fleet must never get a second writer."""
+    state: State
+    moved_to: str | None = None
+
+    @staticmethod
+    def new(keys: LedgerKeys, partitions: int, state: State) -> "Identity":
+        return Identity(keys.ledger_id, keys.verifier_key, secrets.token_hex(8), partitions, state)
+
+    def owner(self, fleet: str) -> int:
+        """The partition that Java's default partitioner gives the fleet's name."""
+        return _hash(fleet) % self.partitions
+
+    def require_open(self, cluster: Cluster) -> None:
+        if self.state == "closed":
+            raise LedgerError(f"{cluster.url} is closed to writes: it moved to {self.moved_to}")
+        self.require_whole(cluster)
+
+    def require_whole(self, cluster: Cluster) -> None:
+        if self.state == "copying":
+            raise LedgerError(
+                f"{cluster.url} is an unfinished copy; if `tallystick copy` stopped, run it again"
+            )
+
+    def keys(self) -> LedgerKeys:
+        path = keys_path(self.ledger_id)
+        if not path.exists():
+            raise LedgerError(
+                f"the ledger's keys are not at {path}; "
+                "copy that file from the machine of its first worker"
+            )
+        keys = LedgerKeys.load(path)
+        if keys.verifier_key != self.verifier_key:
+            raise LedgerError(f"{path} holds the keys of another ledger")
+        return keys
+
+
+@lru_cache(maxsize=4096)
+def _hash(fleet: str) -> int:
+    return int(murmur2(fleet.encode())) & 0x7FFFFFFF
+
+
+def keys_path(ledger_id: str) -> Path:
+    return home() / "keys" / f"{ledger_id}.json"
+
+
+def keep_keys(keys: LedgerKeys) -> None:
+    path = keys_path(keys.ledger_id)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    keys.save(path)
+
+
+def read_identity(cluster: Cluster, admin: Any) -> Identity | None:
+    partition = TopicPartition(cluster.topic(META), 0)
+    if not retried(cluster, lambda: partition_count(admin, partition.topic)):
+        return None
+    end = ends(cluster, admin, [partition])[partition]
+    with closing(scanner(cluster)) as consumer:
+        claims = [_decode(record) for record in scan(cluster, consumer, partition, 0, end)]
+    return next((c for c in reversed(claims) if c.instance == claims[0].instance), None)
+
+
+def write_identity(cluster: Cluster, admin: Any, identity: Identity) -> Identity:
+    """Returns the identity that holds now, which is another if that one came first."""
+    producer = cluster.producer()
+    try:
+        record = orjson.dumps(asdict(identity))
+        producer.send(cluster.topic(META), record, partition=0).get(REQUEST_SECONDS)
+    finally:
+        discard(producer)
+    return current_identity(cluster, admin)
+
+
+def current_identity(cluster: Cluster, admin: Any) -> Identity:
+    identity = read_identity(cluster, admin)
+    if identity is None:
+        raise LedgerError(f"{cluster.url}: the topic {cluster.topic(META)} was deleted or emptied")
+    return identity
+
+
+def _decode(record: Any) -> Identity:
+    try:
+        identity = Identity(**orjson.loads(record.value))
+        bytes.fromhex(identity.ledger_id + identity.instance)  # They become parts of paths.
+    except (ValueError, TypeError):
+        raise LedgerError(
+            f"{record.topic} holds a record that this Tallystick did not write; "
+            "upgrade it, or choose another name for the ledger"
+        ) from None
+    return identity

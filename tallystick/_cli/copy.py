@@ -1,0 +1,31 @@
+"""`tallystick copy`: moves a ledger between a folder and Kafka."""
+
+import argparse
+from base64 import b64encode
+
+from tallystick._cli.common import progress, warn
+from tallystick._cli.worker import add_partitions_option
+from tallystick._connect import resolve_location
+from tallystick._reports.text import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", nargs="?", metavar="FROM", help="closed to writes for good (default: the ledger)"
+    )
+    parser.add_argument(
+        "target", metavar="TO", help="a folder or kafka://host:port/name that has no ledger yet"
+    )
+    add_partitions_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick.streams._kafka.moving import move
+
+    source = resolve_location(args.source or args.ledger)
+    with progress("Copying", None) as advance:
+        heads = move(source, args.target, args.partitions, advance)
+    for head in heads:
+        print(f"{printable(head.fleet)}: {head.size} entries, root {b64encode(head.root).decode()}")
+    warn(f"{source} is now closed to writes. Use --ledger {args.target}")
+    return 0

@@ -1,0 +1,37 @@
+"""Loaded for every test, so that all of them share one broker. It starts on first use."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.kafka.support import Site, require_kafka
+from tools.kafka_broker import Cluster
+
+# The broker's periodic chores, more often than its defaults, so that tests need not wait for them.
+BRISK = {
+    "log.cleaner.backoff.ms": 1000,
+    "log.retention.check.interval.ms": 1000,
+    "log.initial.task.delay.ms": 1000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+}
+
+
+@pytest.fixture(scope="session")
+def kafka_broker(tmp_path_factory):
+    require_kafka()
+    with Cluster(tmp_path_factory.mktemp("kafka"), settings=BRISK) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def kafka_site(kafka_broker, tmp_path):
+    """A name that has no ledger and no worker yet."""
+    with closing(Site(kafka_broker.address(), tmp_path)) as site:
+        yield site
+
+
+@pytest.fixture
+def kafka_url(kafka_site):
+    """An empty ledger with a worker."""
+    kafka_site.start_worker("--partitions", 2)
+    return kafka_site.url

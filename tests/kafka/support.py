@@ -1,0 +1,125 @@
+"""A real broker and real workers, for any test.
+
+    from tests.kafka.support import on_kafka
+
+    @on_kafka
+    def test_it(kafka_url): ...
+
+The fixtures `kafka_url`, `kafka_site` and `kafka_broker` are in `tests/kafka/fixtures.py`.
+"""
+
+import itertools
+import json
+import shutil
+import subprocess
+import time
+from contextlib import closing
+
+import pytest
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+
+from tests.support import Cli, require
+from tools.kafka_broker import LIBS
+
+on_kafka = pytest.mark.xdist_group("kafka")
+
+_names = itertools.count(1)
+
+
+def require_kafka():
+    require(shutil.which("java") and LIBS.exists(), "Java, and `tools/kafka_broker.py fetch`")
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return result
+
+
+class Worker:
+    def __init__(self, url, log, *words, **options):
+        self._log = log
+        with log.open("wb") as errors:
+            self.process = Cli(url).spawn("worker", *words, stderr=errors, **options)
+
+    def said(self):
+        return self._log.read_text()
+
+    def partitions(self):
+        """Those that it last said it writes."""
+        assert self.process.poll() is None, self.said()
+        lines = [line for line in self.said().splitlines() if "writing partitions:" in line]
+        words = lines[-1].rpartition(":")[2].split() if lines else []
+        return {int(word) for word in words if word != "none"}
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Site:
+    """A new ledger's name on a cluster: its workers, its command line and its raw topics."""
+
+    def __init__(self, address, folder):
+        self.address, self.folder = address, folder
+        self.name = f"ledger{next(_names)}"
+        self.url = f"kafka://{address}/{self.name}"
+        self.cli = Cli(self.url)
+        self.workers = []
+
+    def close(self):
+        for worker in self.workers:
+            worker.kill()
+
+    def start_worker(self, *words, wait=True, url=None, **options):
+        log = self.folder / f"{self.name}-worker-{len(self.workers)}.log"
+        worker = Worker(url or self.url, log, *words, **options)
+        self.workers.append(worker)
+        if wait:
+            until(worker.partitions)
+        return worker
+
+    def topic(self, kind):
+        return f"{self.name}.{kind}"
+
+    def admin(self):
+        return KafkaAdminClient(bootstrap_servers=self.address)
+
+    def produce(self, kind, values, **options):
+        with closing(KafkaProducer(bootstrap_servers=self.address)) as producer:
+            encoded = (json.dumps(v).encode() if isinstance(v, dict) else v for v in values)
+            for future in [producer.send(self.topic(kind), value, **options) for value in encoded]:
+                future.get(60)
+
+    def records(self, kind, isolation="read_committed"):
+        """All that a consumer can get from the topic now."""
+        consumer = KafkaConsumer(
+            bootstrap_servers=self.address,
+            isolation_level=isolation,
+            auto_offset_reset="earliest",
+            fetch_max_wait_ms=10,
+        )
+        with closing(consumer):
+            topic = self.topic(kind)
+            partitions = [TopicPartition(topic, n) for n in consumer.partitions_for_topic(topic)]
+            consumer.assign(partitions)
+            ends, found = consumer.end_offsets(partitions), []
+            while any(consumer.position(partition) < ends[partition] for partition in partitions):
+                for records in consumer.poll(50).values():
+                    found += records
+            return found
+
+    def run_worker(self, *words, **options):
+        """For a worker that must refuse to start."""
+        process = self.cli.spawn("worker", *words, stderr=subprocess.PIPE, text=True, **options)
+        try:
+            _, said = process.communicate(timeout=90)
+        finally:
+            process.kill()
+        return process.returncode, said
