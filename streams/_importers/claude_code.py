@@ -1,0 +1,173 @@
+"""Claude Code's transcripts, and what `claude -p --output-format stream-json` prints.
+
+A response is written a line a block, and resumed, forked and subagent logs repeat responses.
+So a model call is keyed by its message id and a tool call by its own id, across the fleet.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from tallystick.ledger._errors import InputError
+from tallystick.streams._importers.fields import Json, amount, digest, label, moment, part, text
+from tallystick.streams._importers.messages import Turn, read_turn
+from tallystick.streams._importers.reader import Reader
+from tallystick.streams._importers.run import Log, Run
+from tallystick.streams._importers.usage import Usage, provider_usage
+
+_MOST_LINES_BEFORE_A_MODEL = 200
+_REMEMBERED_RESPONSES = 10_000
+_MADE_UP_BY_THE_CLIENT = "<synthetic>"
+
+
+@dataclass(slots=True)
+class _Response:
+    usage: Usage
+    model: str | None
+    owner_rank: int | None
+    at: int | None
+
+
+@dataclass(slots=True)
+class _Session:
+    run: Run
+    parent: str | None
+    held: list[tuple[Json, Turn]] | None = field(default_factory=list)
+    """Lines that wait for the model's name, which `run.started` needs. None once it is known."""
+    responses: dict[str, _Response] = field(default_factory=dict)
+    unreported: str | None = None
+
+
+class ClaudeCode(Reader):
+    name = "Claude Code"
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self._sessions: dict[str, _Session] = {}
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        is_turn = record.get("type") in ("user", "assistant")
+        return is_turn and isinstance(record.get("message"), dict) and bool(_session_id(record))
+
+    def read(self, record: Json) -> None:
+        kind = text(record, "type")
+        if kind is None:
+            raise InputError("it has no `type`")
+        if kind == "result":
+            self._conclude(self._session(record), record)
+        if kind not in ("user", "assistant"):
+            return
+        if not (message := part(record, "message")):
+            raise InputError("it has no `message`")
+        session, turn = self._session(record), read_turn({**message, "role": kind})
+        _usage(record)
+        if session.held is None:
+            _read_line(session, record, turn)
+            return
+        session.held.append((record, turn))
+        if _model(record) or len(session.held) > _MOST_LINES_BEFORE_A_MODEL:
+            _start(session)
+
+    def pause(self) -> None:
+        for session in self._sessions.values():
+            _report(session)
+
+    def end(self) -> None:
+        for session in self._sessions.values():
+            _start(session)
+            _report(session)
+            session.run.leave_unanswered()
+
+    def _session(self, record: Json) -> _Session:
+        if (main := _session_id(record)) is None:
+            raise InputError("it has no `sessionId`")
+        subagent = text(record, "agentId") if record.get("isSidechain") is not False else None
+        id = f"{main}:{subagent}" if subagent else main
+        if id not in self._sessions:
+            parent = main if subagent else label(part(record, "forkedFrom"), "sessionId")
+            self._sessions[id] = _Session(Run(self.log, id, streamed=True), parent)
+        return self._sessions[id]
+
+    def _conclude(self, session: _Session, result: Json) -> None:
+        usd = amount(result, "total_cost_usd")
+        _start(session)
+        _report(session)
+        run = session.run
+        if usd and session.responses:
+            for key, response in session.responses.items():
+                usage = replace(response.usage, usd=None)
+                rank = 2 * usage.tokens + 1
+                run.spend(usage, key, model=response.model, rank=rank, cost_elsewhere=True)
+            first = next(iter(session.responses))
+            run.spend(Usage(usd=usd, calls=0), f"total:{first}", rank=len(session.responses))
+        run.finish("failed" if result.get("is_error") else "delivered", label(result, "result"))
+
+
+def _session_id(record: Json) -> str | None:
+    return label(record, "sessionId", "session_id")
+
+
+def _model(record: Json) -> str | None:
+    model = label(part(record, "message"), "model")
+    return None if model == _MADE_UP_BY_THE_CLIENT else model
+
+
+def _usage(record: Json) -> Usage:
+    usage = provider_usage(part(record, "message", "usage"))
+    return replace(usage, usd=amount(record, "costUSD"))
+
+
+def _start(session: _Session) -> None:
+    held, session.held = session.held, None
+    if not held:
+        return
+    run = session.run
+    run.model = _model(held[-1][0])
+    run.advance(moment(held[0][0], "timestamp"))
+    asked = (t.text for line, t in held if t.speaker == "user" and not line.get("isMeta"))
+    run.start("claude-code", next(filter(None, asked), None), parent=session.parent)
+    for record, turn in held:
+        _read_line(session, record, turn)
+
+
+def _read_line(session: _Session, record: Json, turn: Turn) -> None:
+    run, message = session.run, record["message"]
+    place = label(record, "uuid") or digest(record)
+    key = f"message:{label(message, 'id') or label(record, 'requestId') or place}"
+    is_made_up = message.get("model") == _MADE_UP_BY_THE_CLIENT
+    if turn.speaker == "agent" and key != session.unreported:
+        _report(session)
+    run.advance(moment(record, "timestamp"))
+    run.owner_rank = _owner_rank(run.id, record)
+    if is_made_up or record.get("isMeta") or record.get("isCompactSummary"):
+        turn.speaker = "system"
+    run.take(turn, place)
+    for call in turn.calls:
+        run.call(call, f"call:{call.id or digest(place, call.tool, call.args)}")
+    if turn.speaker != "agent":
+        return
+    usage = _usage(record)
+    if (known := session.responses.get(key)) is None:
+        session.responses[key] = _Response(usage, _model(record), run.owner_rank, run.at)
+        if len(session.responses) > _REMEMBERED_RESPONSES:
+            del session.responses[next(iter(session.responses))]
+    else:
+        known.usage = known.usage.largest(usage)
+    session.unreported = key
+
+
+def _owner_rank(run: str, record: Json) -> int:
+    """An original outranks a marked copy or a subagent. Among equals, the order must not decide."""
+    standing = 0 if record.get("forkedFrom") else 1 if record.get("isSidechain") else 2
+    if record.get("agentId") and standing == 2 and record.get("isSidechain") is None:
+        standing = 1
+    return standing << 48 | int(digest(run)[:12], 16)
+
+
+def _report(session: _Session) -> None:
+    key, session.unreported = session.unreported, None
+    if key is None:
+        return
+    run, response = session.run, session.responses[key]
+    now, run.at, run.owner_rank = run.at, response.at, response.owner_rank
+    run.spend(response.usage, key, model=response.model, rank=2 * response.usage.tokens)
+    run.at = now

@@ -1,0 +1,155 @@
+"""Codex rollouts.
+
+Usage is a running total that is often written twice. A fork copies its parent's history under new
+times, so a model call is keyed by its turn and that total, which the copy keeps.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+from tallystick.ledger._errors import InputError
+from tallystick.streams._importers.fields import Json, digest, is_random, label, moment, part, text
+from tallystick.streams._importers.messages import Turn, read_turn
+from tallystick.streams._importers.reader import Reader
+from tallystick.streams._importers.run import Log, Run
+from tallystick.streams._importers.tools import Result
+from tallystick.streams._importers.usage import Usage, provider_usage
+
+_MOST_LINES_BEFORE_A_MODEL = 200
+_END_OF_TIME_MS = 2**48
+
+
+class Codex(Reader):
+    name = "Codex"
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self._run: Run | None = None
+        self._parent: str | None = None
+        self._family = ""
+        """The oldest ancestor that the log names."""
+        self._turn: str | None = None
+        self._held: list[tuple[int | None, Turn]] | None = []
+        self._copied: list[tuple[Usage, str]] = []
+        """Calls of a fork that came before any turn."""
+        self._total = Usage()
+        self._unnamed: Counter[str] = Counter()
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        kinds = ("session_meta", "turn_context", "response_item", "event_msg")
+        return record.get("type") in kinds and isinstance(record.get("payload"), dict)
+
+    def read(self, record: Json) -> None:
+        kind, payload, at = (
+            text(record, "type"),
+            part(record, "payload"),
+            moment(record, "timestamp"),
+        )
+        if kind is None or "payload" not in record:
+            raise InputError("it has no `type` or no `payload`")
+        if kind == "session_meta":
+            self._open(payload, moment(payload, "timestamp") or at)
+        if (run := self._run) is None:
+            raise InputError("no `session_meta` line comes before it, so its session is unknown")
+        if kind == "turn_context" or payload.get("type") == "task_started":
+            self._begin_turn(run, payload)
+        elif kind == "response_item":
+            self._take(run, at, read_turn(payload))
+        elif kind == "event_msg" and payload.get("type") == "token_count":
+            self._count(run, at, part(payload, "info"))
+
+    def pause(self) -> None:
+        while self._run and self._copied:
+            self._run.spend(*self._copied.pop(0))
+
+    def end(self) -> None:
+        if self._run:
+            self._start(self._run)
+            self.pause()
+            self._run.leave_unanswered()
+
+    def _open(self, meta: Json, created: int | None) -> None:
+        if (id := text(meta, "id")) is None:
+            raise InputError("`session_meta` has no `id`")
+        source = meta["source"] if isinstance(meta.get("source"), dict) else {}
+        spawn = part(source, "subagent", "thread_spawn") if _is_spawn(source) else {}
+        parent = label({**spawn, **meta}, "forked_from_id", "parent_thread_id")
+        if self._run is not None and (id == self._family or id == self._run.id):
+            # A fork repeats its ancestors' first lines.
+            self._family = parent or self._family
+            return
+        self.end()
+        self._run = run = Run(self.log, id, streamed=True)
+        self._parent, self._family, self._turn = parent, parent or id, None
+        self._held, self._total = [], Usage()
+        run.advance(created)
+        # Of the sessions that hold a call, the oldest made it.
+        age = _END_OF_TIME_MS - (created or 0) // 1000
+        run.owner_rank = age + (_END_OF_TIME_MS if parent is None else 0)
+
+    def _begin_turn(self, run: Run, context: Json) -> None:
+        if is_random(turn := label(context, "turn_id")):
+            # Where turns have ids, a call outside any is the parent's, and is counted there.
+            self._turn, self._copied = turn, []
+        run.model = label(context, "model") or run.model
+
+    def _start(self, run: Run) -> None:
+        held, self._held = self._held, None
+        if held is None:
+            return
+        asked = [turn.text for _, turn in held if turn.speaker == "user"]
+        # Codex puts its own context in user messages before the user's.
+        run.start("codex", asked[-1] if asked else None, parent=self._parent)
+        for at, turn in held:
+            self._take(run, at, turn)
+
+    def _take(self, run: Run, at: int | None, turn: Turn) -> None:
+        if self._held is not None:
+            if turn.speaker != "agent" and len(self._held) < _MOST_LINES_BEFORE_A_MODEL:
+                self._held.append((at, turn))
+                return
+            self._start(run)
+        run.advance(at)
+        run.take(turn)
+        for call in turn.calls:
+            key = call.id or self._name(call.args)
+            if call.tool == "web_search":
+                run.did(call, Result(), f"call:{key}")
+            else:
+                run.call(call, f"call:{key}")
+
+    def _name(self, args: object) -> str:
+        """For a call with no id: the same in a fork's copy."""
+        place = digest(self._key(), args)
+        self._unnamed[place] += 1
+        return f"{place}-{self._unnamed[place]}"
+
+    def _key(self) -> str:
+        total = self._total
+        return f"usage:{self._turn or self._family}:{total.input}:{total.cache_read}:{total.output}"
+
+    def _count(self, run: Run, at: int | None, info: Json) -> None:
+        if not info:
+            return
+        total = provider_usage(part(info, "total_token_usage"))
+        last = provider_usage(part(info, "last_token_usage"))
+        if not total.has_tokens:
+            raise InputError("`token_count` has no `total_token_usage`")
+        if not last.has_tokens:
+            last = replace(total.beyond([self._total]), calls=1)
+        if total == self._total:
+            return
+        self._total = total
+        if not last.tokens:
+            return
+        self._start(run)
+        run.advance(at)
+        if self._parent and self._turn is None:
+            self._copied.append((last, self._key()))
+        else:
+            run.spend(last, self._key())
+
+
+def _is_spawn(source: Json) -> bool:
+    return isinstance(source.get("subagent"), dict)

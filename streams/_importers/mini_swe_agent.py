@@ -1,0 +1,125 @@
+"""mini-swe-agent trajectories: `mini-swe-agent-1` and `mini-swe-agent-1.1`."""
+
+import re
+from dataclasses import replace
+
+from tallystick.streams._importers.fields import (
+    Json,
+    amount,
+    count,
+    exit_code,
+    label,
+    moment,
+    part,
+    parts,
+    text,
+)
+from tallystick.streams._importers.messages import Turn, read_turn, reasoning
+from tallystick.streams._importers.reader import Reader
+from tallystick.streams._importers.run import Run, run_id
+from tallystick.streams._importers.tools import Call, Result
+from tallystick.streams._importers.usage import Usage, provider_usage
+
+_BASH_BLOCK = re.compile(r"```(?:bash|mswea_bash_command)[^\S\n]*\n(.*?)\n```", re.DOTALL)
+
+
+class MiniSweAgent(Reader):
+    name = "mini-swe-agent"
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        if (label(record, "trajectory_format") or "").startswith("mini-swe-agent"):
+            return True
+        info = record.get("info")
+        return "messages" in record and isinstance(info, dict) and "model_stats" in info
+
+    def read(self, record: Json) -> None:
+        info, messages = part(record, "info"), parts(record, "messages")
+        status = text(info, "exit_status")
+        turns = [Turn() if m.get("role") == "exit" else read_turn(m) for m in messages]
+        first = next((i for i, turn in enumerate(turns) if turn.speaker == "agent"), None)
+        if first is None and status is None:
+            return
+        reply = {} if first is None else messages[first]
+        task_id = text(record, "instance_id")
+        # The file is rewritten after each step. Its first reply, if stamped, names it for good.
+        stamp = (label(_response(reply), "id"), _time(reply))
+        opening = [turn.text for turn in turns[: (first or 0) + 1]]
+        run = Run(self.log, run_id(task_id, stamp, opening if any(stamp) else messages))
+        run.model = label(part(info, "config", "model"), "model_name") or label(
+            _response(reply), "model"
+        )
+        stats = part(info, "model_stats")
+        run.total = Usage(usd=amount(stats, "instance_cost"), calls=count(stats, "api_calls") or 0)
+        run.advance(_time(reply))
+        task = next((turn.text for turn in turns if turn.speaker == "user"), None)
+        run.start(self.name, task, task_id=task_id)
+        _read_steps(run, messages, turns)
+        if status is not None:
+            outcome = "delivered" if status == "Submitted" else "failed"
+            history = [(turn.text, [call.args for call in turn.calls]) for turn in turns]
+            run.finish(outcome, None if status == "Submitted" else status, whole=history or status)
+        run.close()
+
+
+def _response(message: Json) -> Json:
+    if message.get("object") == "response":
+        return message
+    response = part(message, "extra").get("response")
+    return response if isinstance(response, dict) else {}
+
+
+def _time(message: Json) -> int | None:
+    return (
+        moment(part(message, "extra"), "timestamp")
+        or moment(message, "timestamp")
+        or moment(_response(message), "created", "created_at")
+    )
+
+
+def _read_steps(run: Run, messages: list[Json], turns: list[Turn]) -> None:
+    unanswered = 0
+    for message, turn in zip(messages, turns, strict=True):
+        extra, response = part(message, "extra"), _response(message)
+        run.advance(_time(message))
+        if turn.speaker == "agent":
+            run.leave_unanswered()
+            choice = next(iter(parts(response, "choices")), {})
+            turn.reasoning = turn.reasoning or reasoning(part(choice, "message"))
+            run.take(turn)
+            run.spend(_usage(extra, response))
+            commands = _commands(extra, turn)
+            for command in commands:
+                run.call(Call("bash", {"command": command}))
+            unanswered = len(commands)
+        elif unanswered:
+            unanswered -= 1
+            run.answer(_result(message, turn))
+        else:
+            # A reply that could not be parsed is dropped; its bill stays with the complaint.
+            if response:
+                run.spend(_usage(extra, response))
+            run.say("system" if message.get("role") == "system" else "user", turn.text)
+
+
+def _commands(extra: Json, turn: Turn) -> list[str]:
+    if "actions" in extra:
+        return [text(action, "command") or "" for action in parts(extra, "actions")]
+    blocks = _BASH_BLOCK.findall(turn.text)
+    return [blocks[0].strip()] if len(blocks) == 1 else []
+
+
+def _usage(extra: Json, response: Json) -> Usage:
+    usage = provider_usage(part(response, "usage"))
+    return replace(usage, usd=amount(extra, "cost") or usage.usd)
+
+
+def _result(message: Json, turn: Turn) -> Result:
+    if message.get("role") == "exit":
+        return Result(label(message, "content"))
+    extra = part(message, "extra")
+    stopped = extra.get("exception_info") == "action was not executed"
+    return Result(
+        turn.results[0].output if turn.results else turn.text,
+        exit_code=None if stopped else exit_code(extra.get("returncode")),
+    )

@@ -1,0 +1,197 @@
+"""OpenTelemetry traces. A trace is a run.
+
+Frameworks repeat a model call's usage on the spans around it, so usage counts only on a span with
+no descendant that has some. Spans arrive in any order, so a span reports its own usage and voids
+that of its ancestors, whether or not they have come.
+"""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+from tallystick.ledger._errors import InputError
+from tallystick.ledger._json import parse_json
+from tallystick.streams._importers import conventions
+from tallystick.streams._importers.fields import Json, digest
+from tallystick.streams._importers.prices import Prices
+from tallystick.streams._importers.reader import Reader
+from tallystick.streams._importers.run import Log, Run
+from tallystick.streams._importers.spans import ENVELOPES, Span, from_protobuf, read_spans
+from tallystick.streams._importers.usage import Usage
+
+_REMEMBERED_SPANS = 200_000
+_SPANS_AT_ONCE = 2_000
+
+
+@dataclass(slots=True)
+class _Node:
+    """A span that was seen, or only named as a parent."""
+
+    seen: bool = False
+    parent: str | None = None
+    key: str | None = None
+    """Under which it reports a model call."""
+    has_usage: bool = False
+    covered: bool = False
+    """Whether a descendant has usage."""
+
+
+@dataclass(slots=True)
+class _Trace:
+    service: str | None
+    nodes: dict[str, _Node] = field(default_factory=dict)
+    root: tuple[int | None, bool] | None = None
+    """When its root span ended, and whether it failed."""
+    is_agent: bool = False
+
+
+class SpanMemory:
+    """The shape of recent traces. It links spans whose go-betweens came in other requests."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self._traces: OrderedDict[tuple[str, str], _Trace] = OrderedDict()
+        self._size = 0
+
+    def trace(self, fleet: str, spans: list[Span]) -> _Trace:
+        name = (fleet, spans[0].trace)
+        outermost = min(spans, key=lambda span: (span.parent is not None, span.start or 0))
+        trace = self._traces.setdefault(name, _Trace(outermost.service))
+        self._traces.move_to_end(name)
+        named = {id for span in spans for id in (span.id, span.parent) if id}
+        for id in named - trace.nodes.keys():
+            trace.nodes[id] = _Node()
+            self._size += 1
+        while self._size > _REMEMBERED_SPANS and self._traces:
+            self._size -= len(self._traces.popitem(last=False)[1].nodes)
+        return trace
+
+
+class Otlp(Reader):
+    name = "OTLP"
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self._spans: list[Span] = []
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        batches = record.get("batches")
+        first = batches[0] if isinstance(batches, list) and batches else None
+        from_tempo = isinstance(first, dict) and "resource" in first
+        return from_tempo or "resourceSpans" in record or "resource_spans" in record
+
+    def read(self, record: Json) -> None:
+        self._spans += _checked_spans(record)
+        if len(self._spans) >= _SPANS_AT_ONCE:
+            self.pause()
+
+    def pause(self) -> None:
+        spans, self._spans = self._spans, []
+        _read_traces(self.log, spans, self.log.shared.setdefault(self.name, SpanMemory()))
+
+
+def request_events(
+    body: bytes,
+    *,
+    protobuf: bool,
+    fleet: str,
+    memory: SpanMemory | None = None,
+    prices: Prices | None = None,
+) -> list[bytes]:
+    """The native events of one export request. Raises `InputError` if it cannot be read."""
+    request = from_protobuf(body) if protobuf else parse_json(body)
+    if not isinstance(request, dict):
+        raise InputError("an OTLP request is a JSON object")
+    log = Log(None, fleet, prices or Prices())
+    _read_traces(log, _checked_spans(request) if request else [], memory or SpanMemory())
+    return [event.data for event in log.events]
+
+
+def _checked_spans(request: Json) -> list[Span]:
+    if not any(key in request for key in (*ENVELOPES, "resourceLogs", "resourceMetrics")):
+        raise InputError("it has no `resourceSpans`")
+    spans = list(read_spans(request))
+    for span in spans:
+        conventions.usage(span)
+    return spans
+
+
+def _read_traces(log: Log, spans: list[Span], memory: SpanMemory) -> None:
+    by_trace: dict[str, list[Span]] = {}
+    for span in sorted(spans, key=lambda span: (span.end or 0, span.trace, span.id)):
+        by_trace.setdefault(span.trace, []).append(span)
+    with memory.lock:
+        for id, own in by_trace.items():
+            _read_trace(Run(log, id, streamed=True), own, memory.trace(log.fleet, own))
+
+
+def _read_trace(run: Run, spans: list[Span], trace: _Trace) -> None:
+    usages = {span.id: conventions.usage(span) for span in spans}
+    for span in spans:
+        _link(trace, span, usages[span.id])
+    if not trace.is_agent:
+        return
+    # No time and no task: every request of the trace must give the same event.
+    run.start(trace.service)
+    for key in _repeats(trace, spans):
+        run.void(key)
+    for span in spans:
+        node = trace.nodes[span.id]
+        run.advance(span.end)
+        if conventions.kind(span) == "tool":
+            run.did(*conventions.tool_call(span), _key(span.trace, span.id))
+        if node.key and not node.covered and not _is_echo(trace, node):
+            _read_model_call(run, span, usages[span.id] or Usage(), node.key)
+    if trace.root:
+        run.at, failed = trace.root
+        run.finish("failed" if failed else "delivered", place="root")
+
+
+def _key(trace: str, span: str | None) -> str:
+    """The root goes by a name that its descendants know without having seen it."""
+    return f"span:{trace}:{span or 'root'}"
+
+
+def _link(trace: _Trace, span: Span, usage: Usage | None) -> None:
+    node, kind = trace.nodes[span.id], conventions.kind(span)
+    node.seen, node.parent, node.has_usage = True, span.parent, usage is not None
+    if usage or kind == "model":
+        node.key = _key(span.trace, span.parent and span.id)
+    if span.parent is None:
+        trace.root = (span.end, span.failed)
+    trace.is_agent = trace.is_agent or bool(usage or kind)
+
+
+def _repeats(trace: _Trace, spans: list[Span]) -> list[str]:
+    """Marks the ancestors of these spans' usage, and names the keys that they may have used."""
+    keys: dict[str, None] = {}
+    walked: set[str] = set()
+    for span in spans:
+        node = trace.nodes[span.id]
+        id = node.parent if node.has_usage or node.covered else None
+        while id and id not in walked:
+            walked.add(id)
+            ancestor = trace.nodes[id]
+            ancestor.covered = True
+            if not ancestor.seen:
+                keys[_key(span.trace, id)] = keys[_key(span.trace, None)] = None
+            elif ancestor.key:
+                keys[ancestor.key] = None
+            id = ancestor.parent
+    return list(keys)
+
+
+def _is_echo(trace: _Trace, node: _Node) -> bool:
+    """A model span with no usage, directly inside one that reports the call."""
+    return not node.has_usage and bool(node.parent and trace.nodes[node.parent].key)
+
+
+def _read_model_call(run: Run, span: Span, usage: Usage, key: str) -> None:
+    asked = conventions.request(span)
+    # Each call repeats the conversation, so what the user said has no time and one id.
+    now, run.at = run.at, None
+    run.say("user", asked, digest(asked))
+    run.at = now
+    run.say("agent", conventions.reply(span), span.id)
+    run.spend(usage, key, model=conventions.model(span))

@@ -1,0 +1,71 @@
+"""What an import read, skipped and refused."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+_REFUSALS_SHOWN_A_FILE = 50
+_EXAMPLES = 3
+
+
+@dataclass(slots=True)
+class Summary:
+    warn: Callable[[str], None]
+    read: Counter[str] = field(default_factory=Counter)
+    """Files, by format."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why, by source."""
+    companions: set[str] = field(default_factory=set)
+    """Files that were read as part of a log beside them."""
+    refused: Counter[str] = field(default_factory=Counter)
+    """Refusals, by source."""
+    recorded: int = 0
+    already_there: int = 0
+    copies: int = 0
+    unpriced: Counter[str] = field(default_factory=Counter)
+    estimated: Counter[str] = field(default_factory=Counter)
+
+    def refuse(self, source: str, line: int, cause: str) -> None:
+        self.refused[source] += 1
+        if self.refused[source] <= _REFUSALS_SHOWN_A_FILE:
+            self.warn(f"refused {source}: {f'line {line}: ' if line else ''}{cause}")
+        elif self.refused[source] == _REFUSALS_SHOWN_A_FILE + 1:
+            self.warn(f"refused {source}: more lines, which are counted below")
+
+    def notes(self) -> list[str]:
+        by_reason: dict[str, list[str]] = {}
+        for source, reason in self._skipped().items():
+            by_reason.setdefault(reason, []).append(source)
+        notes = []
+        for reason, sources in by_reason.items():
+            shown = sources if len(sources) <= 4 * _EXAMPLES else sources[:_EXAMPLES]
+            notes += [f"skipped {source}: {reason}" for source in shown]
+            if more := len(sources) - len(shown):
+                notes.append(f"skipped {more:,} more files: {reason}")
+        return notes
+
+    def lines(self) -> list[str]:
+        formats = ", ".join(f"{n:,} {name}" for name, n in self.read.most_common())
+        rows = {
+            "Read": _many(self.read.total(), "file") + (f" ({formats})" if formats else ""),
+            "Recorded": _many(self.recorded, "new event")
+            + (
+                f"; {self.already_there:,} were in the ledger already" if self.already_there else ""
+            ),
+            "Copies": self.copies
+            and f"{_many(self.copies, 'log')} the same as another, taken once",
+            "Skipped": self._skipped() and _many(len(self._skipped()), "file"),
+            "Refused": self.refused
+            and f"{_many(self.refused.total(), 'item')} in {_many(len(self.refused), 'file')}",
+            "Estimated": self.estimated and f"the cost of {', '.join(sorted(self.estimated))}",
+            "No price": self.unpriced
+            and f"for {', '.join(sorted(self.unpriced))}: that cost is unknown (see --prices)",
+        }
+        return [f"{title:<10} {about}" for title, about in rows.items() if about]
+
+    def _skipped(self) -> dict[str, str]:
+        return {name: why for name, why in self.skipped.items() if name not in self.companions}
+
+
+def _many(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
