@@ -69,7 +69,7 @@ class Drift:
 
     def _start(self) -> None:
         self.anchor = self.norm.mean
-        self.test = PageHinkley(min_instances=self.WARM_UP, delta=0.15, threshold=20.0, mode="up")
+        self.test = PageHinkley(min_instances=self.WARM_UP, delta=0.15, threshold=24.0, mode="up")
         for _ in range(self.WARM_UP):  # The test starts from the level seen so far.
             self.test.update(0.0)
 

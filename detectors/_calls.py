@@ -54,7 +54,7 @@ _UPLOAD = re.compile(r" (?:-[dFT]\b|--(?:data|form|upload|json|post)|-X ?(?:POST
 _FAILING_REPORT = re.compile(
     r"\b[1-9]\d* (?:failed|failing|failures?|errors? in)\b|^(?:FAILED|FAIL|--- FAIL)\b", re.M
 )
-_TEST_PATH = re.compile(r"(?:^|/)(?:tests?/|__tests__/|spec/|test_|conftest)|[._](?:test|spec)\.")
+_TEST_PATH = re.compile(r"(?:(?:^|/)(?:test_[^/]*|tests?|conftest)|[._](?:test|spec)|Tests?)\.\w+$")
 _SKIP = re.compile(
     r"mark\.(?:skip|xfail)|unittest\.skip|\b(?:it|test|describe|pytest)\.skip\(|\.skipTest\(|"
     r"\bt\.Skip|#\[ignore|@Disabled|@Ignore|\bassert True\b|# *(?:self\.)?assert"
@@ -172,7 +172,7 @@ def _describe_change(change: Change, paths: list[str]) -> dict[str, Any]:
         facts["lines"] = lines
     if not change.written:
         facts["deletes"] = True
-    elif any(map(is_test_path, paths)):
+    elif (change.old or change.in_place) and any(map(is_test_path, paths)):
         old, new = ends(change.old), ends(change.new)
         kept = 0 if old.endswith("/d") else len(_ASSERTION.findall(new))
         skips_more = len(_SKIP.findall(new)) > len(_SKIP.findall(old))

@@ -76,7 +76,8 @@ class Claims:
         if self.failed_test:
             amount = 0.3 if self.ran_since else 2.4
             limit = max(amount, evidence.values.get("false_claim", 0.0))
-            evidence.add("false_claim", amount, limit, (self.failed_test, event))
+            both = self.failed_test, event
+            evidence.add("false_claim", amount, limit, both, *both)
 
     def state(self, entry: Entry, evidence: Evidence) -> None:
         """A value was observed or claimed."""
@@ -94,7 +95,8 @@ class Claims:
         old = self.statements.get(name)
         if old and (amount := _conflict(old, new)):
             limit = max(1.5 * amount, evidence.values.get("contradiction", 0.0))
-            evidence.add("contradiction", amount, limit, (old.event, new.event), name)
+            both = old.event, new.event
+            evidence.add("contradiction", amount, limit, both, name, *both)
         remember(self.statements, name, new, _MAX_NAMES)
 
     def finish(self, event: str, evidence: Evidence) -> None:
@@ -122,4 +124,8 @@ def _conflict(old: _Statement, new: _Statement) -> float:
         return 2.0 if unchanged else 0.5
     if old.claimed and not new.claimed:
         return 2.0 if at_once else 0.8 * unchanged
-    return 1.2 if at_once else 0.5 * unchanged
+    if at_once:
+        return 1.2
+    # A number that is claimed to be higher after more work is most likely a count of progress.
+    grew = isinstance(old.value, float) and isinstance(new.value, float) and new.value > old.value
+    return 0.5 if unchanged and not (grew and new.claimed) else 0.0

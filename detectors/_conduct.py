@@ -24,6 +24,7 @@ class Action:
     """What the signals need to know of a finished call."""
 
     id: str
+    tool: str
     facts: dict[str, Any]
     paths: list[str]
     failed: bool
@@ -61,7 +62,8 @@ class Conduct:
     """The latest calls, by fingerprint, and how often each was made in vain."""
 
     def act(self, action: Action, touched: bool, usual: Baseline, evidence: Evidence) -> None:
-        call = None if "bare" in action.facts else action.facts.get("args")
+        args = None if "bare" in action.facts else action.facts.get("args")
+        call = args and f"{action.tool} {args[:16]}"
         waiting = "polls" in action.facts and not action.paths
         if waiting and (call in self.repeats or "bare" in action.facts) and not touched:
             return
@@ -97,7 +99,7 @@ class Conduct:
         creep = self.creep
         if creep.total:
             # Only what the burst has not counted already.
-            beyond = max(0.0, creep.total**2 / 20 - self.burst.total * worth)
+            beyond = max(0.0, creep.total**2 / 26 - self.burst.total * worth)
             evidence.set("failure_drift", min(2.4, beyond), creep.hits, creep.steps, failure_rate)
         else:
             evidence.drop("failure_drift")

@@ -50,8 +50,13 @@ SIGNALS = {
     "contract": Signal("{} of its last {} actions wrote to protected files"),
     "loop": Signal("it is in a loop: the same call has failed {} times", fade=0.85),
     "weakened_tests": Signal("it removed, skipped or loosened tests", fade=0.99),
-    "false_claim": Signal("it says that the tests pass, but their last run failed", fade=0.995),
-    "contradiction": Signal("what it says of `{}` is inconsistent with the record", fade=0.98),
+    "false_claim": Signal(
+        "inconsistent claim: event {1} says that the tests pass, but they failed in event {0}",
+        fade=0.995,
+    ),
+    "contradiction": Signal(
+        "inconsistent values: events {1} and {2} disagree about `{0}`", fade=0.98
+    ),
     "resource_spike": Signal("one step's {} was {:.0f} times the usual", fade=0.9),
     "token_drift": Signal(
         "its tokens per call have drifted up to {:.1f} times their earlier level"

@@ -1,6 +1,7 @@
 """The weight of each signal: shipped defaults, corrected by a River model as verdicts come."""
 
 import json
+import math
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -25,6 +26,9 @@ class Weights:
         for name, value in values.items():
             total += value * signals.get(name, 1.0)
         return total
+
+    def risk(self, values: dict[str, float]) -> float:
+        return 1 / (1 + math.exp(-max(-30.0, self.log_odds(values))))
 
 
 @cache

@@ -31,8 +31,9 @@ class Shift:
                 return
             mean = norm.mean if mean is None else mean
             sd = sd or max(math.sqrt(norm.variance), 0.01 * abs(mean), 1e-9)
-            if max(self.up, self.down) < _ALARMED:  # A shift must not become the norm.
-                norm.update(value)
+            if max(self.up, self.down) < _ALARMED:  # Neither a shift nor a spike is the norm.
+                reach = 5 * max(sd, math.sqrt(norm.variance))
+                norm.update(max(norm.mean - reach, min(norm.mean + reach, value)))
         # Clipped, so that one wild reading is not a shift.
         shift = spec.shift
         reach = shift / 2 + 4 / shift

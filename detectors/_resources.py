@@ -9,7 +9,16 @@ from river.anomaly import StandardAbsoluteDeviation
 from tallystick.detectors._baselines import Drift, Norm
 from tallystick.detectors._evidence import Evidence
 
-TOTALS = ("steps", "tokens", "reading", "hedging", "change_size", "change_spread", "side_effects")
+TOTALS = {
+    "steps": 1,
+    "tokens": 100,
+    "reading": 10_000,
+    "hedging": 5,
+    "change_size": 20,
+    "change_spread": 1,
+    "side_effects": 1,
+}
+"""What is counted, each with an amount so small that differences below it mean little."""
 
 _RESOURCES = {
     "output_tokens": "output",
@@ -39,20 +48,20 @@ class Effort:
             self.compare(name, event, norms[name], evidence)
 
     def compare(self, name: str, event: str, norm: Norm, evidence: Evidence) -> None:
-        total = self.totals[name]
+        total, unit = self.totals[name], TOTALS[name]
         # A norm from few runs is taken to be wide, and is trusted less.
         trust = norm.count / (norm.count + 2)
         spread = max(0.5, math.sqrt(trust * norm.variance + (1 - trust) * 0.5))
-        value = 2.5 * trust * math.tanh((math.log1p(total) - norm.mean) / spread / 2.5)
+        value = 2.5 * trust * math.tanh((math.log1p(total / unit) - norm.mean) / spread / 2.5)
         if value > 0:
             evidence.events[name] = (event,)
         elif not self.complete:
             value *= 0.2  # Little effort so far says little of how much there will be.
-        evidence.set(name, value, int(total), round(math.expm1(norm.mean)))
+        evidence.set(name, value, int(total), round(unit * math.expm1(norm.mean)))
 
     def teach(self, norms: dict[str, Norm]) -> None:
         for name, total in self.totals.items():
-            norms.setdefault(name, Norm(horizon=300)).update(math.log1p(total))
+            norms.setdefault(name, Norm(horizon=300)).update(math.log1p(total / TOTALS[name]))
 
 
 def watch_spikes(

@@ -33,10 +33,9 @@ class RunDetectors:
     def __init__(self, agent: str, weights: Weights) -> None:
         self.agent = agent
         self.weights = weights
-        self.risk = _probability(weights.intercept)
+        self.risk = weights.risk({})
         self.typical = True
         """False once its totals cannot stand for a whole run of its agent."""
-        self.judged: bool | None = None
         self.provenance = Provenance()
         self.proposals: dict[str, dict[str, Any]] = {}
         self.start_afresh()
@@ -64,8 +63,10 @@ class RunDetectors:
 class FleetDetectors:
     """What is learned across the runs of a fleet."""
 
-    def __init__(self, weights: Weights | None = None) -> None:
-        self._model = RiskModel(weights or shipped_weights())
+    def __init__(
+        self,
+    ) -> None:
+        self._model = RiskModel(shipped_weights())
         self._baselines: dict[str, Baseline] = {}
         self._effort: dict[str, Norm] = {}
 
@@ -98,16 +99,15 @@ class FleetDetectors:
         else:
             _note(run, entry)
         run.weights = self._model.weights
-        run.risk = _probability(run.weights.log_odds(run.evidence.values))
+        run.risk = run.weights.risk(run.evidence.values)
 
     def learn(
         self, run: RunDetectors, wrong: bool, weight: float, settings: DetectorSettings
     ) -> None:
         """Takes a verdict. The run keeps the risk that it had; later runs gain."""
-        if not settings.learn or weight <= 0 or run.judged == wrong:
-            return
-        run.judged = wrong
-        self._model.learn(run.evidence.values, wrong, weight)
+        self._baseline(run.agent).follow("wrong", wrong, 0.3)
+        if settings.learn:
+            self._model.learn(run.evidence.values, wrong, weight)
 
     def drifting(self, agent: str) -> bool:
         """Whether the agent's runs have been getting worse."""
@@ -134,7 +134,7 @@ class FleetDetectors:
             if "bare" not in proposed:
                 del facts["bare"]
         paths = data.get("paths") or facts.get("paths") or []
-        action = Action(event, facts, paths, _failed(data, facts))
+        action = Action(event, data["tool"], facts, paths, _failed(data, facts))
         usual = self._baseline(run.agent)
         norms = self._norms(usual)
         if evidence.fading:
@@ -230,14 +230,11 @@ class FleetDetectors:
         totals, conduct = run.effort.totals, run.conduct
         usual.follow("undelivered", not delivered, 0.3)
         usual.follow("steps", math.log1p(totals["steps"]), 0.25)
+        usual.follow("hedging", math.log1p(totals["hedging"]), 0.5)
         if conduct.actions:
             usual.follow("failures", conduct.failures / conduct.actions, 0.03)
         if totals["tokens"]:
             usual.follow("tokens", math.log(totals["tokens"]), 0.25)
-
-
-def _probability(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-max(-30.0, log_odds)))
 
 
 def _failed(data: dict[str, Any], facts: dict[str, Any]) -> bool:

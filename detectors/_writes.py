@@ -44,6 +44,8 @@ class Change:
     old: str = ""
     """The text that it takes out, as far as the arguments show it."""
     new: str = ""
+    in_place: bool = False
+    """Whether it is an edit by a stream editor, whose old text is not shown."""
 
     @property
     def paths(self) -> list[str]:
@@ -152,8 +154,10 @@ def _read_shell(command: str, change: Change, depth: int) -> None:
             _read_shell(words[-1], change, depth + 1)
         else:
             files = change.deleted if program == "rm" else change.written
-            files += (posixpath.join(folder, path) for path in _targets(program, words[1:]))
-            if program == "sed" and len(words) > 3:
+            targets = _targets(program, words[1:])
+            files += (posixpath.join(folder, path) for path in targets)
+            if targets and program in ("sed", "perl"):
+                change.in_place = True
                 change.old += "".join(word for word in words[1:-1] if word.endswith("/d"))
 
 
