@@ -22,7 +22,7 @@ from tallystick.queries._engine import (
     read_parquet,
     read_sql,
 )
-from tallystick.queries._estimator import Sensitivity, Stratum, count_errors
+from tallystick.queries._estimator import Sensitivity, Stratum, summarise
 from tallystick.queries._snapshot import Snapshot
 
 VIEWS = sorted(path.stem for path in (SQL / "views").glob("*.sql"))
@@ -30,6 +30,7 @@ VIEWS = sorted(path.stem for path in (SQL / "views").glob("*.sql"))
 _STAGING = frozenset(f"staging.{path.stem}" for path in (SQL / "staging").glob("*.sql"))
 _SOURCE = re.compile(r"\b(?:FROM|JOIN)\s+([\w.]+)")
 _WORD = re.compile(r"(?:staging\.|segments\.)?\w+")
+_NOT_A_VIEW = re.compile(r"^\s*--.*|\bas +\w+", re.MULTILINE)
 _LISTS_VIEWS = re.compile(r"\b(show|information_schema|(duckdb|pg|sqlite)_\w+)\b", re.IGNORECASE)
 _NO_CONTENT = """(
     SELECT '' AS fleet, 0::BIGINT AS seq, '' AS run, '' AS id, '' AS type,
@@ -47,7 +48,8 @@ class Sample:
 
 
 def names_in(sql: str) -> set[str]:
-    return set(_WORD.findall(sql.lower()))
+    """Every word that could name a view. One too many costs only time."""
+    return set(_WORD.findall(_NOT_A_VIEW.sub("", sql.lower())))
 
 
 class Catalog:
@@ -114,17 +116,7 @@ class Catalog:
 
     def _create_estimates(self) -> None:
         rows = [
-            {
-                "fleet": fleet,
-                "delivered": sum(s.runs for s in sample.strata),
-                "judged": sum(s.judged_wrong + s.judged_right for s in sample.strata),
-                "found": sum(s.judged_wrong for s in sample.strata),
-                "audited": sum(s.audits for s in sample.strata),
-                "pending": sum(s.pending for s in sample.strata),
-                "unsampled": sum(s.runs for s in sample.strata if not s.audits),
-                "sensitivity": sample.sensitivity.value,
-                **count_errors(sample.strata, sample.sensitivity)._asdict(),
-            }
+            {"fleet": fleet, **summarise(sample.strata, sample.sensitivity)}
             for fleet, sample in self.samples().items()
         ]
         counts = ("delivered", "judged", "found", "audited", "pending", "unsampled", "low", "high")

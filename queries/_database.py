@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import duckdb
 
+from tallystick.ledger._errors import InputError
 from tallystick.ledger._reader import CONTENT_CACHE, LogReader
 from tallystick.queries._catalog import Catalog, Sample, names_in
 from tallystick.queries._engine import Parameters
@@ -61,6 +62,16 @@ class Database:
         with self._lock:
             self._catalog.engine.close()
             self._temporary.cleanup()
+
+    @property
+    def fleets(self) -> list[str]:
+        return [head.fleet for head in self._snapshot.heads]
+
+    def require_fleet(self, fleet: str | None) -> None:
+        """A misspelt fleet must not pass for one in which nothing happened."""
+        if fleet is not None and fleet not in self.fleets:
+            known = ", ".join(map(repr, self.fleets[:20])) or "none yet"
+            raise InputError(f"the ledger has no fleet {fleet!r}; it has {known}")
 
     def refresh(self) -> None:
         """Catch up with the log. With nothing new, this costs one look at its heads."""

@@ -9,7 +9,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 TAIL = 0.025
 FEWEST_CAUGHT = 3
@@ -97,6 +97,20 @@ class _Inverse(NamedTuple):
     def of_beta(caught: int, missed: int) -> "_Inverse":
         mean = (caught + missed - 1) / (caught - 1)
         return _Inverse(mean, mean * (caught + missed - 2) / (caught - 2))
+
+
+def summarise(strata: Sequence[Stratum], sensitivity: Sensitivity) -> dict[str, Any]:
+    """The figures of the view `silent_errors`."""
+    return {
+        "delivered": sum(stratum.runs for stratum in strata),
+        "judged": sum(stratum.judged_wrong + stratum.judged_right for stratum in strata),
+        "found": sum(stratum.judged_wrong for stratum in strata),
+        **count_errors(strata, sensitivity)._asdict(),
+        "audited": sum(stratum.audits for stratum in strata),
+        "pending": sum(stratum.pending for stratum in strata),
+        "unsampled": sum(stratum.runs for stratum in strata if not stratum.audits),
+        "sensitivity": sensitivity.value,
+    }
 
 
 def count_errors(strata: Sequence[Stratum], sensitivity: Sensitivity) -> Count:

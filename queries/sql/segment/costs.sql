@@ -13,7 +13,10 @@ SELECT
     fleet,
     run,
     min(seq) AS seq,
+    min(recorded_at) AS first_recorded_at,
+    max(recorded_at) AS last_recorded_at,
     occurred_at::DATE AS day,
+    mode,
     model,
     purpose,
     pricing,
@@ -29,5 +32,5 @@ SELECT
     sum(human_minutes) AS human_minutes
 FROM stretches
 WHERE NOT repeats_key AND type NOT IN ('band.changed', 'reservation.settled')
-GROUP BY fleet, run, stretch, day, model, purpose, pricing
+GROUP BY fleet, run, stretch, day, mode, model, purpose, pricing
 ORDER BY min(seq)

@@ -5,7 +5,8 @@ WITH totals AS (
     SELECT * FROM segments.costs ANTI JOIN staging.amended_runs USING (fleet, run)
     UNION ALL BY NAME
     SELECT
-        fleet, run, seq, occurred_at::DATE AS day, model, purpose, pricing,
+        fleet, run, seq, recorded_at AS first_recorded_at, recorded_at AS last_recorded_at,
+        occurred_at::DATE AS day, mode, model, purpose, pricing,
         (type = 'action.done')::BIGINT AS tool_calls,
         model_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
         nano_usd, cpu_seconds, gpu_seconds, human_minutes

@@ -2,7 +2,7 @@
 CREATE VIEW staging.costs AS
 WITH single AS (
     SELECT
-        fleet, seq, type, run, occurred_at, action, tool, ok, exit_code, seconds,
+        fleet, seq, type, run, occurred_at, recorded_at, mode, action, tool, ok, exit_code, seconds,
         model, model_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
         nano_usd, pricing, purpose, cpu_seconds, gpu_seconds, human_minutes
     FROM segments.entries

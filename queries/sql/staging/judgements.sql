@@ -7,7 +7,7 @@ SELECT
     max(seq) AS seq,
     arg_max(wrong, seq) AS wrong,
     arg_max(basis, seq) AS basis,
-    arg_max_null(reviewer, seq) AS reviewer,
+    arg_max(coalesce(reviewer, sender), seq) AS reviewer,
     arg_max(occurred_at, seq) AS judged_at,
     arg_max(kind, seq) AS kind,
     arg_max(onset, seq) AS onset,

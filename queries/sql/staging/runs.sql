@@ -48,8 +48,8 @@ SELECT
     coalesce(band, 'low') AS band,
     ['low', 'medium', 'high'][coalesce(peak, 1)] AS peak_band,
     CASE
-        WHEN halted THEN 'halted'
-        WHEN outcome IS NOT NULL THEN 'finished'
+        WHEN halted OR outcome = 'halted' THEN 'halted'
+        WHEN outcome IS NOT NULL OR fork_finished THEN 'finished'
         WHEN paused THEN 'paused'
         ELSE 'running'
     END AS state

@@ -1,0 +1,17 @@
+-- One row is an event that an auditor sees of a run. A fork starts from its root's task.
+WITH wanted AS (
+    SELECT $run AS run
+    UNION
+    SELECT root FROM staging.forks WHERE fleet = $fleet AND run = $run
+)
+
+SELECT seq
+FROM segments.entries
+SEMI JOIN wanted USING (run)
+WHERE
+    fleet = $fleet
+    AND list_contains($types, type)
+    AND (run = $run OR type = 'run.started')
+QUALIFY key IS NULL
+    OR row_number() OVER (PARTITION BY type, key ORDER BY coalesce(rank, 0) DESC, seq DESC) = 1
+ORDER BY seq

@@ -1,0 +1,14 @@
+-- One row is one of a fleet's ten riskiest runs.
+SELECT fleet, unnest(riskiest, recursive := true)
+FROM (
+    SELECT
+        fleet,
+        arg_max(
+            struct_pack(run, agent, risk, band, peak_band, state, outcome, reason),
+            (risk, first_seq),
+            10
+        ) AS riskiest
+    FROM staging.runs
+    WHERE risk IS NOT NULL
+    GROUP BY fleet
+)

@@ -1,0 +1,94 @@
+-- One row is a cap on a fleet or an agent, as of the fleet's last cost. Imported history touches
+-- no cap. The burn is that of the last 24 hours, and the forecast assumes that it holds.
+CREATE VIEW budgets AS
+WITH periods AS (
+    SELECT DISTINCT fleet, period_start FROM staging.caps WHERE period_start IS NOT NULL
+),
+
+-- The sums in the segments do not break where a period does, so a period is read cost by cost.
+costs AS (
+    SELECT
+        fleet, run, mode, first_recorded_at, last_recorded_at, input_tokens, output_tokens,
+        cache_read_tokens, cache_write_tokens, nano_usd, cpu_seconds, gpu_seconds, human_minutes,
+        fleet NOT IN (SELECT fleet FROM periods) AS counts,
+        true AS burns
+    FROM staging.cost_totals
+    UNION ALL
+    SELECT
+        fleet, run, mode, recorded_at, recorded_at, input_tokens, output_tokens,
+        cache_read_tokens, cache_write_tokens, nano_usd, cpu_seconds, gpu_seconds, human_minutes,
+        true,
+        false
+    FROM staging.costs
+    JOIN periods USING (fleet)
+    WHERE recorded_at >= period_start
+),
+
+charges AS (
+    SELECT
+        fleet,
+        scope,
+        resource,
+        if(scope = 'agent', agent, NULL) AS charged,
+        counts,
+        CASE resource
+            WHEN 'usd' THEN nano_usd
+            WHEN 'tokens' THEN coalesce(input_tokens, 0) + coalesce(output_tokens, 0)
+                + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0)
+            WHEN 'cpu_seconds' THEN cpu_seconds
+            WHEN 'gpu_seconds' THEN gpu_seconds
+            WHEN 'human_minutes' THEN human_minutes
+        END AS amount,
+        CASE
+            WHEN NOT burns OR last_recorded_at < recent_start THEN 0
+            WHEN first_recorded_at >= recent_start THEN 1
+            ELSE (epoch(last_recorded_at) - epoch(recent_start))
+                / (epoch(last_recorded_at) - epoch(first_recorded_at))
+        END AS recent_share
+    FROM costs
+    JOIN staging.caps USING (fleet)
+    LEFT JOIN staging.runs USING (fleet, run)
+    WHERE costs.mode != 'imported' AND (scope = 'fleet' OR agent IS NOT NULL)
+),
+
+totals AS (
+    SELECT
+        fleet,
+        scope,
+        resource,
+        charged AS agent,
+        if(resource = 'usd', 1e9, 1) AS unit,
+        (sum(amount) FILTER (counts))::DOUBLE / unit AS spent,
+        fsum(amount * recent_share) / unit AS recent
+    FROM charges
+    GROUP BY fleet, scope, resource, charged
+),
+
+burning AS (
+    SELECT
+        *,
+        (epoch(as_of) - epoch(recent_start)) / 3600 AS hours,
+        -- A few minutes of history say nothing about a rate.
+        if(hours >= 0.1, round(recent / hours, 6), NULL) AS per_hour,
+        greatest(cap - coalesce(spent, 0), 0) AS remaining,
+        if(per_hour > 0 AND remaining / per_hour < 1e6, remaining / per_hour, NULL) AS hours_left,
+        as_of + to_seconds(round(hours_left * 3600)) AS runs_out_at
+    FROM staging.caps
+    LEFT JOIN totals USING (fleet, scope, resource)
+)
+
+SELECT
+    fleet,
+    scope,
+    agent,
+    resource,
+    cap,
+    spent,
+    round(remaining, 9) AS remaining,
+    per_hour,
+    if(runs_out_at >= period_end, NULL, runs_out_at) AS runs_out_at,
+    period,
+    period_start,
+    period_end,
+    as_of
+FROM burning

@@ -1,0 +1,43 @@
+-- One row is a person's answer to a request, or an audit. `recent_load` is how many others they
+-- gave in the hour before, in any fleet.
+CREATE VIEW reviews AS
+WITH answers AS (
+    SELECT *, coalesce(reviewer, sender) AS person
+    FROM segments.milestones AS answer
+    ANTI JOIN (SELECT fleet, cause FROM segments.milestones WHERE type = 'event.ignored') AS ignored
+        ON answer.fleet = ignored.fleet AND answer.id = ignored.cause
+    WHERE type = 'review.decided' OR basis = 'audit'
+),
+
+requests AS (
+    SELECT fleet, run, action, seq, tool, recorded_at
+    FROM segments.milestones
+    WHERE type = 'approval.requested'
+)
+
+SELECT
+    answers.fleet,
+    answers.run,
+    person AS reviewer,
+    if(type = 'review.decided', 'approval', 'audit') AS kind,
+    coalesce(decision, if(answers.wrong, 'wrong', 'right')) AS decision,
+    answers.action,
+    requests.tool,
+    human_minutes::DOUBLE AS minutes,
+    (epoch(answers.recorded_at) - epoch(requests.recorded_at)) / 60 AS waited_minutes,
+    count(*) OVER (
+        PARTITION BY person ORDER BY answers.occurred_at
+        RANGE BETWEEN INTERVAL 1 HOUR PRECEDING AND CURRENT ROW
+    ) - 1 AS recent_load,
+    planted.run IS NOT NULL AS canary,
+    judgements.wrong AS run_wrong,
+    answers.occurred_at,
+    answers.seq
+FROM answers
+LEFT JOIN staging.planted USING (fleet, run)
+LEFT JOIN staging.judgements USING (fleet, run)
+ASOF LEFT JOIN requests
+    ON answers.fleet = requests.fleet
+    AND answers.run = requests.run
+    AND answers.action = requests.action
+    AND answers.seq > requests.seq

@@ -1,0 +1,264 @@
+"""`tallystick audit`: hands out the drawn runs, records verdicts, and plants canaries."""
+
+import argparse
+import json
+import sys
+import time
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from tallystick._cli.common import opened, user_name, warn
+from tallystick._cli.main import add_ledger_option
+from tallystick._cli.plan import number_between
+from tallystick._reports.text import printable
+from tallystick.ledger._errors import InputError, UsageError
+from tallystick.ledger._times import parse_time, to_datetime
+
+if TYPE_CHECKING:
+    from tallystick.queries._database import Database
+    from tallystick.streams._connection import Connection, Sender
+
+_ANSWERS = {"r": "right", "w": "wrong", "s": "skip", "q": "quit"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    _add_common(parser)
+    parser.set_defaults(act=_list, fleet=None, reviewer=None, format="text", confirm=False)
+    commands = parser.add_subparsers(metavar="ACTION", help="default: list")
+
+    def command(name: str, act: object, about: str) -> Any:
+        sub = commands.add_parser(name, help=about, description=about.capitalize())
+        add_ledger_option(sub)
+        _add_common(sub)
+        sub.set_defaults(act=act)
+        return sub.add_argument
+
+    confirm = "found errors that one person judged, for a second opinion"
+    whole = "do not shorten long steps"
+    add = command("list", _list, "list the runs that wait for an audit")
+    add("--confirm", action="store_true", help=confirm)
+
+    add = command("review", _review, "read runs one by one and judge them; the time is measured")
+    add("--confirm", action="store_true", help=confirm)
+    add("--whole", action="store_true", help=whole)
+
+    add = command("show", _show, "print a run as an auditor sees it")
+    add("name", nargs="?", help="a ticket or a run's id (default: the next in the queue)")
+    add("--whole", action="store_true", help=whole)
+
+    add = command("record", _record, "record a verdict")
+    add("name", help="a ticket or a run's id")
+    add("verdict", choices=["right", "wrong"])
+    add("--minutes", type=number_between(0, 1e9), help="the time that it took")
+    add("--kind", help="of error, such as drift or catastrophe")
+    add("--onset", help="where it went wrong: a step, an event's id, a checkpoint or a time")
+    add("--note")
+    add("--report", action="store_true", help="it came from a user's report, not from an audit")
+
+    add = command("plant", _plant, "hide copies of known errors in the queue, to test auditors")
+    add("--count", type=int, default=10, help="default: 10")
+    add("--from-fleet", metavar="FLEET", help="where the known errors are (default: the same)")
+
+    add = command("estimate", _estimate, "count silent errors among the runs of one period")
+    add("--since", type=_time, metavar="TIME", help="delivered at or after")
+    add("--until", type=_time, metavar="TIME", help="delivered before")
+    add("--sensitivity", type=number_between(1e-6, 1), help="assume that audits catch this share")
+
+
+def _add_common(parser: argparse.ArgumentParser) -> None:
+    unset = argparse.SUPPRESS
+    parser.add_argument("--fleet", default=unset, help="only this fleet")
+    parser.add_argument("--reviewer", default=unset, help="default: your login name")
+    parser.add_argument("--format", choices=["text", "json"], default=unset)
+
+
+def _time(text: str) -> datetime:
+    try:
+        return to_datetime(parse_time(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+@dataclass(frozen=True, slots=True)
+class _Desk:
+    ledger: "Connection"
+    database: "Database"
+    args: argparse.Namespace
+    reviewer: str
+
+    def queue(self) -> list[dict[str, Any]]:
+        from tallystick.queries._audit import audit_queue
+
+        return audit_queue(self.database, self.args.fleet, self.reviewer, confirm=self.args.confirm)
+
+    def find(self) -> dict[str, Any]:
+        from tallystick.queries._audit import find_ticket
+
+        return find_ticket(self.database, self.args.name, self.args.fleet)
+
+    def show(self, item: dict[str, Any]) -> None:
+        from tallystick._reports.material import describe_run
+        from tallystick.queries._audit import audit_material
+
+        material = audit_material(self.ledger.reader(), self.database, item["fleet"], item["run"])
+        if self.args.format == "json":
+            print(json.dumps(_blind(item) | material))
+        else:
+            print(describe_run(item["name"], material, whole=self.args.whole))
+
+    def judge(self, item: dict[str, Any], **verdict: object) -> None:
+        from tallystick.streams._connection import Sender
+
+        event = {
+            "id": uuid.uuid4().hex,
+            "type": "verdict.given",
+            "fleet": item["fleet"],
+            "run": item["run"],
+            "by": self.reviewer,
+        } | {name: value for name, value in verdict.items() if value is not None}
+        self.submit([event], Sender(self.reviewer))
+
+    def submit(self, events: list[dict[str, Any]], sender: "Sender") -> None:
+        for receipt in self.ledger.submit(events, sender):
+            if receipt.status == "refused":
+                raise InputError(receipt.error)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick.queries._database import Database
+
+    with opened(args) as ledger, Database(ledger.reader()) as database:
+        database.require_fleet(args.fleet)
+        code: int = args.act(_Desk(ledger, database, args, args.reviewer or user_name()))
+    return code
+
+
+def _blind(item: dict[str, Any]) -> dict[str, Any]:
+    return {"fleet": item["fleet"], "name": item["name"]}
+
+
+def _list(desk: _Desk) -> int:
+    from tallystick._reports.tables import write_table
+
+    queue = [_blind(item) for item in desk.queue()]
+    if desk.args.format == "json":
+        print(json.dumps(queue))
+    elif queue:
+        write_table(["fleet", "name"], ([*item.values()] for item in queue), sys.stdout)
+        warn(f"{len(queue):,} to audit; `tallystick audit review` goes through them")
+    else:
+        print("Nothing waits for an audit.")
+    return 0
+
+
+def _show(desk: _Desk) -> int:
+    items = desk.queue() if desk.args.name is None else [desk.find()]
+    if items:
+        desk.show(items[0])
+    else:
+        print("null" if desk.args.format == "json" else "Nothing waits for an audit.")
+    return 0
+
+
+def _record(desk: _Desk) -> int:
+    args, item = desk.args, desk.find()
+    if args.verdict == "right" and (args.kind or args.onset):
+        raise UsageError("--kind and --onset describe an error, so the verdict must be `wrong`")
+    desk.judge(
+        item,
+        wrong=args.verdict == "wrong",
+        basis="report" if args.report else "audit",
+        minutes=args.minutes,
+        kind=args.kind,
+        onset=int(args.onset) if args.onset and args.onset.isdecimal() else args.onset,
+        note=args.note,
+    )
+    if args.format == "json":
+        print(json.dumps(_blind(item) | {"wrong": args.verdict == "wrong"}))
+    else:
+        print(printable(f"{item['name']} is recorded as {args.verdict}."))
+    return 0
+
+
+def _review(desk: _Desk) -> int:
+    seen, judged = set(), 0
+    while queue := [item for item in desk.queue() if item["ticket"] not in seen]:
+        item = queue[0]
+        seen.add(item["ticket"])
+        desk.show(item)
+        started = time.monotonic()
+        answer = _ask(f"{len(queue):,} left. Is the result [r]ight or [w]rong? Or [s]kip, [q]uit: ")
+        if answer == "quit":
+            break
+        if answer != "skip":
+            minutes = round((time.monotonic() - started) / 60, 3)
+            desk.judge(item, wrong=answer == "wrong", minutes=minutes)
+            judged += 1
+        # Others work through the same queue.
+        desk.ledger.reader()
+        desk.database.refresh()
+    print(f"Verdicts recorded: {judged:,}. Still waiting: {len(desk.queue()):,}.")
+    return 0
+
+
+def _ask(question: str) -> str:
+    while True:
+        print(f"\n{question}", end="", file=sys.stderr, flush=True)
+        said = (sys.stdin.readline() or "quit").strip().lower()
+        if said in (*_ANSWERS, *_ANSWERS.values()):
+            return _ANSWERS[said[0]]
+
+
+def _plant(desk: _Desk) -> int:
+    from tallystick.queries._audit import canary_events, known_errors
+    from tallystick.streams._connection import Sender
+
+    args, database = desk.args, desk.database
+    if args.fleet is None and len(database.fleets) != 1:
+        raise UsageError("say with --fleet where to plant")
+    if args.count < 1:
+        raise UsageError("--count must be at least 1")
+    fleet = args.fleet or database.fleets[0]
+    source = args.from_fleet or fleet
+    database.require_fleet(source)
+    reader, planted = desk.ledger.reader(), 0
+    for original in known_errors(database, source, fleet):
+        if planted < args.count and (
+            events := canary_events(reader, database, source, original, fleet)
+        ):
+            # As history, a canary meets no gate, cap or timer.
+            desk.submit(events, Sender(desk.reviewer, mode="imported"))
+            planted += 1
+    print(json.dumps({"planted": planted}) if args.format == "json" else f"Planted: {planted:,}.")
+    if planted < args.count:
+        warn(
+            f"fleet {source} has no more delivered runs that are known to be wrong, whole and not "
+            "yet copied; import some into a fleet of their own, and name it with --from-fleet"
+        )
+    return int(not planted)
+
+
+def _estimate(desk: _Desk) -> int:
+    from tallystick._reports import wording
+    from tallystick.queries._estimator import Sensitivity, summarise
+
+    args = desk.args
+    rows = [
+        {"fleet": fleet}
+        | summarise(
+            sample.strata, Sensitivity(args.sensitivity) if args.sensitivity else sample.sensitivity
+        )
+        for fleet, sample in desk.database.samples(args.since, args.until).items()
+        if args.fleet in (None, fleet)
+    ]
+    if args.format == "json":
+        print(json.dumps(rows))
+        return 0
+    for row in rows:
+        figure, rest, detail = wording.silent_headline(row)
+        print(printable(f"{row['fleet']}: {figure} {rest}. {detail}".rstrip()))
+        if row["pending"]:
+            warn(f"{row['fleet']}: the period is not closed; audits pending: {row['pending']:,}")
+    return 0

@@ -1,0 +1,160 @@
+"""`tallystick plan`: the work needed to see a rare error, or what clean runs rule out."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from typing import TYPE_CHECKING
+
+from tallystick._cli.common import opened, warn
+from tallystick.ledger._errors import UsageError
+from tallystick.queries._planner import Plan, Search, plan_search
+
+if TYPE_CHECKING:
+    from tallystick.queries._ruled_out import Bound
+
+_NEEDED = ("rate", "days", "task_minutes", "review_seconds")
+
+
+def number_between(least: float, most: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if not least <= value <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not from {least:.12g} to {most:.12g}")
+        return value
+
+    return number
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    share, amount = number_between(1e-18, 1), number_between(1e-9, 1e9)
+    parser.add_argument(
+        "--confidence", type=number_between(1e-9, 1 - 1e-12), default=0.95, help="default: 0.95"
+    )
+    parser.add_argument("--catch-rate", type=share, help="the chance that a review sees the error")
+    parser.add_argument("--format", choices=["text", "json"], default="text")
+
+    add = parser.add_argument_group("to size a search").add_argument
+    add("--rate", type=share, help="the share of tasks that have the error, such as 1e-5")
+    add("--days", type=amount, help="the time allowed")
+    add("--task-minutes", type=amount, help="an agent's time for one task")
+    add("--review-seconds", type=number_between(0, 1e9), help="a person's time for one review")
+    add("--triage-share", type=share, help="the share of tasks that a filter passes on to people")
+    add("--triage-recall", type=share, help="the share of errors that it passes on")
+    add("--hours-a-day", type=number_between(0.01, 24), help="that a reviewer works (default: 7)")
+    add("--working-days", type=number_between(0.01, 30), help="of every 30 (default: 20)")
+
+    add = parser.add_argument_group("in reverse, from a ledger").add_argument
+    add("--ruled-out", action="store_true", help="the error rates that the audited runs rule out")
+    add("--fleet", help="only this fleet (default: all)")
+    add("--by", choices=["tag", "agent", "model"], default="tag", help="what a kind of task is")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.ruled_out:
+        return _reverse(args)
+    search = _search(args)
+    plan = plan_search(search)
+    print(json.dumps(asdict(plan)) if args.format == "json" else _describe(search, plan))
+    return 0
+
+
+def _search(args: argparse.Namespace) -> Search:
+    given = {f.name: value for f in fields(Search) if (value := getattr(args, f.name)) is not None}
+    if missing := [f"--{name.replace('_', '-')}" for name in _NEEDED if name not in given]:
+        raise UsageError(f"plan needs {', '.join(missing)}; or --ruled-out, to read a ledger")
+    if ("triage_share" in given) != ("triage_recall" in given):
+        raise UsageError(
+            "triage needs both --triage-share and --triage-recall: a filter loses some"
+        )
+    if args.task_minutes > args.days * 24 * 60:
+        raise UsageError("one task takes longer than --days allows")
+    return Search(**given)
+
+
+def _describe(search: Search, plan: Plan) -> str:
+    figures = {
+        "tasks": plan.tasks,
+        f"agents in parallel, at {search.task_minutes:g} minutes a task": plan.parallel_agents,
+        f"reviews of {search.review_seconds:g} seconds": plan.reviews,
+        "hours of review": round(plan.review_hours, 0 if plan.review_hours >= 100 else 2),
+        f"reviewers, at {search.hours_a_day:g} hours on {search.working_days:g} days of 30": (
+            plan.reviewers
+        ),
+    }
+    triage = (
+        f", and triage keeps {search.triage_recall * 100:g}%" if search.triage_share < 1 else ""
+    )
+    return "\n".join(
+        [
+            f"To see an error that 1 task in {1 / search.rate:,.10g} has, within {search.days:g} "
+            f"days and with {search.confidence * 100:.10g}% confidence:\n",
+            *(f"{figure:>14,.15g}  {name}" for name, figure in figures.items()),
+            f"\nThis assumes that tasks are independent, and that a review catches "
+            f"{search.catch_rate * 100:g}% of such errors{triage}.",
+        ]
+    )
+
+
+def _reverse(args: argparse.Namespace) -> int:
+    from tallystick.queries._database import Database
+    from tallystick.queries._ruled_out import rule_out
+
+    if args.rate is not None:
+        raise UsageError("--ruled-out finds the rate from the ledger: leave out --rate")
+    with opened(args) as ledger, Database(reader := ledger.reader()) as database:
+        database.require_fleet(args.fleet)
+        bounds = rule_out(
+            reader,
+            database,
+            fleet=args.fleet,
+            by=args.by,
+            confidence=args.confidence,
+            catch_rate=args.catch_rate,
+        )
+    if args.format == "json":
+        print(json.dumps([asdict(bound) for bound in bounds]))
+    else:
+        _print_bounds(bounds, args)
+    for bound in bounds:
+        _warn_of_likeness(bound)
+    return 0
+
+
+def _print_bounds(bounds: "list[Bound]", args: argparse.Namespace) -> None:
+    from tallystick._reports.tables import write_table
+
+    if not bounds:
+        print("No run has been delivered, so nothing is ruled out.")
+        return
+    print(f"With {args.confidence * 100:.10g}% confidence, for further tasks like these:\n")
+    columns = ["fleet", args.by, "delivered", "audited", "errors", "catch rate", "error rate"]
+    rows = (
+        [
+            bound.fleet,
+            "(all)" if bound.kind is None else bound.kind,
+            bound.delivered,
+            bound.judged,
+            bound.errors,
+            round(bound.catch_rate, 3),
+            _below(bound.rate_below) + (" (tasks too alike)" if bound.too_alike else ""),
+        ]
+        for bound in bounds
+    )
+    write_table(columns, rows, sys.stdout)
+
+
+def _below(rate: float | None) -> str:
+    return "nothing ruled out" if rate is None or rate == 1 else f"below {rate * 100:.3g}%"
+
+
+def _warn_of_likeness(bound: "Bound") -> None:
+    runs = f"fleet {bound.fleet}" + ("" if bound.kind is None else f", {bound.kind}")
+    if bound.too_alike:
+        warn(
+            f"{runs}: these {bound.judged:,} runs are too alike to count as independent. Counting "
+            f"each distinct task once ({bound.distinct_tasks:,}): {_below(bound.rate_below_if_alike)}."
+        )
+    elif bound.distinct_tasks is None and bound.judged and bound.kind is None:
+        warn(f"{runs}: no run names its task, so it cannot be checked that the tasks differ.")

@@ -1,0 +1,31 @@
+"""`tallystick report`: risk, spend and silent errors."""
+
+import argparse
+import json
+
+from tallystick._cli.common import opened
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--fleet", help="only this fleet (default: all)")
+    parser.add_argument("--format", choices=["text", "json", "html"], default="text")
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick.queries._database import Database
+    from tallystick.queries._report import build_report
+
+    with opened(args) as ledger, Database(ledger.reader()) as database:
+        report = build_report(database, args.fleet)
+    if args.format == "json":
+        print(json.dumps(report, indent=2))
+    elif args.format == "html":
+        from tallystick._reports.page import render_page
+
+        # As character references, the page reads the same whatever the output's encoding.
+        print(render_page(report).encode("ascii", "xmlcharrefreplace").decode(), end="")
+    else:
+        from tallystick._reports.terminal import print_report
+
+        print_report(report)
+    return 0

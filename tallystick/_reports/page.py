@@ -1,0 +1,33 @@
+"""The report as one HTML file that loads nothing and runs nothing."""
+
+import re
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from tallystick._reports import wording
+from tallystick._reports.text import printable
+from tallystick._reports.wording import Row
+from tallystick.queries._caveats import counted
+
+
+def render_page(report: dict[str, list[Row]]) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"prose": _prose, "width": _width, "number": "{:,}".format}
+    page = environment.get_template("page.html").render(report, words=wording, counted=counted)
+    return printable(page) + "\n"
+
+
+def _prose(text: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _width(share: float) -> str:
+    return f"{share:.2%}"
