@@ -6,6 +6,7 @@ from typing import Literal
 
 from tallystick.governor._state import Audit, Draw, FleetState, RunState
 from tallystick.governor._tiers import tier_of
+from tallystick.governor._trust import warned
 from tallystick.ledger._decisions import AuditDrawn, BaseDecision, FloorChanged
 from tallystick.ledger._entry import Entry
 
@@ -69,6 +70,8 @@ def apply_draw(state: FleetState, run: RunState, entry: Entry) -> None:
     data = entry.data
     tier = tier_of(state, run) if entry.mode != "imported" else None
     run.audit = Audit(data["probability"], data["drawn"], tier)
+    if entry.mode != "imported":
+        run.audit.warned = warned(state, data["risk"])
     state.deliveries += 1
     state.root_risk_sum += math.sqrt(data["risk"])
     state.delivered_risks.append(data["risk"])

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from tallystick.governor._checks import mark_rewind
 from tallystick.governor._policy import Bands
 from tallystick.governor._state import FleetState, RunState
 from tallystick.ledger._decisions import BANDS, Band, BandChanged, BaseDecision, RiskScored
 from tallystick.ledger._entry import Entry
 
-_NOTICEABLE = 0.05
+_NOTICEABLE = 0.025
 _REASONS = 3
 _EVIDENCE = 12
 
@@ -36,6 +37,7 @@ def assess(state: FleetState, run: RunState, cause: Entry) -> Iterator[BaseDecis
         run=run.name,
         reason=why,
         risk=risk,
+        peak=max(run.peak, risk),
         step=run.step,
         final=final,
         signals={finding.signal: round(finding.weight, 3) for finding in findings},
@@ -92,6 +94,8 @@ def apply_score(state: FleetState, run: RunState, entry: Entry) -> None:
 def apply_change(state: FleetState, run: RunState, entry: Entry) -> None:
     band: Band = entry.data["to_band"]
     rose = BANDS.index(band) > BANDS.index(run.band)
+    if run.band == "low":
+        mark_rewind(state, run)
     run.band, run.band_step = band, run.step
     if entry.mode != "imported":
         run.owes_check = rose and state.rules.policy.checks.of(band).on_entry

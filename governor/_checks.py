@@ -3,24 +3,37 @@
 import math
 from collections.abc import Iterator
 
+from tallystick.governor import _trust
 from tallystick.governor._directives import issue, superseded
+from tallystick.governor._policy import LowChecks
 from tallystick.governor._state import Draw, FinalCheck, FleetState, RunState, micros
 from tallystick.ledger._decisions import BaseDecision, CheckDrawn, DirectiveIssued, Trigger
 from tallystick.ledger._entry import Entry
 
 _PATHS_REMEMBERED = 50
 _CHECKPOINTS_REMEMBERED = 8
+_FAILURES_REMEMBERED = 32
+_REWIND_MARKS = 16
+
+
+def of_band(state: FleetState, run: RunState) -> LowChecks:
+    return state.rules.policy.checks.of(run.band if _trust.obeys_bands(state) else "low")
+
+
+def _floor_steps(state: FleetState) -> int:
+    policy = state.rules.policy
+    usual, fallback = policy.checks.floor_steps, policy.trust.floor_steps
+    return min(usual or fallback, fallback) if fallback and _trust.fallen_back(state) else usual
 
 
 def schedule(state: FleetState, run: RunState, draw: Draw) -> Iterator[BaseDecision]:
     rules = state.rules
-    checks = rules.policy.checks
-    band = checks.of(run.band)
+    band = of_band(state, run)
     steps = (run.step - run.check_step) * _density(state, run)
-    if run.owes_check:
+    if run.owes_check and _trust.obeys_bands(state):
         suites = rules.full_suites(band.suites) if run.band == "high" else rules.suites(band.suites)
         yield _check(state, run, "band", f"the run entered the {run.band} band", suites)
-    elif 0 < checks.floor_steps <= steps:
+    elif 0 < _floor_steps(state) <= steps:
         reason = f"the floor: {run.step - run.check_step} actions since the last check"
         yield _check(state, run, "floor", reason, rules.full_suites(band.suites))
     elif (due := floor_due_at(state, run)) is not None and due <= state.now:
@@ -81,10 +94,14 @@ def _check(
 
 def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
     run.check_step, run.check_at, run.owes_check = run.step, state.now, False
+    # After a failure the risk is high because of it, which foretells nothing.
+    run.warned = None if run.failing_suites else _trust.warned(state, run.detectors.risk)
     if entry.data["trigger"] == "random":
         run.surprise = None
     elif entry.data["trigger"] == "final":
-        run.final = FinalCheck(entry.seq, entry.data["result"], run.step)
+        last, run.final = run.final, FinalCheck(entry.seq, entry.data["result"], run.step)
+        if last and (last.result, last.step) == (run.final.result, run.step):
+            run.final.repeat = last.repeat + 1
 
 
 def apply_draw(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -102,6 +119,20 @@ def apply_writes(run: RunState, paths: list[str]) -> None:
 
 def apply_checkpoint(state: FleetState, run: RunState, entry: Entry) -> None:
     run.checkpoint = entry.data["checkpoint"]
+    rewind, recent = state.rules.policy.compute.rewind_steps, run.recent_checkpoints
+    if rewind is None or (recent and (run.step - recent[-1][0]) * _REWIND_MARKS <= rewind):
+        return
+    recent.append((run.step, entry.data["checkpoint"]))
+    while len(recent) > 1 and recent[1][0] <= run.step - rewind:
+        del recent[0]
+
+
+def mark_rewind(state: FleetState, run: RunState) -> None:
+    """The run is leaving the low band: notes a checkpoint from before whatever raised its risk."""
+    rewind = state.rules.policy.compute.rewind_steps or 0
+    for step, checkpoint in run.recent_checkpoints:
+        if step <= run.step - rewind and checkpoint != run.failed_checkpoint:
+            run.rewind_to = checkpoint
 
 
 def apply_result(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -114,6 +145,13 @@ def apply_result(state: FleetState, run: RunState, entry: Entry) -> None:
             directive.suites_left.remove(suite)
             if not directive.suites_left:
                 del run.directives[seq]
+            if run.warned is not None and not (passed and directive.suites_left):
+                _trust.apply_look(state, run.warned, not passed)
+                run.warned = None
+    if passed:
+        run.failing_suites.discard(suite)
+    elif len(run.failing_suites) < _FAILURES_REMEMBERED:
+        run.failing_suites.add(suite)
     # Bad news is believed from anyone; good news clears a run only if it is not the agent's own.
     if run.paused and (entry.role != "agent" or not passed):
         run.checks_since_pause[suite] = passed and run.checks_since_pause.get(suite, True)

@@ -111,7 +111,7 @@ def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
             state.wake(run, state.now)
     elif kind in ("resume", "halt"):
         run.paused, run.escalated, run.round = None, False, None
-        run.halted = kind == "halt"
+        run.halted, run.failing_suites = kind == "halt", set()
         run.check_at = run.last_seen = state.now
         state.out_of_budget.pop(run.name, None)
         state.wake(run, state.now)

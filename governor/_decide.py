@@ -16,6 +16,7 @@ from tallystick.governor import (
     _reviews,
     _tiers,
     _timers,
+    _trust,
 )
 from tallystick.governor._evolve import REVIEWS, evolve
 from tallystick.governor._state import Draw, FleetState, RunState
@@ -89,6 +90,8 @@ def _on_activity(
         yield from _audits.decide_delivery(state, run, event, draw)
         if live:
             yield from _compute.wind_up(state, run, "forks", "the run finished")
+    elif kind == "check.done" and live:
+        yield from _trust.review(state, run)
     elif kind == "job.crashed" and live and run.active:
         yield from _compute.answer_crash(state, run)
     elif kind == "fork.finished" and run.parent is not None:
@@ -110,6 +113,7 @@ def _on_review(
 ) -> Iterator[BaseDecision]:
     if event.type == "verdict.given":
         yield from _tiers.review(state, run)
+        yield from _trust.review(state, run)
     elif event.mode == "imported":
         return
     elif event.type == "review.decided":
@@ -132,5 +136,5 @@ def _react(state: FleetState, run: RunState, cause: Entry, draw: Draw) -> Iterat
             yield throttle
     if state.rules.work_caps or run.paused or run.fork_nano_usd is not None:
         yield from _compute.mind_budget(state, run)
-    if run.owes_pause and run.steered and not run.paused and state.rules.policy.compute.pause:
+    if run.owes_pause and _forks.may_pause(state, run):
         yield from _forks.pause_and_fork(state, run)

@@ -14,6 +14,7 @@ from tallystick.governor import (
     _reviews,
     _tiers,
     _timers,
+    _trust,
 )
 from tallystick.governor._rules import GOVERNOR_VERSION, rules_from_tables
 from tallystick.governor._state import UNNAMED_AGENT, FleetState, RunState, written_paths
@@ -82,6 +83,8 @@ def _open(state: FleetState, name: str, entry: Entry) -> RunState:
 def _observe(state: FleetState, run: RunState, entry: Entry) -> None:
     rules = state.rules_for(entry.mode)
     state.detectors.observe(run.detectors, entry, rules.policy.detectors, rules.protected)
+    if run.detectors.risk > run.peak:
+        run.peak = run.detectors.risk
 
 
 def _apply_activity(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -148,6 +151,7 @@ def _apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
         run.learned = wrong
         state.detectors.learn(run.detectors, wrong, 1.0, state.rules.policy.detectors)
     _tiers.apply_verdict(state, run, entry)
+    _trust.apply_verdict(state, run, entry)
 
 
 def _apply_canary(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -196,4 +200,5 @@ _APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
     "reservation.overdue": _timers.apply_overdue,
     "tier.changed": _tiers.apply_change,
     "floor.changed": _audits.apply_floor,
+    "trust.changed": _trust.apply_change,
 }

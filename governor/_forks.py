@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tallystick.governor import _budgets
+from tallystick.governor import _budgets, _trust
 from tallystick.governor._compute import escalate, halt_branches, resume
 from tallystick.governor._directives import issue
 from tallystick.governor._state import FleetState, Round, RunState, micros
@@ -10,6 +10,12 @@ from tallystick.ledger._decisions import BaseDecision, ForksResolved
 from tallystick.ledger._entry import NANO, Entry
 
 _NAME_ROOM = 480
+
+
+def may_pause(state: FleetState, run: RunState) -> bool:
+    """A failed check stops a run even while its risk alone would not."""
+    believed = bool(run.failing_suites) or _trust.obeys_bands(state)
+    return believed and run.steered and not run.paused and state.rules.policy.compute.pause
 
 
 def pause_and_fork(state: FleetState, run: RunState) -> Iterator[BaseDecision]:
@@ -30,13 +36,20 @@ def pause_and_fork(state: FleetState, run: RunState) -> Iterator[BaseDecision]:
             f"a capped {kind} fork, to compare with the paused run",
             branch=f"{run.name[:_NAME_ROOM]}/fork-{len(run.branches) + 1}",
             fork_kind=kind,
-            checkpoint=run.good_checkpoints[-1] if run.good_checkpoints else None,
+            checkpoint=_origin(state, run),
             suites=rules.full_suites(rules.policy.checks.high.suites),
             max_seconds=compute.fork_minutes * 60,
             max_nano_usd=round(compute.fork_usd * NANO),
         )
     if run.paused and run.round is None:
         yield escalate(run, f"paused in the high band, and no fork can clear it: {why_not}")
+
+
+def _origin(state: FleetState, run: RunState) -> str | None:
+    """A fault that checks cannot see may be older than the last checkpoint that passed them."""
+    if state.rules.policy.compute.rewind_steps is not None and not run.failing_suites:
+        return run.rewind_to
+    return run.good_checkpoints[-1] if run.good_checkpoints else None
 
 
 def resolve(state: FleetState, run: RunState, cause: str) -> Iterator[BaseDecision]:
@@ -112,6 +125,7 @@ def link(state: FleetState, branch: RunState, parent: RunState) -> None:
 def apply_directive(state: FleetState, run: RunState, branch: RunState, entry: Entry) -> None:
     link(state, branch, run)
     branch.fork_nano_usd, branch.live = entry.data["max_nano_usd"], run.live
+    run.rewind_to = entry.data.get("checkpoint")
     if entry.data["enforced"]:
         compute = state.rules.policy.compute
         permit(state, run)
@@ -164,4 +178,4 @@ def apply_resolution(state: FleetState, run: RunState, entry: Entry) -> None:
         if directive.decision["kind"] != "fork"
     }
     if entry.data["outcome"] == "adopt":
-        run.final = None
+        run.final, run.recent_checkpoints = None, []

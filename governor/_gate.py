@@ -35,7 +35,7 @@ Deciding = Generator[BaseDecision, None, Ruling | None]
 
 def decide(state: FleetState, run: RunState, proposal: Entry) -> Iterator[BaseDecision]:
     if proposal.mode == "imported":
-        why = _why_ask(state, run, proposal)
+        why = why_ask(state, run, proposal)
         ruling = Ruling("ask", "needs_review", why) if why else _permitted(proposal)
         yield _answer(run, proposal, ruling, enforced=False)
         return
@@ -134,6 +134,9 @@ def _delivery(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
         return waiting
     if missing := [suite for suite in state.rules.policy.suites if suite not in final.outcomes]:
         return Ruling("deny", "check_failed", f"the final check left out: {', '.join(missing)}")
+    if final.repeat < _checks.of_band(state, run).final_repeats:
+        yield _checks.final_check(state, run, proposal.facts["args"])
+        return waiting
     return None
 
 
@@ -146,7 +149,7 @@ def _review(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
         return Ruling("ask", "paused", "a reviewer paused the run")
     if request:
         return Ruling("allow", "approved", "a reviewer approved exactly this call")
-    why = _why_ask(state, run, proposal)
+    why = why_ask(state, run, proposal)
     if why is None and run.paused != "band":
         return None
     if why is None and gate.mode == "none":
@@ -172,7 +175,7 @@ def _review(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
     return Ruling("ask", "needs_review" if why else "paused", reason)
 
 
-def _why_ask(state: FleetState, run: RunState, proposal: Entry) -> str | None:
+def why_ask(state: FleetState, run: RunState, proposal: Entry) -> str | None:
     rules = state.rules_for(proposal.mode)
     mode, facts = rules.policy.gate.mode, proposal.facts["gate"]
     if facts["costly"] and "estimate_nano_usd" not in proposal.data:

@@ -105,6 +105,7 @@ class LowChecks(Table):
     surprise_rate: Share = 0.01
     surprise_suites: list[str] = ["tests", "golden", "contract"]
     on_entry: bool = False
+    final_repeats: Annotated[int, Field(ge=1, le=100)] = 1
 
 
 class MediumChecks(LowChecks):
@@ -143,10 +144,21 @@ class Compute(Table):
         "rollback",
         "retry",
     ]
+    rewind_steps: Steps | None = None
     fork_minutes: Duration = 15
     fork_usd: Annotated[Quantity, Field(le=1e9)] = 5
     acknowledge_minutes: Duration = 10
     silence_minutes: Duration = 30
+
+
+class Trust(Table):
+    """When to stop relying on the risk score, and the schedule that holds meanwhile."""
+
+    enabled: bool = True
+    lift: Annotated[float, Field(gt=1, le=1000)] = 4
+    evidence: Annotated[float, Field(gt=0, le=1000)] = 6
+    floor_steps: Steps = 25
+    obey_bands: bool = True
 
 
 class Tiers(Table):
@@ -168,6 +180,7 @@ class Policy(Table):
     bands: Bands = Bands()
     checks: Checks = Checks()
     compute: Compute = Compute()
+    trust: Trust = Trust()
     tiers: Tiers = Tiers()
     detectors: DetectorSettings = DetectorSettings()
     suites: dict[str, SuiteSettings] = {}

@@ -25,7 +25,8 @@ def resolve_policy(tables: Mapping[str, Any], source: str = "policy", text: str 
     try:
         return Policy.model_validate(tables)
     except ValidationError as error:
-        faults = [_describe(fault, source, text) for fault in error.errors()]
+        known = Policy().model_dump()
+        faults = [describe_fault(fault, source, text, known) for fault in error.errors()]
         raise PolicyError("\n".join(faults)) from None
 
 
@@ -34,13 +35,13 @@ def policy_tables(policy: Policy) -> dict[str, Any]:
     return policy.model_dump(mode="json", exclude_none=True)
 
 
-def _describe(fault: ErrorDetails, source: str, text: str) -> str:
+def describe_fault(fault: ErrorDetails, source: str, text: str, known: dict[str, Any]) -> str:
+    """`known` holds the tables and keys that the file may have."""
     path = [part for part in fault["loc"] if isinstance(part, str)]
     line = _line_of(path, text)
     where = f"{source}, line {line}" if line else source
     if fault["type"] != "extra_forbidden":
         return f"{where}: {'.'.join(path)}: {fault['msg'].removeprefix('Value error, ')}"
-    known = Policy().model_dump()
     for part in path[:-1]:
         known = known.get(part) or {}
     close = difflib.get_close_matches(path[-1].lower(), known, n=1)

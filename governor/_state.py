@@ -64,6 +64,7 @@ class FinalCheck:
     result: str
     step: int
     outcomes: dict[str, bool] = field(default_factory=dict)
+    repeat: int = 1
 
 
 @dataclass(slots=True)
@@ -81,6 +82,8 @@ class Audit:
     tier: int | None
     counted: tuple[int, bool] | None = None
     """The agent's term at its tier in which the verdict was counted, and that verdict."""
+    warned: bool | None = None
+    """Whether the risk warned of the run; None once a verdict has been held against that."""
 
 
 @dataclass(slots=True)
@@ -108,6 +111,7 @@ class RunState:
     band: Band = "low"
     band_step: int = 0
     scored: float | None = None
+    peak: float = 0.0
     cleared: float | None = None
     """The risk at which it was last resumed; it must rise past that to be paused again."""
     audit: Audit | None = None
@@ -132,6 +136,12 @@ class RunState:
     checkpoint: str | None = None
     good_checkpoints: list[str] = field(default_factory=list)
     failed_checkpoint: str | None = None
+    recent_checkpoints: list[tuple[int, str]] = field(default_factory=list)
+    """With their steps; kept only under a policy that rewinds."""
+    rewind_to: str | None = None
+    failing_suites: set[str] = field(default_factory=set)
+    warned: bool | None = None
+    """Whether the risk warned of the run when the check under way was asked for."""
     checks_since_pause: dict[str, bool] = field(default_factory=dict)
     final: FinalCheck | None = None
 
@@ -175,6 +185,18 @@ class AgentState:
     floor_raised: bool = False
 
 
+@dataclass(slots=True)
+class TrustRecord:
+    """How well the risk has foretold what checks and audits found."""
+
+    lost: bool = False
+    doubt: float = 0.0
+    clean: int = 0
+    clean_warned: float = 0.0
+    errors: int = 0
+    errors_warned: int = 0
+
+
 class Runs(Protocol):
     """Where runs are kept: a dict, or the write path's store, which pages idle ones to disk."""
 
@@ -198,6 +220,7 @@ class FleetState:
     agents: dict[str, AgentState] = field(default_factory=dict)
     account: Account = field(default_factory=Account)
     out_of_budget: dict[str, None] = field(default_factory=dict)
+    trust: TrustRecord = field(default_factory=TrustRecord)
     deliveries: int = 0
     root_risk_sum: float = 0.0
     delivered_risks: deque[float] = field(default_factory=lambda: deque(maxlen=RISKS_REMEMBERED))

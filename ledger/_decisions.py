@@ -53,6 +53,7 @@ class RiskScored(BaseDecision):
 
     type: Literal["risk.scored"] = "risk.scored"
     risk: float
+    peak: float = Field(description="The highest risk that the run has had, recorded or not.")
     step: int
     final: bool = False
     signals: dict[str, float] = Field(description="How much each raised signal adds.")
@@ -224,6 +225,16 @@ class FloorChanged(BaseDecision):
     raised: bool
 
 
+class TrustChanged(BaseDecision):
+    """The fleet's risk score has stopped saying where the errors are, or does so again."""
+
+    type: Literal["trust.changed"] = "trust.changed"
+    trusted: bool
+    errors: int = Field(description="Errors found by checks and audits while the evidence grew.")
+    warned: int = Field(description="How many of them the risk had warned of.")
+    clean_warned: float = Field(description="The share of clean looks that it had warned of.")
+
+
 class EventIgnored(BaseDecision):
     """The event is recorded but changed nothing, such as a review that nobody asked for."""
 
@@ -248,10 +259,11 @@ Decision = (
     | ReservationOverdue
     | TierChanged
     | FloorChanged
+    | TrustChanged
     | EventIgnored
 )
 
-UNDISCLOSED = frozenset({"risk.scored", "check.drawn", "audit.drawn"})
+UNDISCLOSED = frozenset({"risk.scored", "check.drawn", "audit.drawn", "trust.changed"})
 """Never part of an answer: an agent could use them to learn when it is being watched."""
 
 

@@ -1,0 +1,74 @@
+"""Notices when the risk no longer says where the errors are, and falls back to a fixed schedule.
+
+Every audit of a drawn run and every check that the governor asked for is a look at a run that
+the risk had, or had not, warned of. A sequential test weighs two accounts of the looks that found
+an error: that a warning is `lift` times as likely, in odds, as before a clean look, or no likelier.
+Audits alone would be too slow, and while the risk works they find mostly what it cannot see.
+"""
+
+import math
+from collections.abc import Iterator
+
+from tallystick.governor._state import FleetState, RunState
+from tallystick.ledger._decisions import TrustChanged
+from tallystick.ledger._entry import Entry
+
+_CLEAN_REMEMBERED = 2000
+_FEWEST_CLEAN = 100
+
+
+def warned(state: FleetState, risk: float) -> bool:
+    return risk >= state.rules.policy.bands.medium_up
+
+
+def fallen_back(state: FleetState) -> bool:
+    return state.trust.lost and state.rules.policy.trust.enabled
+
+
+def obeys_bands(state: FleetState) -> bool:
+    return not fallen_back(state) or state.rules.policy.trust.obey_bands
+
+
+def apply_look(state: FleetState, was_warned: bool, wrong: bool) -> None:
+    trust, settings = state.trust, state.rules.policy.trust
+    if not wrong:
+        trust.clean = min(trust.clean + 1, _CLEAN_REMEMBERED)
+        trust.clean_warned += (was_warned - trust.clean_warned) / trust.clean
+    elif trust.clean >= _FEWEST_CLEAN:
+        lift = settings.lift
+        gain = math.log((lift if was_warned else 1) / (1 + trust.clean_warned * (lift - 1)))
+        trust.doubt = min(max(trust.doubt - gain, 0.0), settings.evidence)
+        trust.errors += 1
+        trust.errors_warned += was_warned
+        if trust.doubt == (settings.evidence if trust.lost else 0):
+            trust.errors = trust.errors_warned = 0
+
+
+def apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
+    audit = run.audit
+    counts = entry.mode != "imported" and entry.data.get("basis", "audit") == "audit"
+    if counts and audit and audit.drawn and audit.warned is not None:
+        apply_look(state, audit.warned, entry.data["wrong"])
+        audit.warned = None
+
+
+def review(state: FleetState, run: RunState) -> Iterator[TrustChanged]:
+    trust, settings = state.trust, state.rules.policy.trust
+    tipped = trust.doubt == 0 if trust.lost else trust.doubt >= settings.evidence
+    if tipped and settings.enabled:
+        verdict = "predicts errors again" if trust.lost else "has stopped predicting errors"
+        yield TrustChanged(
+            run=run.name,
+            reason=f"the risk {verdict}: it warned of {trust.errors_warned} of the last "
+            f"{trust.errors} found, and of {trust.clean_warned:.0%} of clean checks and audits",
+            trusted=trust.lost,
+            errors=trust.errors,
+            warned=trust.errors_warned,
+            clean_warned=trust.clean_warned,
+        )
+
+
+def apply_change(state: FleetState, run: RunState, entry: Entry) -> None:
+    trust = state.trust
+    trust.lost = not entry.data["trusted"]
+    trust.errors = trust.errors_warned = 0
