@@ -89,12 +89,12 @@ class Cluster:
                 self._configure(node, cluster_id)
             self.start(*self.ports)
         except BaseException:
-            self.kill(*self._processes)
+            self.kill(*self.running())
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.kill(*self._processes)
+        self.kill(*self.running())
 
     def start(self, *nodes: int) -> None:
         """All are launched before any is awaited, since none is ready without a quorum."""
@@ -112,6 +112,9 @@ class Cluster:
                 if self._processes[node].poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"Kafka did not start. {self._log(node)}:\n{said[-2000:]}")
                 time.sleep(0.1)
+
+    def running(self) -> list[int]:
+        return list(self._processes)
 
     def kill(self, *nodes: int) -> None:
         for node in nodes:

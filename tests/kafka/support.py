@@ -12,13 +12,17 @@ import itertools
 import json
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
-from tests.support import Cli, require
+from tallystick._connect import connect
+from tallystick.ledger._entry import Entry
+from tests.support import TALLYSTICK, Cli, event, require
 from tools.kafka_broker import LIBS
 
 on_kafka = pytest.mark.xdist_group("kafka")
@@ -39,10 +43,13 @@ def until(condition, seconds=120):
 
 
 class Worker:
-    def __init__(self, url, log, *words, **options):
-        self._log = log
+    def __init__(self, url, log, *words, trapped=False, **options):
+        self._log, self.trap = log, log.with_suffix(".trap")
+        script = Path(__file__).with_name("trapped_worker.py")
+        program = [sys.executable, "-P", script, self.trap] if trapped else TALLYSTICK
         with log.open("wb") as errors:
-            self.process = Cli(url).spawn("worker", *words, stderr=errors, **options)
+            command = [*program, *Cli(url).words(["worker", *words])]
+            self.process = subprocess.Popen(command, stderr=errors, **options)
 
     def said(self):
         return self._log.read_text()
@@ -123,3 +130,18 @@ class Site:
         finally:
             process.kill()
         return process.returncode, said
+
+
+def recorded(url, fleet):
+    """The entries of a fleet's events, in order."""
+    with closing(connect(url)) as ledger:
+        entries = [Entry.decode(record.body) for record in ledger.reader().records(fleet)]
+    return [entry for entry in entries if entry.fingerprint]
+
+
+def ids(url, fleet):
+    return [entry.id for entry in recorded(url, fleet)]
+
+
+def done(fleet="default", **fields):
+    return event("action.done", fleet=fleet, tool="read_file", **fields)

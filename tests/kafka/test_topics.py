@@ -1,0 +1,98 @@
+"""Topic settings, and what `verify` makes of topics that someone has changed."""
+
+import shutil
+
+import pytest
+from kafka import TopicPartition
+
+from tallystick.ledger._errors import LedgerError
+from tallystick.streams._kafka.cluster import Cluster
+from tallystick.streams._kafka.topics import configure, prepare_topics, settings_of
+from tests.kafka.support import done, ids, on_kafka, until
+from tests.support import Cli
+
+pytestmark = on_kafka
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "named"),
+    [
+        ("entries", {}, "retention.ms=604800000"),
+        ("entries", {"retention.ms": "-1", "retention.bytes": "1000000"}, "retention.bytes"),
+        ("entries", {"retention.ms": "-1", "cleanup.policy": "compact"}, "cleanup.policy=compact"),
+        ("seals", {"retention.ms": "1000"}, "retention.ms=1000"),
+        ("content", {"cleanup.policy": "compact,delete"}, "cleanup.policy=compact,delete"),
+        ("content", {}, "cleanup.policy=delete"),
+        ("intake", {"cleanup.policy": "compact"}, "cleanup.policy=compact"),
+        ("intake", {"max.message.bytes": "1000"}, "max.message.bytes=1000"),
+        ("control", {"retention.ms": "1000"}, "retention.ms=1000"),
+    ],
+)
+def test_a_topic_that_would_lose_records_is_refused(kafka_site, kind, settings, named):
+    with kafka_site.admin() as admin:
+        admin.create_topics({kafka_site.topic(kind): {"configs": settings}}, wait_for_metadata=True)
+        with pytest.raises(LedgerError, match=f"{kafka_site.topic(kind)} has {named}"):
+            prepare_topics(Cluster.parse(kafka_site.url), admin, 2)
+        made = [name for name in admin.list_topics() if name.startswith(kafka_site.topic(""))]
+    assert made == [kafka_site.topic(kind)]
+
+
+def test_an_early_producer_loses_nothing_and_later_unsafe_settings_stop_a_worker(kafka_site):
+    site, events = kafka_site, [done(), done()]
+    site.produce("intake", events)
+    worker = site.start_worker("--partitions", 3)
+    until(lambda: ids(site.url, "default") == [item["id"] for item in events])
+    assert worker.stop() == 0
+    with site.admin() as admin:
+        for kind in ("intake", "control", "entries", "seals", "meta"):
+            settings = settings_of(admin, site.topic(kind))
+            assert settings["retention.ms"]["value"] == "-1"
+            assert settings["cleanup.policy"]["value"] == "delete"
+        configure(admin, site.topic("entries"), {"retention.ms": "86400000"})
+    code, said = site.run_worker()
+    assert code == 1
+    assert "retention.ms=86400000" in said
+    assert "Traceback" not in said
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """A folder ledger's keys and entries, to be copied in: that needs no worker."""
+    cli = Cli(tmp_path_factory.mktemp("topics") / "ledger")
+    cli.append([done(id=f"e{n}", output=f"output {n}") for n in range(3)])
+    cli("seal")
+    return cli.ledger
+
+
+@pytest.fixture
+def site(kafka_site, original, tmp_path):
+    """Its mirror is up to date, and so would hide any change to the topics."""
+    source = shutil.copytree(original, tmp_path / "source")
+    Cli(source)("copy", kafka_site.url, "--partitions", 1)
+    kafka_site.cli("verify")
+    assert len(ids(kafka_site.url, "default")) == 3
+    return kafka_site
+
+
+@pytest.mark.parametrize("value", [None, b"0123456789abcdef{}"])
+def test_verify_finds_content_that_was_replaced_without_a_redaction(site, value):
+    site.produce("content", [value], key=site.records("content")[1].key)
+    result = site.cli("verify", code=1)
+    assert "(id e1) is missing, and no entry redacts it" in result.out + result.err
+
+
+def test_verify_finds_entries_deleted_from_the_topic(site):
+    with site.admin() as admin:
+        admin.delete_records({TopicPartition(site.topic("entries"), 0): 2})
+    assert "has lost records" in site.cli("verify", code=1).err
+
+
+def test_verify_finds_an_entry_written_twice(site):
+    record = site.records("entries")[1]
+    site.produce("entries", [record.value], key=record.key, headers=record.headers)
+    assert "is entry 1 of fleet default" in site.cli("verify", code=1).err
+
+
+def test_verify_finds_a_record_that_is_no_entry(site):
+    site.produce("entries", [b"junk"])
+    assert "was not written by a worker" in site.cli("verify", code=1).err
