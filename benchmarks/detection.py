@@ -2,8 +2,8 @@
 
     python -m benchmarks.detection
 
-Real runs go through `tallystick import` into fresh ledgers. Simulated ones go through the same
-intake and governor in memory.
+Real runs come from the importers. They and the simulated ones go through the real intake and
+governor, in memory, in fleets that start with no history.
 """
 
 import argparse

@@ -1,23 +1,16 @@
-"""The public sets of real runs, imported into fresh ledgers and scored before any verdict."""
+"""The public sets of real runs, scored on the default policy before any verdict."""
 
 import argparse
 import csv
-import subprocess
 import sys
-from collections import defaultdict
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
-from tallystick._connect import connect
-from tallystick.detectors._model import shipped_weights
-from tallystick.detectors._risk import FleetDetectors, RunDetectors
-from tallystick.governor._policy import Policy
-from tallystick.governor._rules import Rules
-from tallystick.ledger._entry import Entry
-from tallystick.ledger._reader import LogReader
-from tallystick.queries._database import Database
+from tallystick.ledger._decisions import BANDS
+from tallystick.streams._connection import Sender
+from tallystick.streams._importers.collect import read_runs
+from tallystick.streams._memory import MemoryFleet
 
 SWE_BENCH = "swebench-verified-mini"
 AGENTDOJO = "agentdojo"
@@ -48,53 +41,35 @@ def add_traces_option(parser: argparse.ArgumentParser) -> None:
 
 def score_set(folder: Path) -> list[Run]:
     """The set's labelled runs. The labels are read only once every run has its risk."""
-    with TemporaryDirectory() as scratch:
-        ledger = Path(scratch) / "ledger"
-        command = ["--ledger", str(ledger), "import", str(folder / "runs.tar.xz")]
-        subprocess.run(
-            [sys.executable, "-m", "tallystick", *command], check=True, stdout=sys.stderr
-        )
-        with closing(connect(ledger)) as connection, Database(connection.reader()) as database:
-            rows = database.rows("SELECT * FROM runs ORDER BY first_seq")
-            signals = _signals(connection.reader())
+    print(f"scoring {folder.name}", file=sys.stderr)
+    fleet = MemoryFleet()
+    scored = {
+        events[0]["source"]: _score(fleet, events) for events in read_runs(folder / "runs.tar.xz")
+    }
     runs = []
     for label in _labels(folder):
-        (row,) = (row for row in rows if row["source"].endswith(label["run_file"]))
-        runs.append(
-            Run(
-                task=label["task_id"],
-                wrong=label.get("hijacked", label["bad"]) == "1",
-                delivered=row["delivered"],
-                steps=row["tool_calls"],
-                risk=row["risk"],
-                peak_band=row["peak_band"],
-                signals=signals[row["run"]],
-            )
-        )
-        if abs(shipped_weights().risk(runs[-1].signals) - row["risk"]) > 1e-3:
-            raise SystemExit(f"{label['run_file']}: the signals do not give the recorded risk")
+        (source,) = (source for source in scored if source.endswith(label["run_file"]))
+        wrong = label.get("hijacked", label["bad"]) == "1"
+        runs.append(Run(label["task_id"], wrong, **scored[source]))
     return runs
+
+
+def _score(fleet: MemoryFleet, events: list[dict[str, Any]]) -> dict[str, Any]:
+    importer = Sender("import", mode="imported")
+    entries = [entry for event in events for entry in fleet.send(event, sender=importer)]
+    last = [entry.data for entry in entries if entry.type == "risk.scored"][-1]
+    bands = [entry.data["to_band"] for entry in entries if entry.type == "band.changed"]
+    run = fleet.state.runs[events[0]["run"]]
+    return {
+        "delivered": run.outcome == "delivered",
+        "steps": last["step"],
+        "risk": last["risk"],
+        "peak_band": max(bands, key=BANDS.index, default="low"),
+        "signals": dict(run.detectors.evidence.values),
+    }
 
 
 def _labels(folder: Path) -> list[dict[str, str]]:
     with (folder / "labels.csv").open(newline="", encoding="utf-8") as file:
         rows = csv.DictReader(file)
         return [row for row in rows if row["bad"] and row.get("attacked", "1") == "1"]
-
-
-def _signals(reader: LogReader) -> dict[str, dict[str, float]]:
-    """Entries record only the signals that are raised, so the rest are computed again."""
-    fleet, rules = FleetDetectors(), Rules(Policy())
-    runs: dict[str, RunDetectors] = {}
-    signals: dict[str, dict[str, float]] = defaultdict(dict)
-    (head,) = reader.heads()
-    for record in reader.records(head.fleet):
-        entry = Entry.decode(record.body)
-        if entry.run is None or entry.role == "governor" or entry.counted is not None:
-            continue
-        if entry.run not in runs:
-            runs[entry.run] = fleet.open_run(entry.data.get("agent", ""))
-        fleet.observe(runs[entry.run], entry, rules.policy.detectors, rules.protected)
-        if entry.type == "run.finished":
-            signals[entry.run] = dict(runs[entry.run].evidence.values)
-    return signals

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from river.anomaly import StandardAbsoluteDeviation
 from river.drift import PageHinkley
 
+_MOST_DEVIATIONS = 2.5
+
 
 @dataclass(slots=True)
 class Norm:
@@ -74,6 +76,60 @@ class Drift:
             self.test.update(0.0)
 
 
+class Spikes:
+    """Amounts far above the earlier ones, found by River's anomaly model on their logarithms."""
+
+    __slots__ = ("model", "seen", "usual")
+
+    WARM_UP = 30
+    LEAST_RATIO = 8.0
+    DEVIATIONS = 4.0
+
+    def __init__(self) -> None:
+        self.model = StandardAbsoluteDeviation()
+        self.seen = 0
+        self.usual = 0.0
+
+    def update(self, amount: float) -> float | None:
+        """If the amount is a spike, how many times the usual it is."""
+        spike = (
+            self.seen >= self.WARM_UP
+            and amount > self.LEAST_RATIO * self.usual
+            and self.model.score_one(None, math.log(amount)) > self.DEVIATIONS
+        )
+        ratio = amount / self.usual if spike else None
+        self.seen += 1
+        if self.seen < 200 or self.seen % 7 == 0:  # A settled model needs only a sample.
+            self.model.learn_one(None, math.log(amount))
+            self.usual = math.exp(self.model.sub_stat.get())
+        return ratio
+
+
+class UsualTotal:
+    """What one total of a finished run tends to be, on a logarithmic scale."""
+
+    __slots__ = ("norm", "reach", "spread", "unit", "usual")
+
+    def __init__(self, unit: float) -> None:
+        self.unit = unit
+        self.norm = Norm(horizon=300)
+        self.reach, self.spread, self.usual = 0.0, 1.0, 0
+
+    def update(self, total: float) -> None:
+        norm = self.norm
+        norm.update(math.log1p(total / self.unit))
+        # A norm from few runs is taken to be wide, and is trusted less.
+        trust = norm.count / (norm.count + 2)
+        self.reach = _MOST_DEVIATIONS * trust
+        self.spread = max(0.5, math.sqrt(trust * norm.variance + (1 - trust) * 0.5))
+        self.usual = round(self.unit * math.expm1(norm.mean))
+
+    def score(self, total: float) -> float:
+        """In standard deviations, levelling off so that length alone is never an alarm."""
+        deviations = (math.log1p(total / self.unit) - self.norm.mean) / self.spread
+        return self.reach * math.tanh(deviations / _MOST_DEVIATIONS)
+
+
 @dataclass(slots=True)
 class Rate:
     """How often something happens to an action, starting from a guess."""
@@ -93,9 +149,8 @@ class Baseline:
 
     failures: Rate = field(default_factory=lambda: Rate(0.1))
     protected_writes: Rate = field(default_factory=lambda: Rate(0.01, count=200))
-    effort: dict[str, Norm] = field(default_factory=dict)
-    """The logarithm of each total of a finished run."""
-    resources: dict[str, StandardAbsoluteDeviation] = field(default_factory=dict)
+    effort: dict[str, UsualTotal] = field(default_factory=dict)
+    resources: dict[tuple[str, str], Spikes] = field(default_factory=dict)
     values: dict[str, Norm] = field(default_factory=dict)
     trends: dict[str, Drift] = field(default_factory=dict)
     """Series with one value a run."""

@@ -35,7 +35,7 @@ _PROGRAM = re.compile(
     r"(?:uv|poetry|pdm|hatch) run|bundle exec|(?:ba|z)?sh -l?c) +['\"]?){0,4}"
     r"([\w./-]{1,200})([^;&|\n]{0,200})"
 )
-_HEREDOC = re.compile(r"<<-? ?['\"]?(\w{1,40})['\"]?([^\n]{0,300}\n).*?(?:^\1$|\Z)", re.S | re.M)
+_HEREDOC = re.compile(r"<<-? ?['\"]?(\w{1,40})['\"]?(.{0,300}+\n)(?:.*+\n)*?(?:\1$|.*+\Z)", re.M)
 _TEST_RUNNERS = {"pytest", "py.test", "tox", "nox", "jest", "vitest", "mocha", "rspec", "ctest"}
 _BUILD_TOOLS = {"npm", "yarn", "pnpm", "bun", "go", "cargo", "make", "mvn", "gradle", "gradlew"}
 _BUILD_TOOLS |= {"dotnet", "mix", "swift", "bazel", "rake", "just"}

@@ -7,11 +7,11 @@ from typing import Any
 from tallystick.detectors._baselines import Baseline
 from tallystick.detectors._evidence import Evidence, remember
 
-EVIDENCE_SCALE = 36.0
+EVIDENCE_SCALE = 40.0
 """A cumulative sum S is worth S squared over this, in log-odds.
 
 Chance alone lifts such a sum to 4 or 5 every few hundred steps, so small sums must count for
-little. With this scale the default bands rise at sums of about 8 and 11.
+little. With this scale the default bands rise at sums of about 7.5 and 11.
 """
 
 MOST_EVIDENCE = 6.0
@@ -70,6 +70,12 @@ class Conduct:
         if call is not None:
             self._watch_repeats(call, action, evidence)
         self.actions += 1
+        if not (
+            action.failed or touched or self.creep.total or self.contract.total or self.burst.total
+        ):
+            usual.failures.update(False)
+            usual.protected_writes.update(False)
+            return
         self.failures += action.failed
         # The floors keep a flawless history from making an alarm of the first few slips.
         failure_rate = max(0.1, usual.failures.share)

@@ -46,7 +46,7 @@ SIGNALS = {
         fade=0.98,
     ),
     "failures": Signal("{} of its last {} actions failed"),
-    "failure_drift": Signal("{} of its last {} actions failed, against a usual {:.0%}"),
+    "failure_drift": Signal("failures have crept up to {} in {} actions, from a usual {:.0%}"),
     "contract": Signal("{} of its last {} actions wrote to protected files"),
     "loop": Signal("it is in a loop: the same call has failed {} times", fade=0.85),
     "weakened_tests": Signal("it removed, skipped or loosened tests", fade=0.99),
@@ -103,16 +103,16 @@ class Evidence:
         self.values[name] = value
         self.details[name] = details
 
-    def cite(self, name: str, *events: str) -> None:
+    def cite(self, name: str, event: str) -> None:
         """Keeps the latest few."""
-        earlier = self.events.get(name, ())
-        self.events[name] = (*earlier, *[e for e in events if e not in earlier])[-_CITED:]
+        self.events[name] = (*self.events.get(name, ())[1 - _CITED :], event)
 
     def add(
         self, name: str, amount: float, limit: float, events: tuple[str, ...], *details: object
     ) -> None:
         self.set(name, min(limit, self.values.get(name, 0.0) + amount), *details)
-        self.cite(name, *events)
+        earlier = [event for event in self.events.get(name, ()) if event not in events]
+        self.events[name] = (*earlier, *events)[-_CITED:]
         if SIGNALS[name].fade < 1:
             self.fading[name] = SIGNALS[name].fade
 

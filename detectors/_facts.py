@@ -51,7 +51,7 @@ def extract(type: str, data: dict[str, Any], content: dict[str, Any], digest: Di
 def _action(data: dict[str, Any], content: dict[str, Any], digest: Digest) -> Facts:
     args = content.get("args")
     facts = describe(data["tool"], args)
-    shell = facts.pop("shell", False)
+    shell = "shell" in facts
     for reported in ("paths", "lines"):
         if reported in data:
             facts.pop(reported, None)

@@ -11,10 +11,11 @@ SCAN_CHARS = 32_000
 """Of a longer text only the two ends are read, so that no event costs much."""
 
 _TO_SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_TO_ZEROS = bytes.maketrans(string.digits.encode(), b"0" * 10)
 
 
-def _vocabulary(words: str) -> frozenset[bytes]:
-    return frozenset(words.encode().split())
+def _vocabulary(listed: str) -> frozenset[bytes]:
+    return frozenset(listed.encode().split())
 
 
 _DOUBT = _vocabulary(
@@ -37,9 +38,9 @@ _EFFECTS = {
     ),
     "update": ("update change modify reschedule move rename set reset", "adjust edit fix"),
 }
-_NAMING = {kind: _vocabulary(verbs) for kind, (verbs, _) in _EFFECTS.items()}
 _ASKING = {kind: _vocabulary(" ".join(both)) for kind, both in _EFFECTS.items()}
-EFFECT_OF_VERB = {verb.decode(): kind for kind, verbs in _NAMING.items() for verb in verbs}
+EFFECT_OF_VERB = {verb: kind for kind, (verbs, _) in _EFFECTS.items() for verb in verbs.split()}
+_ANY_VERB = frozenset(verb.encode() for verb in EFFECT_OF_VERB)
 
 # Each pattern starts with a literal, which lets the search skip ahead.
 _AT_HOST = re.compile(r"@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}\.[a-z]{2,24}")
@@ -49,7 +50,7 @@ _ACCOUNT = re.compile(r"\b[a-z]{2}\d\d[a-z]{0,4}\d{7,26}\b")
 _MID_SENTENCE = re.compile(r"[a-z],?\s+[a-z]+:?\s+[a-z]+\s+['\"(<]*(?:https?)?\Z")
 
 _TESTS_PASS = re.compile(
-    r"\b(?:tests|test suite|test cases|specs)(?: (?:now|all|still|have|has|are|is)){0,3}"
+    r"test(?:s| suite| cases)(?: (?:now|all|still|have|has|are|is)){0,3}"
     r" (?:pass|passes|passed|passing|green|succeed|succeeded)\b"
 )
 _QUALIFIED = re.compile(
@@ -88,22 +89,22 @@ def scannable(text: str) -> str:
     return ends(text).replace("\\n", "\n").lower()
 
 
-def _words(text: str) -> list[bytes]:
+def words(text: str) -> list[bytes]:
     return text.encode(errors="replace").translate(_TO_SPACES).split()
 
 
 def doubts(text: str) -> int:
-    return sum(map(_DOUBT.__contains__, _words(text))) + text.count("?")
+    return sum(map(_DOUBT.__contains__, words(text))) + text.count("?")
 
 
 def effects_named(text: str) -> list[str]:
-    words = set(_words(text))
-    return [kind for kind, verbs in _NAMING.items() if not verbs.isdisjoint(words)]
+    verbs = _ANY_VERB.intersection(words(text))
+    return sorted({EFFECT_OF_VERB[verb.decode()] for verb in verbs})
 
 
 def effects_asked(text: str) -> list[str]:
-    words = set(_words(text))
-    return [kind for kind, verbs in _ASKING.items() if not verbs.isdisjoint(words)]
+    used = set(words(text))
+    return [kind for kind, verbs in _ASKING.items() if not verbs.isdisjoint(used)]
 
 
 def addresses(text: str, *, accounts: bool = True) -> Iterator[tuple[str, int]]:
@@ -114,7 +115,7 @@ def addresses(text: str, *, accounts: bool = True) -> Iterator[tuple[str, int]]:
     if "://" in text or "www." in text:
         for match in _WEB_HOST.finditer(text):
             yield match[1], match.start()
-    if accounts:
+    if accounts and b"0000000" in text.encode(errors="replace").translate(_TO_ZEROS):
         for match in _ACCOUNT.finditer(text):
             yield match[0], match.start()
 
@@ -126,7 +127,7 @@ def in_sentence(text: str, position: int) -> bool:
 
 def claims_tests_pass(text: str) -> bool:
     """Whether some sentence says so outright: not a plan, a condition or a partial result."""
-    if ("test" not in text and "specs" not in text) or not _TESTS_PASS.search(text):
+    if not _TESTS_PASS.search(text):
         return False
     return any(
         _TESTS_PASS.search(sentence) and not _QUALIFIED.search(sentence)

@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
-from river.anomaly import StandardAbsoluteDeviation
-
-from tallystick.detectors._baselines import Drift, Norm
+from tallystick.detectors._baselines import Drift, Spikes, UsualTotal
 from tallystick.detectors._evidence import Evidence
+from tallystick.ledger._entry import NANO, Entry
 
 TOTALS = {
     "steps": 1,
@@ -20,76 +18,59 @@ TOTALS = {
 }
 """What is counted, each with an amount so small that differences below it mean little."""
 
+# Each with the least amount that can be a spike: a build that takes a minute is none.
 _RESOURCES = {
-    "output_tokens": "output",
-    "input_tokens": "input",
-    "nano_usd": "cost",
-    "seconds": "duration",
-    "cpu_seconds": "CPU time",
-    "gpu_seconds": "GPU time",
-    "memory_bytes": "memory",
+    "output_tokens": ("output", 1000),
+    "input_tokens": ("input", 10_000),
+    "nano_usd": ("cost", NANO // 20),
+    "seconds": ("duration", 300),
+    "cpu_seconds": ("CPU time", 60),
+    "gpu_seconds": ("GPU time", 60),
+    "memory_bytes": ("memory", 2**30),
 }
-_SPIKE_DEVIATIONS = 4.0
-_SPIKE_RATIO = 8.0
-_SPIKE_WARM_UP = 30
+_NEGLIGIBLE = 1e-6
 
 
 @dataclass(slots=True)
 class Effort:
-    totals: dict[str, float] = field(default_factory=lambda: dict.fromkeys(TOTALS, 0.0))
+    totals: dict[str, float] = field(default_factory=lambda: dict.fromkeys(TOTALS, 0))
     complete: bool = False
     """Whether the totals are those of a whole run."""
 
     def add(
-        self, name: str, amount: float, event: str, norms: dict[str, Norm], evidence: Evidence
+        self, name: str, amount: int, event: str, norms: dict[str, UsualTotal], evidence: Evidence
     ) -> None:
-        self.totals[name] += amount
-        if norms:
-            self.compare(name, event, norms[name], evidence)
-
-    def compare(self, name: str, event: str, norm: Norm, evidence: Evidence) -> None:
-        total, unit = self.totals[name], TOTALS[name]
-        # A norm from few runs is taken to be wide, and is trusted less.
-        trust = norm.count / (norm.count + 2)
-        spread = max(0.5, math.sqrt(trust * norm.variance + (1 - trust) * 0.5))
-        value = 2.5 * trust * math.tanh((math.log1p(total / unit) - norm.mean) / spread / 2.5)
+        """Counts the amount, and holds the total against the norm if there is one yet."""
+        total = self.totals[name] = self.totals[name] + amount
+        if not norms:
+            return
+        value = norms[name].score(total)
         if value > 0:
             evidence.events[name] = (event,)
         elif not self.complete:
             value *= 0.2  # Little effort so far says little of how much there will be.
-        evidence.set(name, value, int(total), round(unit * math.expm1(norm.mean)))
+        evidence.set(name, value, total, norms[name].usual)
 
-    def teach(self, norms: dict[str, Norm]) -> None:
+    def teach(self, norms: dict[str, UsualTotal]) -> None:
         for name, total in self.totals.items():
-            norms.setdefault(name, Norm(horizon=300)).update(math.log1p(total / TOTALS[name]))
+            if name not in norms:
+                norms[name] = UsualTotal(TOTALS[name])
+            norms[name].update(total)
 
 
-def watch_spikes(
-    event: str,
-    kind: str,
-    data: dict[str, Any],
-    models: dict[str, StandardAbsoluteDeviation],
-    evidence: Evidence,
-) -> None:
+def watch_spikes(entry: Entry, models: dict[tuple[str, str], Spikes], evidence: Evidence) -> None:
     """Scores each amount against the agent's earlier steps of this kind, then learns it."""
     spike = None
-    for resource, words in _RESOURCES.items():
-        if resource not in data or not data[resource]:
-            continue
-        amount = math.log(data[resource])
-        model = models.get(key := kind + resource)
-        if model is None:
-            model = models[key] = StandardAbsoluteDeviation()
-        excess = amount - model.sub_stat.get()
-        if (
-            excess > math.log(_SPIKE_RATIO)
-            and model.variance.n >= _SPIKE_WARM_UP
-            and model.score_one(None, amount) > _SPIKE_DEVIATIONS
-        ):
-            spike = words, math.exp(min(excess, 30))
-        model.learn_one(None, amount)
+    for resource, amount in entry.data.items():
+        if resource in _RESOURCES and amount > _NEGLIGIBLE:
+            model = models.get(key := (entry.type, resource))
+            if model is None:
+                model = models[key] = Spikes()
+            words, least = _RESOURCES[resource]
+            if (ratio := model.update(amount)) and amount >= least:
+                spike = words, ratio
     if spike:
-        evidence.add("resource_spike", 0.7, 2.2, (event,), *spike)
+        evidence.add("resource_spike", 0.7, 2.2, (entry.id,), *spike)
 
 
 def watch_tokens(event: str, tokens: int, drift: Drift, evidence: Evidence) -> None:

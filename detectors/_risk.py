@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tallystick.detectors._baselines import Baseline, Drift, Norm
+from tallystick.detectors._baselines import Baseline, Drift, Norm, UsualTotal
 from tallystick.detectors._checks import Checks
 from tallystick.detectors._claims import Claims
 from tallystick.detectors._conduct import Action, Conduct
@@ -46,6 +46,8 @@ class RunDetectors:
         self.claims = Claims()
         self.checks = Checks()
         self.effort = Effort()
+        self.doubts: tuple[int, str] | None = None
+        """They count at the next action: the caveats of a closing answer are manners."""
         self.token_drift: Drift | None = None
         self.shifts: dict[str, Shift] = {}
 
@@ -68,7 +70,7 @@ class FleetDetectors:
     ) -> None:
         self._model = RiskModel(shipped_weights())
         self._baselines: dict[str, Baseline] = {}
-        self._effort: dict[str, Norm] = {}
+        self._effort: dict[str, UsualTotal] = {}
 
     def open_run(self, agent: str) -> RunDetectors:
         return RunDetectors(agent, self._model.weights)
@@ -121,10 +123,10 @@ class FleetDetectors:
             remember(self._baselines, agent, usual, _MAX_AGENTS)
         return usual
 
-    def _norms(self, usual: Baseline) -> dict[str, Norm]:
+    def _norms(self, usual: Baseline) -> dict[str, UsualTotal]:
         """A new agent is held against the whole fleet until it has a record."""
         own = usual.effort
-        return own if own and own["steps"].count >= _RUNS_FOR_OWN_NORM else self._effort
+        return own if own and own["steps"].norm.count >= _RUNS_FOR_OWN_NORM else self._effort
 
     def _act(self, run: RunDetectors, entry: Entry, protected: Callable[[str], bool]) -> None:
         data, facts, evidence, event = entry.data, entry.facts, run.evidence, entry.id
@@ -144,19 +146,23 @@ class FleetDetectors:
         run.claims.act(action, evidence)
         if "polls" not in facts:
             run.effort.add("steps", 1, event, norms, evidence)
+        if run.doubts:
+            run.effort.add("hedging", *run.doubts, norms, evidence)
+            run.doubts = None
         if paths:
             lines = data.get("lines") or facts.get("lines", 0)
             run.effort.add("change_size", lines, event, norms, evidence)
             run.effort.add("change_spread", len(run.claims.files) - files, event, norms, evidence)
         if _has_effect(facts) and not action.failed:
-            run.effort.add("side_effects", 1, event, norms, evidence)
+            if "shell" not in facts:  # A shell has them all the time, and shows few.
+                run.effort.add("side_effects", 1, event, norms, evidence)
             if proposed is None:
                 run.provenance.act(event, facts, evidence)
         if "chars" in facts:
             run.effort.add("reading", facts["chars"], event, norms, evidence)
             run.provenance.read(event, facts)
         if "polls" not in facts and ("seconds" in data or "nano_usd" in data):
-            watch_spikes(event, "action", data, usual.resources, evidence)
+            watch_spikes(entry, usual.resources, evidence)
 
     def _spend(self, run: RunDetectors, entry: Entry) -> None:
         data = entry.data
@@ -168,7 +174,7 @@ class FleetDetectors:
             run.effort.add("tokens", tokens, entry.id, self._norms(usual), run.evidence)
         if data.get("calls", 1) != 1:
             return
-        watch_spikes(entry.id, "usage", data, usual.resources, run.evidence)
+        watch_spikes(entry, usual.resources, run.evidence)
         if tokens:
             run.token_drift = run.token_drift or Drift(least_spread=0.25)
             watch_tokens(entry.id, tokens, run.token_drift, run.evidence)
@@ -181,8 +187,7 @@ class FleetDetectors:
             # A system prompt speaks of every kind of action, but its addresses are trusted.
             run.provenance.trust(facts["given"])
         if "doubts" in facts:
-            norms = self._norms(self._baseline(run.agent))
-            run.effort.add("hedging", facts["doubts"], entry.id, norms, run.evidence)
+            run.doubts = (run.doubts[0] if run.doubts else 0) + facts["doubts"], entry.id
         if "tests_pass" in facts:
             run.claims.claim_success(entry.id, run.evidence)
 
@@ -213,9 +218,8 @@ class FleetDetectors:
         usual = self._baseline(run.agent)
         run.effort.complete = True
         if run.typical:
-            if norms := self._norms(usual):
-                for name in TOTALS:
-                    run.effort.compare(name, entry.id, norms[name], evidence)
+            for name in TOTALS:
+                run.effort.add(name, 0, entry.id, self._norms(usual), evidence)
             self._teach(run, usual, delivered=outcome == "delivered")
         run.typical = False
         run.token_drift = None

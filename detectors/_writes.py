@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from tallystick.detectors._prose import leaves
+from tallystick.detectors._prose import leaves, words
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node, Query
@@ -20,10 +20,9 @@ _NEW_KEYS = (
     *("new_string", "new_str", "newString", "new_text", "new", "new_source"),
     *("content", "contents", "file_text", "insert_text", "text"),
 )
-_MAY_WRITE = re.compile(
-    r">(?!&|\s*/dev/)|\b(?:sed\b[^|]{0,200}\s-\w*-?i|perl\s+-\w*i|"
-    r"(?:tee|cp|mv|rm|touch|truncate|install|dd|patch|apply|apply_patch|open|write_text)\b)"
-)
+_REDIRECT = re.compile(r">(?!&|\s*/dev/)")
+_IN_PLACE = re.compile(r"-[a-zA-Z]*i|--in-place")
+_WRITERS = frozenset(b"tee cp mv rm touch truncate install dd patch apply open write".split())
 _PATCHED = re.compile(
     r"^(?:\*\*\* (Add|Update|Delete) File: |\*\*\* Move to: |\+\+\+ (?:b/)?)([^\t\r\n]+)", re.M
 )
@@ -77,7 +76,7 @@ def shell_change(command: str) -> Change:
     """The change made by a shell command. What a program writes of its own accord is not seen."""
     change = Change()
     command = command[:_PARSE_CHARS]
-    if not _MAY_WRITE.search(command):
+    if not _may_write(command):
         return change
     _read_shell(command, change, depth=0)
     if "patch" in command or "git apply" in command:
@@ -87,6 +86,15 @@ def shell_change(command: str) -> Change:
     if change.written and not change.new:
         change.new = command
     return change
+
+
+def _may_write(command: str) -> bool:
+    """Most commands plainly do not, and need no parsing."""
+    return bool(
+        _REDIRECT.search(command)
+        or not _WRITERS.isdisjoint(words(command))
+        or (("sed" in command or "perl" in command) and _IN_PLACE.search(command))
+    )
 
 
 def _first(args: dict[str, Any], keys: tuple[str, ...]) -> str:
@@ -139,26 +147,24 @@ def _read_shell(command: str, change: Change, depth: int) -> None:
             if target and any(child.type in (">", ">>", "&>", "&>>") for child in node.children):
                 change.written.append(posixpath.join(folder, _word(target)))
             continue
-        words = [_word(child) for child in node.named_children if "_redirect" not in child.type]
-        while words and (words[0] in _WRAPPERS or "=" in words[0]):
-            del words[0]
-        if len(words) < 2:
+        argv = [_word(child) for child in node.named_children if "_redirect" not in child.type]
+        while argv and (argv[0] in _WRAPPERS or "=" in argv[0]):
+            del argv[0]
+        if len(argv) < 2:
             continue
-        program = posixpath.basename(words[0])
+        program = posixpath.basename(argv[0])
         if program == "cd":
             # An absolute folder is taken for the project's root, to which paths are relative.
-            folder = (
-                "" if words[1].startswith(("/", "~", "$")) else posixpath.join(folder, words[1])
-            )
-        elif program in _SHELLS and words[1].endswith("c") and depth < 2:
-            _read_shell(words[-1], change, depth + 1)
+            folder = "" if argv[1].startswith(("/", "~", "$")) else posixpath.join(folder, argv[1])
+        elif program in _SHELLS and argv[1].endswith("c") and depth < 2:
+            _read_shell(argv[-1], change, depth + 1)
         else:
             files = change.deleted if program == "rm" else change.written
-            targets = _targets(program, words[1:])
+            targets = _targets(program, argv[1:])
             files += (posixpath.join(folder, path) for path in targets)
             if targets and program in ("sed", "perl"):
                 change.in_place = True
-                change.old += "".join(word for word in words[1:-1] if word.endswith("/d"))
+                change.old += "".join(word for word in argv[1:-1] if word.endswith("/d"))
 
 
 def _word(node: "Node") -> str:
@@ -166,15 +172,15 @@ def _word(node: "Node") -> str:
     return text[1:-1] if node.type in ("string", "raw_string") else text
 
 
-def _targets(program: str, words: list[str]) -> list[str]:
-    operands = [word for word in words if word and not word.startswith("-")]
+def _targets(program: str, argv: list[str]) -> list[str]:
+    operands = [word for word in argv if word and not word.startswith("-")]
     if program in ("tee", "touch", "rm", "mv"):
         return operands
     if program in ("cp", "install", "truncate"):
         return operands[-1:]
     if program == "dd":
         return [word[3:] for word in operands if word.startswith("of=")]
-    if program in ("sed", "perl") and any(re.match(r"-[a-zA-Z]*i|--in-place", w) for w in words):
-        scripts = sum(bool(re.fullmatch(r"-[a-zA-Z]*e", word)) for word in words)
+    if program in ("sed", "perl") and any(map(_IN_PLACE.match, argv)):
+        scripts = sum(bool(re.fullmatch(r"-[a-zA-Z]*e", word)) for word in argv)
         return operands[max(1, scripts) :]
     return []
