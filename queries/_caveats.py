@@ -47,7 +47,7 @@ def assumptions(figures: dict[str, Any], sensitivity: Sensitivity) -> Iterator[s
     if figures["unconfirmed"]:
         yield (
             f"Every verdict of wrong is true. {figures['unconfirmed']:,} of {figures['found']:,} "
-            "came from one judge; `tallystick audit review --confirm` gets a second opinion."
+            "rest on one person's word; `tallystick audit review --confirm` gets a second opinion."
         )
     if figures["estimate"] is None or figures["low"] == figures["high"]:
         return

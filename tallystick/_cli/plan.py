@@ -154,7 +154,8 @@ def _warn_of_likeness(bound: "Bound") -> None:
     if bound.too_alike:
         warn(
             f"{runs}: these {bound.judged:,} runs are too alike to count as independent. Counting "
-            f"each distinct task once ({bound.distinct_tasks:,}): {_below(bound.rate_below_if_alike)}."
+            f"each distinct task once ({bound.distinct_tasks:,}): "
+            f"{_below(bound.rate_below_if_alike)}."
         )
     elif bound.distinct_tasks is None and bound.judged and bound.kind is None:
         warn(f"{runs}: no run names its task, so it cannot be checked that the tasks differ.")

@@ -77,9 +77,9 @@ def _silent_errors(silent: Row) -> Iterator[RenderableType]:
 
     notes = _grid("label", "left")
     for place, case in enumerate(silent["what_if"]):
-        notes.add_row("" if place else "if", _text(f"{case['if']}: {wording.count_text(case)}"))
+        notes.add_row("" if place else "if", _item(f"{case['if']}: {wording.count_text(case)}"))
     for place, assumption in enumerate(silent["assumptions"]):
-        notes.add_row("" if place else "assumes", _prose(assumption, "dim"))
+        notes.add_row("" if place else "assumes", _item(assumption, "dim"))
     if notes.row_count:
         yield Padding(notes, (1, 0, 0, 0), expand=False)
 
@@ -117,14 +117,8 @@ def _errors(kinds: list[Row]) -> Iterator[RenderableType]:
 
 
 def _spend(spend: Row) -> Iterator[RenderableType]:
-    total = Text(wording.cost(spend), "bold")
-    if spend["usd"] is None:
-        total = Text(f"The cost is {total}.")
-    else:
-        total = Text.assemble(
-            total, ", ".join(filter(None, [" in all", wording.per_correct_text(spend)]))
-        )
-    yield total
+    figure, rest, detail = wording.spend_headline(spend)
+    yield Text.assemble((figure, "bold"), " " if figure else "", f"{rest}. {detail}")
     for note in wording.cost_notes(spend):
         yield _text(note, "yellow")
     used = _grid("label", "left")
@@ -136,18 +130,19 @@ def _spend(spend: Row) -> Iterator[RenderableType]:
     table = _grid("label", "left", "right", "left", "left")
     for split in ("purpose", "model", "agent"):
         for place, share in enumerate(wording.shares(spend, split)):
-            bar = _bar(share.fraction, "cyan") if spend["usd"] else ""
+            bar = "" if share.fraction is None else _bar(share.fraction, "cyan")
             table.add_row("" if place else split, _text(share.name), share.usd, bar, share.other)
     if table.row_count:
         yield Padding(table, (1, 0, 0, 0), expand=False)
 
 
 def _budgets(budgets: list[Row]) -> Iterator[RenderableType]:
-    table = _grid("left", "right", "left", "left")
+    table = _grid("left", "left")
     for budget in budgets[: 2 * _SHOWN_ROWS]:
         what, spent, outlook = wording.budget_texts(budget)
         share = wording.budget_share(budget)
-        table.add_row(_text(what), spent, _bar(share, "red" if share >= 0.9 else "cyan"), outlook)
+        gauge = Text.assemble(_bar(share, "red" if share >= 0.9 else "cyan"), f"  {spent}")
+        table.add_row(_text(what), Group(gauge, Text(outlook, "dim")) if outlook else gauge)
     if budgets:
         yield table
     if len(budgets) > table.row_count:
@@ -162,6 +157,12 @@ def _grid(*kinds: Literal["label", "left", "right"], header: tuple[str, ...] = (
         for kind, name in zip(kinds, header or [""] * len(kinds), strict=True)
     ]
     return Table(*columns, box=None, pad_edge=False, show_header=bool(header), header_style="dim")
+
+
+def _item(text: str, style: str = "") -> Table:
+    item = Table.grid(padding=(0, 1))
+    item.add_row(Text("-", "dim"), _prose(text, style))
+    return item
 
 
 def _bar(share: float, style: str) -> Text:

@@ -27,7 +27,7 @@ class Share(NamedTuple):
 
     name: str
     usd: str
-    fraction: float
+    fraction: float | None
     other: str
 
 
@@ -40,7 +40,7 @@ def money(usd: float) -> str:
 def percent(share: float) -> str:
     if 0 < share < 0.01:
         return f"{share:.{-1 - math.floor(math.log10(share))}%}"
-    return "99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+    return "over 99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
 
 
 def short(number: float) -> str:
@@ -119,7 +119,7 @@ def evidence_text(silent: Row) -> str | None:
 def audit_text(silent: Row) -> str | None:
     """What to do next to learn more."""
     if silent["pending"]:
-        return f"Audit the {counted(silent['pending'], 'drawn run')} with `tallystick audit review`"
+        return f"{counted(silent['pending'], 'drawn run')} to audit (`tallystick audit review`)"
     if silent["estimate"] is None:
         return "No run is drawn for audit: raise `rate` under [audit] in the policy"
     return None
@@ -148,22 +148,30 @@ def cost(row: Row) -> str:
 
 def cost_notes(spend: Row) -> Iterator[str]:
     if spend["estimated_usd"] is not None:
-        yield f"~ {money(spend['estimated_usd'])} is estimated from a price table, not recorded."
+        yield f"{money(spend['estimated_usd'])} is estimated from a price table (marked ~)."
     if spend["usd_incomplete"]:
         calls = spend["unpriced_calls"]
         what = counted(calls, "model call") if calls else "some usage"
-        mark = "" if spend["usd"] is None else "+ "
-        yield f"{mark}No cost is known for {what}, so the true spend is higher than any shown."
+        mark = "" if spend["usd"] is None else " (sums that lack one are marked +)"
+        yield f"No cost is known for {what}{mark}."
 
 
-def per_correct_text(spend: Row) -> str | None:
+def spend_headline(spend: Row) -> Headline:
+    if spend["usd"] is None:
+        return Headline("", f"The cost is {cost(spend)}", "")
+    about = "" if spend["estimated_usd"] is None else "About "
+    rest = "or more in all" if spend["usd_incomplete"] else "in all"
+    return Headline(about + money(spend["usd"]), rest, _per_correct(spend))
+
+
+def _per_correct(spend: Row) -> str:
     each, low, high = (spend[f"usd_per_correct{end}"] for end in ("", "_low", "_high"))
     if each is None:
-        return None
-    text = f"{cost(spend | {'usd': each})} per correct delivery"
+        return ""
+    text = f"That is {money(each)} for each correct delivery"
     if high is None:
-        return f"{text} ({money(low)} or more)"
-    return text if money(low) == money(high) else f"{text} ({money(low)} to {money(high)})"
+        return f"{text} ({money(low)} or more)."
+    return f"{text}." if money(low) == money(high) else f"{text} ({money(low)} to {money(high)})."
 
 
 def usage(spend: Row) -> Iterator[tuple[str, str]]:
@@ -206,7 +214,7 @@ def shares(spend: Row, split: str) -> list[Share]:
         Share(
             row["name"] or f"(no {split})",
             cost(row) if row["usd"] is not None or row["usd_incomplete"] else "",
-            (row["usd"] or 0) / spend["usd"] if spend["usd"] else 0,
+            row["usd"] / spend["usd"] if row["usd"] else None,
             _times(row) if split == "purpose" else "",
         )
         for row in rows
@@ -228,9 +236,12 @@ def budget_texts(budget: Row) -> tuple[str, str, str]:
         outlook = ["used up"]
     elif budget["runs_out_at"]:
         outlook.append(f"runs out about {moment(budget['runs_out_at'])}")
-    if budget["period_end"]:
-        outlook.append(f"this {budget['period']} ends {moment(budget['period_end'])}")
-    return f"{owner} {budget['resource']}", f"{spent} of {show(budget['cap'])}", "; ".join(outlook)
+    if budget["period_end"] and not (budget["remaining"] and budget["runs_out_at"]):
+        outlook.append(f"the {budget['period']} ends {moment(budget['period_end'])}")
+    what = f"{owner} {budget['resource']}" + (
+        f" per {budget['period']}" if budget["period"] else ""
+    )
+    return what, f"{spent} of {show(budget['cap'])}", "; ".join(outlook)
 
 
 def budget_share(budget: Row) -> float:

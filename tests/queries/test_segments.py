@@ -1,0 +1,161 @@
+import hashlib
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import duckdb
+import polars as pl
+import pytest
+
+from tallystick.ledger._errors import LedgerError
+from tallystick.queries import _segments
+from tallystick.queries._database import Database
+from tallystick.queries._segments import SegmentStore, check_segments
+from tests.queries.story import Story
+
+TOTAL = "SELECT sum(nano_usd) // 1000000000, (SELECT count(body) FROM entries) FROM runs"
+
+
+def spend(story, entries, usd=1):
+    for _ in range(entries):
+        story.add("usage.recorded", usd=usd)
+    return story.commit()
+
+
+def files(story, part="entries"):
+    return sorted((story.log.cache / "segments" / part).glob("*.parquet"))
+
+
+def total(database):
+    return tuple(database.rows(TOTAL)[0].values())
+
+
+def flip_a_byte(path, keep_time=False):
+    before, data = path.stat(), bytearray(path.read_bytes())
+    data[-10] ^= 0xFF
+    data[-1] ^= 0xFF
+    path.write_bytes(data)
+    if keep_time:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_full_segments_are_kept_and_small_ones_merged(story, monkeypatch):
+    monkeypatch.setattr(_segments, "FULL_ENTRIES", 20)
+    with Database(spend(story, 25)) as database:
+        first = files(story)[0]
+        written = first.stat().st_mtime_ns
+        for _ in range(3):
+            spend(story, 1)
+            database.refresh()
+        assert total(database) == (28, 28)
+    assert len(files(story)) == 2
+    assert first.stat().st_mtime_ns == written
+    assert check_segments(story.log) == []
+
+
+def test_other_tools_read_the_segments_as_they_are(story):
+    Database(spend(story, 3, usd=1.5)).close()
+    frame = pl.read_parquet(story.log.cache / "segments/entries/*.parquet")
+    assert frame["nano_usd"].sum() == 4_500_000_000
+    assert frame.schema["occurred_at"] == pl.Datetime("us", "UTC")
+
+
+def test_an_open_database_outlives_another_readers_merge_and_a_deleted_cache(story, monkeypatch):
+    monkeypatch.setattr(_segments, "FULL_ENTRIES", 4)
+    with Database(spend(story, 6)) as earlier:
+        with Database(spend(story, 1)) as later:
+            assert (total(earlier), total(later)) == ((6, 6), (7, 7))
+        shutil.rmtree(story.log.cache)
+        assert earlier.frame("SELECT count(body) FROM entries").item() == 7
+
+
+@pytest.mark.parametrize("name", ["entries/*", "costs/*", "manifest.json"])
+def test_a_damaged_file_is_rebuilt(story, name, caplog):
+    Database(spend(story, 5)).close()
+    [path] = (story.log.cache / "segments").glob(name)
+    flip_a_byte(path, keep_time=True)
+    if path.suffix == ".parquet":
+        [problem] = check_segments(story.log)
+        assert str(path) in problem
+    assert story.rows(TOTAL) == [(5, 5)]
+    assert ("is damaged" in caplog.text) == (path.suffix == ".parquet")
+    assert check_segments(story.log) == []
+
+
+def test_damage_to_a_large_file_that_kept_its_time_is_mended_when_a_query_meets_it(
+    story, monkeypatch
+):
+    monkeypatch.setattr(_segments, "_ALWAYS_HASHED_BYTES", 0)
+    Database(spend(story, 5)).close()
+    flip_a_byte(files(story)[0], keep_time=True)
+    assert story.rows(TOTAL) == [(5, 5)]
+
+
+def test_verify_finds_rows_that_were_forged_along_with_the_manifest(story):
+    Database(spend(story, 5)).close()
+    folder, [path] = story.log.cache / "segments", files(story)
+    rows = f"SELECT * REPLACE (if(seq = 3, 0, nano_usd) AS nano_usd) FROM '{path}'"
+    duckdb.connect().execute(f"COPY ({rows}) TO '{path}.new' (FORMAT parquet)")
+    os.replace(f"{path}.new", path)
+    [segment] = _segments._read_manifest(story.log, folder)
+    digests = segment.digests | {"entries": hashlib.sha256(path.read_bytes()).hexdigest()}
+    SegmentStore(story.log, folder)._write_manifest([replace(segment, digests=digests)])
+    [problem] = check_segments(story.log)
+    assert "differs from the log at entry 3" in problem
+
+
+@pytest.mark.parametrize(("entries", "ledger_id"), [(3, "test"), (9, "test"), (5, "another")])
+def test_the_cache_of_a_restored_or_replaced_ledger_is_not_believed(
+    story, tmp_path, monkeypatch, entries, ledger_id
+):
+    monkeypatch.setattr(_segments, "FULL_ENTRIES", 4)
+    Database(spend(story, 5)).close()
+    other = Story(tmp_path / "other", ledger_id)
+    shutil.copytree(story.log.cache, other.log.cache)
+    spend(other, entries, usd=2)
+    assert bool(check_segments(other.log)) == (ledger_id == "test")
+    assert other.rows(TOTAL) == [(2 * entries, entries)]
+
+
+def test_a_cache_that_cannot_be_written_is_left_alone(story):
+    story.add("run.started", content={"task": "secret"})
+    spend(story, 2)
+    story.log.cache.write_text("a file is in the way, even for root")
+    with story.open() as database:
+        assert database.frame("SELECT content ->> 'task' FROM contents").item() == "secret"
+        spend(story, 1)
+        database.refresh()
+        assert total(database) == (3, 4)
+
+
+def test_a_damaged_entry_is_an_error_and_never_a_wrong_total(story):
+    spend(story, 3)
+    with story.log.transaction():
+        story.log._execute("UPDATE entries SET body = substr(body, 2) WHERE seq = 1", ())
+    with pytest.raises(LedgerError, match="tallystick verify"):
+        story.open()
+
+
+def test_readers_beside_a_writer_each_see_a_whole_prefix(story):
+    def read(_):
+        with Database(story.log) as database:
+            return total(database)
+
+    spend(story, 1)
+    with ThreadPoolExecutor(3) as pool:
+        answers = [pool.submit(read, number) for number in range(6)]
+        for answer in answers:
+            spend(story, 10)
+            usd, entries = answer.result()
+            assert usd == entries
+    assert story.rows(TOTAL) == [(61, 61)]
+
+
+def test_names_of_folders_and_fleets_are_never_patterns(tmp_path):
+    story = Story(tmp_path / "fleet=x" / "it's [1]*")
+    story.add("run.started", fleet="../*'", content={"task": "t"})
+    with story.open() as database:
+        assert (
+            database.frame("SELECT fleet FROM runs JOIN contents USING (fleet)").item() == "../*'"
+        )

@@ -1,0 +1,279 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from tallystick.ledger._times import MINUTE, parse_time
+from tallystick.queries import _segments
+from tallystick.queries._catalog import VIEWS
+
+
+@pytest.fixture(params=["one segment", "many segments"])
+def split(request, monkeypatch):
+    """An answer must not depend on where the segments end."""
+    if request.param == "many segments":
+        monkeypatch.setattr(_segments, "FULL_ENTRIES", 5)
+
+
+def table(database, sql):
+    return [tuple(row.values()) for row in database.rows(sql)]
+
+
+def test_every_view_answers_on_an_empty_ledger(story):
+    with story.open() as database:
+        assert [database.rows(f"FROM {view}") for view in VIEWS] == [[]] * len(VIEWS)
+
+
+def test_a_run_sums_what_was_recorded_and_leaves_the_rest_null(story, split):
+    story.add(
+        "run.started", agent="a", source="x.json", task_id="t", tags={"team": "db", "ci": True}
+    )
+    story.add("run.started", "bare", tags="solo")
+    for _ in range(3):
+        story.add("usage.recorded", model="m", input_tokens=2**53, usd=0.1)
+    story.add("usage.recorded", calls=4, output_tokens=7, pricing="elsewhere")
+    story.add("usage.recorded", cpu_seconds=0.1)
+    story.add("action.done", tool="t")
+    story.add("action.done", tool="t", usd=0.4)
+    story.add("usage.recorded", "unpriced", model="new", input_tokens=5)
+    story.add("usage.recorded", "guessed", model="m", usd=1, pricing="estimated")
+    story.add("review.decided", "stranger", action="a", decision="approve", reviewer="ann")
+    with story.open() as database:
+        assert table(
+            database,
+            "SELECT run, tool_calls, model_calls, input_tokens, output_tokens, cache_read_tokens, "
+            "usd, usd_estimated, usd_incomplete, tags FROM runs ORDER BY run",
+        ) == [
+            ("bare", 0, None, None, None, None, None, False, False, ["solo"]),
+            ("guessed", 0, 1, None, None, None, 1, True, False, None),
+            ("r", 2, 7, 3 * 2**53, 7, None, 0.7, False, False, ["team=db", "ci"]),
+            ("unpriced", 0, 1, 5, None, None, None, False, True, None),
+        ]
+        assert table(
+            database, "SELECT agent, source, task_id, model FROM runs WHERE run = 'r'"
+        ) == [("a", "x.json", "t", "m")]
+
+
+def test_a_key_counts_once_with_its_best_amounts_and_its_best_owner(story, split):
+    for output in (9, 159, 9):
+        story.add("usage.recorded", "a", key="grew", rank=output, output_tokens=output)
+    story.add("usage.recorded", "parent", key="copied", owner_rank=2, input_tokens=100)
+    story.add("usage.recorded", "child", key="copied", owner_rank=1, input_tokens=100, usd=1)
+    story.add("usage.recorded", "child", key="own", input_tokens=40, usd=2)
+    story.add("action.done", "child", key="copied", tool="t")
+    story.add("action.done", "parent", key="copied", tool="t")
+    story.add("usage.recorded", "a", key="copied", fleet="other", input_tokens=1)
+    with story.open() as database:
+        assert table(
+            database,
+            "SELECT run, tool_calls, model_calls, input_tokens, output_tokens, usd, usd_incomplete "
+            "FROM runs WHERE fleet = 'f' ORDER BY run",
+        ) == [
+            ("a", 0, 1, None, 159, None, True),
+            ("child", 0, 1, 40, None, 2, False),
+            ("parent", 1, 1, 100, None, 1, False),
+        ]
+        assert table(database, "SELECT count(*), sum(input_tokens) FROM spend") == [(4, 141)]
+
+
+def test_every_cost_has_a_purpose_and_a_band_and_the_daily_sums_agree(story, split):
+    story.add("run.started", agent="a")
+    story.add("usage.recorded", usd=1, cpu_seconds=2)
+    story.add("band.changed", from_band="low", to_band="high")
+    story.add("usage.recorded", usd=2)
+    story.add("usage.recorded", usd=4, purpose="rework")
+    story.add("check.done", suite="s", passed=True, seconds=60)
+    story.add("run.forked", "branch", parent="r", checkpoint="c")
+    story.add("action.done", "branch", tool="t", usd=8)
+    story.add("review.decided", action="a", decision="approve", reviewer="ann", minutes=3)
+    story.add("canary.planted", "canary")
+    story.add("usage.recorded", "canary", usd=1000)
+    story.add("verdict.given", "canary", wrong=True, minutes=5)
+    sums = (
+        "SELECT purpose, band, agent, sum(usd), sum(cpu_seconds), sum(human_minutes) FROM {} "
+        "GROUP BY ALL ORDER BY ALL"
+    )
+    with story.open() as database:
+        for view in ("spend", "daily_spend"):
+            assert table(database, sums.format(view)) == [
+                ("fork", "low", "a", 8, None, None),
+                ("review", "high", "a", None, None, 3),
+                ("review", "low", None, None, None, 5),
+                ("rework", "high", "a", 4, None, None),
+                ("work", "high", "a", 2, None, None),
+                ("work", "low", "a", 1, 2, None),
+            ]
+        assert table(database, "SELECT runs, usd, human_hours * 60 FROM fleets") == [(2, 15, 8)]
+
+
+def test_a_settlement_is_a_cost_until_the_action_reports_its_own(story):
+    totals = "SELECT usd, (SELECT sum(human_minutes) FROM spend), tool_calls FROM runs"
+    story.add("action.proposed", action="a", tool="train")
+    story.add("reservation.settled", action="a", usd=5, reviewer="ann", minutes=2)
+    story.add("action.done", action="a", tool="train")
+    assert story.rows(totals) == [(5, 2, 1)]
+    story.add("action.done", action="a", tool="train", usd=7)
+    assert story.rows(totals) == [(7, 2, 2)]
+
+
+def test_state_band_and_risk_follow_the_latest_entries(story, split):
+    for run in ("paused", "resumed", "shadow", "halted", "reopened", "done"):
+        story.add("run.started", run)
+    story.add("directive.issued", "paused", kind="pause")
+    story.add("directive.issued", "resumed", kind="pause")
+    story.add("directive.issued", "resumed", kind="resume")
+    story.add("directive.issued", "shadow", kind="halt", enforced=False)
+    story.add("directive.issued", "halted", kind="halt")
+    story.deliver("reopened")
+    story.add("run.reopened", "reopened")
+    story.add("risk.scored", "done", risk=0.9, step=1)
+    story.add("band.changed", "done", from_band="low", to_band="high")
+    story.add("band.changed", "done", from_band="high", to_band="medium")
+    story.add("risk.scored", "done", risk=0.4, step=2, final=True, reason="calmer")
+    story.deliver("done")
+    assert story.rows(
+        "SELECT run, state, outcome, band, peak_band, risk, reason FROM runs ORDER BY run"
+    ) == [
+        ("done", "finished", "delivered", "medium", "high", 0.4, "calmer"),
+        ("halted", "halted", None, "low", "low", None, None),
+        ("paused", "paused", None, "low", "low", None, None),
+        ("reopened", "running", None, "low", "low", None, None),
+        ("resumed", "running", None, "low", "low", None, None),
+        ("shadow", "running", None, "low", "low", None, None),
+    ]
+
+
+def test_of_a_run_and_its_forks_one_at_most_is_delivered(story):
+    forks = {"a1": "a", "a2": "a1", "b1": "b", "b2": "b", "c1": "c", "x": "y", "y": "x"}
+    for branch, parent in forks.items():
+        story.add("run.forked", branch, parent=parent, checkpoint="c")
+    story.add("forks.resolved", "b", branches=["b1", "b2"], adopted="b1", passed=2)
+    story.add("forks.resolved", "c", branches=["c1"], passed=0)
+    for run in ("a", "a2", "a1", "b", "b1", "b2", "c", "c1", "x", "y"):
+        story.deliver(run)
+    assert story.rows("SELECT run FROM audits ORDER BY run") == [("a1",), ("b1",), ("c",), ("y",)]
+
+
+def test_the_inbox_holds_only_what_still_waits_riskiest_first(story):
+    for run, risk in [("asks", 0.2), ("stuck", 0.9), ("freed", 0.8), ("owes", 0.5)]:
+        story.add("run.started", run)
+        story.add("risk.scored", run, risk=risk, step=0)
+    for action in ("open", "answered"):
+        story.add("approval.requested", "asks", action=action, proposal=7, expires_at=0)
+    story.add("approval.resolved", "asks", action="answered", outcome="approved")
+    for run in ("stuck", "freed"):
+        story.add("directive.issued", run, kind="pause")
+        story.add("run.escalated", run)
+    story.add("directive.issued", "freed", kind="resume")
+    story.add("directive.issued", "freed", kind="pause")
+    for action in ("held", "settled", "late"):
+        story.add("reservation.overdue", "owes", action=action, usd=3)
+    story.add("reservation.settled", "owes", action="settled", usd=1)
+    story.add("action.done", "owes", action="late", tool="t")
+    assert story.rows("SELECT kind, run, action, proposal, reserved_usd FROM inbox") == [
+        ("escalation", "stuck", None, None, None),
+        ("reservation", "owes", "held", None, 3),
+        ("approval", "asks", "open", 7, None),
+    ]
+
+
+def test_an_error_has_a_life_from_its_onset_however_that_is_named(story):
+    for name in ("step", "event", "checkpoint", "time"):
+        story.add("action.done", name, tool="t", usd=1)
+        seq = story.add("action.done", name, tool="t", usd=2)
+        when = datetime.fromtimestamp(story.now / 1e6, UTC).isoformat()
+        story.add("checkpoint.taken", name, checkpoint="c2")
+        story.add("action.done", name, tool="t", usd=4)
+        story.add("band.changed", name, from_band="low", to_band="medium", reason="failures")
+        story.add("action.done", name, tool="t", usd=8)
+        story.deliver(name)
+        onset = {"step": 2, "event": f"e{seq}", "checkpoint": "c2", "time": when}[name]
+        story.add("verdict.given", name, wrong=True, kind="drift", onset=onset)
+    assert story.rows(
+        "SELECT run, onset_step, signal_step, caught_step, steps_meanwhile, usd_meanwhile, signal "
+        "FROM errors ORDER BY run"
+    ) == [
+        ("checkpoint", 2, 3, 4, 2, 12, "failures"),
+        *[(run, 2, 3, 4, 2, 14, "failures") for run in ("event", "step", "time")],
+    ]
+
+
+def test_errors_are_caught_or_escape_and_checks_get_the_credit(story):
+    for run in ("checked", "rejected", "quiet", "loud", "fine"):
+        story.add("run.started", run)
+    asked = story.add("directive.issued", "checked", kind="check", trigger="band")
+    story.add("check.done", "checked", suite="golden", passed=False, directive=asked, seconds=30)
+    story.add("check.done", "checked", suite="golden", passed=False, directive=asked, seconds=10)
+    story.add("approval.resolved", "rejected", action="a", outcome="rejected")
+    story.add("check.done", "quiet", suite="tests", passed=True)
+    story.add("band.changed", "loud", from_band="low", to_band="high")
+    for run in ("checked", "quiet", "loud", "fine"):
+        story.deliver(run)
+    story.add("verdict.given", "quiet", wrong=True, kind="drift", basis="report")
+    story.add("verdict.given", "loud", wrong=True, kind="catastrophe")
+    with story.open() as database:
+        assert table(database, "SELECT run, escaped, caught_by FROM errors ORDER BY run") == [
+            ("checked", False, "check"),
+            ("loud", True, "audit"),
+            ("quiet", True, "report"),
+            ("rejected", False, "review"),
+        ]
+        assert table(database, "FROM error_counts ORDER BY kind") == [
+            ("f", "catastrophe", 0, 1, 0),
+            ("f", "drift", 0, 1, 1),
+            ("f", None, 2, 0, 0),
+        ]
+        assert table(database, "SELECT run FROM unsignalled_errors") == [("quiet",)]
+        assert table(database, "FROM check_yield ORDER BY suite") == [
+            ("f", "golden", "band", 2, 2, 1, 0, 40, 40),
+            ("f", "tests", None, 1, 0, 0, 1, None, None),
+        ]
+
+
+def test_reviewers_are_measured_against_their_recent_load(story):
+    story.add("run.started")
+    for number in range(12):
+        story.add("approval.requested", action=f"a{number}")
+        story.now += MINUTE - 10**6
+        decision = "reject" if number < 5 else "approve"
+        story.add(
+            "review.decided", action=f"a{number}", decision=decision, reviewer="ann", minutes=2
+        )
+    unasked = story.add("review.decided", action="x", decision="approve", reviewer="ann")
+    story.add("event.ignored", cause=f"e{unasked}")
+    story.canaries(4, caught=1)
+    with story.open() as database:
+        assert table(database, "SELECT DISTINCT waited_minutes FROM reviews WHERE NOT canary") == [
+            (1,)
+        ]
+        assert table(
+            database,
+            "SELECT load, requests, approval_rate, median_minutes, catch_rate FROM reviewers "
+            "ORDER BY load",
+        ) == [("busy", 2, 1, 2, 0.25), ("light", 10, 0.5, 2, None)]
+
+
+@pytest.mark.parametrize(
+    ("period", "resets_at", "spent", "ends"),
+    [
+        ("none", "00:00Z", 30, None),
+        ("day", "00:00+09:00", 20, "2026-03-02T15:00Z"),
+        ("day", "10:00-05:30", 10, "2026-03-02T15:30Z"),
+        ("month", "00:00Z", 30, "2026-04-01T00:00Z"),
+    ],
+)
+def test_a_budget_counts_live_costs_of_its_period_and_forecasts(
+    story, period, resets_at, spent, ends
+):
+    budget = {"fleet_usd": 60, "agent_tokens": 9, "period": period, "resets_at": resets_at}
+    story.add("policy.set", None, policy={"budget": budget})
+    story.add("run.started", agent="a")
+    story.add("usage.recorded", "old", usd=500, mode="imported")
+    for time in ("14:00:00", "15:00:00", "16:00:00"):
+        story.now = parse_time(f"2026-03-01T{time}Z")
+        story.add("usage.recorded", usd=10, input_tokens=4)
+    with story.open() as database:
+        fleet, agent = database.rows("FROM budgets ORDER BY scope DESC")
+    assert (fleet["spent"], fleet["remaining"], fleet["per_hour"]) == (spent, 60 - spent, 15)
+    assert fleet["period_end"] == (ends and datetime.fromisoformat(ends))
+    assert (fleet["runs_out_at"] - fleet["as_of"]).total_seconds() == (60 - spent) * 240
+    assert (agent["agent"], agent["spent"]) == ("a", spent * 0.4)
