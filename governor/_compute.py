@@ -100,6 +100,7 @@ def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
         run.speed = entry.data["speed"]
     elif kind == "pause" and trigger == "band":
         run.owes_pause = False
+        run.risk_pauses += not run.failing_suites
     if not entry.data["enforced"]:
         return
     if kind == "resubmit":

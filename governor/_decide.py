@@ -92,6 +92,8 @@ def _on_activity(
             yield from _compute.wind_up(state, run, "forks", "the run finished")
     elif kind == "check.done" and live:
         yield from _trust.review(state, run)
+    elif kind == "directive.acknowledged" and live:
+        yield from _forks.resolve(state, run, event.id)
     elif kind == "job.crashed" and live and run.active:
         yield from _compute.answer_crash(state, run)
     elif kind == "fork.finished" and run.parent is not None:

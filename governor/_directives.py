@@ -58,7 +58,7 @@ def track(state: FleetState, run: RunState, entry: Entry) -> None:
     state.wake(run, due_at)
 
 
-def apply_acknowledgement(state: FleetState, run: RunState, entry: Entry) -> None:
+def apply_acknowledgement(run: RunState, entry: Entry) -> None:
     run.obeyed = True
     if entry.data.get("status") != "started":
         run.directives.pop(entry.data["directive"], None)
@@ -79,6 +79,6 @@ def ignored(state: FleetState, run: RunState) -> Iterator[DirectiveIgnored]:
             )
 
 
-def apply_ignored(state: FleetState, run: RunState, entry: Entry) -> None:
+def apply_ignored(run: RunState, entry: Entry) -> None:
     if directive := run.directives.get(entry.data["directive"]):
         directive.due_at = None

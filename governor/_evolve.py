@@ -71,9 +71,7 @@ def _open(state: FleetState, name: str, entry: Entry) -> RunState:
     agent = UNNAMED_AGENT
     if entry.type == "run.started":
         agent = entry.data.get("agent", agent)
-    elif entry.type == "run.forked" and (parent := state.runs.get(entry.data["parent"])):
-        agent = parent.agent
-    elif entry.type == "directive.issued" and (parent := state.run_of(entry)):
+    elif (entry.type == "run.forked" and (parent := state.runs.get(entry.data["parent"]))) or (entry.type == "directive.issued" and (parent := state.run_of(entry))):
         agent = parent.agent
     run = RunState(name, agent, state.detectors.open_run(agent), check_at=state.now)
     state.runs[name] = run
@@ -118,6 +116,17 @@ def _apply_action(state: FleetState, run: RunState, entry: Entry) -> None:
         _gate.apply_result(state, run, entry)
         if paths := written_paths(entry):
             _checks.apply_writes(run, paths)
+
+
+def _apply_acknowledgement(state: FleetState, run: RunState, entry: Entry) -> None:
+    if entry.mode != "imported":
+        _forks.apply_refusal(run, entry)
+        _directives.apply_acknowledgement(run, entry)
+
+
+def _apply_ignored(state: FleetState, run: RunState, entry: Entry) -> None:
+    _forks.apply_refusal(run, entry)
+    _directives.apply_ignored(run, entry)
 
 
 def _apply_finish(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -177,7 +186,7 @@ _APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
     "check.done": _checks.apply_result,
     "run.forked": _forks.apply_forked,
     "fork.finished": _apply_fork_result,
-    "directive.acknowledged": _directives.apply_acknowledgement,
+    "directive.acknowledged": _apply_acknowledgement,
     "run.finished": _apply_finish,
     "run.resumed": _apply_resumption,
     "reservation.settled": _reviews.apply_settlement,
@@ -189,7 +198,7 @@ _APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
     "approval.requested": _reviews.apply_request,
     "approval.resolved": _reviews.apply_resolution,
     "directive.issued": _apply_directive,
-    "directive.ignored": _directives.apply_ignored,
+    "directive.ignored": _apply_ignored,
     "forks.resolved": _forks.apply_resolution,
     "run.escalated": _compute.apply_escalation,
     "run.silent": _timers.apply_silence,

@@ -14,8 +14,10 @@ _NAME_ROOM = 480
 
 def may_pause(state: FleetState, run: RunState) -> bool:
     """A failed check stops a run even while its risk alone would not."""
-    believed = bool(run.failing_suites) or _trust.obeys_bands(state)
-    return believed and run.steered and not run.paused and state.rules.policy.compute.pause
+    compute = state.rules.policy.compute
+    spent = compute.risk_pauses is not None and run.risk_pauses >= compute.risk_pauses
+    believed = bool(run.failing_suites) or (_trust.obeys_bands(state) and not spent)
+    return believed and run.steered and not run.paused and compute.pause
 
 
 def pause_and_fork(state: FleetState, run: RunState) -> Iterator[BaseDecision]:
@@ -64,6 +66,8 @@ def resolve(state: FleetState, run: RunState, cause: str) -> Iterator[BaseDecisi
     agreed = len(results) == len(branches) and len({r.get("result") for r in results}) == 1
     if len(results) < len(branches):
         obstacle = "a fork did not report in time"
+    elif any("skipped" in result for result in results):
+        obstacle = "the run's harness does not fork"
     elif passed < len(branches):
         obstacle = f"{len(branches) - passed} of {len(branches)} forks failed their checks"
     elif not agreed:
@@ -162,6 +166,15 @@ def apply_finished(state: FleetState, branch: RunState, entry: Entry) -> None:
         _close_directive(parent, branch)
         if parent.round.results.get(branch.name, True) is None:
             parent.round.results[branch.name] = {**entry.data, "role": entry.role}
+
+
+def apply_refusal(run: RunState, entry: Entry) -> None:
+    """Nobody waits for a fork that was skipped, or that was sent to a run that never listens."""
+    directive = run.directives.get(entry.data["directive"])
+    if run.round is None or directive is None or directive.decision["kind"] != "fork":
+        return
+    if entry.data.get("status") == "skipped" or entry.data.get("obeyed_before") is False:
+        run.round.results[directive.decision["branch"]] = {"passed": False, "skipped": True}
 
 
 def _close_directive(parent: RunState, branch: RunState) -> None:

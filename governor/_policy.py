@@ -145,6 +145,7 @@ class Compute(Table):
         "retry",
     ]
     rewind_steps: Steps | None = None
+    risk_pauses: Steps | None = None
     fork_minutes: Duration = 15
     fork_usd: Annotated[Quantity, Field(le=1e9)] = 5
     acknowledge_minutes: Duration = 10

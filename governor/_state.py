@@ -124,6 +124,8 @@ class RunState:
     speed: float = 1.0
     owes_check: bool = False
     owes_pause: bool = False
+    risk_pauses: int = 0
+    """How often it was paused for its risk alone, with no check failing."""
     directives: dict[int, Directive] = field(default_factory=dict)
     obeyed: bool = False
 

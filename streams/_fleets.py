@@ -1,5 +1,6 @@
 """Keeps each fleet's state in step with its log, which other processes also write."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from tallystick.governor._evolve import evolve
 from tallystick.governor._state import FleetState
 from tallystick.ledger._entry import Entry
 from tallystick.ledger._errors import LedgerError
+from tallystick.ledger._times import MINUTE
 from tallystick.ledger._tree import Frontier, leaf_hash
 from tallystick.streams._snapshots import PagedRuns, Snapshots, StaleSnapshotError
 from tallystick.streams._sqlite import SqliteLog
@@ -30,6 +32,7 @@ class Fleets:
         self._log = log
         self._snapshots = Snapshots(log.cache, log.ledger_id)
         self._loaded: dict[str, LoadedFleet] = {}
+        self._behind: set[str] = set()
 
     def current(self, name: str, head: Frontier) -> LoadedFleet:
         """The fleet as of `head`: from memory if possible, else a snapshot, else its first entry."""
@@ -39,11 +42,29 @@ class Fleets:
         self._loaded[name] = fleet
         return fleet
 
+    def mind_clock(self, state: FleetState, now: int) -> None:
+        """Warns once each time that the clock falls behind the log."""
+        behind = (state.now - now) // MINUTE
+        if behind < 1:
+            self._behind.discard(state.name)
+        elif state.name not in self._behind:
+            self._behind.add(state.name)
+            warnings.warn(
+                f"the clock is {behind} minutes behind the last entry of fleet {state.name}; until "
+                "it catches up, entries keep that entry's time and nothing expires",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
     def forget(self, name: str) -> None:
         self._loaded.pop(name, None)
 
-    def start_over(self) -> None:
+    def forget_all(self) -> None:
         self._loaded.clear()
+
+    def start_over(self, why: StaleSnapshotError) -> None:
+        """A fleet in memory that needs the discarded cache finds out when it next looks there."""
+        warnings.warn(f"rebuilding the cache from the log: {why}", RuntimeWarning, stacklevel=2)
         self._snapshots.discard()
 
     def _caught_up(self, name: str, fleet: LoadedFleet | None, head: Frontier) -> LoadedFleet:
@@ -52,8 +73,8 @@ class Fleets:
                 return fleet
             if (fleet := self._restore(name)) and self._follow(fleet, head):
                 return fleet
-        except StaleSnapshotError:
-            self._snapshots.discard()
+        except StaleSnapshotError as error:
+            self.start_over(error)
         runs = PagedRuns(self._snapshots, name)
         fleet = LoadedFleet(FleetState(name, runs), runs, Frontier(), 0)
         if not self._follow(fleet, head):

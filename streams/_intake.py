@@ -151,7 +151,7 @@ def _validate(sent: dict[str, Any]) -> dict[str, Any]:
     if "fleet" in sent and sent["fleet"] is None:
         del sent["fleet"]
     try:
-        fields = vars(model.__pydantic_validator__.validate_python(sent))
+        fields: dict[str, Any] = vars(model.__pydantic_validator__.validate_python(sent))
     except ValidationError as error:
         faults = dict.fromkeys(_describe(fault, model.model_fields) for fault in error.errors())
         raise InputError("; ".join(list(faults)[:_MOST_FAULTS])) from None

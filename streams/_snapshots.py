@@ -19,7 +19,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import river
+from river.__version__ import __version__ as river_version
 
 from tallystick import detectors, governor
 from tallystick.governor._state import FleetState, RunState
@@ -55,7 +55,7 @@ def _user_key() -> bytes:
 
 @cache
 def _code_version() -> bytes:
-    digest = sha256(f"{sys.version_info[:2]} {river.__version__}".encode())
+    digest = sha256(f"{sys.version_info[:2]} {river_version}".encode())
     for package in (detectors, governor):
         for path in sorted(Path(package.__path__[0]).glob("*.*")):
             digest.update(path.read_bytes())

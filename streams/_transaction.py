@@ -151,6 +151,7 @@ class Transaction:
     def _work_on(self, fleet: str) -> _FleetWork:
         if fleet not in self.work:
             self.work[fleet] = _FleetWork(self._log, self._fleets, fleet)
+            self._fleets.mind_clock(self.work[fleet].state, self._now)
         return self.work[fleet]
 
     def submit(

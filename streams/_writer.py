@@ -41,7 +41,8 @@ class Writer:
                     yield transaction
                     transaction.flush()
             except StaleSnapshotError as error:
-                self._fleets.start_over()
+                self._fleets.forget_all()
+                self._fleets.start_over(error)
                 raise LedgerUnavailableError(f"the cache is being rebuilt: {error}") from error
             except BaseException:
                 for fleet in transaction.work:

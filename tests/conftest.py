@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import Cli
 
+pytest_plugins = ["tests.kafka.fixtures"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,13 +1,20 @@
 import argparse
 import json
 import sys
+import uuid
 from pathlib import Path
 
 from tallystick._cli.common import opened, user_name, warn
+from tallystick.ledger._errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--policy", type=Path, metavar="FILE", help="put this policy in force")
+    parser.add_argument(
+        "--policy",
+        type=Path,
+        metavar="FILE",
+        help="put this policy in force in each fleet that the events name, or else in `default`",
+    )
     parser.add_argument(
         "--role",
         choices=["agent", "supervisor", "reviewer", "admin"],
@@ -24,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
     policy = policy_tables(load_policy(args.policy)) if args.policy else None
     sender = Sender(user_name(), args.role, "shadow" if args.shadow else "live")
-    refused = 0
+    refused, policy_waits = 0, policy is not None
     with opened(args, create=True) as ledger:
         for lines in read_events(sys.stdin.buffer):
             events = [line.data for line in lines if line.data is not None]
@@ -39,4 +46,10 @@ def run(args: argparse.Namespace) -> int:
                 for decision in receipt.decisions:
                     print(json.dumps(decision))
             sys.stdout.flush()
+            policy_waits = policy_waits and not events
+        if policy_waits:
+            change = {"id": f"policy-{uuid.uuid4()}", "type": "policy.set", "policy": policy}
+            [outcome] = ledger.submit([change], sender)
+            if outcome.error:
+                raise InputError(outcome.error)
     return 1 if refused else 0

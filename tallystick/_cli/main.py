@@ -5,6 +5,7 @@ import importlib
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from tallystick.ledger._errors import TallystickError, UsageError
@@ -118,6 +119,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"tallystick: warning: {message}\n"
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         code: int = args.handler(args)

@@ -1,0 +1,38 @@
+import argparse
+from pathlib import Path
+
+from tallystick._cli.common import opened, warn
+from tallystick._reports.text import printable
+from tallystick.ledger._errors import UsageError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", type=Path, metavar="FOLDER", help="a new or empty folder")
+    parser.add_argument(
+        "--without-keys",
+        action="store_true",
+        help="for an auditor: the copy can be read and verified, but not written or sealed",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from contextlib import closing
+
+    from tallystick._verification import verify_log
+    from tallystick.streams._backup import back_up
+    from tallystick.streams._folder import FolderLedger
+    from tallystick.streams._sqlite import SqliteLog
+
+    with opened(args) as ledger:
+        if not isinstance(ledger, FolderLedger):
+            raise UsageError("backup copies a folder ledger: run it where the folder is")
+        back_up(ledger.folder, args.target, keys=not args.without_keys)
+    with closing(SqliteLog(args.target)) as copy:
+        fleets, problems = verify_log(copy)
+    problems += [f"fleet {fleet.fleet}: {fault}" for fleet in fleets for fault in fleet.problems]
+    if problems:
+        warn(f"{args.target} was written, but does not verify: {problems[0]}")
+        return 1
+    entries = sum(fleet.entries for fleet in fleets)
+    print(printable(f"{args.target}: {entries:,} entries, verified"))
+    return 0

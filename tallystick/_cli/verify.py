@@ -1,0 +1,104 @@
+import argparse
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tallystick._cli.common import opened, progress
+from tallystick._reports.text import printable
+from tallystick.ledger._errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from tallystick.ledger._seals import Seal
+    from tallystick.ledger._verify import FleetResult
+
+_MOST_PROBLEMS = 20
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--anchor",
+        type=Path,
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="what `tallystick seal` printed earlier, or a folder of such files; may be repeated",
+    )
+    parser.add_argument(
+        "--key",
+        help="trust only this public key, from `tallystick seal --public-key`, or a file with it",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick._verification import projection_problems, verify_log
+
+    anchors = [seal for path in args.anchor for seal in _read_anchors(path)]
+    with opened(args) as ledger:
+        # A remote ledger is fetched anew: its local mirror would hide a change at the source.
+        fetch = getattr(ledger, "fresh_reader", lambda: nullcontext(ledger.reader()))
+        with fetch() as log, progress("Verifying", sum(h.size for h in log.heads())) as advance:
+            fleets, problems = verify_log(log, anchors, _read_key(args.key), advance)
+        if not problems and not any(fleet.problems for fleet in fleets):
+            problems = projection_problems(ledger.reader())
+
+    for fleet in fleets:
+        _print_fleet(fleet)
+    for problem in problems:
+        print(printable(f"FAILED  {problem}"))
+    if not fleets:
+        print("The ledger has no entries.")
+    if not anchors or any(fleet.anchored is None and not fleet.problems for fleet in fleets):
+        print(
+            "Without an anchor, verify cannot know whether the last entries were cut off, or "
+            "whether someone with the key rewrote the log.\nKeep the output of `tallystick seal` "
+            "somewhere else, and pass it as --anchor."
+        )
+    return 1 if problems or any(fleet.problems for fleet in fleets) else 0
+
+
+def _print_fleet(fleet: "FleetResult") -> None:
+    for problem in fleet.problems[:_MOST_PROBLEMS]:
+        print(printable(f"FAILED  fleet {fleet.fleet}: {problem}"))
+    if len(fleet.problems) > _MOST_PROBLEMS:
+        print(f"        and {len(fleet.problems) - _MOST_PROBLEMS:,} more")
+    if fleet.problems:
+        return
+    if fleet.anchored is None:
+        anchored = "no anchor"
+    elif fleet.anchored == fleet.entries:
+        anchored = "all match the anchor"
+    else:
+        anchored = f"the first {fleet.anchored:,} match the anchor, which cannot speak for the rest"
+    redacted = f", {fleet.redacted:,} redacted" if fleet.redacted else ""
+    print(
+        printable(f"ok      fleet {fleet.fleet}: {fleet.entries:,} entries{redacted}; {anchored}")
+    )
+
+
+def _read_text(path: Path) -> str:
+    from tallystick.streams._text import decode_text
+
+    try:
+        return decode_text(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+
+
+def _read_key(given: str | None) -> str | None:
+    if given is None or (given.startswith("tallystick/") and "+" in given):
+        return given
+    return _read_text(Path(given))
+
+
+def _read_anchors(path: Path) -> "list[Seal]":
+    from tallystick.ledger._seals import parse_seals
+
+    seals = []
+    for file in sorted(path.glob("[!.]*")) if path.is_dir() else [path]:
+        try:
+            seals += parse_seals(_read_text(file))
+        except InputError as error:
+            raise InputError(f"{file}, {error}") from None
+    if not seals:
+        raise InputError(f"{path} holds no seal")
+    return seals
