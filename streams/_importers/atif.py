@@ -26,6 +26,7 @@ from tallystick.streams._importers.tools import Result, has_submit_marker
 from tallystick.streams._importers.usage import Usage
 
 _CONTINUATION = re.compile(r"-cont-(\d+)$")
+_SUMMARISER = re.compile(r"-summarization-\d+-")
 _CLOSING_TOOLS = ("finish", "submit", "mark_task_complete", "task_complete")
 
 
@@ -51,17 +52,21 @@ class Atif(Reader):
                 started=moment(record, "started_at"),
                 ended=moment(record, "ended_at", "finished_at"),
             )
-            self._read(record["trajectory"], trial)
+            self._read(record["trajectory"], trial, wrapped=True)
         else:
             raise InputError("it has no `schema_version` of ATIF")
 
-    def _read(self, trajectory: Json, trial: Trial, parent: str | None = None) -> None:
+    def _read(
+        self, trajectory: Json, trial: Trial, parent: str | None = None, *, wrapped: bool = False
+    ) -> None:
         agent, steps = part(trajectory, "agent"), parts(trajectory, "steps")
         if not steps:
             raise InputError("the trajectory has no `steps`")
         own = [step for step in steps if not step.get("is_copied_context")]
         number = _continuation(trajectory)
-        run = Run(self.log, run_id(trial.task or label(agent, "name"), *_identity(trajectory)))
+        # Files beside the trajectory may be written later, so they take no part in its name.
+        name, trial_id = (trial.task, trial.id) if wrapped else (label(agent, "name"), None)
+        run = Run(self.log, run_id(name, trial_id, _identity(trajectory)))
         run.model = label(agent, "model_name") or trial.model
         run.advance(moment(steps[0], "timestamp") or trial.started)
         asked = (prose(step.get("message")) for step in steps if step.get("source") == "user")
@@ -70,8 +75,9 @@ class Atif(Reader):
         for index, step in enumerate(own):
             _read_step(run, step, f"{run.id}:{number}.{index}", spent.get(index))
         run.advance(trial.ended)
-        if parent is None and (outcome := _outcome(trajectory, steps[-1], trial)):
-            run.finish(outcome, whole=steps)
+        is_subagent = parent or _SUMMARISER.search(label(trajectory, "session_id") or "")
+        if not is_subagent and (outcome := _outcome(trajectory, steps[-1], trial)):
+            run.finish(outcome, whole=steps if wrapped and trial.ended else None)
         run.close()
         for subagent in parts(trajectory, "subagent_trajectories"):
             self._read(subagent, Trial(), run.id)
@@ -100,10 +106,9 @@ def _spending(run: Run, trajectory: Json, steps: list[Json], *, is_whole: bool) 
     total = _usage(final, "total_")
     replies = {i: step for i, step in enumerate(steps) if step.get("source") == "agent"}
     spent = {
-        index: replace(_usage(metrics), calls=1 if calls is None else calls)
+        index: replace(_usage(metrics), calls=count(step, "llm_call_count") or 1)
         for index, step in replies.items()
         if (metrics := part(step, "metrics"))
-        for calls in [count(step, "llm_call_count")]
     }
     if total.cache_read == 0:
         spent = {i: replace(usage, cache_read=usage.cache_read or 0) for i, usage in spent.items()}

@@ -18,6 +18,8 @@ from tallystick.streams._importers.usage import Usage, provider_usage
 
 _LISTS = ("messages", "conversation", "history", "trajectory")
 _IDS = ("id", "run_id", "session_id", "conversation_id", "trial_id", "uuid")
+_MODELS = ("model", "model_name")
+_AGENTS = ("agent", "agent_name", "pipeline_name")
 _STARTS = ("started_at", "created_at", "created", "timestamp")
 
 
@@ -53,27 +55,22 @@ def _list_key(record: Json) -> str | None:
 def _read_chat(log: Log, envelope: Json, messages: list[Json], trial: Trial) -> None:
     turns = [read_turn(message) for message in messages]
     own_task = label(envelope, "task_id", "task_name", "instance_id", "user_task_id")
-    task_id = trial.task or "/".join(filter(None, [label(envelope, "suite_name"), own_task]))
-    named = (label(message, "model") for message in messages)
-    model = trial.model or label(envelope, "model", "model_name") or next(filter(None, named), None)
-    agent = trial.agent or label(envelope, "agent", "agent_name", "pipeline_name")
-    marks = [label(envelope, key) for key in (*_IDS, *_STARTS, "duration", "pipeline_name")]
-    run = Run(
-        log, run_id(task_id or "chat", marks, _opening(messages, turns) or [trial.id, messages])
-    )
-    run.model = model
-    replies = [i for i, turn in enumerate(turns) if _starts_reply(messages, turns, i)]
-    if total := trial.usage or _usage(envelope):
-        run.total = replace(total, calls=len(replies))
-    times = (moment(message, *_STARTS) for message in messages)
-    run.advance(trial.started or moment(envelope, *_STARTS) or next(filter(None, times), None))
-    run.start(agent, next((t.text for t in turns if t.speaker == "user"), None), task_id=task_id)
+    task_id = "/".join(filter(None, [label(envelope, "suite_name"), own_task]))
+    marks = [label(envelope, key) for key in (*_IDS, *_STARTS, *_MODELS, *_AGENTS, "duration")]
+    history = _opening(messages, turns) or [trial.id, messages]
+    run = Run(log, run_id(task_id or "chat", marks, history))
+    named = (label(holder, *_MODELS) for holder in (envelope, *messages))
+    run.model = trial.model or next(filter(None, named), None)
+    replies = [index for index in range(len(turns)) if _starts_reply(messages, turns, index)]
+    run.total = replace(trial.usage or _usage(envelope) or Usage(), calls=len(replies))
+    times = (moment(holder, *_STARTS) for holder in (envelope, *messages))
+    run.advance(trial.started or next(filter(None, times), None))
+    task = next((turn.text for turn in turns if turn.speaker == "user"), None)
+    run.start(trial.agent or label(envelope, *_AGENTS), task, task_id=trial.task or task_id)
     run.say("system", prose(envelope.get("system")))
-    _read_turns(run, messages, turns, dict(zip(replies, [*trial.timing, *[{}] * len(replies)])))  # noqa: B905
+    _read_turns(run, messages, turns, dict(zip(replies, trial.timing, strict=False)))
     run.advance(trial.ended)
-    if outcome := _outcome(envelope, turns, trial):
-        is_over = trial.ended or "duration" in envelope
-        run.finish(outcome, whole=messages if is_over else None)
+    _finish(run, envelope, turns, trial, messages)
     run.close()
 
 
@@ -100,33 +97,34 @@ def _usage(holder: Json) -> Usage | None:
 
 
 def _read_turns(run: Run, messages: list[Json], turns: list[Turn], timing: dict[int, Json]) -> None:
-    """`timing` has a row, perhaps empty, for each message that starts a reply."""
+    """`timing` is by the index of the message that starts a reply."""
     row: Json = {}
     for index, (message, turn) in enumerate(zip(messages, turns, strict=True)):
-        row = timing.get(index, row)
-        seconds = amount(row, "llm_s" if index in timing else "bash_s")
-        if seconds is not None and run.at is not None and (index in timing or turn.results):
+        row = timing.get(index, {} if turn.speaker else row)
+        seconds = amount(row, "llm_s" if turn.speaker else "bash_s", most=1e6)
+        if seconds and run.at is not None:
             run.advance(run.at + round(seconds * SECOND))
         run.advance(moment(message, *_STARTS))
         turn.results = [replace(result, seconds=seconds) for result in turn.results]
         run.take(turn)
-        usage = _usage(message)
-        if usage or (index in timing and run.total is None):
-            run.spend(usage or Usage(), model=label(message, "model"))
+        if usage := _usage(message):
+            run.spend(usage, model=label(message, "model"))
         for call in turn.calls:
             run.call(call)
 
 
-def _outcome(envelope: Json, turns: list[Turn], trial: Trial) -> Outcome | None:
-    if envelope.get("error"):
-        return "failed"
-    results = [result for turn in turns for result in turn.results]
-    if any(has_submit_marker(turn.text) for turn in turns if turn.speaker in ("system", "user")):
-        commands = [turn.text for turn in turns if turn.speaker == "agent"]
-        delivered = has_submit_marker(results[-1].output if results else "".join(commands[-1:]))
+def _finish(run: Run, envelope: Json, turns: list[Turn], trial: Trial, whole: object) -> None:
+    last = turns[-1]
+    must_submit = any(has_submit_marker(t.text) for t in turns if t.speaker in ("system", "user"))
+    if must_submit:
+        outputs = [result.output for turn in turns for result in turn.results]
+        replies = [turn.text for turn in turns if turn.speaker == "agent"]
+        delivered = any(map(has_submit_marker, (outputs or replies)[-1:]))
     else:
-        last = turns[-1]
         delivered = last.speaker == "agent" and not last.calls and not trial.interrupted
-    if delivered:
-        return "delivered"
-    return "failed" if trial.ended or "duration" in envelope else None
+    failed = bool(envelope.get("error"))
+    # An answer may be followed by another question. A submission or a duration is the end.
+    is_final = "duration" in envelope or (must_submit and delivered)
+    if delivered or failed or is_final or trial.ended:
+        outcome: Outcome = "delivered" if delivered and not failed else "failed"
+        run.finish(outcome, whole=whole if is_final else None)

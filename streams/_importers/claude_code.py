@@ -15,7 +15,6 @@ from tallystick.streams._importers.usage import Usage, provider_usage
 
 _MOST_LINES_BEFORE_A_MODEL = 200
 _REMEMBERED_RESPONSES = 10_000
-_MADE_UP_BY_THE_CLIENT = "<synthetic>"
 
 
 @dataclass(slots=True)
@@ -59,12 +58,14 @@ class ClaudeCode(Reader):
         if not (message := part(record, "message")):
             raise InputError("it has no `message`")
         session, turn = self._session(record), read_turn({**message, "role": kind})
-        _usage(record)
+        _usage(record)  # A bad line is refused under its own number, not when it is let go.
         if session.held is None:
             _read_line(session, record, turn)
             return
         session.held.append((record, turn))
-        if _model(record) or len(session.held) > _MOST_LINES_BEFORE_A_MODEL:
+        if (kind == "assistant" and not _is_made_up(record)) or len(
+            session.held
+        ) > _MOST_LINES_BEFORE_A_MODEL:
             _start(session)
 
     def pause(self) -> None:
@@ -107,8 +108,12 @@ def _session_id(record: Json) -> str | None:
 
 
 def _model(record: Json) -> str | None:
-    model = label(part(record, "message"), "model")
-    return None if model == _MADE_UP_BY_THE_CLIENT else model
+    return None if _is_made_up(record) else label(record["message"], "model")
+
+
+def _is_made_up(record: Json) -> bool:
+    """Claude Code writes its own notices and errors as replies that no model gave."""
+    return label(record["message"], "model") == "<synthetic>"
 
 
 def _usage(record: Json) -> Usage:
@@ -133,12 +138,11 @@ def _read_line(session: _Session, record: Json, turn: Turn) -> None:
     run, message = session.run, record["message"]
     place = label(record, "uuid") or digest(record)
     key = f"message:{label(message, 'id') or label(record, 'requestId') or place}"
-    is_made_up = message.get("model") == _MADE_UP_BY_THE_CLIENT
     if turn.speaker == "agent" and key != session.unreported:
         _report(session)
     run.advance(moment(record, "timestamp"))
     run.owner_rank = _owner_rank(run.id, record)
-    if is_made_up or record.get("isMeta") or record.get("isCompactSummary"):
+    if _is_made_up(record) or record.get("isMeta") or record.get("isCompactSummary"):
         turn.speaker = "system"
     run.take(turn, place)
     for call in turn.calls:
@@ -157,9 +161,8 @@ def _read_line(session: _Session, record: Json, turn: Turn) -> None:
 
 def _owner_rank(run: str, record: Json) -> int:
     """An original outranks a marked copy or a subagent. Among equals, the order must not decide."""
-    standing = 0 if record.get("forkedFrom") else 1 if record.get("isSidechain") else 2
-    if record.get("agentId") and standing == 2 and record.get("isSidechain") is None:
-        standing = 1
+    is_subagent = record.get("isSidechain", "agentId" in record)
+    standing = 0 if record.get("forkedFrom") else 1 if is_subagent else 2
     return standing << 48 | int(digest(run)[:12], 16)
 
 

@@ -1,7 +1,7 @@
 """The first half of an import: files become events, with no ledger involved."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -9,17 +9,9 @@ from typing import Any
 
 from tallystick.ledger._errors import InputError
 from tallystick.ledger._events import DEFAULT_FLEET
+from tallystick.streams._importers.chunks import DAMAGE, Chunks, as_file, cause_of, head_of
 from tallystick.streams._importers.fields import Json
-from tallystick.streams._importers.files import (
-    DAMAGE,
-    Chunks,
-    Member,
-    as_file,
-    cause_of,
-    find_files,
-    head_of,
-    members,
-)
+from tallystick.streams._importers.files import find_files
 from tallystick.streams._importers.formats import (
     MAX_DOCUMENT_BYTES,
     LogFile,
@@ -27,10 +19,12 @@ from tallystick.streams._importers.formats import (
     parse_log_json,
 )
 from tallystick.streams._importers.prices import Prices
+from tallystick.streams._importers.reader import ListReader
 from tallystick.streams._importers.run import Log
 from tallystick.streams._importers.spans import from_protobuf
 from tallystick.streams._importers.spool import Spool
 from tallystick.streams._importers.summary import Summary
+from tallystick.streams._importers.unpack import Member, members
 from tallystick.streams._text import decode_text
 
 _LONGEST_SOURCE = 4096
@@ -60,22 +54,34 @@ class Collector:
         refuse = partial(self.summary.refuse, member.source)
         return LogFile(log, partial(self._drain, member.source), refuse)
 
-    def read(self, member: Member) -> None:
+    def read(self, member: Member) -> str | None:
+        """Returns the cause, if the file is refused whole."""
         file, summary = self.open(member), self.summary
         refusals, events = summary.refused[member.source], self.spool.added
         try:
             _feed(file, member.chunks)
         except NotALogError as reason:
             summary.skipped[member.source] = str(reason)
-        except (*DAMAGE, MemoryError) as error:
+        except EOFError as error:
+            if file.reader and not isinstance(file.reader, ListReader):
+                file.stop()
+                summary.read[member.source] = file.reader.name
+            return cause_of(error)
+        except DAMAGE as error:
             # Bytes that a failed checksum covers may be wrong, however well they parsed.
             self.spool.discard(member.source)
-            summary.refuse(member.source, 0, cause_of(error))
+            return cause_of(error)
         else:
             if self.spool.added > events and file.reader:
-                summary.read[file.reader.name] += 1
+                summary.read[member.source] = file.reader.name
             elif summary.refused[member.source] == refusals:
                 summary.skipped[member.source] = "it holds no run of an agent"
+        return None
+
+    def read_all(self, files: Iterable[Member]) -> None:
+        for member in files:
+            if cause := self.read(member):
+                self.summary.refuse(member.source, 0, cause)
 
     def close(self) -> None:
         self.spool.close()
@@ -144,7 +150,6 @@ def read_runs(path: str | Path, fleet: str = DEFAULT_FLEET) -> Iterator[list[Jso
 
     with closing(Collector(Summary(fail), fleet, Prices())) as collector:
         for source, paths in find_files([str(path)]).items():
-            for member in members(source, paths):
-                collector.read(member)
+            collector.read_all(members(source, paths))
         for unit in collector.spool.ordered():
             yield [json.loads(data) for _, data in collector.spool.events(unit)]

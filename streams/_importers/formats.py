@@ -1,6 +1,7 @@
 """Tells a file's format by its content, and feeds the file to that format's reader."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -51,10 +52,7 @@ class NotALogError(Exception):
 def _members(pairs: list[tuple[str, Any]]) -> Json:
     members = dict(pairs)
     if len(members) < len(pairs):
-        keys = sorted(key for key, _ in pairs)
-        twice = next(
-            key for key, following in zip(keys, keys[1:], strict=False) if key == following
-        )  # noqa: RUF007
+        [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise InputError(f"the key {twice[:60]!r} appears twice in one object")
     return members
 
@@ -124,6 +122,11 @@ class LogFile:
         if self.reader:
             self.reader.pause()
             self._drain(self._log, 0)
+
+    def stop(self) -> None:
+        """Leave a file that is still being written. Its last line may well be partial."""
+        self._refuse = lambda *_: None
+        self.end()
 
     def end(self) -> None:
         self.feed(b"")

@@ -26,7 +26,7 @@ class Trial:
 
 
 def trial_beside(log: Log) -> Trial:
-    result = log.beside("../result.json")
+    result = log.beside("../result.json") if "/agent/trajectory" in (log.source or "") else None
     if not isinstance(result, dict) or "trial_name" not in result:
         return Trial()
     agent, execution = part(result, "agent_info"), part(result, "agent_execution")

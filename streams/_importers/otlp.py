@@ -43,6 +43,9 @@ class _Trace:
     root: tuple[int | None, bool] | None = None
     """When its root span ended, and whether it failed."""
     is_agent: bool = False
+    started: int | None = None
+    asked: dict[str, str] = field(default_factory=dict)
+    """The span that first quoted each thing that the user said, by its digest."""
 
 
 class SpanMemory:
@@ -56,7 +59,7 @@ class SpanMemory:
     def trace(self, fleet: str, spans: list[Span]) -> _Trace:
         name = (fleet, spans[0].trace)
         outermost = min(spans, key=lambda span: (span.parent is not None, span.start or 0))
-        trace = self._traces.setdefault(name, _Trace(outermost.service))
+        trace = self._traces.setdefault(name, _Trace(outermost.service, started=outermost.start))
         self._traces.move_to_end(name)
         named = {id for span in spans for id in (span.id, span.parent) if id}
         for id in named - trace.nodes.keys():
@@ -123,7 +126,10 @@ def _read_traces(log: Log, spans: list[Span], memory: SpanMemory) -> None:
         by_trace.setdefault(span.trace, []).append(span)
     with memory.lock:
         for id, own in by_trace.items():
-            _read_trace(Run(log, id, streamed=True), own, memory.trace(log.fleet, own))
+            run, trace = Run(log, id, streamed=True), memory.trace(log.fleet, own)
+            # A second `run.started` would reopen a live run, so a server's never differ by a time.
+            run.advance(trace.started if log.source else None)
+            _read_trace(run, own, trace)
 
 
 def _read_trace(run: Run, spans: list[Span], trace: _Trace) -> None:
@@ -132,8 +138,8 @@ def _read_trace(run: Run, spans: list[Span], trace: _Trace) -> None:
         _link(trace, span, usages[span.id])
     if not trace.is_agent:
         return
-    # No time and no task: every request of the trace must give the same event.
     run.start(trace.service)
+    run.advance(spans[0].start)
     for key in _repeats(trace, spans):
         run.void(key)
     for span in spans:
@@ -142,10 +148,11 @@ def _read_trace(run: Run, spans: list[Span], trace: _Trace) -> None:
         if conventions.kind(span) == "tool":
             run.did(*conventions.tool_call(span), _key(span.trace, span.id))
         if node.key and not node.covered and not _is_echo(trace, node):
-            _read_model_call(run, span, usages[span.id] or Usage(), node.key)
+            _read_prose(run, span, trace)
+            run.spend(usages[span.id] or Usage(), node.key, model=conventions.model(span))
     if trace.root:
         run.at, failed = trace.root
-        run.finish("failed" if failed else "delivered", place="root")
+        run.finish("failed" if failed else "delivered")
 
 
 def _key(trace: str, span: str | None) -> str:
@@ -187,11 +194,8 @@ def _is_echo(trace: _Trace, node: _Node) -> bool:
     return not node.has_usage and bool(node.parent and trace.nodes[node.parent].key)
 
 
-def _read_model_call(run: Run, span: Span, usage: Usage, key: str) -> None:
+def _read_prose(run: Run, span: Span, trace: _Trace) -> None:
     asked = conventions.request(span)
-    # Each call repeats the conversation, so what the user said has no time and one id.
-    now, run.at = run.at, None
-    run.say("user", asked, digest(asked))
-    run.at = now
+    if trace.asked.setdefault(digest(asked), span.id) == span.id:
+        run.say("user", asked, span.id)
     run.say("agent", conventions.reply(span), span.id)
-    run.spend(usage, key, model=conventions.model(span))

@@ -123,7 +123,7 @@ class Run:
             self._waiting.append(_Waiting(call, key, self.owner_rank, self.at))
 
     def answer(self, result: Result) -> None:
-        """The result of the oldest call with its id. One whose call is not in the log is not ours."""
+        """For the oldest call with its id. A result whose call is not in the log is dropped."""
         for index, waiting in enumerate(self._waiting):
             if None in (result.id, waiting.call.id) or result.id == waiting.call.id:
                 self._done(self._waiting.pop(index), result)
@@ -177,19 +177,13 @@ class Run:
 
     def void(self, key: str) -> None:
         """Whatever is reported under the key, before or after this, is counted elsewhere."""
-        now, self.at = self.at, None
         self._add("usage.recorded", "", key=_name(key), rank=2**53, calls=0)
-        self.at = now
 
-    def finish(
-        self, outcome: Outcome, summary: str | None = None, *, whole: object = None, place: str = ""
-    ) -> None:
+    def finish(self, outcome: Outcome, summary: str | None = None, *, whole: object = None) -> None:
         """`whole` is the log's history, for a run that cannot go on from here."""
         self._settle()
-        place = digest(whole) if whole else place or str(self._numbers["message"])
-        self._add("run.finished", place, outcome=outcome, summary=summary or None)
-        if whole:
-            self.ending = self.events[-1].identity.decode()
+        self.ending = f"end:{digest(self.id, whole)}" if whole else None
+        self._add("run.finished", "", id=self.ending, outcome=outcome, summary=summary or None)
 
     def close(self) -> None:
         """Hand over a run that was read whole."""
@@ -204,10 +198,11 @@ class Run:
         rest = total.beyond(self._spent)
         # Rounding alone can leave a nano-dollar a call.
         has_cost = (rest.usd or 0) > len(self._spent) * 1e-9
-        if rest.calls or rest.tokens or has_cost or not self._spent:
+        if rest.calls or rest.tokens or has_cost:
             known = bool(total.usd) and not has_cost
             rest = replace(rest, usd=None) if known else rest
-            self.spend(rest, f"{self.id}:total", rank=total.calls, cost_elsewhere=known)
+            rank = 2 * total.calls + total.has_tokens
+            self.spend(rest, f"{self.id}:total", rank=rank, cost_elsewhere=known)
 
     def _cost(
         self, usage: Usage, model: str | None, elsewhere: bool
@@ -249,7 +244,7 @@ class Run:
         self._numbers[kind] += 1
         return f"{kind}-{self._numbers[kind]}"
 
-    def _add(self, type: str, place: str, **fields: object) -> None:
+    def _add(self, type: str, place: str, id: str | None = None, **fields: object) -> None:
         event: Json = {"type": type, "run": self.id}
         if self.at is not None:
             event["at"] = format_time(self.at)
@@ -257,7 +252,7 @@ class Run:
         body = dump_json(event)
         if len(body) > MAX_EVENT_BYTES - _ROOM_FOR_ENVELOPE:
             body = dump_json({k: _cut(v) if k in _CONTENT else v for k, v in event.items()})
-        id = hashlib.sha256(dump_json(place) + body).hexdigest()[:32]
+        id = id or hashlib.sha256(dump_json(place) + body).hexdigest()[:32]
         envelope = {"id": id, "fleet": self._log.fleet}
         if type == "run.started" and self._log.source:
             envelope["source"] = self._log.source
@@ -272,7 +267,7 @@ def _is_too_deep(value: object) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH - 2):
         nested = (
-            v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
         )
         if not (level := [child for children in nested for child in children]):
             return False

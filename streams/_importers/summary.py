@@ -11,8 +11,8 @@ _EXAMPLES = 3
 @dataclass(slots=True)
 class Summary:
     warn: Callable[[str], None]
-    read: Counter[str] = field(default_factory=Counter)
-    """Files, by format."""
+    read: dict[str, str] = field(default_factory=dict)
+    """The format, by source."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Why, by source."""
     companions: set[str] = field(default_factory=set)
@@ -45,13 +45,14 @@ class Summary:
         return notes
 
     def lines(self) -> list[str]:
-        formats = ", ".join(f"{n:,} {name}" for name, n in self.read.most_common())
+        formats = ", ".join(
+            f"{n:,} {name}" for name, n in Counter(self.read.values()).most_common()
+        )
         rows = {
-            "Read": _many(self.read.total(), "file") + (f" ({formats})" if formats else ""),
-            "Recorded": _many(self.recorded, "new event")
-            + (
-                f"; {self.already_there:,} were in the ledger already" if self.already_there else ""
-            ),
+            "Read": _many(len(self.read), "file") + (f" ({formats})" if formats else ""),
+            "Recorded": _many(self.recorded, "new event"),
+            "Known": self.already_there
+            and f"{_many(self.already_there, 'event')}, not added again",
             "Copies": self.copies
             and f"{_many(self.copies, 'log')} the same as another, taken once",
             "Skipped": self._skipped() and _many(len(self._skipped()), "file"),
@@ -64,7 +65,8 @@ class Summary:
         return [f"{title:<10} {about}" for title, about in rows.items() if about]
 
     def _skipped(self) -> dict[str, str]:
-        return {name: why for name, why in self.skipped.items() if name not in self.companions}
+        unused = self.skipped.keys() - self.companions - self.read.keys()
+        return {source: self.skipped[source] for source in sorted(unused)}
 
 
 def _many(number: int, noun: str) -> str:

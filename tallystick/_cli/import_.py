@@ -1,0 +1,111 @@
+import argparse
+import signal
+import sys
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tallystick._cli.common import opened, progress, user_name, warn
+from tallystick._reports.text import printable
+from tallystick.ledger._errors import UsageError
+
+if TYPE_CHECKING:
+    from tallystick.streams._importers.collect import Collector
+    from tallystick.streams._importers.record import Recorder
+
+_POLL_SECONDS = 0.5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="a file, folder, glob or archive; - is standard input",
+    )
+    parser.add_argument(
+        "--fleet", default="default", help="for runs that name no fleet (default: %(default)s)"
+    )
+    parser.add_argument("--policy", type=Path, metavar="FILE", help="score under this policy")
+    parser.add_argument("--prices", type=Path, metavar="FILE", help="your own price table, in TOML")
+    parser.add_argument("--follow", action="store_true", help="keep reading as the logs grow")
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick.governor._policy_file import policy_tables
+    from tallystick.streams._connection import Sender
+    from tallystick.streams._importers.collect import Collector
+    from tallystick.streams._importers.fields import clean
+    from tallystick.streams._importers.files import find_files
+    from tallystick.streams._importers.prices import Prices, load_prices
+    from tallystick.streams._importers.record import Recorder
+    from tallystick.streams._importers.summary import Summary
+    from tallystick.streams._importers.unpack import STANDARD_INPUT
+    from tallystick.streams._policy_file import load_policy
+
+    if not args.fleet or clean(args.fleet, 512) != args.fleet:
+        raise UsageError("--fleet must be 1 to 512 printable characters")
+    piped = STANDARD_INPUT in args.paths
+    if args.follow and piped and len(args.paths) > 1:
+        raise UsageError("--follow takes either standard input or paths")
+    policy = policy_tables(load_policy(args.policy)) if args.policy else None
+    prices = load_prices(args.prices) if args.prices else Prices()
+    named = [word for word in args.paths if word != STANDARD_INPUT]
+    files = {} if args.follow else find_files(named)
+    summary = Summary(warn)
+    with closing(Collector(summary, args.fleet, prices)) as collector:
+        if not args.follow:
+            _collect(collector, files, piped)
+        if args.follow or len(collector.spool):
+            with opened(args, create=True) as ledger:
+                recorder = Recorder(collector, ledger, Sender(user_name(), mode="imported"), policy)
+                _record(collector, recorder, named if args.follow else None)
+    for note in summary.notes():
+        warn(note)
+    print(*map(printable, summary.lines()), sep="\n")
+    if not (summary.read or summary.refused or args.follow):
+        warn("tallystick: found no log to import")
+        return 1
+    return 1 if summary.refused else 0
+
+
+def _collect(collector: "Collector", files: dict[str, list[Path]], piped: bool) -> None:
+    from tallystick.streams._importers.unpack import members, stream_members
+
+    # One file may be an archive of any number of logs.
+    with progress("Reading", len(files) if len(files) > 1 else None) as advance:
+        if piped:
+            collector.read_all(stream_members(sys.stdin.buffer))
+        for source, paths in files.items():
+            collector.read_all(members(source, paths))
+            advance(1)
+
+
+def _record(collector: "Collector", recorder: "Recorder", followed: list[str] | None) -> None:
+    from tallystick.streams._importers.follow import follow_stream
+
+    if followed is None:
+        with progress("Scoring", len(collector.spool)) as advance:
+            recorder.record(advance)
+    elif followed:
+        _follow(collector, recorder, followed)
+    else:
+        follow_stream(collector, sys.stdin.buffer, recorder.record)
+
+
+def _follow(collector: "Collector", recorder: "Recorder", words: list[str]) -> None:
+    from tallystick.streams._importers.follow import Follower
+
+    stopped = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    follower = Follower(collector, words)
+    warn(f"following {', '.join(words)}; press Ctrl-C to stop")
+    while not stopped.is_set():
+        follower.poll()
+        recorder.record()
+        time.sleep(_POLL_SECONDS)
+    follower.stop()
+    recorder.record()
