@@ -156,7 +156,7 @@ class Trust(Table):
     """When to stop relying on the risk score, and the schedule that holds meanwhile."""
 
     enabled: bool = True
-    lift: Annotated[float, Field(gt=1, le=1000)] = 4
+    lift: Annotated[float, Field(gt=1, le=1000)] = 3
     evidence: Annotated[float, Field(gt=0, le=1000)] = 6
     floor_steps: Steps = 25
     obey_bands: bool = True

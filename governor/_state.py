@@ -154,6 +154,8 @@ class RunState:
     actions: dict[str, GateCode] = field(default_factory=dict)
     """Each action that may not run again, with the gate's code for why."""
     requests: dict[str, Request] = field(default_factory=dict)
+    reviewed_calls: dict[str, set[tuple[str, str]]] = field(default_factory=dict)
+    """The tool and arguments that a reviewer has seen under an action, even once that lapsed."""
     reservations: dict[str, Reservation] = field(default_factory=dict)
     settled: dict[str, int] = field(default_factory=dict)
 

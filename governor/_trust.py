@@ -1,15 +1,15 @@
 """Notices when the risk no longer says where the errors are, and falls back to a fixed schedule.
 
 Every audit of a drawn run and every check that the governor asked for is a look at a run that
-the risk had, or had not, warned of. A sequential test weighs two accounts of the looks that found
-an error: that a warning is `lift` times as likely, in odds, as before a clean look, or no likelier.
+the risk had, or had not, warned of. The odds of a warning should be `lift` times as high before a
+look that finds an error as before a clean one: a sequential test weighs twice that against half.
 Audits alone would be too slow, and while the risk works they find mostly what it cannot see.
 """
 
 import math
 from collections.abc import Iterator
 
-from tallystick.governor._state import FleetState, RunState
+from tallystick.governor._state import FleetState, RunState, TrustRecord
 from tallystick.ledger._decisions import TrustChanged
 from tallystick.ledger._entry import Entry
 
@@ -35,13 +35,18 @@ def apply_look(state: FleetState, was_warned: bool, wrong: bool) -> None:
         trust.clean = min(trust.clean + 1, _CLEAN_REMEMBERED)
         trust.clean_warned += (was_warned - trust.clean_warned) / trust.clean
     elif trust.clean >= _FEWEST_CLEAN:
-        lift = settings.lift
-        gain = math.log((lift if was_warned else 1) / (1 + trust.clean_warned * (lift - 1)))
+        good, poor = settings.lift * 2, settings.lift / 2
+        gain = math.log(_chance(trust, good, was_warned) / _chance(trust, poor, was_warned))
         trust.doubt = min(max(trust.doubt - gain, 0.0), settings.evidence)
         trust.errors += 1
         trust.errors_warned += was_warned
         if trust.doubt == (settings.evidence if trust.lost else 0):
             trust.errors = trust.errors_warned = 0
+
+
+def _chance(trust: TrustRecord, lift: float, was_warned: bool) -> float:
+    """Up to a factor that is the same at any lift."""
+    return (lift if was_warned else 1) / (1 + trust.clean_warned * (lift - 1))
 
 
 def apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
