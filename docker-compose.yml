@@ -57,11 +57,21 @@ services:
       replicas: 2
     stop_grace_period: 45s
 
+  # It serves nobody until it has a token:
+  #   docker compose exec server tallystick token create me --role admin
   server:
     <<: *tallystick
     command: [serve, --host, 0.0.0.0, --port, "8400"]
     ports:
       - 127.0.0.1:8400:8400
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8400/health")
+      interval: 10s
+      start_period: 30s
 
 volumes:
   kafka:

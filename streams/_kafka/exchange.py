@@ -12,7 +12,7 @@ from tallystick.ledger._errors import LedgerUnavailableError
 from tallystick.streams._kafka.cluster import Cluster, discard
 from tallystick.streams._kafka.patience import PATIENCE_SECONDS, Patience, retried
 from tallystick.streams._kafka.topics import ANSWERS
-from tallystick.streams._kafka.transactions import Message
+from tallystick.streams._kafka.transactions import Message, send
 
 _POLL_MS = 100
 _IDLE_SECONDS = 1.0
@@ -68,10 +68,7 @@ class Exchange:
                     del self._answers[key]
 
     def _send(self, request: Message, key: bytes) -> Any:
-        topic, partition, _, value, headers = request
-        return retried(
-            self._cluster, lambda: self._producer.send(topic, value, key, headers, partition)
-        )
+        return retried(self._cluster, lambda: send(self._producer, request._replace(key=key)))
 
     def _await_answers(self, awaited: dict[bytes, int], sent: Sequence[Any]) -> None:
         """A worker that is answering others is working towards this request too."""

@@ -10,6 +10,7 @@ from kafka.errors import OffsetOutOfRangeError
 
 from tallystick.ledger._reader import Record
 from tallystick.streams._kafka.cluster import Cluster
+from tallystick.streams._kafka.patience import retried
 from tallystick.streams._kafka.scan import scan, scanner, settled_ends
 from tallystick.streams._kafka.stored import (
     SWEEP_KEY,
@@ -20,7 +21,7 @@ from tallystick.streams._kafka.stored import (
     read_entry,
     read_seal,
 )
-from tallystick.streams._kafka.topics import CONTENT, ENTRIES, SEALS
+from tallystick.streams._kafka.topics import CONTENT, ENTRIES, SEALS, partition_count
 from tallystick.streams._sqlite import SqliteLog
 
 _CHUNK_BYTES = 8 * 2**20
@@ -43,6 +44,10 @@ class Follower:
         self._cluster, self._checkpoint = cluster, checkpoint
         with ExitStack() as stack:
             self.admin = stack.enter_context(cluster.admin())
+            # Without the right to read them, the topics would only seem to be missing.
+            retried(
+                cluster, lambda: [partition_count(self.admin, cluster.topic(k)) for k in _FOLLOWED]
+            )
             self._kept = stack.enter_context(closing(scanner(cluster, auto_offset_reset="none")))
             self._compacted = stack.enter_context(closing(scanner(cluster)))
             self.close = stack.pop_all().close

@@ -17,6 +17,7 @@ from tallystick.streams._kafka.identity import Identity
 from tallystick.streams._kafka.mirrors import delete_abandoned_mirrors
 from tallystick.streams._kafka.scan import ends
 from tallystick.streams._kafka.stored import SWEEP_KEY
+from tallystick.streams._kafka.transactions import Message, send
 
 _log = logging.getLogger("tallystick.worker")
 
@@ -85,7 +86,7 @@ class Housekeeper:
 
     def _keep_house(self) -> None:
         with closing(self._cluster.admin(REQUEST_SECONDS)) as admin:
-            producer = self._cluster.producer()
+            producer = self._cluster.producer(metadata_max_age_ms=_SWEEP_SECONDS * 1000)
             try:
                 while not self._stop.wait(_SWEEP_SECONDS):
                     self._delete_committed(admin)
@@ -108,10 +109,10 @@ class Housekeeper:
         """Deleted records stay on the broker's disk until a later record closes their segment."""
         before = time.monotonic() - _SEGMENT_CLOSES_SECONDS
         with self._lock:
-            quiet = [partition for partition, at in self._open_segments.items() if at < before]
-            for partition in quiet:
-                del self._open_segments[partition]
+            quiet = {partition: at for partition, at in self._open_segments.items() if at < before}
         _sweep(producer, quiet)
+        with self._lock:
+            self._open_segments = dict(self._open_segments.items() - quiet.items())
 
     def _settle_in(self, admin: Any) -> None:
         if self._inherited:
@@ -163,6 +164,6 @@ class Housekeeper:
 
 
 def _sweep(producer: Any, partitions: Iterable[TopicPartition]) -> None:
-    sent = [producer.send(topic, None, SWEEP_KEY, partition=number) for topic, number in partitions]
+    sent = [send(producer, Message(topic, number, SWEEP_KEY, None)) for topic, number in partitions]
     for future in sent:
         future.get(REQUEST_SECONDS)

@@ -23,7 +23,7 @@ class Patience:
     def __init__(
         self, cluster: Cluster, complaint: str, probe: Callable[[], None] | None = None
     ) -> None:
-        self._cluster, self._complaint = cluster, complaint
+        self._cluster, self.complaint = cluster, complaint
         self._probe = probe or (lambda: cluster.admin().close())
         self.renew()
 
@@ -33,7 +33,7 @@ class Patience:
     def check(self) -> None:
         now = time.monotonic()
         if now - self._since > PATIENCE_SECONDS:
-            raise LedgerUnavailableError(f"{self._cluster.url}: {self._complaint}")
+            raise LedgerUnavailableError(f"{self._cluster.url}: {self.complaint}")
         if now - self._probed > _PROBE_SECONDS:
             self._probe()
             self._probed = time.monotonic()
@@ -41,10 +41,11 @@ class Patience:
 
 def retried(cluster: Cluster, call: Callable[[], T]) -> T:
     """Rides out the election of a new leader."""
-    patience = Patience(cluster, "a partition of the ledger has no leader")
+    patience = Patience(cluster, "no answer")
     while True:
         try:
             return call()
-        except (RetriableError, KafkaTimeoutError):
+        except (RetriableError, KafkaTimeoutError) as error:
+            patience.complaint = str(error)
             patience.check()
             time.sleep(0.1)

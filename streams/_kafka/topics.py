@@ -12,7 +12,7 @@ from kafka.errors import (
     for_code,
 )
 
-from tallystick.ledger._errors import LedgerError
+from tallystick.ledger._errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger._json import MAX_EVENT_BYTES
 from tallystick.streams._kafka.cluster import MAX_RECORD_BYTES, REQUEST_SECONDS, Cluster
 
@@ -74,6 +74,8 @@ def partition_count(admin: Any, topic: str) -> int:
 
 def settings_of(admin: Any, topic: str) -> dict[str, dict[str, Any]]:
     found = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+    if not found["topic"][topic]:  # This broker has not yet heard of it.
+        raise UnknownTopicOrPartitionError(topic)
     return dict(found["topic"][topic])
 
 
@@ -90,7 +92,7 @@ def prepare_topics(cluster: Cluster, admin: Any, partitions: int, *, new: bool =
     present = {kind: partition_count(admin, cluster.topic(kind)) for kind in wanted}
     for kind in wanted:
         if not (present[kind] or new) and kind in (ENTRIES, CONTENT, SEALS):
-            raise LedgerError(f"{cluster.url}: the topic {cluster.topic(kind)} was deleted")
+            raise LedgerUnavailableError(f"the topic {cluster.topic(kind)} is missing")
         if present[kind]:
             _adopt(admin, cluster.topic(kind), kind)
         if 0 < present[kind] < wanted[kind]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition
-from kafka.errors import KafkaTimeoutError
+from kafka.errors import KafkaTimeoutError, StaleMetadata
 
 from tallystick.streams._kafka.cluster import Cluster, discard
 
@@ -18,6 +18,15 @@ class Message(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: list[tuple[str, bytes]] | None = None
+
+
+def send(producer: Any, message: Message) -> Any:
+    topic, partition, key, value, headers = message
+    try:
+        return producer.send(topic, value, key, headers, partition)
+    except ValueError as error:  # It has not yet heard of a new partition.
+        producer._metadata.request_update()
+        raise StaleMetadata(str(error)) from error
 
 
 class PartitionProducer:
@@ -56,10 +65,7 @@ class PartitionProducer:
         """
         producer, manager = self._producer, self._producer._transaction_manager
         producer.begin_transaction()
-        sent = [
-            producer.send(topic, value, key, headers, partition)
-            for topic, partition, key, value, headers in messages
-        ]
+        sent = [send(producer, message) for message in messages]
         deadline = time.monotonic() + TRANSACTION_SECONDS
         self._flush(sent)
         if offsets:

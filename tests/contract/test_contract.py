@@ -15,7 +15,7 @@ from tallystick.ledger._json import MAX_EVENT_BYTES
 from tallystick.ledger._seals import parse_seals
 from tallystick.ledger._verify import verify_ledger
 from tallystick.streams._connection import Sender
-from tests.kafka.support import until
+from tests.kafka.support import events_of, until
 from tests.support import event, ndjson
 
 OWNER = Sender("owner")
@@ -27,7 +27,7 @@ def entries(ledger, fleet):
 
 
 def sent(ledger, fleet):
-    return [entry for entry in entries(ledger, fleet) if entry.fingerprint]
+    return events_of(ledger.reader(), fleet)
 
 
 def content(ledger, item):
@@ -122,13 +122,6 @@ def test_awkward_content_comes_back_as_it_was_sent(ledger, fleet):
     assert {r.status for r in ledger.submit(as_sent, OWNER)} == {"recorded"}
     assert [content(ledger, item)["output"] for item in events] == outputs
     verified(ledger, fleet)
-
-
-def test_the_largest_event_is_recorded(ledger, fleet):
-    item = done(fleet, output="")
-    item["output"] = "." * (MAX_EVENT_BYTES - len(json.dumps(item)))
-    assert ledger.submit([json.dumps(item)], AGENT)[0].status == "recorded"
-    assert content(ledger, item) == {"output": item["output"]}
 
 
 def test_a_batch_that_mixes_an_agents_events_and_reviews_keeps_its_order(ledger, fleet):
@@ -250,3 +243,10 @@ def test_the_commands_mean_the_same(cli, fleet, tmp_path):
         {"delivered": 1}
     ]
     assert fleet in cli("report", "--fleet", fleet).out
+
+
+def test_the_largest_event_is_recorded(ledger, fleet):
+    item = done(fleet, output="")
+    item["output"] = "." * (MAX_EVENT_BYTES - len(json.dumps(item)))
+    assert ledger.submit([json.dumps(item)], AGENT)[0].status == "recorded"
+    assert content(ledger, item) == {"output": item["output"]}

@@ -132,11 +132,15 @@ class Site:
         return process.returncode, said
 
 
-def recorded(url, fleet):
+def events_of(log, fleet):
     """The entries of a fleet's events, in order."""
-    with closing(connect(url)) as ledger:
-        entries = [Entry.decode(record.body) for record in ledger.reader().records(fleet)]
+    entries = [Entry.decode(record.body) for record in log.records(fleet)]
     return [entry for entry in entries if entry.fingerprint]
+
+
+def recorded(url, fleet):
+    with closing(connect(url)) as ledger:
+        return events_of(ledger.reader(), fleet)
 
 
 def ids(url, fleet):

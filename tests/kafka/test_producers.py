@@ -10,7 +10,7 @@ import pytest
 
 from tallystick._connect import connect
 from tallystick.streams._kafka.wire import REQUEST_HEADER, Request, join_events
-from tests.kafka.support import Site, done, ids, on_kafka, recorded, until
+from tests.kafka.support import Site, done, events_of, ids, on_kafka, recorded, until
 from tests.support import event, require
 
 pytestmark = on_kafka
@@ -28,10 +28,13 @@ def interleaved(prefix):
 
 
 def assert_in_order(site, events):
-    for fleet in {item["fleet"] for item in events}:
-        wanted = [item["id"] for item in events if item["fleet"] == fleet]
-        until(lambda: len(ids(site.url, fleet)) >= len(wanted))  # noqa: B023
-        assert ids(site.url, fleet) == wanted
+    wanted = {item["fleet"]: [] for item in events}
+    for item in events:
+        wanted[item["fleet"]].append(item["id"])
+    with closing(connect(site.url)) as ledger:
+        until(lambda: all(ledger.reader().find(f, found[-1]) for f, found in wanted.items()))
+        log = ledger.reader()
+        assert {fleet: [e.id for e in events_of(log, fleet)] for fleet in wanted} == wanted
 
 
 def kcat(site, lines, *options):
@@ -165,3 +168,4 @@ def test_more_partitions_give_no_fleet_a_second_writer(site):
         site.produce("intake", mine, partition=8 + int(fleet[-1]) % 3)
     assert_in_order(site, events)
     site.cli("verify")
+    assert "Traceback" not in second.said() + site.workers[0].said()
