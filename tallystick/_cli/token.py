@@ -1,0 +1,57 @@
+import argparse
+import json
+import sys
+from typing import TYPE_CHECKING
+
+from tallystick._cli.common import opened, warn
+from tallystick._cli.main import add_ledger_option
+
+if TYPE_CHECKING:
+    from tallystick._server.tokens import RemoteTokens, Tokens
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    create = actions.add_parser("create", help="print a new token, this once")
+    create.add_argument("name", help="recorded as the sender, and as the reviewer")
+    create.add_argument(
+        "--role", required=True, choices=["agent", "supervisor", "reviewer", "admin"]
+    )
+    create.add_argument(
+        "--fleet", action="append", help="limit it to this fleet; may be repeated (default: all)"
+    )
+    listing = actions.add_parser("list", help="list the tokens")
+    listing.add_argument("--format", choices=["table", "json"], default="table")
+    revoke = actions.add_parser("revoke", help="stop a token from working, at once")
+    revoke.add_argument("name")
+    for action in (create, listing, revoke):
+        add_ledger_option(action)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick._server.tokens import tokens_of
+
+    with opened(args, create=args.action == "create") as ledger:
+        tokens = tokens_of(ledger)
+        if args.action == "create":
+            print(tokens.create(args.name, args.role, args.fleet))
+            warn("Keep it: only its hash is stored. Clients read it from TALLYSTICK_TOKEN.")
+        elif args.action == "revoke":
+            tokens.revoke(args.name)
+            warn(f"Revoked {args.name}.")
+        else:
+            _list(tokens, args.format)
+    return 0
+
+
+def _list(tokens: "Tokens | RemoteTokens", form: str) -> None:
+    from tallystick._reports.tables import write_table
+
+    if form == "json":
+        print(json.dumps(tokens.listing(), indent=2))
+        return
+    rows = [
+        [token["name"], token["role"], ", ".join(token["fleets"] or ["(all)"]), token["created_at"]]
+        for token in tokens.listing()
+    ]
+    write_table(["name", "role", "fleets", "created"], rows, sys.stdout)

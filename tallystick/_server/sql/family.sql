@@ -1,0 +1,35 @@
+-- One row is a run in the family of one of $runs: a fork of the same root, a parent or a child.
+WITH asked AS (
+    SELECT run AS asked, root, parent FROM staging.runs
+    WHERE fleet = $fleet AND list_contains($runs, run)
+),
+
+forking AS (
+    SELECT
+        run,
+        arg_min(kind, seq) FILTER (type = 'run.forked') AS kind,
+        arg_min(checkpoint, seq) FILTER (type = 'run.forked') AS checkpoint,
+        arg_max(passed, seq) FILTER (type = 'fork.finished') AS passed,
+        arg_max(body ->> '$.data.result', seq) FILTER (type = 'fork.finished') AS result,
+        arg_max(id, seq) FILTER (type = 'fork.finished') AS result_id
+    FROM segments.entries
+    WHERE fleet = $fleet AND type IN ('run.forked', 'fork.finished')
+    GROUP BY run
+),
+
+adoptions AS (
+    SELECT DISTINCT branch AS run, true AS adopted
+    FROM segments.milestones
+    WHERE fleet = $fleet AND type = 'forks.resolved'
+)
+
+SELECT
+    asked, run, runs.parent, state, outcome, band, risk, usd, kind, checkpoint, passed, result,
+    result_id, coalesce(adopted, false) AS adopted, runs.root != run AS forked
+FROM runs
+JOIN asked ON runs.root = asked.root OR runs.parent = asked OR run = asked.parent
+LEFT JOIN forking USING (run)
+LEFT JOIN adoptions USING (run)
+WHERE fleet = $fleet
+QUALIFY row_number() OVER (PARTITION BY asked ORDER BY run != asked, first_seq) <= 200
+ORDER BY first_seq

@@ -1,0 +1,156 @@
+"""The server's way into the write path: a bounded queue, whose requests share commits."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from tallystick._server.metrics import Metrics
+from tallystick._server.replies import RefusalError
+from tallystick.ledger._errors import LedgerUnavailableError
+from tallystick.streams._connection import Connection, RawEvent, Receipt, Sender
+from tallystick.streams._folder import FolderLedger
+from tallystick.streams._transaction import Transaction
+
+MAX_QUEUED_REQUESTS = 1024
+_SLICE_EVENTS = 128
+"""A large request is recorded in slices, so that a proposal never waits behind all of it."""
+_COMMIT_EVENTS = 512
+_KAFKA_THREADS = 256
+
+Policy = Mapping[str, Any] | None
+Step = Callable[[Transaction], Any]
+
+
+class Writes:
+    """Calls the ledger from threads. On Kafka it is the worker that groups and keeps time."""
+
+    def __init__(self, ledger: Connection, metrics: Metrics, threads: int = _KAFKA_THREADS) -> None:
+        self._ledger, self._metrics = ledger, metrics
+        self._threads = ThreadPoolExecutor(threads, "tallystick-write")
+        self._queued = 0
+        metrics.queued.set_function(lambda: self._queued)
+
+    async def submit(
+        self, events: Sequence[RawEvent], sender: Sender, policy: Policy = None
+    ) -> list[Receipt]:
+        with self._place():
+            receipts = await self._submit(events, sender, policy)
+        self._metrics.count(receipts)
+        return receipts
+
+    async def status(self, fleet: str, run: str) -> dict[str, Any] | None:
+        with self._place():
+            return await self._status(fleet, run)
+
+    async def tick(self) -> None:
+        """Lets the governor act on deadlines, and raises if the ledger cannot be written."""
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    @contextmanager
+    def _place(self) -> Iterator[None]:
+        if self._queued >= MAX_QUEUED_REQUESTS:
+            raise RefusalError(429, "too many requests wait for the ledger; send this one again")
+        self._queued += 1
+        try:
+            yield
+        finally:
+            self._queued -= 1
+
+    async def _submit(
+        self, events: Sequence[RawEvent], sender: Sender, policy: Policy
+    ) -> list[Receipt]:
+        call = self._threads.submit(self._ledger.submit, events, sender, policy)
+        return await asyncio.wrap_future(call)
+
+    async def _status(self, fleet: str, run: str) -> dict[str, Any] | None:
+        return await asyncio.wrap_future(self._threads.submit(self._ledger.status, fleet, run))
+
+
+@dataclass(slots=True)
+class _Job:
+    admit: Callable[[], Step]
+    events: int
+    answer: asyncio.Future[Any]
+
+
+class FolderWrites(Writes):
+    """Whatever arrives during one commit goes into the next, so an idle server adds no delay."""
+
+    def __init__(self, ledger: FolderLedger, metrics: Metrics) -> None:
+        super().__init__(ledger, metrics, threads=1)
+        self._writer = ledger.writer
+        self._jobs: deque[_Job] = deque()
+        self._draining: asyncio.Task[None] | None = None
+
+    async def tick(self) -> None:
+        await self._queue(lambda: Transaction.tick)
+
+    async def _submit(
+        self, events: Sequence[RawEvent], sender: Sender, policy: Policy
+    ) -> list[Receipt]:
+        receipts: list[Receipt] = []
+        for start in range(0, len(events), _SLICE_EVENTS):
+            receipts += await self._record(events[start : start + _SLICE_EVENTS], sender, policy)
+        return receipts
+
+    def _record(
+        self, events: Sequence[RawEvent], sender: Sender, policy: Policy
+    ) -> asyncio.Future[list[Receipt]]:
+        def admit() -> Step:
+            submission = self._writer.admit(events, sender, policy)
+            return lambda transaction: transaction.record(submission)
+
+        return self._queue(admit, len(events))
+
+    async def _status(self, fleet: str, run: str) -> dict[str, Any] | None:
+        status: dict[str, Any] | None
+        status = await self._queue(lambda: lambda transaction: transaction.status(fleet, run))
+        return status
+
+    def _queue(self, admit: Callable[[], Step], events: int = 1) -> asyncio.Future[Any]:
+        job = _Job(admit, events, asyncio.get_running_loop().create_future())
+        self._jobs.append(job)
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return job.answer
+
+    async def _drain(self) -> None:
+        while self._jobs:
+            group, events = [], 0
+            while self._jobs and events < _COMMIT_EVENTS:
+                group.append(self._jobs.popleft())
+                events += group[-1].events
+            outcomes = await asyncio.wrap_future(self._threads.submit(self._commit, group))
+            for job, outcome in zip(group, outcomes, strict=True):
+                if job.answer.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    job.answer.set_exception(outcome)
+                else:
+                    job.answer.set_result(outcome)
+
+    def _commit(self, group: list[_Job]) -> list[Any]:
+        """Each job's result or error, once it is durable."""
+        try:
+            steps = [job.admit() for job in group]
+            results = self._writer.commit(lambda transaction: [s(transaction) for s in steps])
+        except Exception as error:
+            if len(group) == 1 or isinstance(error, LedgerUnavailableError):
+                return [error] * len(group)
+            # One request's fault must not become its neighbours'.
+            return [outcome for job in group for outcome in self._commit([job])]
+        if sharing := sum(step is not Transaction.tick for step in steps):
+            self._metrics.commits.observe(sharing)
+        return results
+
+
+def writes_for(ledger: Connection, metrics: Metrics) -> Writes:
+    if isinstance(ledger, FolderLedger):
+        return FolderWrites(ledger, metrics)
+    return Writes(ledger, metrics)

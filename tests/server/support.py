@@ -1,0 +1,97 @@
+"""Servers for tests, on a free loopback port."""
+
+import json
+import re
+import subprocess
+import threading
+import time
+from contextlib import closing, contextmanager
+
+import httpx
+
+from tallystick._connect import connect
+from tallystick._server.server import Server, bind
+from tallystick._server.service import Service
+from tallystick._server.transport import Address
+from tests.support import TALLYSTICK, Cli, ndjson
+
+NDJSON = {"Content-Type": "application/x-ndjson"}
+
+
+class Site:
+    """A running server. `cli` is the command line through it; `local`, on its ledger directly."""
+
+    def __init__(self, url, location):
+        self.url, self.location = url, location
+        self.cli, self.local = Cli(url), Cli(location)
+        self.http = httpx.Client(base_url=url, timeout=120, trust_env=False, verify=False)
+
+    def token(self, name, role, *fleets):
+        limits = [word for fleet in fleets for word in ("--fleet", fleet)]
+        return self.local("token", "create", name, "--role", role, *limits).out.strip()
+
+    def post(self, events, token=None, status=200, **params):
+        headers = NDJSON | bearer(token)
+        reply = self.http.post("/v1/events", content=ndjson(events), headers=headers, params=params)
+        assert reply.status_code == status, reply.text
+        return [json.loads(line) for line in reply.text.splitlines()]
+
+    def get(self, path, token=None, status=200, **params):
+        reply = self.http.get(path, params=params, headers=bearer(token))
+        assert reply.status_code == status, reply.text
+        return reply.json()
+
+    def sql(self, query, token=None):
+        reply = self.http.post("/v1/sql", json={"query": query}, headers=bearer(token))
+        assert reply.status_code == 200, reply.text
+        return [dict(zip(reply.json()["columns"], r, strict=True)) for r in reply.json()["rows"]]
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+@contextmanager
+def serving(location, webhook=None):
+    """A server in a thread of this process, which starts in a tenth of a second."""
+    with closing(bind("127.0.0.1", 0)) as listener, closing(connect(location, create=True)) as db:
+        service = Service(db, str(location), webhook and Address.parse(webhook))
+        server = Server(service, ready=lambda: None)
+        thread = threading.Thread(target=server.run, args=([listener],))
+        site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}", location)
+        site.service = service
+        thread.start()
+        try:
+            eventually(lambda: server.started or not thread.is_alive())
+            with site.http:
+                yield site
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
+def spawned(location, *words):
+    """`tallystick serve` as a process, which is the site's `process`."""
+    command = [*TALLYSTICK, "--ledger", str(location), "serve", "--port", "0", *map(str, words)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            said = ""
+            while not (found := re.search(r"Serving .* at (\S+)", said)):
+                line = process.stderr.readline()
+                assert line, said
+                said += line
+            site = Site(found[1], location)
+            site.process = process
+            with site.http:
+                yield site
+        finally:
+            process.kill()
