@@ -1,13 +1,14 @@
 """Turns a stretch of one fleet's log into Parquet: its entries, and three small rollups."""
 
 import glob
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
 
 from tallystick.ledger._entry import FORMAT_VERSION, newer_format
 from tallystick.ledger._errors import LedgerError
+from tallystick.ledger._reader import LogReader
 from tallystick.queries._engine import quote, read_parquet, read_sql
 
 PARTS = ("entries", "milestones", "runs", "costs")
@@ -15,18 +16,19 @@ PARTS = ("entries", "milestones", "runs", "costs")
 
 def project(
     engine: duckdb.DuckDBPyConnection,
-    bodies: Iterable[bytes],
+    reader: LogReader,
     fleet: str,
     seqs: range,
     folder: Path,
+    earlier: Sequence[Path] = (),
 ) -> dict[str, Path]:
-    """Write one file a part into `folder`."""
+    """Write one file a part into `folder`. `earlier` are the fleet's entries before these."""
     lines = folder / "entries.ndjson"
     longest = 0
     with lines.open("wb") as file:
-        for body in bodies:
-            file.write(body + b"\n")
-            longest = max(longest, len(body))
+        for record in reader.records(fleet, seqs.start, seqs.stop) if seqs else ():
+            file.write(record.body + b"\n")
+            longest = max(longest, len(record.body))
 
     paths = {part: folder / f"{part}.parquet" for part in PARTS}
     source = {"lines": glob.escape(str(lines)), "longest": max(longest + 1, 2**20)}
@@ -37,6 +39,7 @@ def project(
     lines.unlink()
     engine.execute(f"CREATE OR REPLACE VIEW segment AS FROM {read_parquet([paths['entries']])}")
     _check_whole(engine, fleet, seqs)
+    _find_originals(engine, [*earlier, paths["entries"]])
     for part in PARTS[1:]:
         _write(engine, part, paths[part], {})
     return paths
@@ -49,6 +52,17 @@ def _write(
     engine.execute(
         f"COPY ({query}) TO {quote(path)} (FORMAT parquet, COMPRESSION zstd)", parameters
     )
+
+
+def _find_originals(engine: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
+    """A correction usually follows closely, so the search runs backward and stops early."""
+    [(wanted,)] = engine.execute(
+        "CREATE OR REPLACE TABLE originals AS SELECT * EXCLUDE (body) FROM segment LIMIT 0;"
+        "CREATE OR REPLACE TABLE wanted AS SELECT DISTINCT type, key FROM segment WHERE repeats_key"
+    ).fetchall()
+    while wanted and files:
+        engine.execute(f"CREATE OR REPLACE VIEW searched AS FROM {read_parquet([files.pop()])}")
+        [(wanted,)] = engine.execute(read_sql("segment/originals")).fetchall()
 
 
 def _check_whole(engine: duckdb.DuckDBPyConnection, fleet: str, seqs: range) -> None:

@@ -10,12 +10,14 @@ import hashlib
 import logging
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import duckdb
@@ -110,21 +112,22 @@ class SegmentStore:
             kept.pop()
         while kept and _worth_merging(kept[-1], head.size):
             kept.pop()
-        kept = [self._mended(segment, thorough) for segment in kept]
+        for place, segment in enumerate(kept):
+            if not self._usable(segment, thorough):
+                kept[place] = self._build(head.fleet, kept[:place], segment.stop)
         for start in range(kept[-1].stop if kept else 0, head.size, FULL_ENTRIES):
-            kept.append(self._build(head.fleet, start, min(start + FULL_ENTRIES, head.size)))
+            kept.append(self._build(head.fleet, kept, min(start + FULL_ENTRIES, head.size)))
         return kept
 
-    def _mended(self, segment: Segment, thorough: bool) -> Segment:
+    def _usable(self, segment: Segment, thorough: bool) -> bool:
         try:
             damaged = [part for part in PARTS if not self._intact(segment, part, thorough)]
-            if not damaged:
-                return segment
-            path = segment.path(self._folder, damaged[0])
-            _log.warning("%s is damaged; rebuilding it from the log, which loses nothing", path)
         except FileNotFoundError:
-            pass
-        return self._build(segment.fleet, segment.start, segment.stop)
+            return False
+        for part in damaged:
+            path = segment.path(self._folder, part)
+            _log.warning("%s is damaged; rebuilding it from the log, which loses nothing", path)
+        return not damaged
 
     def _intact(self, segment: Segment, part: str, thorough: bool) -> bool:
         path = segment.path(self._folder, part)
@@ -137,10 +140,12 @@ class SegmentStore:
     def _engine(self) -> duckdb.DuckDBPyConnection:
         return open_engine()
 
-    def _build(self, fleet: str, start: int, stop: int) -> Segment:
+    def _build(self, fleet: str, earlier: list[Segment], stop: int) -> Segment:
+        start = earlier[-1].stop if earlier else 0
+        files = [segment.path(self._folder, "entries") for segment in earlier]
         self._work.mkdir(exist_ok=True)
         with TemporaryDirectory(dir=self._work) as work:
-            made = _project_log(self._engine, self._reader, fleet, range(start, stop), Path(work))
+            made = project(self._engine, self._reader, fleet, range(start, stop), Path(work), files)
             segment = Segment(
                 fleet,
                 start,
@@ -172,40 +177,47 @@ def check_segments(reader: LogReader) -> list[str]:
     """Project the log again, and name each segment whose bytes or rows differ from it."""
     folder = segments_folder(reader)
     problems = []
-    for segment in _read_manifest(reader, folder):
-        # A file that has gone was merged or deleted, and either is allowed at any time.
-        with suppress(FileNotFoundError):
-            if found := _difference(reader, folder, segment):
-                part, difference = found
-                problems.append(
-                    f"the segment {segment.path(folder, part)} (fleet {segment.fleet!r}, entries "
-                    f"{segment.start} to {segment.stop - 1}) {difference}; delete {folder} and "
-                    "the next query rebuilds it from the log"
-                )
+    for _, segments in groupby(_read_manifest(reader, folder), attrgetter("fleet")):
+        problems += [
+            f"the segment {segment.path(folder, part)} (fleet {segment.fleet!r}, entries "
+            f"{segment.start} to {segment.stop - 1}) {difference}; delete {folder} and the next "
+            "query rebuilds it from the log"
+            for segment, part, difference in _differences(reader, folder, segments)
+        ]
     return problems
 
 
-def _difference(reader: LogReader, folder: Path, segment: Segment) -> tuple[str, str] | None:
-    for part in PARTS:
-        if file_digest(segment.path(folder, part)) != segment.digests[part]:
-            return part, "has changed since it was written"
-    if not _in_log(reader, segment):
-        return "entries", "ends in an entry that the log does not have: it was cut or restored"
+def _differences(
+    reader: LogReader, folder: Path, segments: Iterable[Segment]
+) -> Iterator[tuple[Segment, str, str]]:
     with open_engine() as engine, TemporaryDirectory() as work:
-        seqs = range(segment.start, segment.stop)
-        try:
-            made = _project_log(engine, reader, segment.fleet, seqs, Path(work))
-        except LedgerError:
-            return "entries", "cannot be compared with the log, which is damaged there"
-        for part, path in made.items():
-            if file_digest(path) != segment.digests[part]:
-                stored = Path(shutil.copy(segment.path(folder, part), Path(work, "stored")))
-                if difference := _compare_rows(engine, path, stored):
-                    return part, difference
-    return None
+        earlier: list[Path] = []
+        for segment in segments:
+            if not _in_log(reader, segment):
+                yield segment, "entries", "ends in an entry that the log lacks: was it restored?"
+                return
+            seqs, into = range(segment.start, segment.stop), Path(mkdtemp(dir=work))
+            try:
+                made = project(engine, reader, segment.fleet, seqs, into, earlier)
+            except LedgerError:
+                yield segment, "entries", "cannot be compared with the log, which is damaged there"
+                return
+            earlier.append(made["entries"])
+            for part, path in made.items():
+                # A file that has gone was merged or deleted, and either is allowed at any time.
+                with suppress(FileNotFoundError):
+                    stored = shutil.copyfile(segment.path(folder, part), into / f"stored-{part}")
+                    if difference := _compare(engine, path, stored, segment.digests[part]):
+                        yield segment, part, difference
 
 
-def _compare_rows(engine: duckdb.DuckDBPyConnection, made: Path, stored: Path) -> str | None:
+def _compare(
+    engine: duckdb.DuckDBPyConnection, made: Path, stored: Path, digest: str
+) -> str | None:
+    if file_digest(stored) != digest:
+        return "has changed since it was written"
+    if file_digest(made) == digest:
+        return None
     try:
         [(seq,)] = engine.execute(
             f"SELECT min(coalesce(made.seq, stored.seq)) FROM {read_parquet([made])} AS made "
@@ -214,13 +226,6 @@ def _compare_rows(engine: duckdb.DuckDBPyConnection, made: Path, stored: Path) -
     except duckdb.Error:
         return "cannot be read as a segment"
     return None if seq is None else f"differs from the log at entry {seq}"
-
-
-def _project_log(
-    engine: duckdb.DuckDBPyConnection, reader: LogReader, fleet: str, seqs: range, folder: Path
-) -> dict[str, Path]:
-    bodies = (record.body for record in reader.records(fleet, seqs.start, seqs.stop))
-    return project(engine, bodies, fleet, seqs, folder)
 
 
 def _in_log(reader: LogReader, segment: Segment) -> bool:
@@ -242,7 +247,7 @@ def _stamp(path: Path) -> str:
 @cache
 def _layout() -> str:
     """Changes with the SQL that makes a segment, so that an upgrade rebuilds them."""
-    text = "".join(read_sql(f"segment/{part}") for part in PARTS)
+    text = "".join(read_sql(f"segment/{part}") for part in (*PARTS, "originals"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

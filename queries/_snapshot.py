@@ -56,7 +56,9 @@ def _take(reader: LogReader, folder: Path, scratch: Path, thorough: bool) -> Sna
                 files[part].append(path)
     if not segments:
         with open_engine() as engine:
-            files = {part: [path] for part, path in project(engine, [], "", range(0), pins).items()}
+            files = {
+                part: [path] for part, path in project(engine, reader, "", range(0), pins).items()
+            }
     return Snapshot(heads, segments, files, pins, private=folder.parent == scratch)
 
 

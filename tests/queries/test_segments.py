@@ -97,7 +97,7 @@ def test_verify_finds_rows_that_were_forged_along_with_the_manifest(story):
     folder, [path] = story.log.cache / "segments", files(story)
     rows = f"SELECT * REPLACE (if(seq = 3, 0, nano_usd) AS nano_usd) FROM '{path}'"
     duckdb.connect().execute(f"COPY ({rows}) TO '{path}.new' (FORMAT parquet)")
-    os.replace(f"{path}.new", path)
+    path.with_suffix(".parquet.new").replace(path)
     [segment] = _segments._read_manifest(story.log, folder)
     digests = segment.digests | {"entries": hashlib.sha256(path.read_bytes()).hexdigest()}
     SegmentStore(story.log, folder)._write_manifest([replace(segment, digests=digests)])

@@ -1,3 +1,4 @@
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -277,3 +278,29 @@ def test_a_budget_counts_live_costs_of_its_period_and_forecasts(
     assert fleet["period_end"] == (ends and datetime.fromisoformat(ends))
     assert (fleet["runs_out_at"] - fleet["as_of"]).total_seconds() == (60 - spent) * 240
     assert (agent["agent"], agent["spent"]) == ("a", spent * 0.4)
+
+
+def test_the_sums_agree_with_the_costs_whatever_is_corrected(story, monkeypatch):
+    monkeypatch.setattr(_segments, "FULL_ENTRIES", 100)
+    rng, calls = random.Random(0), {}
+    for _ in range(400):
+        run = rng.choice("abcdefghijklmnop")
+        story.now += rng.choice([0, 60 * MINUTE])
+        if rng.random() < 0.1:
+            story.add("band.changed", run, to_band=rng.choice(["low", "high"]))
+            continue
+        given = {"usd": rng.randrange(9), "output_tokens": 3, "model": "m", "cpu_seconds": 0.1}
+        data = {name: value for name, value in given.items() if rng.random() < 0.5}
+        key = f"k{rng.randrange(200)}"
+        story.add("usage.recorded", run, key=key, **data)
+        calls[key] = data
+    sums = (
+        "SELECT day, band, model, sum(nano_usd), sum(output_tokens), round(sum(cpu_seconds), 6), "
+        "bool_or(usd_incomplete) FROM {} GROUP BY ALL ORDER BY ALL"
+    )
+    with story.open() as database:
+        assert table(database, sums.format("daily_spend")) == table(database, sums.format("spend"))
+        assert table(database, "SELECT usd FROM fleets") == [
+            (sum(data.get("usd", 0) for data in calls.values()),)
+        ]
+    assert _segments.check_segments(story.log) == []

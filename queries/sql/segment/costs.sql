@@ -1,5 +1,6 @@
 -- One row is the sum of a run's like costs on one day, between two changes of its band. Of the
 -- entries that share a key only the first is here; staging.cost_totals corrects for the others.
+-- Like costs give the same amounts, so that taking one out again cannot turn a NULL into a 0.
 WITH stretches AS (
     SELECT
         *,
@@ -13,6 +14,8 @@ SELECT
     fleet,
     run,
     min(seq) AS seq,
+    max(seq) AS last_seq,
+    count(*) AS entries,
     min(recorded_at) AS first_recorded_at,
     max(recorded_at) AS last_recorded_at,
     occurred_at::DATE AS day,
@@ -20,6 +23,7 @@ SELECT
     model,
     purpose,
     pricing,
+    amounts_given,
     count(*) FILTER (type = 'action.done') AS tool_calls,
     sum(model_calls)::DECIMAL(38, 0) AS model_calls,
     sum(input_tokens)::DECIMAL(38, 0) AS input_tokens,
@@ -32,5 +36,5 @@ SELECT
     sum(human_minutes) AS human_minutes
 FROM stretches
 WHERE NOT repeats_key AND type NOT IN ('band.changed', 'reservation.settled')
-GROUP BY fleet, run, stretch, day, mode, model, purpose, pricing
+GROUP BY fleet, run, stretch, day, mode, model, purpose, pricing, amounts_given
 ORDER BY min(seq)

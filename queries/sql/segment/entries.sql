@@ -97,6 +97,15 @@ SELECT
     e.data.cpu_seconds::DECIMAL(18, 6) AS cpu_seconds,
     e.data.gpu_seconds::DECIMAL(18, 6) AS gpu_seconds,
     coalesce(e.data.human_minutes, e.data.minutes)::DECIMAL(18, 6) AS human_minutes,
+    (model_calls IS NOT NULL)::INTEGER
+        + 2 * (e.data.input_tokens IS NOT NULL)::INTEGER
+        + 4 * (e.data.output_tokens IS NOT NULL)::INTEGER
+        + 8 * (e.data.cache_read_tokens IS NOT NULL)::INTEGER
+        + 16 * (e.data.cache_write_tokens IS NOT NULL)::INTEGER
+        + 32 * (e.data.nano_usd IS NOT NULL)::INTEGER
+        + 64 * (e.data.cpu_seconds IS NOT NULL)::INTEGER
+        + 128 * (e.data.gpu_seconds IS NOT NULL)::INTEGER
+        + 256 * (human_minutes IS NOT NULL)::INTEGER AS amounts_given,
 
     e.data.risk,
     e.data.step,

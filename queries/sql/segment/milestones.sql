@@ -1,4 +1,5 @@
--- One row is an entry of a rare type, so that a view of such entries need not scan them all.
+-- One row is an entry of a rare type, so that a view of such entries need not scan them all. With
+-- an entry that repeats a key comes the first that had it, even from an earlier segment.
 SELECT * EXCLUDE (body)
 FROM segment
 WHERE
@@ -11,4 +12,6 @@ WHERE
     )
     OR (type = 'directive.issued' AND kind IN ('pause', 'resume', 'halt', 'adopt'))
     OR (type = 'check.done' AND NOT passed)
+UNION ALL
+SELECT * FROM originals
 ORDER BY seq

@@ -1,0 +1,11 @@
+-- Adds those entries of `searched` that first had a key which the segment repeats, and counts
+-- the keys whose first entry is still to be found.
+INSERT INTO originals
+SELECT * EXCLUDE (body)
+FROM searched
+SEMI JOIN wanted USING (type, key)
+WHERE NOT repeats_key;
+
+DELETE FROM wanted WHERE (type, key) IN (SELECT (type, key) FROM originals);
+
+SELECT count(*) FROM wanted
