@@ -83,13 +83,11 @@ def main():
             [head] = ledger.reader().heads()
         print(f"one fleet's ceiling: {large / seconds:,.0f} events a second over {large:,} events")
         print(
-            f"writer's memory: {early / 2**20:.0f} MB after {small:,} events, {late / 2**20:.0f} MB "
-            f"after {large:,}  {verdict(late / early, 1.3)}"
+            f"writer's memory: {early / 2**20:.0f} MB after {small:,} events, "
+            f"{late / 2**20:.0f} MB after {large:,}  {verdict(late / early, 1.3)}"
         )
         stored = sum(path.stat().st_size for path in long.rglob("*") if path.is_file())
-        print(
-            f"on disk: {stored / large:,.0f} bytes an event, at {head.size / large:.2f} entries an event"
-        )
+        print(f"on disk: {stored / large:,.0f} bytes and {head.size / large:.2f} entries an event")
 
         times = [[open_and_append(folder, n) for folder in (short, long)] for n in range(8)][1:]
         for part, name in enumerate(["as a command", "with the libraries loaded"]):

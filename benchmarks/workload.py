@@ -7,7 +7,11 @@ import random
 import uuid
 
 RUNS = 200
-_WORDS = ["def", "return", "self", "import", "value", "result", "index", "config", "request", "handler", "parse", "build", "cache", "table", "record", "stream", "window", "buffer", "update", "filter", "column", "schema", "module", "class", "assert", "expected"]
+_VOCABULARY = """
+    def return self import value result index config request handler parse build cache table
+    record stream window buffer update filter column schema module class assert expected
+"""
+_WORDS = _VOCABULARY.split()
 
 
 def events(count, seed=0):

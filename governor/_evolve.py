@@ -68,11 +68,13 @@ def _apply_policy(state: FleetState, entry: Entry) -> None:
 
 
 def _open(state: FleetState, name: str, entry: Entry) -> RunState:
-    agent = UNNAMED_AGENT
+    """A fork takes its parent's agent, whether the governor or the agent started it."""
+    parent = (
+        state.runs.get(entry.data["parent"]) if entry.type == "run.forked" else state.run_of(entry)
+    )
+    agent = parent.agent if parent else UNNAMED_AGENT
     if entry.type == "run.started":
         agent = entry.data.get("agent", agent)
-    elif (entry.type == "run.forked" and (parent := state.runs.get(entry.data["parent"]))) or (entry.type == "directive.issued" and (parent := state.run_of(entry))):
-        agent = parent.agent
     run = RunState(name, agent, state.detectors.open_run(agent), check_at=state.now)
     state.runs[name] = run
     return run

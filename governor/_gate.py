@@ -89,13 +89,13 @@ def _refusal(run: RunState, proposal: Entry) -> Ruling | None:
         return Ruling("deny", "halted", "the run is halted")
     if code := run.actions.get(action):
         return Ruling("deny", code, _NEVER_AGAIN[code])
-    request = run.requests.get(action)
-    # The request stays as it is: otherwise a reviewer could see one call and approve another.
-    if request and (request.tool, request.args) != (proposal.data["tool"], proposal.facts["args"]):
-        what = {"waiting": "put to", "approved": "approved by", "edited": "edited by"}[
-            request.state
-        ]
-        return Ruling("deny", "other_arguments", f"this is not the call that was {what} a reviewer")
+    # An action stays bound to its call: otherwise a reviewer could see one and approve another.
+    call, request = (proposal.data["tool"], proposal.facts["args"]), run.requests.get(action)
+    bound = {(request.tool, request.args)} if request else run.reviewed_calls.get(action, {call})
+    if call not in bound:
+        return Ruling(
+            "deny", "other_arguments", "this is not the call that a reviewer saw or wrote"
+        )
     return None
 
 
@@ -211,6 +211,7 @@ def apply_answer(state: FleetState, run: RunState, entry: Entry) -> None:
         return
     run.actions[data["action"]] = "outcome_unknown"
     run.requests.pop(data["action"], None)
+    run.reviewed_calls.pop(data["action"], None)
     if nano_usd := data.get("reserved_nano_usd"):
         _budgets.reserve(state, run, data["action"], data["tool"], nano_usd)
     if data["tool"] == FORK_TOOL:

@@ -140,7 +140,7 @@ class UsageRecorded(KeyedEvent):
     usd: Amount | None = None
     pricing: Literal["estimated", "unknown", "elsewhere"] | None = Field(
         None,
-        description="`usd` is from a price table; no price is known; or another event has the cost.",
+        description="`usd` is from a price table; no price is known; or another event has it.",
     )
     cpu_seconds: Amount | None = None
     gpu_seconds: Amount | None = None

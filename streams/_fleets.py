@@ -35,7 +35,7 @@ class Fleets:
         self._behind: set[str] = set()
 
     def current(self, name: str, head: Frontier) -> LoadedFleet:
-        """The fleet as of `head`: from memory if possible, else a snapshot, else its first entry."""
+        """The fleet as of `head`: from memory, else from a snapshot, else from its first entry."""
         fleet = self._loaded.pop(name, None)
         if fleet is None or not _same(fleet.tree, head):
             fleet = self._caught_up(name, fleet, head)

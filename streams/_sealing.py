@@ -20,17 +20,13 @@ def seal_fleets(log: SqliteLog, keys: LedgerKeys) -> list[str]:
 
 
 def _check_extends_last_seal(log: SqliteLog, fleet: str, tree: Frontier) -> None:
-    query = (
-        "SELECT size, frontier FROM seals WHERE fleet = ? AND size <= ? ORDER BY size DESC LIMIT 1"
-    )
-    rebuilt = Frontier(*next(iter(log.select(query, fleet, tree.size)), ()))
-    for record in log.records(fleet, rebuilt.size, tree.size):
+    query = "SELECT size, frontier FROM seals WHERE fleet = ? ORDER BY size DESC LIMIT 1"
+    rebuilt = Frontier(*next(iter(log.select(query, fleet)), ()))
+    # Another process may have sealed a later head since `tree` was read.
+    head = log.trees()[fleet] if rebuilt.size > tree.size else tree
+    for record in log.records(fleet, rebuilt.size, head.size):
         rebuilt.append(leaf_hash(record.body))
-    ahead = log.select(
-        "SELECT 1 FROM seals JOIN fleets ON name = fleet WHERE name = ? AND seals.size > fleets.size",
-        fleet,
-    )
-    if ahead or rebuilt.root() != tree.root():
+    if rebuilt.root() != head.root():
         raise LedgerError(
             f"fleet {fleet} does not match its hashes, so it is not sealed; run `tallystick verify`"
         )

@@ -13,7 +13,8 @@ _MOST = 20
 _MISFILED = f"""
 SELECT f.name, e.seq, f.name IS NULL OR e.seq < 0 OR e.seq >= f.size
 FROM entries AS e LEFT JOIN fleets AS f ON f.number = e.fleet
-WHERE f.name IS NULL OR e.seq < 0 OR e.seq >= f.size OR CASE WHEN json_valid(CAST(body AS TEXT)) THEN
+WHERE f.name IS NULL OR e.seq < 0 OR e.seq >= f.size
+OR CASE WHEN json_valid(CAST(body AS TEXT)) THEN
     coalesce(e.id, '{OWN_ID_PREFIX}' || e.seq) IS NOT json_extract(CAST(body AS TEXT), '$.id')
     OR e.key IS NOT json_extract(CAST(body AS TEXT), '$.data.key') END
 LIMIT {_MOST}

@@ -18,7 +18,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "run": ("run", "supervise a command in a git working tree"),
         "campaign": ("campaign", "supervise many jobs under one quota"),
         "hook": ("hook", "connect Claude Code or Codex"),
-        "demo": ("demo", "watch a simulated fleet, and a scripted refactor being caught"),
+        "demo": ("demo", "stream a small simulated fleet and show its report"),
     },
     "steer": {
         "init": ("init", "write a commented policy file"),

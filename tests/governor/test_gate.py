@@ -102,6 +102,7 @@ def test_requests_and_approvals_expire(approved):
     assert not fleet.wait(4.9)
     assert of("approval.resolved", fleet.wait(0.2))[0]["outcome"] == "expired"
     assert of("event.ignored", fleet.review("a"))
+    assert fleet.answer("a", "push", args="swapped while the inbox is stale") == "deny"
     assert fleet.answer("a", "push") == "ask"
 
 

@@ -1,0 +1,25 @@
+import argparse
+
+from tallystick._cli.common import opened, progress, warn
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It adds the fleet `demo` to the ledger, and needs no key, network or data."
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick._reports.terminal import print_report
+    from tallystick.lab._demo import FLEET, RUNS, stream
+    from tallystick.queries._database import Database
+    from tallystick.queries._report import build_report
+
+    with opened(args, create=True) as ledger:
+        if any(head.fleet == FLEET for head in ledger.reader().heads()):
+            warn(f"The ledger already has the fleet {FLEET}.")
+        else:
+            warn(f"Streaming a simulated fleet of {RUNS} runs; its auditor is simulated too.")
+            with progress("Simulating", RUNS) as advance:
+                stream(ledger, advance)
+        with Database(ledger.reader()) as database:
+            print_report(build_report(database, FLEET))
+    return 0

@@ -1,0 +1,59 @@
+import json
+import shutil
+
+import pytest
+
+from tallystick.governor import _bands
+from tests.support import Cli, event
+
+pytestmark = pytest.mark.xdist_group("demo")
+
+
+@pytest.fixture
+def demo(demo_ledger, tmp_path):
+    shutil.copytree(demo_ledger, tmp_path / "demo")
+    return Cli(tmp_path / "demo")
+
+
+def test_the_demo_is_declared_simulated_and_shows_the_governor_at_work(demo):
+    report = demo("demo").out
+    assert "Simulated" in report
+    assert "95% interval" in report
+    seen = {row["type"] for row in demo.sql("select distinct type from entries")}
+    assert {"band.changed", "forks.resolved", "approval.requested", "verdict.given"} <= seen
+    demo("verify")
+
+
+def test_replay_gives_the_same_decisions_and_notices_other_ones(demo, monkeypatch):
+    [result] = demo("replay", "--format", "json").json()
+    [counted] = demo.sql("select count(*) as n from entries where body->>'role' = 'governor'")
+    assert (result["decisions"], result["difference"]) == (counted["n"], None)
+    monkeypatch.setattr(_bands, "_NOTICEABLE", 0.5)
+    assert "now leads to" in demo("replay", code=1).out
+
+
+def test_replay_under_another_policy_writes_nothing_and_states_its_limit(demo, tmp_path):
+    policy = tmp_path / "strict.toml"
+    policy.write_text("[bands]\nmedium_up = 0.2\nmedium_down = 0.1\n[checks]\nfloor_steps = 5\n")
+    before = demo("seal").out
+    result = demo("replay", "--policy", policy, "--format", "json", "--plot", tmp_path / "a.png")
+    [trial] = result.json()
+    recorded, replayed = trial["recorded"], trial["replayed"]
+    [flagged] = demo.sql("select count(distinct run) as n from band_changes")
+    assert flagged["n"] == recorded["flagged"] < replayed["flagged"] == len(trial["flagged"])
+    assert recorded["checks"] < replayed["checks"]
+    assert "cannot know what an intervention would have changed" in result.err
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    assert demo("seal").out == before
+
+
+def test_replay_counts_the_reviews_that_imported_calls_would_have_needed(cli, tmp_path):
+    calls = [event("action.done", tool="bash", args={"command": c}) for c in ("ls", "git push")]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, calls)))
+    cli("import", tmp_path / "log.jsonl")
+    (tmp_path / "p.toml").write_text(
+        '[tools]\nirreversible = ["bash(git push*)"]\nunlisted = "low"'
+    )
+    assert "approvals asked" in cli("replay", "--policy", tmp_path / "p.toml").out
+    [trial] = cli("replay", "--policy", tmp_path / "p.toml", "--format", "json").json()
+    assert (trial["recorded"]["approvals_asked"], trial["replayed"]["approvals_asked"]) == (0, 1)
