@@ -1,5 +1,6 @@
 """Sends requests to the workers, and waits for their answers."""
 
+import math
 import secrets
 import threading
 import time
@@ -10,7 +11,7 @@ from kafka import TopicPartition
 
 from tallystick.ledger._errors import LedgerUnavailableError
 from tallystick.streams._kafka.cluster import Cluster, discard
-from tallystick.streams._kafka.patience import PATIENCE_SECONDS, Patience, retried
+from tallystick.streams._kafka.patience import PATIENCE_SECONDS, PROBE_SECONDS, Patience, retried
 from tallystick.streams._kafka.topics import ANSWERS
 from tallystick.streams._kafka.transactions import Message, send
 
@@ -37,7 +38,7 @@ class Exchange:
         self._wanted: set[int] = set()
         self._heard: dict[int, float] = {}
         """For each partition that is being read, when a worker last wrote to it."""
-        self._last_read = 0.0
+        self._last_read = self._last_probed = 0.0
 
     def close(self) -> None:
         with self._changed:
@@ -76,7 +77,7 @@ class Exchange:
             f"no worker has answered for {PATIENCE_SECONDS} seconds; is `tallystick worker` "
             "running? What was sent may yet be recorded, and sending it again is safe"
         )
-        patience, began = Patience(self._cluster, complaint, self._probe), time.monotonic()
+        patience, began = Patience(self._cluster, complaint, self._probe_for_all), time.monotonic()
         latest = began
 
         def missing() -> list[int]:
@@ -94,6 +95,17 @@ class Exchange:
             patience.check()
 
         self._read_until(lambda: not missing(), check)
+
+    def _probe_for_all(self) -> None:
+        """If it fails, the exchange is closed, which ends every thread's wait."""
+        with self._changed:
+            if time.monotonic() - self._last_probed < PROBE_SECONDS:
+                return
+            self._last_probed = math.inf
+        try:
+            self._probe()
+        finally:
+            self._last_probed = time.monotonic()
 
     def _read_until(self, done: Callable[[], bool], check: Callable[[], None]) -> None:
         while True:

@@ -11,7 +11,7 @@ from kafka.errors import OffsetOutOfRangeError
 from tallystick.ledger._reader import Record
 from tallystick.streams._kafka.cluster import Cluster
 from tallystick.streams._kafka.patience import retried
-from tallystick.streams._kafka.scan import scan, scanner, settled_ends
+from tallystick.streams._kafka.scan import ends, scan, scanner, settled_ends
 from tallystick.streams._kafka.stored import (
     SWEEP_KEY,
     Place,
@@ -37,6 +37,10 @@ def save_positions(log: SqliteLog, partition: int, reached: Mapping[str, int]) -
             log.set_meta(f"kafka.{kind}.{partition}", str(reached[kind]))
 
 
+def _position(log: SqliteLog, kind: str, partition: int) -> int:
+    return int(log.meta(f"kafka.{kind}.{partition}") or 0)
+
+
 class Follower:
     """For one thread at a time. `checkpoint` is called between chunks, and may raise to stop."""
 
@@ -56,10 +60,7 @@ class Follower:
         """Returns the places whose content a later record, such as a tombstone, replaces."""
         replaced: list[Place] = []
         with log.exclusive():
-            stops: dict[TopicPartition, int] = {}
-            for kind in _FOLLOWED:
-                wanted = [TopicPartition(self._cluster.topic(kind), p) for p in partitions]
-                stops |= settled_ends(self._cluster, self.admin, wanted)
+            stops = self._stops(log, partitions)
             for partition in partitions:
                 spans = {kind: self._span(log, kind, partition, stops) for kind in _FOLLOWED}
                 try:
@@ -70,11 +71,22 @@ class Follower:
                     raise _lost(lost) from None
         return replaced
 
+    def _stops(self, log: SqliteLog, numbers: Sequence[int]) -> dict[TopicPartition, int]:
+        by_kind = [
+            {TopicPartition(self._cluster.topic(kind), n): _position(log, kind, n) for n in numbers}
+            for kind in _FOLLOWED
+        ]
+        stops = {partition: at for positions in by_kind for partition, at in positions.items()}
+        if ends(self._cluster, self.admin, stops) != stops:
+            for positions in by_kind:
+                stops |= settled_ends(self._cluster, self.admin, list(positions))
+        return stops
+
     def _span(
         self, log: SqliteLog, kind: str, number: int, stops: Mapping[TopicPartition, int]
     ) -> tuple[TopicPartition, int, int]:
         partition = TopicPartition(self._cluster.topic(kind), number)
-        start = int(log.meta(f"kafka.{kind}.{number}") or 0)
+        start = _position(log, kind, number)
         if start > stops[partition]:
             raise _lost(partition)
         return partition, start, stops[partition]

@@ -22,19 +22,17 @@ from tallystick.streams._kafka.transactions import Message, send
 _log = logging.getLogger("tallystick.worker")
 
 _SWEEP_SECONDS = 2
-_SEGMENT_CLOSES_SECONDS = 12
 _LAST_ANSWERS_SECONDS = 10
 """How long clients get to read the answers that a redaction removes."""
 _ERASURE_SECONDS = 300
 _ABANDONED_SECONDS = 30
-_URGENT_COMPACTION_LAG_MS = 10_000
 
 
 class Housekeeper:
-    """Compaction rewrites a whole partition, so it is made urgent only after a redaction.
+    """Works on a thread of its own, and hurries the broker for a while after each redaction.
 
-    That setting is changed before the redaction commits. It thus also tells a worker that takes
-    over that an erasure may be unfinished.
+    The topics are made urgent before the redaction commits. That setting thus also tells a worker
+    that takes over that an erasure may be unfinished.
     """
 
     def __init__(self, cluster: Cluster, identity: Identity) -> None:
@@ -70,7 +68,7 @@ class Housekeeper:
 
     def before_redaction(self) -> None:
         with self._cluster.admin(REQUEST_SECONDS) as admin:
-            self._set_compaction_lag(admin, _URGENT_COMPACTION_LAG_MS)
+            topics.set_urgent(self._cluster, admin, True)
 
     def after_redaction(self) -> None:
         with self._lock:
@@ -107,7 +105,7 @@ class Housekeeper:
 
     def _close_quiet_segments(self, producer: Any) -> None:
         """Deleted records stay on the broker's disk until a later record closes their segment."""
-        before = time.monotonic() - _SEGMENT_CLOSES_SECONDS
+        before = time.monotonic() - topics.SEGMENT_SECONDS - _SWEEP_SECONDS
         with self._lock:
             quiet = {partition: at for partition, at in self._open_segments.items() if at < before}
         _sweep(producer, quiet)
@@ -116,10 +114,9 @@ class Housekeeper:
 
     def _settle_in(self, admin: Any) -> None:
         if self._inherited:
-            settings = topics.settings_of(admin, self._cluster.topic(topics.CONTENT))
-            self._inherited = False
-            if int(settings[topics.COMPACTION_LAG]["value"]) == _URGENT_COMPACTION_LAG_MS:
+            if topics.is_urgent(self._cluster, admin):
                 self.after_redaction()
+            self._inherited = False
         # Until then, a mirror that lies idle may be about to save its partition a long catch-up.
         if self._took_over_at and time.monotonic() > self._took_over_at + _ABANDONED_SECONDS:
             delete_abandoned_mirrors(self._identity)
@@ -128,13 +125,11 @@ class Housekeeper:
         if self._erasing_until is None:
             return
         self._clear_transient(admin, producer)
-        erasable = (topics.CONTENT, topics.ANSWERS, topics.REJECTED, *topics.INBOUND)
-        _sweep(producer, self._partitions(producer, erasable))
+        _sweep(producer, self._partitions(producer, topics.ERASABLE))
         with self._lock:
             over = time.monotonic() > self._erasing_until and not (self._redacted or self._doomed)
         # Set again and again, because another worker resets it when its own erasure ends.
-        lag = topics.USUAL_COMPACTION_LAG_MS if over else _URGENT_COMPACTION_LAG_MS
-        self._set_compaction_lag(admin, lag)
+        topics.set_urgent(self._cluster, admin, not over)
         with self._lock:
             if over and not self._redacted:
                 self._erasing_until = None
@@ -157,10 +152,6 @@ class Housekeeper:
     def _partitions(self, producer: Any, kinds: Iterable[str]) -> list[TopicPartition]:
         names = map(self._cluster.topic, kinds)
         return [TopicPartition(name, n) for name in names for n in producer.partitions_for(name)]
-
-    def _set_compaction_lag(self, admin: Any, milliseconds: int) -> None:
-        setting = {topics.COMPACTION_LAG: str(milliseconds)}
-        topics.configure(admin, self._cluster.topic(topics.CONTENT), setting)
 
 
 def _sweep(producer: Any, partitions: Iterable[TopicPartition]) -> None:

@@ -12,7 +12,7 @@ from tallystick.streams._kafka.cluster import Cluster
 PATIENCE_SECONDS = 30
 """Longer than a failover of a worker or a broker, or the time-out of an abandoned transaction."""
 
-_PROBE_SECONDS = 2
+PROBE_SECONDS = 2
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Patience:
         now = time.monotonic()
         if now - self._since > PATIENCE_SECONDS:
             raise LedgerUnavailableError(f"{self._cluster.url}: {self.complaint}")
-        if now - self._probed > _PROBE_SECONDS:
+        if now - self._probed > PROBE_SECONDS:
             self._probe()
             self._probed = time.monotonic()
 

@@ -29,14 +29,14 @@ INBOUND = (INTAKE, CONTROL)
 MAX_INBOUND_BYTES = MAX_EVENT_BYTES + 2**20
 MAX_ANSWER_BYTES = MAX_RECORD_BYTES - 2**20
 
+SEGMENT_SECONDS = 600
 _DAY_MS = 86_400_000
-COMPACTION_LAG = "max.compaction.lag.ms"
-USUAL_COMPACTION_LAG_MS = _DAY_MS
+_COMPACTION_LAG = "max.compaction.lag.ms"
 
 _KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Only a closed segment can be removed, and the broker's clock must be the one that closes it.
 _ERASABLE = {
-    "segment.ms": "10000",
+    "segment.ms": str(SEGMENT_SECONDS * 1000),
     "message.timestamp.type": "LogAppendTime",
     "file.delete.delay.ms": "1000",
 }
@@ -57,9 +57,14 @@ _SETTINGS: dict[str, dict[str, str]] = {
         "cleanup.policy": "compact",
         "segment.ms": str(_DAY_MS),
         "min.compaction.lag.ms": "0",
-        COMPACTION_LAG: str(USUAL_COMPACTION_LAG_MS),
+        _COMPACTION_LAG: str(_DAY_MS),
     },
 }
+# Too costly to leave on: segments pile up, and each compaction rewrites a whole partition.
+_URGENT = dict.fromkeys((*INBOUND, ANSWERS, REJECTED), "segment.ms") | {CONTENT: _COMPACTION_LAG}
+_URGENT_MS = "10000"
+ERASABLE = tuple(_URGENT)
+
 _VITAL = {*_KEPT, "unclean.leader.election.enable", "min.compaction.lag.ms", "compression.type"}
 
 
@@ -79,11 +84,26 @@ def settings_of(admin: Any, topic: str) -> dict[str, dict[str, Any]]:
     return dict(found["topic"][topic])
 
 
-def configure(admin: Any, topic: str, settings: Mapping[str, str]) -> None:
-    resource = ConfigResource("topic", topic, dict(settings))
-    result = admin.alter_configs([resource], raise_on_unknown=False, incremental=True)
-    if (outcome := result["topic"][topic]) != "OK":
-        raise LedgerError(f"cannot set {', '.join(settings)} on the topic {topic}: {outcome}")
+def configure(admin: Any, settings: Mapping[str, Mapping[str, str]]) -> None:
+    resources = [ConfigResource("topic", topic, dict(own)) for topic, own in settings.items()]
+    result = admin.alter_configs(resources, raise_on_unknown=False, incremental=True)
+    for topic, outcome in result["topic"].items():
+        if outcome != "OK":
+            names = ", ".join(settings[topic])
+            raise LedgerUnavailableError(f"cannot set {names} on the topic {topic}: {outcome}")
+
+
+def set_urgent(cluster: Cluster, admin: Any, urgent: bool) -> None:
+    """Whether the broker hurries to drop from its disk what is deleted or tombstoned."""
+    settings = {
+        cluster.topic(kind): {name: _URGENT_MS if urgent else _SETTINGS[kind][name]}
+        for kind, name in _URGENT.items()
+    }
+    configure(admin, settings)
+
+
+def is_urgent(cluster: Cluster, admin: Any) -> bool:
+    return bool(settings_of(admin, cluster.topic(CONTENT))[_COMPACTION_LAG]["value"] == _URGENT_MS)
 
 
 def prepare_topics(cluster: Cluster, admin: Any, partitions: int, *, new: bool = True) -> None:
@@ -149,4 +169,4 @@ def _adopt(admin: Any, topic: str, kind: str) -> None:
         if chosen != "DYNAMIC_TOPIC_CONFIG":
             unset[name] = wanted
     if unset:
-        configure(admin, topic, unset)
+        configure(admin, {topic: unset})

@@ -127,7 +127,8 @@ def test_nothing_acknowledged_is_lost_or_doubled(tmp_path):
             ("", kill_the_leading_broker),
             ("", add_a_worker),
         ]
-        with closing(connect(site.url, create=True)) as ledger:
+        until(shared_out, 300)
+        with closing(connect(site.url)) as ledger:
             traffic, seals = Traffic(site, ledger), []
             for trap, fault in faults:
                 until(shared_out)

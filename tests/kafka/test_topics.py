@@ -48,7 +48,7 @@ def test_an_early_producer_loses_nothing_and_later_unsafe_settings_stop_a_worker
             settings = settings_of(admin, site.topic(kind))
             assert settings["retention.ms"]["value"] == "-1"
             assert settings["cleanup.policy"]["value"] == "delete"
-        configure(admin, site.topic("entries"), {"retention.ms": "86400000"})
+        configure(admin, {site.topic("entries"): {"retention.ms": "86400000"}})
     code, said = site.run_worker()
     assert code == 1
     assert "retention.ms=86400000" in said
