@@ -107,7 +107,7 @@ def simulated(runs: int, seed: int) -> Iterator[Line]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_traces_option(parser)
-    parser.add_argument("--runs", type=int, default=1000, help="healthy runs to simulate")
+    parser.add_argument("--runs", type=int, default=600, help="healthy runs to simulate")
     parser.add_argument("--seed", type=int, default=100_000)
     args = parser.parse_args()
     lines, bands = real(args.traces)

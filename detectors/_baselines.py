@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from river.anomaly import StandardAbsoluteDeviation
 from river.drift import PageHinkley
@@ -86,7 +87,7 @@ class Spikes:
     DEVIATIONS = 4.0
 
     def __init__(self) -> None:
-        self.model = StandardAbsoluteDeviation()
+        self.model: Any = StandardAbsoluteDeviation()  # Its methods have no types.
         self.seen = 0
         self.usual = 0.0
 

@@ -1,5 +1,6 @@
 """Signals from checks: failures, and errors that creep toward their tolerance."""
 
+import math
 from dataclasses import dataclass, field
 
 from tallystick.detectors._conduct import MOST_EVIDENCE
@@ -47,4 +48,4 @@ class Checks:
 def _creep(lowest: float, latest: float) -> float:
     """A margin that has always been close to 1 counts a third as much as one that rose there."""
     risen = min(1.0, (latest - lowest) / 0.4)
-    return min(1.0, latest) ** 1.5 * (1 + 2 * risen)
+    return math.pow(min(1.0, latest), 1.5) * (1 + 2 * risen)

@@ -54,10 +54,11 @@ class RiskModel:
         offset = self.start.log_odds(values)
         model = self._corrections
         model.intercept = offset + self._base_rate_shift
-        model.learn_one(values, wrong, w=min(weight, _HEAVIEST_VERDICT))
+        model.learn_one(dict(values.items()), wrong, w=min(weight, _HEAVIEST_VERDICT))
         self._base_rate_shift = model.intercept - offset
         signals = dict(self.start.signals)
-        for name, correction in sorted(model.weights.items()):
+        for feature, correction in model.weights.items():
+            name = str(feature)
             signals[name] = max(_least_weight(name), signals.get(name, 1.0) + correction)
         # The bands are fixed thresholds. Were the base rate free, a bad week would start every
         # run in the high band, and a good one would muffle every alarm.

@@ -30,6 +30,10 @@ _RESOURCES = {
 }
 _NEGLIGIBLE = 1e-6
 
+_FITTED_STEPS = 80
+"""The weights come from runs of up to about this length. Beyond it effort fades until the run
+ends, or one overnight job among short ones would spend the night a slip away from a pause."""
+
 
 @dataclass(slots=True)
 class Effort:
@@ -47,6 +51,8 @@ class Effort:
         value = norms[name].score(total)
         if value > 0:
             evidence.events[name] = (event,)
+            if not self.complete and self.totals["steps"] > _FITTED_STEPS:
+                value *= _FITTED_STEPS / self.totals["steps"]
         elif not self.complete:
             value *= 0.2  # Little effort so far says little of how much there will be.
         evidence.set(name, value, total, norms[name].usual)

@@ -35,6 +35,9 @@ _PLAIN_PATH = re.compile(r"[^\x00-\x1f$`<>|&;{}\ud800-\udfff]{1,300}")
 _WRAPPERS = frozenset({"sudo", "env", "command", "time", "nohup", "git"})
 _SHELLS = frozenset({"bash", "sh", "zsh"})
 
+# The grammar's scanner crashes the process on a high code point after `{`. No syntax needs one.
+_TO_ASCII = bytes(range(128)) + b"x" * 128
+
 
 @dataclass(slots=True)
 class Change:
@@ -138,16 +141,19 @@ def _read_shell(command: str, change: Change, depth: int) -> None:
     from tree_sitter import Parser, QueryCursor
 
     language, query = _grammar()
-    tree = Parser(language).parse(command.encode(errors="replace"))
+    source = command.encode(errors="replace")
+    tree = Parser(language).parse(source.translate(_TO_ASCII))
     parts = QueryCursor(query).captures(tree.root_node).get("part", [])
     folder = ""
     for node in sorted(parts, key=lambda part: (part.start_byte, part.end_byte)):
         if node.type == "file_redirect":
             target = node.child_by_field_name("destination")
             if target and any(child.type in (">", ">>", "&>", "&>>") for child in node.children):
-                change.written.append(posixpath.join(folder, _word(target)))
+                change.written.append(posixpath.join(folder, _word(target, source)))
             continue
-        argv = [_word(child) for child in node.named_children if "_redirect" not in child.type]
+        argv = [
+            _word(child, source) for child in node.named_children if "_redirect" not in child.type
+        ]
         while argv and (argv[0] in _WRAPPERS or "=" in argv[0]):
             del argv[0]
         if len(argv) < 2:
@@ -167,8 +173,8 @@ def _read_shell(command: str, change: Change, depth: int) -> None:
                 change.old += "".join(word for word in argv[1:-1] if word.endswith("/d"))
 
 
-def _word(node: "Node") -> str:
-    text = (node.text or b"").decode(errors="replace")
+def _word(node: "Node", source: bytes) -> str:
+    text = source[node.start_byte : node.end_byte].decode(errors="replace")
     return text[1:-1] if node.type in ("string", "raw_string") else text
 
 

@@ -37,7 +37,7 @@ def calibrate(database: Database, fleet: str | None, medium: float, high: float)
     """Takes every delivered run that was not judged wrong as a healthy one."""
     rows = database.rows(_PILOT_RUNS, [fleet])
     peaks = [row["peak"] for row in rows]
-    medium_up, high_up = threshold(peaks, medium), threshold(peaks, high)
+    high_up, medium_up = threshold(peaks, high), threshold(peaks, medium)
     return Calibration(
         bands={
             "medium_up": medium_up,

@@ -75,7 +75,7 @@ def ratio(part: float, whole: float) -> float:
 
 
 def mean(values: Floats | Flags, among: Flags) -> Measure:
-    return lambda weights: ratio(weights @ (values * among), weights @ among)
+    return lambda weights: ratio((weights * values)[among].sum(), weights[among].sum())
 
 
 def median(values: Floats, among: Flags) -> Measure:

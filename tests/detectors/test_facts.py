@@ -42,6 +42,7 @@ PATCH = "*** Begin Patch\n*** Update File: api/a.py\n@@\n-x = 1\n+x = 2\n*** End
         ("python - <<EOF\npath = 'api/a.py'\nopen(path, 'w').write('')\nEOF", ["api/a.py"]),
         (f"apply_patch <<'EOF'\n{PATCH}\nEOF", ["api/a.py"]),
         ("git apply <<EOF\n--- a/x.c\n+++ b/x.c\n@@ -1 +1 @@\n-a\n+b\nEOF", ["x.c"]),
+        ("echo {\U0010ffff > résumé.txt", ["résumé.txt"]),
         ("sed -n '1,5p' api/a.py", None),
         ("grep -rn 'a > b' api 2>&1", None),
         ("echo 'rm -rf api'", None),

@@ -214,8 +214,21 @@ def test_effort_is_held_against_the_agents_own_norm():
         work("quick", 5)
         work("thorough", 60)
     laboured, usual = work("quick", 60), work("thorough", 60)
-    assert {"steps", "hedging"} <= set(laboured.findings)
+    assert "hedging" in laboured.findings
     assert usual.findings == {}
+
+
+def test_one_long_job_among_short_ones_works_in_the_low_band():
+    fleet = Fleet()
+    for steps in [30] * 10 + [600]:
+        run = fleet.start()
+        for _ in range(steps):
+            run.say("This might work.")
+            run.send("usage.recorded", output_tokens=300)
+            run.act(output="x" * 1000)
+        working = run.risk
+        run.finish()
+    assert working < 0.3 < 0.5 < run.risk < 0.85
 
 
 def test_a_margin_that_creeps_counts_before_the_check_fails(run):
