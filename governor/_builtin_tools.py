@@ -50,7 +50,7 @@ COSTLY = frozenset(
     _names("sbatch srun salloc qsub bsub sky:launch modal:run|deploy aws:ec2:run-instances")
 )
 
-_COMMANDS = _table(
+_COMMANDS: dict[str, ToolClass] = _table(
     low="""true false test cd pushd popd pwd ls tree cat tac head tail nl wc grep egrep fgrep rg
         find stat file du df which type whoami id uname date echo printf sleep wait seq sort uniq
         cut tr paste column comm join rev fold diff cmp basename dirname realpath readlink jq od
@@ -87,7 +87,8 @@ _COMMANDS = _table(
         kubectl:apply|create|delete|patch|replace|scale|drain|exec|rollout
         helm:install|upgrade|uninstall|rollback terraform:apply|destroy|import
         tofu:apply|destroy pulumi:up|destroy aws:s3:rm|rb|mv|cp|sync aws:ec2:terminate-instances""",
-) | dict.fromkeys(COSTLY, "irreversible")
+)
+_COMMANDS.update((name, "irreversible") for name in COSTLY)
 
 _FAMILIES = frozenset(name.split()[0] for name in _COMMANDS if " " in name)
 

@@ -117,6 +117,7 @@ class _Script:
 
     def _check(self, node: "Node") -> None:
         kind = node.type
+        misread: object
         if kind in ("word", "regex", "extglob_pattern", "string_content"):
             bare = _ESCAPE.sub("", self._text(node))
             hidden = _SUBSTITUTION.search(bare)

@@ -14,6 +14,7 @@ from tallystick.governor._wrappers import Command, command, commands
 from tallystick.ledger._decisions import ToolClass
 
 UNREADABLE_RULE = "builtin:unreadable-command"
+WRAPPER_RULE = "builtin:wrapper"
 
 _RISKIEST_FIRST: tuple[ToolClass, ...] = ("irreversible", "reversible", "low")
 _COMMAND_KEYS = ("command", "cmd")
@@ -89,7 +90,7 @@ def _riskiest(found: Iterable[Classification]) -> Classification:
 
 def _is_telling(rule: str | None) -> int:
     """Among parts of one class, the reason quotes the user's own rule if it can."""
-    if rule is None or rule == "builtin:wrapper":
+    if rule is None or rule == WRAPPER_RULE:
         return 0
     return 1 if rule.startswith("builtin:") else 2
 
@@ -188,7 +189,7 @@ class _ToolRules:
             return None
         if one.adds:
             level: ToolClass = "low" if one.adds == "nothing" else "reversible"
-            return Classification(level, False, "builtin:wrapper")
+            return Classification(level, False, WRAPPER_RULE)
         return _shipped_command(one.words)
 
     def _unlisted(self, one: Command) -> Classification:

@@ -1,0 +1,245 @@
+"""A run, as an agent's code sees it. `Run` is the same, without the `await`."""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from hashlib import sha256
+from types import TracebackType
+from typing import Any, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+
+from tallystick._sdk import values
+from tallystick._sdk.errors import DeniedError, HaltedError, PendingError
+from tallystick._sdk.gating import Call, Gating
+from tallystick._sdk.steering import Steering
+from tallystick._sdk.types import CheckResult, Details, Json, Status
+from tallystick.ledger._decisions import DELIVER_TOOL
+from tallystick.ledger._errors import UsageError
+from tallystick.ledger._events import Outcome, Purpose
+from tallystick.ledger._json import canonical
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]: ...
+    @overload
+    def __call__(self, function: Callable[P, T]) -> Callable[P, Awaitable[T]]: ...
+
+
+class AsyncRun:
+    """Get one from `AsyncLedger.run`. Tasks may share it."""
+
+    def __init__(self, steering: Steering, start: Json | None = None) -> None:
+        self._steering, self._gating = steering, Gating(steering)
+        self._start = start
+        self._finished = False
+
+    @property
+    def name(self) -> str:
+        return self._steering.name
+
+    async def __aenter__(self) -> Self:
+        await self._begin()
+        return self
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        """A run that was interrupted, or that waits for a person, stays open to be resumed."""
+        if self._finished or isinstance(error, PendingError):
+            return
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            try:
+                await self.deliver()
+            except (DeniedError, HaltedError) as refusal:
+                await self._end_with(refusal)
+                raise
+        elif isinstance(error, Exception | SystemExit):
+            await self._end_with(error)
+
+    async def _end_with(self, error: BaseException) -> None:
+        halted = self._steering.status.state == "halted"
+        await self._finish("halted" if halted else "failed", f"{type(error).__name__}: {error}")
+
+    async def _begin(self) -> None:
+        start, self._start = self._start, None
+        if start is not None:
+            await self._steering.record("run.started", **start)
+
+    async def _record(self, kind: str, /, **fields: Any) -> None:
+        await self._begin()
+        await self._steering.record(kind, **values.snapshot(fields))
+
+    @overload
+    def tool(
+        self, function: Callable[P, Awaitable[T]], /, **details: Unpack[Details]
+    ) -> Callable[P, Awaitable[T]]: ...
+    @overload
+    def tool(
+        self, function: Callable[P, T], /, **details: Unpack[Details]
+    ) -> Callable[P, Awaitable[T]]: ...
+    @overload
+    def tool(self, /, **details: Unpack[Details]) -> _Decorator: ...
+    def tool(self, function: Any = None, /, **details: Unpack[Details]) -> Any:
+        """Wraps a function so that each call of it is gated and recorded."""
+        if function is None:
+            return functools.partial(self.tool, **details)
+        return functools.wraps(function)(self._gated(function, details))
+
+    def _gated(
+        self, function: Callable[..., Any], details: Details
+    ) -> Callable[..., Coroutine[Any, Any, Any]]:
+        parameters = values.Parameters(function)
+        name = _tool_name(function, details)
+
+        async def gated(*args: Any, **kwargs: Any) -> Any:
+            call = Call(name, parameters.named(args, kwargs), details)
+            await self._begin()
+            return await self._gating.run(call, parameters.call)
+
+        return gated
+
+    @overload
+    async def call(
+        self,
+        function: Callable[..., Awaitable[T]],
+        args: Mapping[str, Any],
+        /,
+        **details: Unpack[Details],
+    ) -> T: ...
+    @overload
+    async def call(
+        self, function: Callable[..., T], args: Mapping[str, Any], /, **details: Unpack[Details]
+    ) -> T: ...
+    async def call(
+        self, function: Callable[..., Any], args: Mapping[str, Any], /, **details: Unpack[Details]
+    ) -> Any:
+        """Runs `function(**args)` once the gate allows it, and records the result."""
+        call = Call(_tool_name(function, details), args, details)
+        await self._begin()
+        return await self._gating.run(call, lambda allowed: function(**allowed))
+
+    async def usage(
+        self,
+        model: str | None = None,
+        *,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cache_read_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        usd: float | None = None,
+        cpu_seconds: float | None = None,
+        gpu_seconds: float | None = None,
+        human_minutes: float | None = None,
+        purpose: Purpose | None = None,
+    ) -> None:
+        """Reports what was spent, then obeys. `input_tokens` leaves out cached ones."""
+        await self._record(
+            "usage.recorded",
+            model=model,
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cache_read_tokens=cache_read_tokens,
+            cache_write_tokens=cache_write_tokens,
+            usd=usd,
+            cpu_seconds=cpu_seconds,
+            gpu_seconds=gpu_seconds,
+            human_minutes=human_minutes,
+            purpose=purpose,
+        )
+        await self.obey()
+
+    async def message(self, text: str, speaker: str = "agent") -> None:
+        """Records prose from the `agent`, the `user` or the `system`."""
+        await self._record("message.sent", speaker=speaker, text=values.recordable(text))
+
+    async def observe(self, name: str, value: object, source: object = None) -> None:
+        """Records a measurement."""
+        await self._record("value.observed", name=name, value=_value(value), source=source)
+
+    async def claim(self, name: str, value: object, source: object = None) -> None:
+        """Records what the agent says is so, to be compared with what was observed."""
+        await self._record("claim.made", name=name, value=_value(value), source=source)
+
+    async def checkpoint(self, name: str, ref: str | None = None) -> None:
+        """Says that the agent's state is saved, and where; then obeys."""
+        await self._record("checkpoint.taken", checkpoint=name, ref=ref)
+        await self.obey()
+
+    async def check(self, suite: str, result: bool | CheckResult) -> None:
+        """Reports a check that the agent ran unasked."""
+        await self._begin()
+        full = result if isinstance(result, CheckResult) else CheckResult(result)
+        await self._steering.report_check(suite, full, None, None)
+
+    async def obey(self) -> None:
+        """Runs the checks that are due, slows down, waits out a pause, or raises `HaltedError`."""
+        await self._begin()
+        await self._steering.step(self._steering.patience())
+
+    async def status(self) -> Status:
+        """As it is now or, with the ledger out of reach, as it was last."""
+        await self._begin()
+        await self._steering.refresh()
+        return self._steering.status
+
+    async def deliver(self, result: object = None, summary: str | None = None) -> None:
+        """Ends the run as delivered, after the final check and any approval of `result`.
+
+        `result` is the diff or answer, or a function that returns it, which is called again after
+        any wait. On `DeniedError` the run stays open, so that the agent can mend it and try again.
+        """
+        steering = self._steering
+        await self._begin()
+        if steering.link.supervised_run:
+            return await self._finish("delivered", summary)
+        await steering.obey()
+        if result is None and steering.status.tier == 3 and steering.status.enforced:
+            raise UsageError("at tier 3 a person approves the change: call deliver(diff)")
+        delivered = await self._read(result)
+        while True:
+            args = {"sha256": _digest(delivered)}
+            details: Details = {"reason": summary, "evidence": values.recordable(delivered)}
+            call = Call(DELIVER_TOOL, args, details)
+            await self._gating.clear(call, steering.patience())
+            if not values.same(call.args, args):
+                raise call.denied("other_arguments", "a delivery cannot be edited")
+            delivered = await self._read(result)
+            if _digest(delivered) == args["sha256"]:
+                return await self._finish("delivered", summary)
+
+    async def _read(self, result: object) -> Any:
+        value = await self._steering.runner.user(result) if callable(result) else result
+        return values.snapshot(value)
+
+    async def fail(self, summary: str | None = None) -> None:
+        """Ends the run with nothing delivered."""
+        await self._finish("failed", summary)
+
+    async def _finish(self, outcome: Outcome, summary: str | None) -> None:
+        if not self._steering.link.supervised_run:
+            await self._record("run.finished", outcome=outcome, summary=values.recordable(summary))
+        elif summary:
+            await self.message(summary)
+        self._finished = True
+
+
+def _tool_name(function: Callable[..., Any], details: Details) -> str:
+    if unknown := details.keys() - Details.__annotations__.keys():
+        raise TypeError(f"unknown option {min(unknown)!r}")
+    name = details.get("tool") or getattr(function, "__name__", None)
+    if name is None or (inspect.isfunction(function) and name == "<lambda>"):
+        raise TypeError('give the tool a name: tool="..."')
+    return str(name)
+
+
+def _value(value: object) -> object:
+    """A loss of NaN is worth recording, and JSON has no such number."""
+    return "None" if value is None else values.recordable(value)
+
+
+def _digest(result: object) -> str:
+    data = result.encode(errors="surrogatepass") if isinstance(result, str) else canonical(result)
+    return sha256(data).hexdigest()

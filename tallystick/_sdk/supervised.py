@@ -1,0 +1,69 @@
+"""The ledger as a job under `tallystick run` reaches it: through its supervisor."""
+
+import json
+import os
+import socket
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tallystick._sdk.spool import Submit, append_lines
+from tallystick._sdk.types import Json
+from tallystick.ledger._errors import LedgerUnavailableError, UsageError
+from tallystick.ledger._reader import LogReader
+from tallystick.streams._connection import RawEvent, Receipt, Sender
+
+_PATIENCE_SECONDS = 300
+
+
+class SupervisorSocket:
+    """The supervisor sets the sender and the policy, so those given here count for nothing."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+
+    def submit(
+        self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
+    ) -> list[Receipt]:
+        return [Receipt(**fields) for fields in self._ask({"submit": list(events)})["receipts"]]
+
+    def status(self, fleet: str, run: str) -> Json | None:
+        status: Json | None = self._ask({"status": run})["status"]
+        return status
+
+    def reader(self) -> LogReader:
+        raise UsageError("a supervised job has an agent's rights, and cannot read the ledger")
+
+    def seal(self) -> list[str]:
+        raise UsageError("a supervised job has an agent's rights, and cannot seal the ledger")
+
+    def close(self) -> None:
+        """Each request has a connection of its own."""
+
+    def _ask(self, request: Json) -> Json:
+        try:
+            with socket.socket(socket.AF_UNIX) as line:
+                line.settimeout(_PATIENCE_SECONDS)
+                line.connect(self._address)
+                line.sendall(json.dumps(request).encode() + b"\n")
+                with line.makefile("rb") as replies:
+                    reply: Json = json.loads(replies.readline())
+        except (OSError, ValueError) as error:
+            raise LedgerUnavailableError(f"the supervisor does not answer: {error}") from None
+        if "error" in reply:
+            raise LedgerUnavailableError(f"the supervisor says: {reply['error']}")
+        return reply
+
+
+class EventsFile:
+    """A supervised job's spool. The supervisor reads it before each request on the socket."""
+
+    def keep(self, events: Sequence[Json], sender: Sender) -> None:
+        with Path(os.environ["TALLYSTICK_EVENTS"]).open("ab") as file:
+            append_lines(file, events)
+
+    def send(self, submit: Submit) -> None:
+        """That is the supervisor's work."""
+
+    def close(self) -> None:
+        """The file is not held open."""
