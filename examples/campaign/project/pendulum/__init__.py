@@ -1,0 +1,1 @@
+"""A pendulum of unit length under unit gravity."""

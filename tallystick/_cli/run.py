@@ -1,0 +1,50 @@
+import argparse
+import shutil
+import signal
+from pathlib import Path
+
+from tallystick._cli.common import user_name
+from tallystick._supervisor.options import add_policy_options, name, open_station, say
+from tallystick.ledger._errors import UsageError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tallystick run [OPTIONS] -- COMMAND ..."
+    parser.epilog = "Exits 0 only if the run is delivered. The same command picks up a killed run."
+    add_policy_options(parser, "put this policy in force")
+    parser.add_argument("--name", type=name, metavar="RUN", help="the run's id")
+    parser.add_argument("--agent", type=name, help="who is at work (default: the program's name)")
+    parser.add_argument("--task", metavar="TEXT", help="what it is to do (default: the command)")
+    parser.add_argument("--tag", type=name, help="run at tier 2, on code pinned to this git tag")
+    parser.add_argument(
+        "--resubmit", action="store_true", help="the command is safe to run again if it fails"
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick._supervisor.context import Assignment, refs_of
+    from tallystick._supervisor.git import Repository
+    from tallystick._supervisor.jobs import LocalLauncher
+    from tallystick._supervisor.runs import check_tag, supervise
+
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not command:
+        raise UsageError("give a command to supervise: tallystick run -- COMMAND")
+    repository = Repository.containing(Path.cwd())
+    if shutil.which(command[0]) is None:
+        raise UsageError(f"cannot run {command[0]!a}: there is no such program")
+    assignment = Assignment(
+        command, Path.cwd(), args.name, args.agent, args.task, args.tag, args.resubmit
+    )
+    with open_station(args, user_name(), create=True) as station:
+        check_tag(repository, station.policy, args.tag)
+        linger = station.policy.supervisor.reattach_minutes * 60
+        result = supervise(
+            station, assignment, lambda scratch: LocalLauncher(scratch, linger_seconds=linger), say
+        )
+    if result.outcome == "delivered":
+        say(f"delivered: {result.reason} ({refs_of(result.run)}/delivered)")
+        return 0
+    say(f"not delivered: {result.reason}")
+    return 130 if station.interruption.signal == signal.SIGINT else 1

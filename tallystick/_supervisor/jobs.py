@@ -1,0 +1,193 @@
+"""A job on this machine, controlled through its keeper."""
+
+import contextlib
+import json
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import psutil
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+_MARK = "TALLYSTICK_JOB"
+_TERMINAL = (1, 2)
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    code: int | None
+    """Negative for a signal. None if the job was stopped, or lost with its keeper."""
+    log: str = ""
+    seconds: float | None = None
+    cpu_seconds: float | None = None
+    memory_bytes: int | None = None
+    state: str | None = None
+    """A scheduler's word for how the job failed. Its exit status is then only known not to be 0."""
+
+    @property
+    def exit_code(self) -> int | None:
+        return None if self.state else self.code
+
+
+class Job(Protocol):
+    @property
+    def handle(self) -> str:
+        """What a restarted supervisor needs to find the job again."""
+
+    def ending(self) -> Ending | None:
+        """None while the job lives."""
+
+    def usage(self) -> tuple[float | None, int | None]:
+        """The CPU seconds so far and the bytes now resident, where they are known."""
+
+    def set_speed(self, speed: float) -> bool:
+        """0 freezes the job and 1 is full speed. False if the job cannot run at that speed."""
+
+    def stop(self) -> Ending: ...
+
+
+Wake = Callable[[], None]
+
+
+class Launcher(Protocol):
+    def start(self, command: Sequence[str], folder: Path, env: dict[str, str], wake: Wake) -> Job:
+        """`wake` may be called, from any thread, when the job has ended."""
+
+    def attach(self, handle: str, wake: Wake) -> Job: ...
+
+
+@dataclass(frozen=True, slots=True)
+class LocalLauncher:
+    scratch: Path
+    outputs: tuple[int, int] = _TERMINAL
+    """With the supervisor's own outputs, the job also shares its input and its terminal."""
+    linger_seconds: float = 0
+
+    def start(
+        self, command: Sequence[str], folder: Path, env: dict[str, str], wake: Wake
+    ) -> "LocalJob":
+        handle = str(self.scratch / secrets.token_hex(4))
+        foreground = self.outputs == _TERMINAL
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(handle)
+            listener.listen()
+            keeper = subprocess.Popen(
+                [sys.executable, "-P", _KEEPER, f"{handle}.json"],
+                stdin=None if foreground else subprocess.DEVNULL,
+                stdout=listener.fileno(),
+                stderr=subprocess.DEVNULL,
+                close_fds=not foreground,
+                start_new_session=not foreground,
+            )
+        Path(f"{handle}.pid").write_text(str(keeper.pid))
+        threading.Thread(target=keeper.wait, daemon=True).start()
+        job = self.attach(handle, wake)
+        env = env | {_MARK: handle, "PWD": str(folder)}
+        job.order(command=list(command), folder=str(folder), env=env, linger=self.linger_seconds)
+        return job
+
+    def attach(self, handle: str, wake: Wake) -> "LocalJob":
+        return LocalJob(handle, self.outputs, wake)
+
+
+class LocalJob:
+    def __init__(self, handle: str, outputs: tuple[int, int], wake: Wake) -> None:
+        self.handle, self._wake = handle, wake
+        self._keeper = socket.socket(socket.AF_UNIX)
+        self._answers = threading.Semaphore(0)
+        self._ordering = threading.Lock()
+        self._ending = Ending(None)
+        self.ended = threading.Event()
+        with contextlib.suppress(OSError):
+            self._keeper.connect(handle)
+            socket.send_fds(self._keeper, [b"."], outputs)
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        with contextlib.suppress(OSError), self._keeper:
+            while self._keeper.recv(1):
+                self._answers.release()
+        try:
+            self._ending = Ending(**json.loads(Path(f"{self.handle}.json").read_bytes()))
+        except FileNotFoundError:
+            self._kill_strays()
+        finally:
+            self.ended.set()
+            self._answers.release()
+            self._wake()
+
+    def _kill_strays(self) -> None:
+        """The keeper itself was killed, so the job's processes are known only by their mark."""
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get(_MARK) == self.handle:
+                    process.kill()
+
+    def order(self, **order: Any) -> None:
+        """Returns once the order is carried out, or the job has ended."""
+        with self._ordering, contextlib.suppress(OSError):
+            if not self.ended.is_set():
+                self._keeper.sendall(json.dumps(order).encode() + b"\n")
+                self._answers.acquire()
+
+    def ending(self) -> Ending | None:
+        return self._ending if self.ended.is_set() else None
+
+    def usage(self) -> tuple[float | None, int | None]:
+        try:
+            keeper = psutil.Process(int(Path(f"{self.handle}.pid").read_text()))
+            cpu_seconds, memory_bytes = sum(keeper.cpu_times()[2:4]), 0
+            processes = keeper.children(recursive=True)
+        except (psutil.Error, OSError):
+            return None, None
+        # Parents come before children, so one that is reaped meanwhile is not counted twice.
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                cpu_seconds += sum(process.cpu_times()[:4])
+                memory_bytes += process.memory_info().rss
+        return cpu_seconds, memory_bytes or None
+
+    def set_speed(self, speed: float) -> bool:
+        self.order(speed=speed)
+        return True
+
+    def stop(self) -> Ending:
+        self.order(stop=True)
+        self.ended.wait()
+        return self._ending
+
+
+class CancelledError(Exception):
+    """The work is no longer wanted."""
+
+
+def run_shell(
+    command: str,
+    folder: Path,
+    env: dict[str, str],
+    scratch: Path,
+    minutes: float,
+    cancelled: Callable[[], bool] = lambda: False,
+) -> tuple[Ending, str]:
+    """Runs a command to its end or its time limit. Also returns all of its standard output."""
+    deadline = time.monotonic() + minutes * 60
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        launcher = LocalLauncher(scratch, (out.fileno(), err.fileno()))
+        job = launcher.start(["/bin/sh", "-c", command], folder, env, lambda: None)
+        while not (job.ended.wait(0.05) or cancelled() or time.monotonic() > deadline):
+            pass
+        ending = job.stop()
+        for suffix in ("", ".json", ".pid"):
+            Path(job.handle + suffix).unlink(missing_ok=True)
+        if ending.code is None and not cancelled():
+            ending = replace(ending, log=f"{ending.log}\nstopped at its limit of {minutes:g} min")
+        out.seek(0)
+        return ending, out.read().decode(errors="replace")

@@ -1,0 +1,63 @@
+"""The options that `run`, `campaign` and `bisect` share, and the station that they describe."""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tallystick._reports.text import printable
+
+if TYPE_CHECKING:
+    from tallystick._supervisor.runs import Station
+
+
+def name(text: str) -> str:
+    """An argument that becomes the name of a fleet, a run or an agent."""
+    if not (0 < len(text) <= 400 and text.isprintable()):
+        raise argparse.ArgumentTypeError("a name has 1 to 400 printable characters")
+    return text
+
+
+def add_policy_options(parser: argparse.ArgumentParser, about: str) -> None:
+    parser.add_argument("--fleet", type=name, default="default", metavar="F", help="the fleet")
+    parser.add_argument("--policy", type=Path, metavar="FILE", help=about)
+    parser.add_argument(
+        "--trust",
+        action="store_true",
+        help="without --policy, accept the commands in the policy that the ledger holds",
+    )
+
+
+def say(text: str) -> None:
+    """In one write, since threads share the stream. A closed terminal must not end the run."""
+    with contextlib.suppress(OSError):
+        sys.stderr.write(f"tallystick: {printable(text)}\n")
+        sys.stderr.flush()
+
+
+@contextlib.contextmanager
+def open_station(
+    args: argparse.Namespace, sender: str, *, create: bool, only: str | None = None
+) -> Iterator["Station"]:
+    """`only` is a command that stands in for all the commands of the policy."""
+    from tallystick._connect import connect, resolve_location
+    from tallystick._supervisor.policies import accept_commands, policy_in_force
+    from tallystick._supervisor.runs import Station, catching_signals
+    from tallystick.governor._supervision import SuiteSettings
+    from tallystick.streams._policy_file import load_policy
+
+    given = load_policy(args.policy) if args.policy else None
+    if given is not None and only is None:
+        accept_commands(given, str(args.policy), trust=True)
+    location = resolve_location(args.ledger)
+    with contextlib.closing(connect(location, create=create)) as connection:
+        policy = given or policy_in_force(connection, args.fleet)
+        if only is not None:
+            policy = policy.model_copy(update={"suites": {"check": SuiteSettings(command=only)}})
+        elif given is None:
+            accept_commands(policy, f"the policy of fleet {args.fleet}", trust=args.trust)
+        station = Station(connection, location, args.fleet, sender, policy, given is not None)
+        with catching_signals(station.interruption):
+            yield station
