@@ -1,0 +1,232 @@
+// Pieces that several pages use.
+
+import { asJson, get, link, review } from "./api.js";
+import { h, update } from "./dom.js";
+import * as show from "./format.js";
+
+const dialog = document.getElementById("dialog");
+const toastBox = document.getElementById("toast");
+let toastTimer;
+
+export const redraw = () => dispatchEvent(new Event("redraw"));
+export const reload = () => dispatchEvent(new Event("reload"));
+
+export function change(state, values) {
+  Object.assign(state, values);
+  redraw();
+}
+
+export function toast(message, failed = false) {
+  update(toastBox, h("p", { class: failed && "failed" }, message));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => update(toastBox), failed ? 12000 : 4000);
+}
+
+export const closeDialog = () => dialog.close();
+
+export function openDialog(title, ...body) {
+  const close = h("button.quiet", { onclick: closeDialog, "aria-label": "Close" }, "✕");
+  dialog.replaceChildren(h("header", h("h2", { id: "dialog-title" }, title), close), ...body);
+  if (!dialog.open) dialog.showModal();
+}
+
+export const card = (title, aside, ...body) =>
+  h("section.card", { key: title }, h("header", h("h2", title), h("div.aside", aside)), ...body);
+
+export const tile = (label, value, note, tone) =>
+  h("div.tile", { class: tone }, h("dt", label), h("dd.value", value), h("dd.note", note));
+
+export const empty = (title, ...more) => h("div.empty", h("strong", title), h("p", ...more));
+
+export const notice = (...text) => h("p.notice", { role: "note" }, ...text);
+
+/** One of the ledger's own sentences, which put names between backticks. */
+export const prose = (text) =>
+  show
+    .sentence(text ?? "")
+    .split(/`([^`]+)`/)
+    .map((part, place) => (place % 2 ? h("code", part) : part));
+
+export const bandPill = (band) => h("span.pill.band", { class: band }, band);
+
+export function forkPill(passed) {
+  if (passed === null) return h("span.pill", "no result");
+  return h("span.pill", { class: passed ? "low" : "high" }, passed ? "passed" : "failed");
+}
+
+export const forkOrigin = ({ kind, checkpoint }) =>
+  (kind ?? "fork") + (checkpoint ? ` from ${checkpoint}` : "");
+
+export const runLink = (fleet, run) => h("a.run-name", { href: link("run", { fleet, run }) }, run);
+
+export function statePill(run) {
+  if (run.state === "finished") return h("span.pill", run.outcome ?? "finished");
+  if (run.mode === "imported") return h("span.pill", "imported");
+  return h("span.pill", { class: run.state }, run.state);
+}
+
+export function choice(label, options, chosen, choose) {
+  const button = ([value, text]) =>
+    h("button", { "aria-pressed": String(value === chosen), onclick: () => choose(value) }, text);
+  return h("div.choice", { role: "group", "aria-label": label }, options.map(button));
+}
+
+export const meter = (share, tone) =>
+  h("div.meter", h("div", { class: tone, style: { width: `${Math.min(share, 1) * 100}%` } }));
+
+export function table(headings, rows) {
+  const cell = (tag, value, place) => h(tag, { class: headings[place].numeric && "number" }, value);
+  const head = h(
+    "tr",
+    headings.map((heading, place) => cell("th", heading.name, place)),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      row.map((value, place) => cell("td", value, place)),
+    ),
+  );
+  return h("div.scroll", { tabindex: 0 }, h("table", h("thead", head), h("tbody", body)));
+}
+
+export function textBlock(label, value, tag = "pre") {
+  const cut = value.cut > 0 && notice(`${show.counted(value.cut, "more character")} not shown.`);
+  return h("div.field", h("h3", label), h(value.json ? "pre" : tag, value.text), cut);
+}
+
+/** Says whether it was recorded. */
+export async function send(event, done, argsText) {
+  try {
+    await review(event, argsText);
+    toast(done);
+    return true;
+  } catch (error) {
+    toast(show.sentence(error.message), true);
+    return false;
+  } finally {
+    reload();
+  }
+}
+
+export function confirmHalt(run, halt) {
+  const confirm = () => {
+    closeDialog();
+    halt();
+  };
+  openDialog(
+    `Halt ${run}?`,
+    h("p", "A halted run is denied every action, and cannot be resumed."),
+    h(
+      "div.actions",
+      h("button", { onclick: closeDialog, autofocus: true }, "Cancel"),
+      h("button.danger", { onclick: confirm }, "Halt the run"),
+    ),
+  );
+}
+
+export function controls(fleet, { run, state, mode }) {
+  if (mode !== "live" || !["running", "paused"].includes(state)) return h("div.controls");
+  const order = (verb) => () => send({ type: `run.${verb}`, fleet, run }, `${run} is ${verb}.`);
+  const button = (label, onclick) =>
+    h("button", { onclick, "aria-label": `${label} ${run}` }, label);
+  return h(
+    "div.controls",
+    state === "paused" ? button("Resume", order("resumed")) : button("Pause", order("paused")),
+    button("Halt", () => confirmHalt(run, order("halted"))),
+  );
+}
+
+/** An entry in a few words, and whether it is good or bad news. */
+export function headline({ type, data }) {
+  const failed = (data.passed ?? data.ok ?? !data.exit_code) === false;
+  const tone = failed ? "high" : undefined;
+  switch (type) {
+    case "action.done":
+      return [failed ? `${data.tool} failed` : data.tool, tone];
+    case "action.proposed":
+      return [`Proposed ${data.tool}`];
+    case "check.done":
+      return [`Check ${data.suite} ${failed ? "failed" : "passed"}`, tone ?? "low"];
+    case "fork.finished":
+      return [`Fork ${failed ? "failed" : "passed"}`, tone ?? "low"];
+    case "gate.decided":
+      return [`Gate: ${data.decision}`, { ask: "medium", deny: "high" }[data.decision]];
+    case "band.changed":
+      return [`Band ${data.from_band} → ${data.to_band}`, data.to_band];
+    case "directive.issued":
+      return [`Directive: ${data.kind}`, "steer"];
+    case "checkpoint.taken":
+      return [`Checkpoint ${data.checkpoint}`];
+    case "message.sent":
+      return [`The ${data.speaker} said`];
+    case "run.finished":
+      return [`Finished: ${data.outcome}`];
+    case "review.decided":
+      return [`${data.reviewer}: ${data.decision}`, "steer"];
+    case "verdict.given":
+      return [`Judged ${data.wrong ? "wrong" : "right"}`, data.wrong ? "high" : "low"];
+    case "usage.recorded":
+      return [
+        data.nano_usd === undefined ? "Usage" : `Spent ${show.usd(Number(data.nano_usd) / 1e9)}`,
+      ];
+    default:
+      return [show.sentence(show.words(type)) + (data.name ? `: ${data.name}` : ""), tone];
+  }
+}
+
+export async function openEntry(fleet, id) {
+  let entry;
+  try {
+    entry = await get("console/entry", { fleet, id });
+  } catch (error) {
+    return toast(show.sentence(error.message), true);
+  }
+  const facts = {
+    event: entry.id,
+    run: entry.run,
+    time: show.moment(entry.time),
+    "sent by": `${entry.sender} (${entry.role})`,
+    ...entry.data,
+    entry: entry.seq,
+    "leaf hash": entry.leaf,
+  };
+  const fact = ([name, value]) => [
+    h("dt", show.words(name)),
+    h("dd", typeof value === "object" ? asJson(value) : String(value)),
+  ];
+  openDialog(
+    headline(entry)[0],
+    h(
+      "div",
+      entry.redacted && notice("The content of this entry was redacted."),
+      Object.entries(entry.content).map(([name, value]) => textBlock(name, value)),
+      h("dl.facts", Object.entries(facts).map(fact)),
+    ),
+  );
+}
+
+/** The estimate and its interval, on a line from none to all of the delivered runs. */
+export function interval({ delivered, found, estimate, low, high }) {
+  const at = (count) => `${(100 * count) / (delivered || 1)}%`;
+  const label = `Between ${low} and ${high} of ${delivered} delivered runs are wrong`;
+  return h(
+    "div.interval",
+    h(
+      "div.track",
+      { role: "img", "aria-label": label },
+      h("div.range", { style: { left: at(low), width: at(high - low) } }),
+      h("div.found", { style: { width: at(found) } }),
+      estimate !== null && h("div.point", { style: { left: at(estimate) } }),
+    ),
+    h("div.ends", h("span", "0"), h("span", `${show.number(delivered)} delivered`)),
+  );
+}
+
+export function estimateLine(errors) {
+  const { estimate, low, high, delivered } = errors;
+  const range = `${show.number(low)} to ${show.number(high)}`;
+  let note = `95% interval ${range}`;
+  if (!delivered) note = "no run is delivered yet";
+  else if (estimate === null) note = `no drawn run is audited yet: it could be ${range}`;
+  return h("p.estimate", h("strong", show.number(estimate, 1)), h("span", note));
+}
