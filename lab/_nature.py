@@ -15,7 +15,8 @@ _SILENT_BY_AUROC = ([0.76, 0.89, 0.96], [0.3, 0.15, 0.0])
 _CALIBRATION_RUNS = 6000
 _STRONGEST = 32.0
 _INVISIBLE_TILT = 8.0
-_STEALTH_TILT = 2.5
+_MOST_HIDDEN = 0.35
+_STEALTH_TILT = 3.0
 
 
 @dataclass(slots=True, eq=False)
@@ -40,37 +41,40 @@ class Fault:
 
 
 class Nature:
-    def __init__(self, world: World) -> None:
-        self.world = world
+    def __init__(self, world: World, *, tilted: bool = False) -> None:
+        """Tilted, it draws more of the faults that checks miss, with weights that undo that.
+
+        Few runs end wrong, so tuning then tells settings apart on a fraction of the runs.
+        """
+        self.world, self._tilted = world, tilted
         self.strength = signal_strength(world.work, world.faults, world.signal)
         self._silent = 1.0 if world.signal.faded else silent_share(world.signal)
 
-    def faults(self, chance: Random, start: int, end: int) -> list[Fault]:
-        """Those that arise in the stretches from `start` up to `end`."""
-        world = self.world
-        rate = (world.faults.drifts + world.faults.catastrophes) / world.work.steps
-        onsets = _arrivals(chance, rate, start * world.work.stretch, end * world.work.stretch)
-        return [self._fault(chance, at, chance.random() >= world.faults.invisible) for at in onsets]
+    def faults(self, chance: Random, start: int, end: int) -> tuple[list[Fault], float]:
+        """Those that arise in the stretches from `start` up to `end`, and the weight of the draw.
 
-    def tilted_faults(self, chance: Random) -> tuple[list[Fault], float]:
-        """A run's faults, with more of those that checks miss, and the weight that undoes that.
-
-        Few runs end wrong, so this tells settings apart on a fraction of the runs.
+        The whole run is drawn, so that policies which redo different parts of it still meet the
+        same faults where those parts overlap.
         """
-        faults, steps = self.world.faults, self.world.work.steps
+        faults, work = self.world.faults, self.world.work
         rate = faults.drifts + faults.catastrophes
         hidden = rate * faults.invisible
-        added = max(0.0, min(hidden * _INVISIBLE_TILT, 0.35) - hidden)
-        drawn, weight = [], math.exp(added)
-        for at in _arrivals(chance, (rate + added) / steps, 0, steps):
+        added = max(0.0, min(hidden * _INVISIBLE_TILT, _MOST_HIDDEN) - hidden) * self._tilted
+        drawn, weight = [], math.exp(added * (end - start) / work.stretches)
+        for at in _arrivals(chance, (rate + added) / work.steps, 0, work.steps):
             fault = self._fault(chance, at, chance.random() * (rate + added) >= hidden + added)
-            if fault.visible:
-                weight *= _STEALTH_TILT * math.exp(fault.stealth * (1 - _STEALTH_TILT))
-                fault.stealth *= _STEALTH_TILT
-            else:
-                weight *= hidden / (hidden + added)
-            drawn.append(fault)
+            odds = self._tilt_stealth(chance, fault) if fault.visible else hidden / (hidden + added)
+            if start * work.stretch <= at < end * work.stretch:
+                drawn.append(fault)
+                weight *= odds
         return drawn, weight
+
+    def _tilt_stealth(self, chance: Random, fault: Fault) -> float:
+        """Only half are made stealthier, which keeps every weight below 2."""
+        if not self._tilted:
+            return 1.0
+        fault.stealth *= chance.choice((1, _STEALTH_TILT))
+        return 2 / (1 + math.exp(fault.stealth * (1 - 1 / _STEALTH_TILT)) / _STEALTH_TILT)
 
     def _fault(self, chance: Random, onset: float, visible: bool) -> Fault:
         faults = self.world.faults
@@ -80,8 +84,8 @@ class Nature:
         seed = chance.getrandbits(48)
         return Fault(catastrophe, onset, visible, signals, stealth, obscurity, seed)
 
-    def noise(self, chance: Random, count: int) -> list[float]:
-        return _noise(self.world.work, self.world.signal, chance, count)
+    def noise(self, chance: Random) -> list[float]:
+        return _noise(self.world.work, self.world.signal, chance)
 
     def shift(self, faults: list[Fault], step: int) -> float:
         """What the faults add to a reading taken at this step."""
@@ -111,9 +115,9 @@ def _arrivals(chance: Random, rate: float, start: float, end: float) -> list[flo
     return times
 
 
-def _noise(work: Work, signal: Signal, chance: Random, count: int) -> list[float]:
+def _noise(work: Work, signal: Signal, chance: Random) -> list[float]:
     """Readings of healthy work: correlated, of unit variance, with false bursts on top."""
-    keep, gauss = signal.correlation, chance.gauss
+    keep, gauss, count = signal.correlation, chance.gauss, work.stretches
     fresh, level = math.sqrt(1 - keep * keep), gauss()
     readings = [level := keep * level + fresh * gauss() for _ in range(count)]
     length = signal.burst_steps / work.stretch
@@ -135,9 +139,7 @@ def signal_strength(work: Work, faults: Faults, signal: Signal) -> float:
     if signal.auroc == 0.5 or not faults.drifts + faults.catastrophes:
         return 0.0
     chance = Random(0)
-    noise = np.array(
-        [_noise(work, signal, chance, work.stretches) for _ in range(_CALIBRATION_RUNS)]
-    )
+    noise = np.array([_noise(work, signal, chance) for _ in range(_CALIBRATION_RUNS)])
     shifts = _unit_shifts(work, faults, signal)
     wrong = np.arange(2 * _CALIBRATION_RUNS) >= _CALIBRATION_RUNS
 

@@ -115,8 +115,8 @@ class World(_Table):
     budget: Budget
     gates: Gates
 
-    def changed(self, **tables: Mapping[str, Any]) -> "World":
-        return _validated(self.model_dump(), tables, "world")
+    def changed(self, source: str = "world", /, **tables: Mapping[str, Any]) -> "World":
+        return _validated(self.model_dump(), tables, source)
 
 
 def default_world() -> World:

@@ -1,0 +1,55 @@
+"""Turns tuning into one policy file for a real fleet."""
+
+import textwrap
+from collections.abc import Mapping
+
+import tomli_w
+
+from tallystick.lab._compare import Row
+from tallystick.lab._policies import FAMILIES, Rung, Settings, tables
+from tallystick.lab._world import World
+from tallystick.ledger._errors import UsageError
+
+CANDIDATES = ("fixed", "fixed_ranked", "dynamic", "governance", "joint")
+"""From the simplest. A policy with no floor is never advised."""
+
+
+def best_of(rows: list[Row], world: World) -> Row:
+    """The most correct deliveries within the budget; the simpler of equals."""
+    allowed = rows[0]["runs"] * world.work.steps * (1 + world.budget.compute)
+    affordable = [row for row in rows if row["meets_budget"] or row["compute"] < allowed]
+    if not affordable:
+        least = min(row["compute"] for row in rows) / rows[0]["runs"] / world.work.steps - 1
+        raise UsageError(
+            f"no policy fits a compute budget of {world.budget.compute:g}: one final check and "
+            f"the rework after it already take {least:.2f}"
+        )
+    return max(affordable, key=lambda row: row["correct_deliveries"])
+
+
+def policy_file(row: Row, tuned: Mapping[str, Settings], world: World) -> str:
+    """Band thresholds belong to a signal, so the file says how to find them and sets none."""
+    name, floor, stretch = row["policy"], row["usual_floor"], world.work.stretch
+    family = FAMILIES[name]
+    rung = Rung(floor["every_steps"] // stretch, floor["final_checks"])
+    policy = tables(family, tuned[name], rung, world, actions=stretch)
+    notes = [
+        f"Tuned on a simulated fleet whose runs take {world.work.steps} actions: `{name}` "
+        f"({family.about}). It left {row['silent_errors']} silent errors in {row['runs']} runs. "
+        f"The floor is the one most often in force for {world.budget.compute:.0%} extra compute.",
+        f"It assumes that people review {world.budget.reviews:.0%} of runs before delivery, "
+        + ("the riskiest first." if family.ranked else "at random.")
+        + " No simulated agent games its checks, so surprise checks are off.",
+    ]
+    if family.dynamic or family.governed:
+        high = max(row["healthy_runs_high"], 0.001)
+        medium = min(max(row["healthy_runs_medium"], high), 0.999)
+        notes.append(
+            "For thresholds that alarm as often on your own signal, run:\n"
+            f"tallystick calibrate --medium {medium:.3g} --high {min(high, medium):.3g} "
+            "--policy THIS_FILE"
+        )
+    lines = [
+        line for note in notes for part in note.split("\n") for line in textwrap.wrap(part, 96)
+    ]
+    return "".join(f"# {line}\n" for line in lines) + "\n" + tomli_w.dumps(policy)

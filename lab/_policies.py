@@ -1,0 +1,160 @@
+"""The policies that the lab compares. Each is a real policy file, made from a few settings."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tallystick.detectors._conduct import EVIDENCE_SCALE
+from tallystick.detectors._model import shipped_weights
+from tallystick.lab._link import SIGNAL
+from tallystick.lab._run import SUITE, WORK_TOOL
+from tallystick.lab._world import World
+
+_WEIGHT = 2.0
+_NEVER = 1.0
+_MOST_FINAL_CHECKS = 24
+
+
+class Family(NamedTuple):
+    about: str
+    checked: bool = True
+    ranked: bool = True
+    """Reviewers take the riskiest runs of a shift, and not a random few."""
+    dynamic: bool = False
+    """Risk adds checks."""
+    governed: bool = False
+    """Risk pauses and forks."""
+    floor: bool = True
+    trusting: bool = False
+    """It never falls back, whatever its checks and audits say of the signal."""
+    forks: int = 1
+    tuned_as: str | None = None
+    """For a variant that changes one thing, the policy whose settings it takes."""
+
+
+FAMILIES = {
+    "none": Family("no checks, random review", checked=False, ranked=False),
+    "fixed": Family("a fixed schedule, random review", ranked=False),
+    "fixed_ranked": Family("a fixed schedule, review ranked by risk"),
+    "dynamic": Family("risk adds checks", dynamic=True),
+    "governance": Family("risk pauses and forks", governed=True),
+    "joint": Family("risk does both", dynamic=True, governed=True),
+    "joint_no_floor": Family("joint, final checks only", dynamic=True, governed=True, floor=False),
+    "joint_no_fallback": Family(
+        "joint, never falling back", dynamic=True, governed=True, trusting=True, tuned_as="joint"
+    ),
+    "joint_two_forks": Family(
+        "joint, two forks a pause", dynamic=True, governed=True, forks=2, tuned_as="joint"
+    ),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """What tuning chooses. Thresholds are cumulative sums of the signal; lengths are stretches."""
+
+    final_checks: int = 3
+    shift: float = 1.5
+    medium_at: float = 3.0
+    medium_every: int = 0
+    medium_on_entry: bool = True
+    medium_extra_finals: int = 0
+    high_above: float = 5.0
+    high_on_entry: bool = False
+    rewind: int = 6
+    risk_pauses: int = 2
+    min_stay: int = 2
+
+
+class Rung(NamedTuple):
+    """A floor of checks. The budget decides which rung is in force."""
+
+    every: int
+    final_checks: int
+
+    def cost(self, world: World) -> float:
+        periodic = world.work.stretches // self.every if self.every else 0
+        return (periodic + self.final_checks) * world.checks.cost
+
+
+def ladder(family: Family, settings: Settings, world: World) -> list[Rung]:
+    """From the leanest floor to the richest."""
+    if not family.checked:
+        return [Rung(0, 0)]
+    if not family.floor:
+        return [Rung(0, finals) for finals in range(1, _MOST_FINAL_CHECKS + 1)]
+    stretches, finals = world.work.stretches, settings.final_checks
+    widest = {stretches // every: every for every in range(1, stretches // 2 + 1)}
+    return [
+        *(Rung(0, count) for count in range(1, finals + 1)),
+        *(Rung(every, finals) for every in sorted(widest.values(), reverse=True)),
+        *(Rung(1, count) for count in range(finals + 1, _MOST_FINAL_CHECKS + 1)),
+    ]
+
+
+def tables(
+    family: Family, settings: Settings, rung: Rung, world: World, actions: int = 1
+) -> dict[str, Any]:
+    """The policy less its band thresholds, for a fleet in which a stretch is `actions` long."""
+    quiet = {"every_steps": 0, "surprise_rate": 0.0, "on_entry": False}
+    low = quiet | {"final_repeats": max(1, rung.final_checks)}
+    medium, high = dict(low), dict(low)
+    if family.dynamic:
+        medium["final_repeats"] += settings.medium_extra_finals
+        medium["every_steps"] = settings.medium_every * actions
+        medium["on_entry"] = settings.medium_on_entry
+        high = medium | {"on_entry": family.governed and settings.high_on_entry}
+    compute: dict[str, Any] = {"forks": ["rollback", "retry"][: family.forks], "risk_pauses": 0}
+    if family.governed:
+        compute["risk_pauses"] = settings.risk_pauses
+        compute["rewind_steps"] = settings.rewind * actions
+    steered = family.dynamic or family.governed
+    return {
+        "audit": {"rate": world.budget.audits, "sensitivity": world.people.audit_catch},
+        "bands": {"min_stay_steps": settings.min_stay * actions},
+        "checks": {
+            "floor_steps": rung.every * actions,
+            "final": family.checked,
+            "low": low,
+            "medium": medium,
+            "high": high,
+        },
+        "compute": compute,
+        "trust": {
+            "enabled": steered and not family.trusting,
+            "floor_steps": 0,
+            "obey_bands": False,
+        },
+    }
+
+
+def simulated(family: Family, settings: Settings, rung: Rung, world: World) -> dict[str, Any]:
+    """The policy with what only a simulated fleet has: its tool, its suite and its signal."""
+    policy = tables(family, settings, rung, world)
+    signal = {"mean": 0.0, "sd": 1.0, "shift": settings.shift, "weight": _WEIGHT}
+    policy["detectors"] = {"learn": False, "signals": {SIGNAL: signal}}
+    policy["bands"] |= _bands(family, settings)
+    policy["tools"] = {"reversible": [WORK_TOOL]}
+    policy["compute"]["throttle"] = 1.0
+    for band in ("low", "medium", "high"):
+        policy["checks"][band]["suites"] = [SUITE]
+    return policy
+
+
+def _bands(family: Family, settings: Settings) -> dict[str, float]:
+    """A band that the risk never reaches is still entered when a check fails."""
+    medium = settings.medium_at if family.dynamic or family.governed else None
+    high = settings.medium_at + settings.high_above if family.governed else None
+    return {
+        "medium_up": _risk(medium),
+        "medium_down": _risk(medium and medium * 0.6),
+        "high_up": _risk(high),
+        "high_down": _risk(high and high * 0.6),
+    }
+
+
+def _risk(total: float | None) -> float:
+    if total is None:
+        return _NEVER
+    log_odds = shipped_weights().intercept + _WEIGHT * total**2 / EVIDENCE_SCALE
+    return round(1 / (1 + math.exp(-log_odds)), 6)

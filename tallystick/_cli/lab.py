@@ -1,0 +1,253 @@
+"""`tallystick lab`: compare and tune policies on simulated fleets."""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tallystick._cli.common import opened, progress, warn
+from tallystick._cli.main import add_ledger_option
+from tallystick._reports import lab as tables
+from tallystick.ledger._errors import LedgerError, UsageError
+
+if TYPE_CHECKING:
+    from tallystick.lab._workers import Workers
+    from tallystick.lab._world import World
+
+_RUNS, _QUICK_RUNS = 6000, 600
+_TASKS, _QUICK_TASKS = 1000, 120
+_SUSPECT_RATIO = 4
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, about: str, act: Callable[[argparse.Namespace], None]
+    ) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=about, description=about.capitalize())
+        sub.set_defaults(act=act)
+        add_ledger_option(sub)
+        sub.add_argument("--format", choices=["table", "json"], default="table")
+        if act is not _fit:
+            sub.add_argument("--world", type=Path, metavar="FILE", help="a world of your own")
+            sub.add_argument("--quick", action="store_true", help="few runs, in under a minute")
+            sub.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+            sub.add_argument("--plots", type=Path, metavar="FOLDER", help="write plots there")
+        return sub
+
+    compare = command("compare", "score policies at equal spent budgets", _compare)
+    tune = command("tune", "write the best policy found for your budgets", _tune)
+    gates = command("gates", "compare the gate's modes under reviewers who tire", _gates)
+    fit = command("fit", "estimate a world from a ledger", _fit)
+    for sub in (compare, tune):
+        sub.add_argument("--runs", type=_count, metavar="N", help=f"a policy (default: {_RUNS})")
+        for flag, about in {
+            "--signal-auroc": "the signal's quality, from 0.5 (none) to 0.99 (default: 0.75)",
+            "--compute-budget": "extra compute, as a share of the work (default: 0.3)",
+            "--review-budget": "the share of runs that people review (default: 0.2)",
+        }.items():
+            sub.add_argument(flag, type=float, metavar="X", help=about)
+    compare.add_argument("--policies", metavar="A,B", help="only these (default: the main seven)")
+    compare.add_argument(
+        "--sweep",
+        action="store_true",
+        help="vary the signal and the budget, and let the signal fade",
+    )
+    compare.add_argument(
+        "--retune", action="store_true", help="tune first, in place of the settings on file"
+    )
+    tune.add_argument("--trials", type=_count, metavar="N", help="a policy (default: 24)")
+    tune.add_argument(
+        "--output",
+        type=Path,
+        default=Path("tuned-policy.toml"),
+        metavar="FILE",
+        help="(default: tuned-policy.toml)",
+    )
+    gates.add_argument("--tasks", type=_count, metavar="N", help=f"a row (default: {_TASKS})")
+    for sub in (gates, fit):
+        sub.add_argument("--fleet", help="read only this fleet of the ledger (default: all)")
+    fit.add_argument("--output", type=Path, metavar="FILE", help="write the world there")
+
+
+def run(args: argparse.Namespace) -> int:
+    output = getattr(args, "output", None)
+    if output and (output.is_dir() or not output.parent.is_dir()):
+        raise UsageError(f"--output: cannot write {output}")
+    if getattr(args, "plots", None):
+        from tallystick.lab._extra import needing_extra
+
+        with needing_extra("--plots"):
+            import_module("matplotlib")
+        args.plots.mkdir(parents=True, exist_ok=True)
+    args.act(args)
+    return 0
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 10**7:
+        raise argparse.ArgumentTypeError("give a whole number from 1 to 10000000")
+    return int(text)
+
+
+def _world(args: argparse.Namespace) -> "World":
+    from tallystick.lab._world import default_world, load_world
+
+    world = load_world(args.world) if args.world else default_world()
+    for option, (table, key) in {
+        "signal_auroc": ("signal", "auroc"),
+        "compute_budget": ("budget", "compute"),
+        "review_budget": ("budget", "reviews"),
+    }.items():
+        if (value := getattr(args, option, None)) is not None:
+            world = world.changed(f"--{option.replace('_', '-')}", **{table: {key: value}})
+    return world
+
+
+@contextmanager
+def _simulating(runs: int) -> Iterator["Workers"]:
+    from tallystick.lab._workers import workers
+
+    with progress("simulating", runs) as advance, workers(advance) as pool:
+        yield pool
+
+
+def _show(args: argparse.Namespace, result: Any, table: Callable[[Any], None]) -> None:
+    if args.format == "json":
+        print(json.dumps(result, indent=1))
+    else:
+        table(result)
+
+
+def _wrote(paths: list[Path]) -> None:
+    for path in paths:
+        warn(f"wrote {path}")
+
+
+def _policies(names: str | None, world: "World") -> list[str]:
+    from tallystick.lab._compare import standard
+    from tallystick.lab._policies import FAMILIES
+
+    if names is None:
+        return standard(world)
+    chosen = list(dict.fromkeys(name.strip() for name in names.split(",") if name.strip()))
+    unknown = [name for name in chosen if name not in FAMILIES]
+    if unknown or not chosen:
+        what = f"there is no policy {unknown[0]!r}" if unknown else "name at least one"
+        raise UsageError(f"--policies: {what}; choose from {', '.join(FAMILIES)}")
+    return chosen
+
+
+def _compare(args: argparse.Namespace) -> None:
+    from tallystick.lab import _compare, _tuned, _tuning
+
+    if args.sweep and args.signal_auroc is not None:
+        raise UsageError("--sweep varies the signal, so it takes no --signal-auroc")
+    worlds = _compare.sweep(_world(args)) if args.sweep else [_world(args)]
+    runs = args.runs or (_QUICK_RUNS // (3 if args.sweep else 1) if args.quick else _RUNS)
+    effort = _tuning.QUICK if args.quick else _tuning.Effort()
+    plans = [(world, _policies(args.policies, world)) for world in worlds]
+    total = sum(len(_compare.with_baselines(names)) for _, names in plans) * runs
+    total += sum(len(_tuning.needed(names)) for _, names in plans) * effort.total_runs * args.retune
+    if args.world and not args.retune:
+        warn("the settings on file were tuned for the default world; --retune tunes for this one")
+    rows = []
+    with _simulating(total) as pool:
+        for world, names in plans:
+            if args.retune:
+                searches = _tuning.tune(world, _tuning.needed(names), effort, args.seed, pool)
+                tuned = {name: search.best for name, search in searches.items()}
+            else:
+                tuned = _tuned.settings_of(_tuned.nearest(world))
+            rows += _compare.compare(world, names, tuned, runs, args.seed, pool)
+    _show(args, rows, tables.print_comparison)
+    _caution(rows)
+    if args.plots:
+        from tallystick.lab._plots import plot_comparison
+
+        _wrote(plot_comparison(rows, args.plots))
+
+
+def _caution(rows: list[dict[str, Any]]) -> None:
+    if rows[0]["runs"] < _RUNS:
+        warn(f"telling the policies apart takes about {_RUNS:,} runs each; mind the intervals")
+    for row in rows:
+        which = f"{row['policy']} at AUROC {row['signal_auroc']:g}"
+        if not row["meets_budget"] and row["policy"] != "none":
+            spent = row["compute"] / row["compute_by_purpose"]["work"] - 1
+            warn(f"{which} spent {spent:.0%} extra compute, not {row['compute_budget']:.0%}")
+        if (row["vs_fixed"]["ratio"] or 0) > _SUSPECT_RATIO:
+            warn(
+                f"{which} is over {_SUSPECT_RATIO} times better than fixed, on "
+                f"{row['silent_errors']} errors: suspect too few runs, or too kind a world"
+            )
+
+
+def _tune(args: argparse.Namespace) -> None:
+    from tallystick.lab import _advice, _compare, _tuning
+
+    world, names = _world(args), _advice.CANDIDATES
+    runs = args.runs or (_QUICK_RUNS if args.quick else _RUNS)
+    effort = _tuning.QUICK if args.quick else _tuning.Effort()
+    effort = effort._replace(trials=args.trials or effort.trials)
+    with _simulating(len(names) * (effort.total_runs + runs)) as pool:
+        searches = _tuning.tune(world, names, effort, args.seed, pool)
+        tuned = {name: search.best for name, search in searches.items()}
+        rows = _compare.compare(world, names, tuned, runs, args.seed, pool)
+    best = _advice.best_of(rows, world)
+    args.output.write_text(_advice.policy_file(best, tuned, world), encoding="utf-8")
+    _show(args, [row | {"chosen": row is best} for row in rows], tables.print_comparison)
+    _caution(rows)
+    warn(f"wrote {best['policy']} to {args.output}")
+    if args.plots:
+        from tallystick.lab._plots import plot_comparison, plot_tuning
+
+        histories = {name: search.history for name, search in searches.items()}
+        _wrote(plot_comparison(rows, args.plots) + plot_tuning(histories, args.plots))
+
+
+def _gates(args: argparse.Namespace) -> None:
+    from tallystick.lab import _gates
+
+    world, tasks = _world(args), args.tasks or (_QUICK_TASKS if args.quick else _TASKS)
+    measured = _measured_attention(args, world)
+    plan = _gates.setups(world, tasks, args.seed)
+    with _simulating(tasks * sum(map(len, plan.values()))) as pool:
+        study = _gates.study(world, plan, pool) | {"measured": measured}
+    _show(args, study, tables.print_gates)
+    if args.plots:
+        from tallystick.lab._plots import plot_gates
+
+        _wrote(plot_gates(study, partial(_gates.catch_rate, world.gates), args.plots))
+
+
+def _measured_attention(args: argparse.Namespace, world: "World") -> list[dict[str, Any]]:
+    """The study needs no ledger, unless one was asked for."""
+    from tallystick.lab._fit import measured_attention
+    from tallystick.queries._database import Database
+
+    try:
+        with opened(args) as ledger, Database(ledger.reader()) as database:
+            return measured_attention(database, args.fleet, world.gates)
+    except LedgerError:
+        if args.ledger or args.fleet:
+            raise
+        return []
+
+
+def _fit(args: argparse.Namespace) -> None:
+    from tallystick.lab._fit import fit, world_file
+    from tallystick.lab._world import default_world
+    from tallystick.queries._database import Database
+
+    with opened(args) as ledger, Database(ledger.reader()) as database:
+        estimates = fit(database, args.fleet, default_world())
+    _show(args, [estimate._asdict() for estimate in estimates], tables.print_fit)
+    if args.output:
+        args.output.write_text(world_file(estimates), encoding="utf-8")
+        _wrote([args.output])

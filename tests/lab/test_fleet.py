@@ -1,0 +1,108 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from tallystick.lab._compare import estimate, paired_ratio
+from tallystick.lab._fleet import Fleet, Job, simulate
+from tallystick.lab._link import Link, QuickLink
+from tallystick.lab._metrics import Ranking
+from tallystick.lab._tuned import on_file, settings_of, world_of
+from tests.lab.support import extra_steps, job, short, world
+
+LOUD = {"auroc": 0.9}
+
+
+def entries_of(link, of_job, monkeypatch):
+    from tallystick.streams import _memory, _sequencer
+
+    seen, govern = [], _sequencer.govern
+
+    def watch(state, event, draw):
+        decisions = govern(state, event, draw)
+        seen.extend([dataclasses.replace(event, fingerprint=None, content=None), *decisions])
+        return decisions
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_sequencer, "govern", watch)
+        patch.setattr(_memory, "govern", watch)
+        return simulate(of_job, link), seen
+
+
+def test_ready_made_entries_are_those_that_intake_makes(monkeypatch):
+    of_job = job("joint_two_forks", world(signal=LOUD, faults={"drifts": 1}), 25)
+    slow_report, slow = entries_of(Link, of_job, monkeypatch)
+    quick_report, quick = entries_of(QuickLink, of_job, monkeypatch)
+    assert quick == slow
+    assert quick_report == slow_report
+    kinds = {entry.type for entry in slow}
+    assert {"run.forked", "forks.resolved", "run.resumed", "verdict.given"} <= kinds
+    assert not {"event.ignored", "directive.ignored"} & kinds
+
+
+def test_the_governor_is_told_of_every_step_and_minute_that_is_counted():
+    fleet = Fleet(job("joint_two_forks", short(signal=LOUD), 150), QuickLink)
+    report = fleet.run()
+    spent = fleet.link.state.account.spent
+    assert report.counts["escalations"] and report.column("fork").any()
+    assert spent["cpu_seconds"] == report.column("work").sum() + extra_steps(report).sum()
+    assert spent["human_minutes"] == 15 * report.column("attention").sum()
+
+
+def test_policies_meet_the_same_faults():
+    blind = short(faults={"invisible": 1}, budget={"reviews": 0, "audits": 0})
+    unchecked, checked = (simulate(job(name, blind, 150)) for name in ("none", "fixed"))
+    assert unchecked.column("wrong").sum() > 20
+    assert np.array_equal(unchecked.column("wrong"), checked.column("wrong"))
+
+
+def test_the_real_risk_score_has_the_auroc_that_the_world_states():
+    loud = world(signal=LOUD, work={"stretch": 30}, faults={"drifts": 0.6})
+    report = simulate(job("none", loud, 900, shift=1.0))
+    ranking = Ranking(report.column("risk"), report.column("faulty") > 0)
+    assert ranking.auroc(report.column("weight")) == pytest.approx(0.9, abs=0.035)
+    assert report.column("faulty").mean() == pytest.approx(1 - np.exp(-0.62), abs=0.05)
+
+
+def test_a_run_that_cannot_be_mended_is_not_a_delivery():
+    hopeless = short(faults={"drifts": 2, "invisible": 0}, work={"stretch": 300})
+    hopeless = hopeless.changed(checks={"drift_catch": 1, "half_life": 1e9})
+    outcomes = simulate(job("fixed", hopeless, 100)).outcomes
+    failed = [outcome for outcome in outcomes if not outcome.delivered]
+    assert failed
+    assert all(not o.wrong and o.stratum is None and o.rework > 3000 for o in failed)
+
+
+def test_the_estimate_from_audits_covers_the_true_count():
+    careless = short(work={"stretch": 100}, signal={"auroc": 0.75}, budget={"audits": 0.3})
+    covered, truth, estimated = 0, 0, 0
+    for seed in range(20):
+        outcomes = simulate(job("none", careless, 200, seed=str(seed))).outcomes
+        count, wrong = estimate(careless, outcomes), sum(o.wrong for o in outcomes)
+        covered += count.low <= wrong <= count.high
+        truth, estimated = truth + wrong, estimated + count.estimate
+        assert count.high - count.low < 90
+    assert covered >= 18
+    assert estimated == pytest.approx(truth, rel=0.15)
+
+
+def test_paired_intervals_cover_the_true_ratio():
+    chance, covered = np.random.default_rng(0), 0
+    for _ in range(400):
+        luck = chance.random((2, 4000))
+        interval = paired_ratio(1.0 * (luck[0] < 0.04), (luck[0] < 0.015) + 1.0 * (luck[1] < 0.005))
+        covered += interval["low"] <= 2 <= interval["high"]
+    assert 0.92 <= covered / 400 <= 0.98
+
+
+@pytest.mark.parametrize(
+    "entry", on_file(), ids=lambda entry: f"{entry['signal_auroc']}-{entry['compute_budget']}"
+)
+def test_the_settings_on_file_still_meet_their_budget(entry):
+    """If this fails after a change to the governor, run tools/retune_lab.py."""
+    of_world, runs = world_of(entry), 160
+    for policy, settings in settings_of(entry).items():
+        report = simulate(Job(of_world, policy, settings, "budget", runs))
+        spent = 1 + extra_steps(report).mean() / of_world.work.steps
+        assert spent == pytest.approx(1 + of_world.budget.compute, rel=0.025), policy
+        assert report.column("attention").mean() == pytest.approx(0.3, abs=0.04), policy

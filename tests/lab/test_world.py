@@ -1,0 +1,69 @@
+import math
+from random import Random
+
+import numpy as np
+import pytest
+
+from tallystick.lab._nature import Fault, Nature
+from tallystick.lab._world import default_world, load_world
+from tallystick.ledger._errors import UsageError
+from tests.lab.support import world
+
+
+def test_a_file_changes_only_the_keys_that_it_names(tmp_path):
+    path = tmp_path / "world.toml"
+    path.write_bytes("[forks]\r\ncure = 0.3\r\n[checks]\r\ncost = 20\r\n".encode("utf-16"))
+    assert load_world(path) == world(forks={"cure": 0.3}, checks={"cost": 20})
+    assert load_world(path).checks.half_life == default_world().checks.half_life
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[forks]\n\ncures = 0.3", "line 3: unknown key forks.cures; did you mean cure?"),
+        ("[forks]\ncure = 1.3", "line 2: forks.cure: Input should be less than or equal to 1"),
+        ("[forks]\ncure = nan", "line 2: forks.cure"),
+        ("[work]\nstretch = 7", "stretch must divide steps"),
+        ("forks = 3", "line 1: forks"),
+        ("[weather]\nrain = 1", "unknown key weather"),
+        ("[forks", "not TOML"),
+    ],
+)
+def test_a_bad_world_is_refused_with_its_line(tmp_path, text, message):
+    path = tmp_path / "world.toml"
+    path.write_text(text)
+    with pytest.raises(UsageError) as refusal:
+        load_world(path)
+    assert str(path) in str(refusal.value)
+    assert message in str(refusal.value)
+
+
+def test_a_signal_better_than_its_silent_faults_allow_is_refused():
+    with pytest.raises(UsageError, match="50% of drifts silent"):
+        Nature(world(signal={"auroc": 0.95, "silent": 0.5}))
+
+
+@pytest.mark.parametrize("tilted", [False, True])
+def test_faults_come_at_the_stated_rates_once_weighted(tilted):
+    nature, chance = Nature(world(signal={"auroc": 0.5}), tilted=tilted), Random(1)
+    draws = [nature.faults(chance, 10, 25) for _ in range(40_000)]
+
+    def mean(counts):
+        return np.mean([weight * sum(map(counts, faults)) for faults, weight in draws])
+
+    assert np.mean([weight for _, weight in draws]) == pytest.approx(1, abs=0.01)
+    assert mean(lambda fault: 1) == pytest.approx(0.27 / 2, rel=0.05)
+    assert mean(lambda fault: not fault.visible) == pytest.approx(0.15 * 0.27 / 2, rel=0.12)
+    assert mean(lambda fault: fault.stealth > 2) == pytest.approx(0.27 / 2 / math.e**2, rel=0.12)
+    assert all(100 <= fault.onset < 250 for faults, _ in draws for fault in faults)
+
+
+@pytest.mark.parametrize(
+    ("catastrophe", "visible", "age", "chance"),
+    [(False, True, 1, 0.7), (True, True, 1, 0.9), (False, True, 150, 0.35), (True, False, 1, 0)],
+)
+def test_a_check_catches_with_the_stated_chance(catastrophe, visible, age, chance):
+    nature, luck = Nature(world(signal={"auroc": 0.5})), Random(2)
+    faults = [Fault(catastrophe, 0, visible, True, luck.expovariate(1), 0, 0) for _ in range(5000)]
+    nature.check(faults, age)
+    assert np.mean([fault.found for fault in faults]) == pytest.approx(chance, abs=0.025)

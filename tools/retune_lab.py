@@ -1,0 +1,38 @@
+"""Tunes the lab's policies again, and rewrites lab/tuned.json. It takes about 25 core-minutes.
+
+Run it after a change to the governor or the detectors: `python tools/retune_lab.py`.
+"""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from tallystick.lab._compare import sweep
+from tallystick.lab._tuned import TUNED_FILE
+from tallystick.lab._tuning import TUNABLE, Effort, tune
+from tallystick.lab._workers import workers
+from tallystick.lab._world import default_world
+
+
+def main() -> None:
+    entries, effort = [], Effort()
+    with workers() as pool:
+        for world in sweep(default_world()):
+            if world.signal.faded:
+                continue
+            searches = tune(world, TUNABLE, effort, 0, pool)
+            entry = {
+                "signal_auroc": world.signal.auroc,
+                "compute_budget": world.budget.compute,
+                **effort._asdict(),
+                "settings": {name: asdict(search.best) for name, search in searches.items()},
+            }
+            print(json.dumps(entry), file=sys.stderr)
+            entries.append(entry)
+    path = Path(__file__).resolve().parent.parent / "lab" / TUNED_FILE
+    path.write_text(json.dumps(entries, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
