@@ -68,6 +68,11 @@ class JsonValues:
         self._head = b""
         self._decoder: io.IncrementalNewlineDecoder | None = None
 
+    @property
+    def is_over_limit(self) -> bool:
+        """Whether the value that is now arriving is too long, and is being passed over."""
+        return self._splitter.too_long_from is not None
+
     def feed(self, chunk: bytes) -> list[Line]:
         last = not chunk
         if self._decoder is None:
@@ -97,12 +102,12 @@ class _Splitter:
         self._scanned = 0
         self._brackets = bytearray()
         self._in_string = False
-        self._too_long_from: int | None = None
+        self.too_long_from: int | None = None
 
     def feed(self, chunk: bytes, last: bool) -> list[Line]:
         self._buffer += chunk
         lines = []
-        while self._scanned or self._too_long_from or self._reach_value(last):
+        while self._scanned or self.too_long_from or self._reach_value(last):
             end = self._value_end()
             if end is None and not last:
                 self._bound_buffer()
@@ -130,7 +135,7 @@ class _Splitter:
     def _value_end(self) -> int | None:
         if self._brackets:
             return self._closing_bracket()
-        is_object = self._too_long_from is None and self._buffer.startswith(b"{")
+        is_object = self.too_long_from is None and self._buffer.startswith(b"{")
         if is_object and self._array_line is not None:
             return self._closing_bracket()
         end = self._buffer.find(b"\n", self._scanned)
@@ -147,7 +152,7 @@ class _Splitter:
         while True:
             pattern = _STRING_REST if self._in_string else _STRUCTURE
             at = self._scanned = _match_end(pattern, buffer, self._scanned)
-            mark = buffer[at : at + 2]
+            mark = bytes(buffer[at : at + 2])
             if mark in (b"", b"\\") or (mark == b"\n" and not self._in_string):
                 return None
             if mark[0] in b"\\\n" and (self._in_string or not self._awaits_item(at)):
@@ -168,15 +173,15 @@ class _Splitter:
         return self._brackets.endswith(b"[") and before.endswith((b"[", b","))
 
     def _bound_buffer(self) -> None:
-        if self._scanned > self._limit or self._too_long_from:
-            self._too_long_from = self._too_long_from or self._number
+        if self._scanned > self._limit or self.too_long_from:
+            self.too_long_from = self.too_long_from or self._number
             self._drop(self._scanned)
             self._scanned = 0
 
     def _take(self, end: int) -> Line:
-        if self._too_long_from or end > self._limit:
+        if self.too_long_from or end > self._limit:
             cause = f"longer than the limit of {self._limit / 2**20:g} MiB"
-            line = Line(self._too_long_from or self._number, None, cause)
+            line = Line(self.too_long_from or self._number, None, cause)
         else:
             line = Line(self._number, bytes(self._buffer[:end]), None)
         self._drop(end)

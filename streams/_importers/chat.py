@@ -57,7 +57,7 @@ def _read_chat(log: Log, envelope: Json, messages: list[Json], trial: Trial) -> 
     own_task = label(envelope, "task_id", "task_name", "instance_id", "user_task_id")
     task_id = "/".join(filter(None, [label(envelope, "suite_name"), own_task]))
     marks = [label(envelope, key) for key in (*_IDS, *_STARTS, *_MODELS, *_AGENTS, "duration")]
-    history = _opening(messages, turns) or [trial.id, messages]
+    history: object = _opening(messages, turns) or [trial.id, messages]
     run = Run(log, run_id(task_id or "chat", marks, history))
     named = (label(holder, *_MODELS) for holder in (envelope, *messages))
     run.model = trial.model or next(filter(None, named), None)

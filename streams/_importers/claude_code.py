@@ -10,7 +10,7 @@ from tallystick.ledger._errors import InputError
 from tallystick.streams._importers.fields import Json, amount, digest, label, moment, part, text
 from tallystick.streams._importers.messages import Turn, read_turn
 from tallystick.streams._importers.reader import Reader
-from tallystick.streams._importers.run import Log, Run
+from tallystick.streams._importers.run import Log, Run, run_id
 from tallystick.streams._importers.usage import Usage, provider_usage
 
 _MOST_LINES_BEFORE_A_MODEL = 200
@@ -41,11 +41,12 @@ class ClaudeCode(Reader):
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         self._sessions: dict[str, _Session] = {}
+        self._main: str | None = None
 
     @staticmethod
     def recognises(record: Json) -> bool:
         is_turn = record.get("type") in ("user", "assistant")
-        return is_turn and isinstance(record.get("message"), dict) and bool(_session_id(record))
+        return is_turn and isinstance(record.get("message"), dict)
 
     def read(self, record: Json) -> None:
         kind = text(record, "type")
@@ -79,8 +80,8 @@ class ClaudeCode(Reader):
             session.run.leave_unanswered()
 
     def _session(self, record: Json) -> _Session:
-        if (main := _session_id(record)) is None:
-            raise InputError("it has no `sessionId`")
+        main = label(record, "sessionId", "session_id") or self._main or run_id(None, record)
+        self._main = main
         subagent = text(record, "agentId") if record.get("isSidechain") is not False else None
         id = f"{main}:{subagent}" if subagent else main
         if id not in self._sessions:
@@ -101,10 +102,6 @@ class ClaudeCode(Reader):
             first = next(iter(session.responses))
             run.spend(Usage(usd=usd, calls=0), f"total:{first}", rank=len(session.responses))
         run.finish("failed" if result.get("is_error") else "delivered", label(result, "result"))
-
-
-def _session_id(record: Json) -> str | None:
-    return label(record, "sessionId", "session_id")
 
 
 def _model(record: Json) -> str | None:

@@ -11,7 +11,7 @@ from tallystick.ledger._errors import InputError
 from tallystick.streams._importers.fields import Json, digest, is_random, label, moment, part, text
 from tallystick.streams._importers.messages import Turn, read_turn
 from tallystick.streams._importers.reader import Reader
-from tallystick.streams._importers.run import Log, Run
+from tallystick.streams._importers.run import Log, Run, run_id
 from tallystick.streams._importers.tools import Result
 from tallystick.streams._importers.usage import Usage, provider_usage
 
@@ -33,6 +33,8 @@ class Codex(Reader):
         self._copied: list[tuple[Usage, str]] = []
         """Calls of a fork that came before any turn."""
         self._total = Usage()
+        self._restarts = 0
+        """How often the running total has begun again."""
         self._unnamed: Counter[str] = Counter()
 
     @staticmethod
@@ -49,9 +51,8 @@ class Codex(Reader):
         if kind is None or "payload" not in record:
             raise InputError("it has no `type` or no `payload`")
         if kind == "session_meta":
-            self._open(payload, moment(payload, "timestamp") or at)
-        if (run := self._run) is None:
-            raise InputError("no `session_meta` line comes before it, so its session is unknown")
+            self._read_meta(payload, moment(payload, "timestamp") or at)
+        run = self._run or self._open(run_id("codex", record), None, at)
         if kind == "turn_context" or payload.get("type") == "task_started":
             self._begin_turn(run, payload)
         elif kind == "response_item":
@@ -69,24 +70,31 @@ class Codex(Reader):
             self.pause()
             self._run.leave_unanswered()
 
-    def _open(self, meta: Json, created: int | None) -> None:
+    def _read_meta(self, meta: Json, created: int | None) -> None:
         if (id := text(meta, "id")) is None:
             raise InputError("`session_meta` has no `id`")
-        source = meta["source"] if isinstance(meta.get("source"), dict) else {}
-        spawn = part(source, "subagent", "thread_spawn") if _is_spawn(source) else {}
-        parent = label({**spawn, **meta}, "forked_from_id", "parent_thread_id")
-        if self._run is not None and (id == self._family or id == self._run.id):
-            # A fork repeats its ancestors' first lines.
-            self._family = parent or self._family
+        parent = label({**_spawn(meta), **meta}, "forked_from_id", "parent_thread_id")
+        if self._run is None:
+            self._open(id, parent, created)
+        elif id == self._run.id:
             return
-        self.end()
+        elif id == self._family or self._held == []:
+            # A fork repeats its ancestors' first lines. Early versions name them in no other way.
+            self._parent, self._family = self._parent or id, parent or id
+            self._run.owner_rank = (self._run.owner_rank or 0) % _END_OF_TIME_MS
+        else:
+            self.end()
+            self._open(id, parent, created)
+
+    def _open(self, id: str, parent: str | None, created: int | None) -> Run:
         self._run = run = Run(self.log, id, streamed=True)
         self._parent, self._family, self._turn = parent, parent or id, None
-        self._held, self._total = [], Usage()
+        self._held, self._total, self._restarts = [], Usage(), 0
         run.advance(created)
         # Of the sessions that hold a call, the oldest made it.
-        age = _END_OF_TIME_MS - (created or 0) // 1000
+        age = _END_OF_TIME_MS - 1 - (created or 0) // 1000
         run.owner_rank = age + (_END_OF_TIME_MS if parent is None else 0)
+        return run
 
     def _begin_turn(self, run: Run, context: Json) -> None:
         if is_random(turn := label(context, "turn_id")):
@@ -126,8 +134,8 @@ class Codex(Reader):
         return f"{place}-{self._unnamed[place]}"
 
     def _key(self) -> str:
-        total = self._total
-        return f"usage:{self._turn or self._family}:{total.input}:{total.cache_read}:{total.output}"
+        total, scope = self._total, self._turn or f"{self._family}:{self._restarts}"
+        return f"usage:{scope}:{total.input}:{total.cache_read}:{total.output}"
 
     def _count(self, run: Run, at: int | None, info: Json) -> None:
         if not info:
@@ -140,6 +148,7 @@ class Codex(Reader):
             last = replace(total.beyond([self._total]), calls=1)
         if total == self._total:
             return
+        self._restarts += total.tokens < self._total.tokens
         self._total = total
         if not last.tokens:
             return
@@ -151,5 +160,9 @@ class Codex(Reader):
             run.spend(last, self._key())
 
 
-def _is_spawn(source: Json) -> bool:
-    return isinstance(source.get("subagent"), dict)
+def _spawn(meta: Json) -> Json:
+    """`source` is a word, except in a subagent that another session started."""
+    value: object = meta
+    for key in ("source", "subagent", "thread_spawn"):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}

@@ -21,9 +21,8 @@ from tallystick.streams._importers.formats import (
 from tallystick.streams._importers.prices import Prices
 from tallystick.streams._importers.reader import ListReader
 from tallystick.streams._importers.run import Log
-from tallystick.streams._importers.spans import from_protobuf
 from tallystick.streams._importers.spool import Spool
-from tallystick.streams._importers.summary import Summary
+from tallystick.streams._importers.summary import NO_RUN, Summary
 from tallystick.streams._importers.unpack import Member, members
 from tallystick.streams._text import decode_text
 
@@ -75,7 +74,7 @@ class Collector:
             if self.spool.added > events and file.reader:
                 summary.read[member.source] = file.reader.name
             elif summary.refused[member.source] == refusals:
-                summary.skipped[member.source] = "it holds no run of an agent"
+                summary.skipped[member.source] = NO_RUN
         return None
 
     def read_all(self, files: Iterable[Member]) -> None:
@@ -116,8 +115,8 @@ def _feed(file: LogFile, chunks: Chunks) -> None:
     head, chunks = head_of(chunks, _BYTES_TO_FIND_JSON)
     if is_protobuf(head):
         for request in _protobuf_requests(head, chunks):
-            file.read_request(from_protobuf(request))
-    elif len(head) >= _BYTES_TO_FIND_JSON and b"{" not in head:
+            file.feed_protobuf(request)
+    elif len(head) >= _BYTES_TO_FIND_JSON and b"{" not in head and any(head):
         raise NotALogError("not a log in a known format")
     else:
         for chunk in chunks:
@@ -135,7 +134,7 @@ def _protobuf_requests(head: bytes, chunks: Chunks) -> Iterator[bytes]:
     while length := stream.read(4):
         size = int.from_bytes(length)
         if len(length) < 4 or size > MAX_DOCUMENT_BYTES or len(request := stream.read(size)) < size:
-            raise InputError("a request in protobuf is damaged or cut short")
+            raise EOFError
         yield request
 
 

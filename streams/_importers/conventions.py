@@ -1,6 +1,5 @@
 """What a span's attributes say, under the GenAI conventions or OpenInference."""
 
-from dataclasses import replace
 from typing import Literal
 
 from tallystick.ledger._times import SECOND
@@ -65,10 +64,9 @@ def usage(span: Span) -> Usage | None:
             "gen_ai.usage.cache_creation_input_tokens",
             "llm.token_count.prompt_details.cache_write",
         ),
-    ).without_cache()
-    if not spent.has_tokens:
-        return None
-    return replace(spent, usd=amount(fields, "llm.cost.total", "gen_ai.usage.cost"))
+        usd=amount(fields, "llm.cost.total", "gen_ai.usage.cost"),
+    )
+    return spent.without_cache() if spent.has_tokens else None
 
 
 def tool_call(span: Span) -> tuple[Call, Result]:

@@ -20,7 +20,8 @@ _LATEST_TIME = 253_000_000_000 * 10**6
 
 
 def wrong(key: str, value: object, expected: str) -> InputError:
-    shown = {dict: "an object", list: "a list"}.get(type(value)) or json.dumps(value)[:40]
+    kind = "an object" if isinstance(value, dict) else "a list"
+    shown = kind if isinstance(value, dict | list) else json.dumps(value)[:40]
     return InputError(f"`{key}` should be {expected}, but is {shown}")
 
 
@@ -60,8 +61,10 @@ def text(parent: Json, *keys: str) -> str | None:
 
 def label(parent: Json, *keys: str) -> str | None:
     """Like `text`, for fields that no total depends on and that have no fixed form."""
-    values = (parent.get(key) for key in keys)
-    return next((str(v) for v in values if isinstance(v, str | int | float) and v != ""), None)
+    for key in keys:
+        if isinstance(value := parent.get(key), (str, int, float)) and value != "":
+            return str(value)
+    return None
 
 
 def amount(parent: Json, *keys: str, most: float = 1e9) -> float | None:
@@ -69,6 +72,8 @@ def amount(parent: Json, *keys: str, most: float = 1e9) -> float | None:
         value = parent.get(key)
         if value is None:
             continue
+        if type(value) is int and 0 <= value <= most:
+            return value
         if isinstance(value, str | int | float) and not isinstance(value, bool):
             with suppress(ValueError, OverflowError):
                 if 0 <= (number := float(value)) <= most:
@@ -79,7 +84,7 @@ def amount(parent: Json, *keys: str, most: float = 1e9) -> float | None:
 
 def count(parent: Json, *keys: str) -> int | None:
     number = amount(parent, *keys, most=1e14)
-    if number is not None and not number.is_integer():
+    if number is not None and number % 1:
         raise wrong(keys[0], number, "a whole number")
     return None if number is None else int(number)
 
@@ -91,12 +96,18 @@ def exit_code(value: object) -> int | None:
 def moment(parent: Json, *keys: str) -> int | None:
     """A time with no zone is taken as UTC. One that cannot be read is left out."""
     for key in keys:
-        if value := parent.get(key):
-            for spelling in (value, f"{value}Z"):
-                with suppress(ValueError, OverflowError):
-                    if 0 <= (micros := parse_time(spelling)) < _LATEST_TIME:
-                        return micros
+        value = parent.get(key)
+        if value and (micros := _time(value) or _time(f"{value}Z")):
+            return micros
     return None
+
+
+def _time(value: object) -> int | None:
+    try:
+        micros = parse_time(value)
+    except (ValueError, OverflowError):
+        return None
+    return micros if 0 < micros < _LATEST_TIME else None
 
 
 def unquoted(value: object) -> Any:

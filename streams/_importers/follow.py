@@ -85,7 +85,7 @@ class Follower:
         for source in list(self._open):
             self._tailing(source, _Tail.drain)
         for source, paths in find_files(self._words, must_exist=False).items():
-            with suppress(FileNotFoundError):
+            with suppress(OSError):
                 state = [(s.st_ino, s.st_size, s.st_mtime_ns) for s in map(os.stat, paths)]
                 if self._seen.get(source) != state:
                     self._seen[source] = state

@@ -1,6 +1,7 @@
 """Tells a file's format by its content, and feeds the file to that format's reader."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -43,6 +44,7 @@ MAX_DOCUMENT_BYTES = 256 * 2**20
 
 _RECORDS_TO_TELL = 500
 _JUNK_LINES_TO_TELL = 5
+_LIKE_JSON = re.compile(rb'\{\s*(["\0]|\Z)')
 
 
 class NotALogError(Exception):
@@ -106,16 +108,22 @@ class LogFile:
     def feed(self, chunk: bytes) -> None:
         for line in self._values.feed(chunk):
             self._take(line)
+        if self.reader is None and self._values.is_over_limit:
+            raise InputError(
+                f"its first record is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB"
+            )
 
     def restart(self) -> None:
         """The file was rotated: the same log goes on from the start of another."""
         self.feed(b"")
         self._values = JsonValues(MAX_DOCUMENT_BYTES)
 
-    def read_request(self, request: Json) -> None:
-        """OTLP that came as protobuf."""
-        self.reader = self.reader or Otlp(self._log)
-        self.reader.read(request)
+    def feed_protobuf(self, request: bytes) -> None:
+        reader = self.reader = self.reader if isinstance(self.reader, Otlp) else Otlp(self._log)
+        try:
+            reader.read_protobuf(request)
+        except InputError as error:
+            self._refuse(0, str(error))
         self._drain(self._log, 0)
 
     def pause(self) -> None:
@@ -179,8 +187,8 @@ class LogFile:
     def _unknown(self) -> Exception:
         if not self._unread:
             return NotALogError("empty")
-        for line in self._unread[:1] + self._unread[-1:]:
-            if (self._unread[0].data or b"{").startswith(b"{"):
+        if _LIKE_JSON.match(self._unread[0].data or b"{"):
+            for line in (self._unread[0], self._unread[-1]):
                 try:
                     _record(line)
                 except InputError as error:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from tallystick.ledger._errors import InputError
 from tallystick.streams._importers.fields import (
     Json,
     amount,
@@ -20,7 +21,7 @@ from tallystick.streams._importers.run import Run, run_id
 from tallystick.streams._importers.tools import Call, Result
 from tallystick.streams._importers.usage import Usage, provider_usage
 
-_BASH_BLOCK = re.compile(r"```(?:bash|mswea_bash_command)[^\S\n]*\n(.*?)\n```", re.DOTALL)
+_BASH_BLOCK = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
 
 
 class MiniSweAgent(Reader):
@@ -36,6 +37,8 @@ class MiniSweAgent(Reader):
     def read(self, record: Json) -> None:
         info, messages = part(record, "info"), parts(record, "messages")
         status = text(info, "exit_status")
+        if record.get("messages") is None:
+            raise InputError("it has no `messages`")
         turns = [Turn() if m.get("role") == "exit" else read_turn(m) for m in messages]
         first = next((i for i, turn in enumerate(turns) if turn.speaker == "agent"), None)
         if first is None and status is None:
@@ -54,11 +57,11 @@ class MiniSweAgent(Reader):
         run.advance(_time(reply))
         task = next((turn.text for turn in turns if turn.speaker == "user"), None)
         run.start(self.name, task, task_id=task_id)
-        _read_steps(run, messages, turns)
+        _read_steps(run, messages, turns, run.total.usd, _has_own_syntax(info))
         if status is not None:
-            outcome = "delivered" if status == "Submitted" else "failed"
+            cause = None if status == "Submitted" else status
             history = [(turn.text, [call.args for call in turn.calls]) for turn in turns]
-            run.finish(outcome, None if status == "Submitted" else status, whole=history or status)
+            run.finish("failed" if cause else "delivered", cause, whole=history or status)
         run.close()
 
 
@@ -77,28 +80,41 @@ def _time(message: Json) -> int | None:
     )
 
 
-def _read_steps(run: Run, messages: list[Json], turns: list[Turn]) -> None:
+def _has_own_syntax(info: Json) -> bool:
+    """A run may be set up to find commands by a pattern of its own, which is not run here."""
+    return "```bash" not in (label(part(info, "config", "agent"), "action_regex") or "```bash")
+
+
+def _read_steps(
+    run: Run, messages: list[Json], turns: list[Turn], usd: float | None, own_syntax: bool
+) -> None:
+    usages = [_usage(message) for message in messages]
+    if usd and sum(usage.usd or 0 for usage in usages) > usd + 1e-6:
+        # The run's total is the authority.
+        usages = [replace(usage, usd=None) for usage in usages]
     unanswered = 0
-    for message, turn in zip(messages, turns, strict=True):
-        extra, response = part(message, "extra"), _response(message)
+    for message, turn, usage in zip(messages, turns, usages, strict=True):
+        response = _response(message)
         run.advance(_time(message))
         if turn.speaker == "agent":
             run.leave_unanswered()
             choice = next(iter(parts(response, "choices")), {})
             turn.reasoning = turn.reasoning or reasoning(part(choice, "message"))
             run.take(turn)
-            run.spend(_usage(extra, response))
-            commands = _commands(extra, turn)
+            run.spend(usage)
+            commands = _commands(part(message, "extra"), turn)
             for command in commands:
                 run.call(Call("bash", {"command": command}))
             unanswered = len(commands)
         elif unanswered:
             unanswered -= 1
             run.answer(_result(message, turn))
+        elif own_syntax and turn.text.startswith("<returncode>"):
+            run.did(Call("bash"), _result(message, turn))
         else:
             # A reply that could not be parsed is dropped; its bill stays with the complaint.
             if response:
-                run.spend(_usage(extra, response))
+                run.spend(usage)
             run.say("system" if message.get("role") == "system" else "user", turn.text)
 
 
@@ -109,9 +125,11 @@ def _commands(extra: Json, turn: Turn) -> list[str]:
     return [blocks[0].strip()] if len(blocks) == 1 else []
 
 
-def _usage(extra: Json, response: Json) -> Usage:
-    usage = provider_usage(part(response, "usage"))
-    return replace(usage, usd=amount(extra, "cost") or usage.usd)
+def _usage(message: Json) -> Usage:
+    if not (response := _response(message)) and "extra" not in message:
+        return Usage()
+    usage, usd = provider_usage(part(response, "usage")), amount(part(message, "extra"), "cost")
+    return replace(usage, usd=usd) if usd else usage
 
 
 def _result(message: Json, turn: Turn) -> Result:

@@ -14,7 +14,7 @@ from tallystick.streams._importers.fields import (
     parts,
     text,
 )
-from tallystick.streams._importers.messages import prose, read_call, read_turn, reasoning
+from tallystick.streams._importers.messages import SPEAKERS, prose, read_call, read_turn, reasoning
 from tallystick.streams._importers.reader import ListReader, Reader
 from tallystick.streams._importers.run import Log, Run, run_id
 from tallystick.streams._importers.tools import Call, Result
@@ -112,7 +112,7 @@ def _read_history(log: Log, events: list[Json], envelope: Json) -> None:
 def _read_action(run: Run, event: Json, response: Json, counted: set[str]) -> None:
     args, metadata = part(event, "args"), part(event, "tool_call_metadata")
     if event["action"] in ("message", "system"):
-        speaker = "agent" if event.get("source") == "agent" else "user"
+        speaker = SPEAKERS.get(label(event, "source") or "", "system")
         run.say("system" if event["action"] == "system" else speaker, label(args, "content"))
     if not metadata:
         return

@@ -7,20 +7,28 @@ that of its ancestors, whether or not they have come.
 
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 from tallystick.ledger._errors import InputError
 from tallystick.ledger._json import parse_json
 from tallystick.streams._importers import conventions
 from tallystick.streams._importers.fields import Json, digest
-from tallystick.streams._importers.prices import Prices
 from tallystick.streams._importers.reader import Reader
 from tallystick.streams._importers.run import Log, Run
-from tallystick.streams._importers.spans import ENVELOPES, Span, from_protobuf, read_spans
+from tallystick.streams._importers.spans import Reject, Span, json_spans, protobuf_spans
 from tallystick.streams._importers.usage import Usage
 
 _REMEMBERED_SPANS = 200_000
 _SPANS_AT_ONCE = 2_000
+
+
+class _Read(NamedTuple):
+    span: Span
+    kind: conventions.Kind | None
+    usage: Usage | None
 
 
 @dataclass(slots=True)
@@ -34,6 +42,9 @@ class _Node:
     has_usage: bool = False
     covered: bool = False
     """Whether a descendant has usage."""
+    is_model: bool = False
+    bare_calls: tuple[str, ...] = ()
+    """The keys of its children that are model calls with no usage."""
 
 
 @dataclass(slots=True)
@@ -43,6 +54,7 @@ class _Trace:
     root: tuple[int | None, bool] | None = None
     """When its root span ended, and whether it failed."""
     is_agent: bool = False
+    has_bare_calls: bool = False
     started: int | None = None
     asked: dict[str, str] = field(default_factory=dict)
     """The span that first quoted each thing that the user said, by its digest."""
@@ -62,7 +74,7 @@ class SpanMemory:
         trace = self._traces.setdefault(name, _Trace(outermost.service, started=outermost.start))
         self._traces.move_to_end(name)
         named = {id for span in spans for id in (span.id, span.parent) if id}
-        for id in named - trace.nodes.keys():
+        for id in named.difference(trace.nodes):
             trace.nodes[id] = _Node()
             self._size += 1
         while self._size > _REMEMBERED_SPANS and self._traces:
@@ -75,7 +87,7 @@ class Otlp(Reader):
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self._spans: list[Span] = []
+        self._spans: list[_Read] = []
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -85,13 +97,26 @@ class Otlp(Reader):
         return from_tempo or "resourceSpans" in record or "resource_spans" in record
 
     def read(self, record: Json) -> None:
-        self._spans += _checked_spans(record)
+        self._take(partial(json_spans, record))
+
+    def read_protobuf(self, body: bytes) -> None:
+        self._take(partial(protobuf_spans, body))
+
+    def _take(self, spans: Callable[[Reject], Iterable[Span]]) -> None:
+        rejected: list[str] = []
+        self._spans += _understood(spans(rejected.append), rejected.append)
         if len(self._spans) >= _SPANS_AT_ONCE:
             self.pause()
+        if rejected:
+            raise InputError(f"{len(rejected)} of its spans, the first because {rejected[0]}")
 
     def pause(self) -> None:
         spans, self._spans = self._spans, []
         _read_traces(self.log, spans, self.log.shared.setdefault(self.name, SpanMemory()))
+
+
+def _refuse_request(cause: str) -> None:
+    raise InputError(cause)
 
 
 def request_events(
@@ -100,56 +125,62 @@ def request_events(
     protobuf: bool,
     fleet: str,
     memory: SpanMemory | None = None,
-    prices: Prices | None = None,
+    reject: Reject = _refuse_request,
 ) -> list[bytes]:
     """The native events of one export request. Raises `InputError` if it cannot be read."""
-    request = from_protobuf(body) if protobuf else parse_json(body)
-    if not isinstance(request, dict):
+    if protobuf:
+        spans = protobuf_spans(body, reject)
+    elif isinstance(request := parse_json(body), dict):
+        spans = json_spans(request, reject)
+    else:
         raise InputError("an OTLP request is a JSON object")
-    log = Log(None, fleet, prices or Prices())
-    _read_traces(log, _checked_spans(request) if request else [], memory or SpanMemory())
+    log = Log(None, fleet)
+    _read_traces(log, _understood(spans, reject), memory or SpanMemory())
     return [event.data for event in log.events]
 
 
-def _checked_spans(request: Json) -> list[Span]:
-    if not any(key in request for key in (*ENVELOPES, "resourceLogs", "resourceMetrics")):
-        raise InputError("it has no `resourceSpans`")
-    spans = list(read_spans(request))
+def _understood(spans: Iterable[Span], reject: Reject) -> list[_Read]:
+    read = []
     for span in spans:
-        conventions.usage(span)
-    return spans
+        try:
+            read.append(_Read(span, conventions.kind(span), conventions.usage(span)))
+        except InputError as error:
+            reject(str(error))
+    return read
 
 
-def _read_traces(log: Log, spans: list[Span], memory: SpanMemory) -> None:
-    by_trace: dict[str, list[Span]] = {}
-    for span in sorted(spans, key=lambda span: (span.end or 0, span.trace, span.id)):
-        by_trace.setdefault(span.trace, []).append(span)
+def _read_traces(log: Log, spans: list[_Read], memory: SpanMemory) -> None:
+    by_trace: dict[str, list[_Read]] = {}
+    for read in sorted(spans, key=lambda read: (read.span.end or 0, read.span.trace, read.span.id)):
+        by_trace.setdefault(read.span.trace, []).append(read)
     with memory.lock:
         for id, own in by_trace.items():
-            run, trace = Run(log, id, streamed=True), memory.trace(log.fleet, own)
+            run = Run(log, id, streamed=True)
+            trace = memory.trace(log.fleet, [read.span for read in own])
             # A second `run.started` would reopen a live run, so a server's never differ by a time.
             run.advance(trace.started if log.source else None)
             _read_trace(run, own, trace)
 
 
-def _read_trace(run: Run, spans: list[Span], trace: _Trace) -> None:
-    usages = {span.id: conventions.usage(span) for span in spans}
-    for span in spans:
-        _link(trace, span, usages[span.id])
+def _read_trace(run: Run, spans: list[_Read], trace: _Trace) -> None:
+    for read in spans:
+        _link(trace, *read)
     if not trace.is_agent:
         return
     run.start(trace.service)
-    run.advance(spans[0].start)
-    for key in _repeats(trace, spans):
+    for key in _repeats(trace, [read.span for read in spans]):
         run.void(key)
-    for span in spans:
+    for span, kind, usage in spans:
         node = trace.nodes[span.id]
         run.advance(span.end)
-        if conventions.kind(span) == "tool":
+        if kind == "tool":
             run.did(*conventions.tool_call(span), _key(span.trace, span.id))
         if node.key and not node.covered and not _is_echo(trace, node):
             _read_prose(run, span, trace)
-            run.spend(usages[span.id] or Usage(), node.key, model=conventions.model(span))
+            # An agent's total stands for a call only if no span shows its calls.
+            if usage and trace.has_bare_calls and not node.is_model:
+                usage = replace(usage, calls=0)
+            run.spend(usage or Usage(), node.key, model=conventions.model(span))
     if trace.root:
         run.at, failed = trace.root
         run.finish("failed" if failed else "delivered")
@@ -160,11 +191,15 @@ def _key(trace: str, span: str | None) -> str:
     return f"span:{trace}:{span or 'root'}"
 
 
-def _link(trace: _Trace, span: Span, usage: Usage | None) -> None:
-    node, kind = trace.nodes[span.id], conventions.kind(span)
+def _link(trace: _Trace, span: Span, kind: conventions.Kind | None, usage: Usage | None) -> None:
+    node = trace.nodes[span.id]
     node.seen, node.parent, node.has_usage = True, span.parent, usage is not None
     if usage or kind == "model":
         node.key = _key(span.trace, span.parent and span.id)
+    node.is_model = kind == "model" or (kind is None and usage is not None)
+    if node.key and not usage and span.parent:
+        trace.nodes[span.parent].bare_calls += (node.key,)
+        trace.has_bare_calls = True
     if span.parent is None:
         trace.root = (span.end, span.failed)
     trace.is_agent = trace.is_agent or bool(usage or kind)
@@ -176,6 +211,7 @@ def _repeats(trace: _Trace, spans: list[Span]) -> list[str]:
     walked: set[str] = set()
     for span in spans:
         node = trace.nodes[span.id]
+        keys.update(dict.fromkeys(node.bare_calls if node.is_model else ()))
         id = node.parent if node.has_usage or node.covered else None
         while id and id not in walked:
             walked.add(id)
@@ -191,11 +227,11 @@ def _repeats(trace: _Trace, spans: list[Span]) -> list[str]:
 
 def _is_echo(trace: _Trace, node: _Node) -> bool:
     """A model span with no usage, directly inside one that reports the call."""
-    return not node.has_usage and bool(node.parent and trace.nodes[node.parent].key)
+    return not node.has_usage and bool(node.parent and trace.nodes[node.parent].is_model)
 
 
 def _read_prose(run: Run, span: Span, trace: _Trace) -> None:
     asked = conventions.request(span)
-    if trace.asked.setdefault(digest(asked), span.id) == span.id:
+    if asked and trace.asked.setdefault(digest(asked), span.id) == span.id:
         run.say("user", asked, span.id)
     run.say("agent", conventions.reply(span), span.id)

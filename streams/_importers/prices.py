@@ -3,6 +3,7 @@
 import re
 import tomllib
 from datetime import UTC, datetime
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
@@ -16,11 +17,18 @@ from tallystick.streams._importers.usage import Usage
 from tallystick.streams._text import decode_text
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import ModelInfo, TieredPrices
 
 # A call with no time gets the latest prices. The clock would change its cost between imports.
 _UNDATED = datetime(2100, 1, 1, 12, tzinfo=UTC)
 _BEDROCK = re.compile(r"(^|\.)(anthropic|amazon|meta|mistral)\.")
+_LISTED = (
+    "input_mtok",
+    "output_mtok",
+    "cache_read_mtok",
+    "cache_write_mtok",
+    "cache_write_1h_mtok",
+)
 
 _Rate = Annotated[float, Field(strict=True, ge=0, le=1e6)]
 
@@ -36,20 +44,6 @@ class Rates(BaseModel):
     cache_write: _Rate | None = None
     cache_write_1h: _Rate | None = None
 
-    def cost(self, usage: Usage) -> float | None:
-        """None if the call used a kind of token that has no rate."""
-        for_hour = _kept_an_hour(usage) if self.cache_write_1h is not None else 0
-        priced = [
-            (usage.input, self.input),
-            (usage.output, self.output),
-            (usage.cache_read, self.cache_read),
-            ((usage.cache_write or 0) - for_hour, self.cache_write),
-            (for_hour, self.cache_write_1h),
-        ]
-        if any(tokens and rate is None for tokens, rate in priced):
-            return None
-        return sum((tokens or 0) * (rate or 0) for tokens, rate in priced) / 1e6
-
 
 class Prices:
     def __init__(self, own: dict[str, Rates] | None = None) -> None:
@@ -60,7 +54,7 @@ class Prices:
         exact = [self._own[name] for name in names if name in self._own]
         matched = [r for key, r in self._own.items() if any(fnmatchcase(n, key) for n in names)]
         if own := exact or matched:
-            return own[0].cost(usage)
+            return _cost(usage, *dict(own[0]).values())
         # A recorded cost of 0 often means a model on the user's own machines: no list price fits.
         return None if usage.usd == 0 else _list_price(model, usage, at)
 
@@ -81,41 +75,47 @@ def load_prices(path: Path) -> Prices:
         ) from None
 
 
-def _kept_an_hour(usage: Usage) -> int:
-    return min(usage.hour_cache_write or 0, usage.cache_write or 0)
+def _cost(usage: Usage, *rates: float | None) -> float | None:
+    """Rates are in the order of `Rates`. None if the call used a kind of token that has none."""
+    written = usage.cache_write or 0
+    for_hour = 0 if rates[-1] is None else min(usage.hour_cache_write or 0, written)
+    tokens = (usage.input, usage.output, usage.cache_read, written - for_hour, for_hour)
+    used = [(count, rate) for count, rate in zip(tokens, rates, strict=True) if count]
+    if any(rate is None for _, rate in used):
+        return None
+    return sum(count * (rate or 0) for count, rate in used) / 1e6
 
 
 def _list_price(model: str, usage: Usage, at: int | None) -> float | None:
-    from genai_prices import Usage as Tokens
-
-    if (listed := _listed(model)) is None:
+    """The library's rates, with our own sum: its general one takes longer than recording a call."""
+    if (info := _listed(model)) is None:
         return None
-    provider, info = listed
+    listed = vars(info.get_prices(_UNDATED if at is None else to_datetime(at)))
     # Rates step up with the size of one request, so a total is priced as so many mean calls.
-    calls = max(usage.calls, 1)
-    means = [(n or 0) / calls for n in (usage.input, usage.cache_read, usage.cache_write)]
-    fresh, read, written = map(round, means)
-    mean = Tokens(
-        input_tokens=fresh + read + written,
-        output_tokens=round((usage.output or 0) / calls),
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-        cache_write_1h_tokens=_kept_an_hour(usage) // calls,
-    )
-    when = _UNDATED if at is None else to_datetime(at)
-    price = info.calc_price(mean, provider, genai_request_timestamp=when).total_price
-    return float(price * calls) if price or not usage.tokens else None
+    size = ((usage.input or 0) + usage.cached) / max(usage.calls, 1)
+    input, output, read, write, write_1h = (_rate(listed.get(name), size) for name in _LISTED)
+    if input is None or (output is None and usage.output):
+        return None
+    read, write = (input if rate is None else rate for rate in (read, write))
+    return _cost(usage, input, output, read, write, write_1h) or (None if usage.tokens else 0)
+
+
+def _rate(price: "Decimal | TieredPrices | None", size: float) -> float | None:
+    if price is None or isinstance(price, Decimal):
+        return None if price is None else float(price)
+    passed = [tier.price for tier in price.tiers if size > tier.start]
+    return float(passed[-1] if passed else price.base)
 
 
 @lru_cache(maxsize=1024)
-def _listed(model: str) -> "tuple[Provider, ModelInfo] | None":
+def _listed(model: str) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
     route, _, name = model.rpartition("/")
     sellers = ["aws"] if _BEDROCK.search(name) else []
     for seller in (*sellers, *route.split("/"), None):
         try:
-            return get_snapshot().find_provider_model(name, None, seller or None, None)
+            return get_snapshot().find_provider_model(name, None, seller or None, None)[1]
         except LookupError:
             continue
     return None

@@ -8,6 +8,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from tallystick.ledger._events import DEFAULT_FLEET, Outcome
@@ -23,6 +24,8 @@ _CONTENT = ("task", "text", "args", "output", "summary")
 _ROOM_FOR_ENVELOPE = 1 << 16
 # JSON spends up to 12 bytes on a character, and an event has at most two fields of content.
 _KEPT_CHARACTERS = MAX_EVENT_BYTES // 32
+
+_formatted = lru_cache(maxsize=4)(format_time)
 
 
 class Event(NamedTuple):
@@ -247,7 +250,7 @@ class Run:
     def _add(self, type: str, place: str, id: str | None = None, **fields: object) -> None:
         event: Json = {"type": type, "run": self.id}
         if self.at is not None:
-            event["at"] = format_time(self.at)
+            event["at"] = _formatted(self.at)
         event.update((name, value) for name, value in fields.items() if value is not None)
         body = dump_json(event)
         if len(body) > MAX_EVENT_BYTES - _ROOM_FOR_ENVELOPE:

@@ -3,14 +3,18 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tallystick.ledger._errors import InputError
 from tallystick.streams._importers.fields import Json, amount, label, part, parts, text, wrong
 
-ENVELOPES = ("resourceSpans", "resource_spans", "batches")
+if TYPE_CHECKING:
+    from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
+_NO_ID = "a span has no trace id or no span id"
+_ENVELOPES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _HEX = re.compile(r"[0-9a-fA-F]+")
 
@@ -28,31 +32,74 @@ class Span:
     attributes: Json
 
 
-def from_protobuf(body: bytes) -> Json:
-    from google.protobuf.json_format import MessageToDict
+Reject = Callable[[str], None]
+"""Told why a span is left out. The others are still read."""
+
+
+def protobuf_spans(body: bytes, reject: Reject) -> Iterator[Span]:
     from google.protobuf.message import DecodeError
-    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+    from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
     try:
-        return MessageToDict(TracesData.FromString(body))
-    except (DecodeError, UnicodeDecodeError):
+        request = TracesData.FromString(body)
+    except DecodeError:
         raise InputError("not an OTLP request in protobuf: it is damaged or cut short") from None
+    for batch in request.resource_spans:
+        service = _service(_unboxed_pairs(batch.resource.attributes))
+        for span in (span for scope in batch.scope_spans for span in scope.spans):
+            if not (any(span.trace_id) and any(span.span_id)):
+                reject(_NO_ID)
+                continue
+            yield Span(
+                trace=span.trace_id.hex(),
+                id=span.span_id.hex(),
+                parent=span.parent_span_id.hex() if any(span.parent_span_id) else None,
+                name=span.name or "span",
+                service=service,
+                start=span.start_time_unix_nano // 1000 or None,
+                end=span.end_time_unix_nano // 1000 or None,
+                failed=span.status.code == Status.STATUS_CODE_ERROR,
+                attributes=_unboxed_pairs(span.attributes),
+            )
 
 
-def read_spans(request: Json) -> Iterator[Span]:
-    for batch in (batch for key in ENVELOPES for batch in parts(request, key)):
-        service = label(_attributes(part(batch, "resource"), "attributes"), "service.name")
-        if (service or "").startswith("unknown_service"):
-            service = None
+def _unboxed_pairs(pairs: "Iterable[KeyValue]") -> Json:
+    return {pair.key: _unboxed(pair.value) for pair in pairs}
+
+
+def _unboxed(value: "AnyValue") -> object:
+    kind = value.WhichOneof("value")
+    if kind == "array_value":
+        return list(map(_unboxed, value.array_value.values))
+    if kind == "kvlist_value":
+        return _unboxed_pairs(value.kvlist_value.values)
+    if kind == "bytes_value":
+        return base64.b64encode(value.bytes_value).decode()
+    return kind and getattr(value, kind)
+
+
+def json_spans(request: Json, reject: Reject) -> Iterator[Span]:
+    if request and request.keys().isdisjoint((*_ENVELOPES, "resourceLogs", "resourceMetrics")):
+        raise InputError("it has no `resourceSpans`")
+    for batch in (batch for key in _ENVELOPES for batch in parts(request, key)):
+        service = _service(_attributes(part(batch, "resource"), "attributes"))
         for scope in (scope for key in _SCOPES for scope in parts(batch, key)):
             for span in parts(scope, "spans"):
-                yield _span(_camel_case(span), service)
+                try:
+                    yield _span(span if "spanId" in span else _camel_case(span), service)
+                except InputError as error:
+                    reject(str(error))
+
+
+def _service(resource: Json) -> str | None:
+    name = label(resource, "service.name")
+    return None if name is None or name.startswith("unknown_service") else name
 
 
 def _span(span: Json, service: str | None) -> Span:
     trace, id = _id(span, "traceId"), _id(span, "spanId")
     if trace is None or id is None:
-        raise InputError("a span has no `traceId` or no `spanId`")
+        raise InputError(_NO_ID)
     return Span(
         trace=trace,
         id=id,

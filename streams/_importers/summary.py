@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+NO_RUN = "it holds no run of an agent"
+
 _REFUSALS_SHOWN_A_FILE = 50
 _EXAMPLES = 3
 
@@ -31,6 +33,10 @@ class Summary:
             self.warn(f"refused {source}: {f'line {line}: ' if line else ''}{cause}")
         elif self.refused[source] == _REFUSALS_SHOWN_A_FILE + 1:
             self.warn(f"refused {source}: more lines, which are counted below")
+
+    @property
+    def found_a_log(self) -> bool:
+        return bool(self.read or self.refused) or NO_RUN in self.skipped.values()
 
     def notes(self) -> list[str]:
         by_reason: dict[str, list[str]] = {}

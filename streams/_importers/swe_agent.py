@@ -67,8 +67,8 @@ class SweAgent(Reader):
             run.did(_call(step), result)
         if status is not None:
             # "submitted (exit_cost)" is what the harness handed in after it stopped the agent.
-            outcome = "delivered" if status == "submitted" else "failed"
-            run.finish(outcome, None if status == "submitted" else status, whole=[steps])
+            cause = None if status == "submitted" else status
+            run.finish("failed" if cause else "delivered", cause, whole=[steps])
         run.close()
 
 

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 
 from tallystick.ledger._entry import NANO
-from tallystick.ledger._errors import InputError
 from tallystick.streams._importers.fields import Json, amount, count, part
 
-TOKEN_FIELDS = ("input", "output", "cache_read", "cache_write")
+_TOKEN_FIELDS = ("input", "output", "cache_read", "cache_write")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +31,11 @@ class Usage:
 
     @property
     def has_tokens(self) -> bool:
-        return any(getattr(self, name) is not None for name in TOKEN_FIELDS)
+        return (self.input, self.output, self.cache_read, self.cache_write) != (None,) * 4
 
     def without_cache(self) -> "Usage":
         """For formats whose input count includes the cache."""
-        if self.input is None:
+        if self.input is None or not self.cached:
             return self
         if self.input < self.cached:
             # Some gateways pass on a provider's count that leaves the cache out already.
@@ -45,7 +44,7 @@ class Usage:
 
     def largest(self, other: "Usage") -> "Usage":
         """Field by field, of two reports of one call."""
-        names = (*TOKEN_FIELDS, "hour_cache_write", "usd")
+        names = (*_TOKEN_FIELDS, "hour_cache_write", "usd")
         pairs = {name: (getattr(self, name), getattr(other, name)) for name in names}
         return replace(
             self,
@@ -55,13 +54,11 @@ class Usage:
     def beyond(self, counted: list["Usage"]) -> "Usage":
         """What a run's total holds that its calls do not."""
         rest: Json = {}
-        for name in TOKEN_FIELDS:
+        for name in _TOKEN_FIELDS:
             if (total := getattr(self, name)) is not None:
                 rest[name] = max(total - sum(getattr(c, name) or 0 for c in counted), 0)
         if self.usd is not None:
             nano = round(self.usd * NANO) - sum(round((c.usd or 0) * NANO) for c in counted)
-            if nano < -NANO // 100:
-                raise InputError(f"its calls cost more than its recorded total of {self.usd} USD")
             rest["usd"] = max(nano, 0) / NANO
         return Usage(calls=max(self.calls - sum(c.calls for c in counted), 0), **rest)
 

@@ -55,17 +55,18 @@ def run(args: argparse.Namespace) -> int:
     named = [word for word in args.paths if word != STANDARD_INPUT]
     files = {} if args.follow else find_files(named)
     summary = Summary(warn)
-    with closing(Collector(summary, args.fleet, prices)) as collector:
+    with (
+        opened(args, create=True) as ledger,
+        closing(Collector(summary, args.fleet, prices)) as collector,
+    ):
         if not args.follow:
             _collect(collector, files, piped)
-        if args.follow or len(collector.spool):
-            with opened(args, create=True) as ledger:
-                recorder = Recorder(collector, ledger, Sender(user_name(), mode="imported"), policy)
-                _record(collector, recorder, named if args.follow else None)
+        recorder = Recorder(collector, ledger, Sender(user_name(), mode="imported"), policy)
+        _record(collector, recorder, named if args.follow else None)
     for note in summary.notes():
         warn(note)
     print(*map(printable, summary.lines()), sep="\n")
-    if not (summary.read or summary.refused or args.follow):
+    if not (summary.found_a_log or args.follow):
         warn("tallystick: found no log to import")
         return 1
     return 1 if summary.refused else 0

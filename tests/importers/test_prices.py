@@ -1,0 +1,66 @@
+from datetime import UTC, datetime
+
+import genai_prices
+import pytest
+
+from tallystick.ledger._times import from_datetime
+from tallystick.streams._importers.prices import Prices
+from tallystick.streams._importers.usage import Usage
+from tests.importers.logs import claude, write
+
+CACHED = {
+    "cache_read_input_tokens": 10_000,
+    "cache_creation_input_tokens": 3_000,
+    "cache_creation": {"ephemeral_1h_input_tokens": 1_000},
+}
+
+
+def test_cache_reads_and_both_kinds_of_write_are_priced_apart(cli, tmp_path):
+    result = cli("import", write(tmp_path / "a.jsonl", [claude("m", 100, 10, usage=CACHED)]))
+    usd = (100 * 3 + 10 * 15 + 10_000 * 0.3 + 2_000 * 3.75 + 1_000 * 6) / 1e6
+    assert cli.sql("select usd, usd_estimated from runs") == [
+        {"usd": pytest.approx(usd), "usd_estimated": True}
+    ]
+    assert "Estimated" in result.out
+
+
+def test_the_users_table_prices_a_model_imported_before(cli, tmp_path):
+    log = write(tmp_path / "a.jsonl", [claude("m", 100, 10, usage=CACHED, model="lab/own-7b")])
+    assert "lab/own-7b" in cli("import", log).out
+    table = '["own-*"]\ninput = 1\noutput = 2\ncache_read = 0.5\ncache_write = 4\n'
+    (tmp_path / "prices.toml").write_text(table, encoding="utf-16")
+    cli("import", log, "--prices", tmp_path / "prices.toml")
+    assert cli.sql("select usd, model_calls from runs") == [{"usd": 0.01712, "model_calls": 1}]
+
+
+@pytest.mark.parametrize("table", ["[m]\ninput = 1", "[m]\ninput = -1\noutput = 1", "[gpt-4.1", ""])
+def test_a_bad_table_stops_the_import(cli, tmp_path, table):
+    if table:
+        (tmp_path / "prices.toml").write_text(table)
+    log = write(tmp_path / "a.jsonl", [claude("m", 1)])
+    assert "prices.toml" in cli("import", log, "--prices", tmp_path / "prices.toml", code=2).err
+    assert not cli.ledger.exists()
+
+
+@pytest.mark.parametrize(
+    "model", ["claude-sonnet-4-5", "gpt-4o", "gemini-2.5-pro", "deepseek-chat"]
+)
+@pytest.mark.parametrize("fresh", [900, 300_000])
+def test_an_estimate_is_what_the_price_library_would_say(model, fresh):
+    when = datetime(2026, 2, 1, 20, tzinfo=UTC)
+    tokens = {"output_tokens": 70, "cache_read_tokens": 5000, "cache_write_tokens": 300}
+    theirs = genai_prices.calc_price(
+        genai_prices.Usage(input_tokens=fresh + 5300, **tokens), model, genai_request_timestamp=when
+    )
+    ours = Prices().estimate(model, Usage(fresh, 70, 5000, 300), from_datetime(when))
+    assert ours == pytest.approx(float(theirs.total_price))
+
+
+def test_a_runs_total_is_not_priced_as_one_huge_request():
+    one = Prices().estimate("gemini-2.5-pro", Usage(input=50_000), None)
+    ten = Prices().estimate("gemini-2.5-pro", Usage(input=500_000, calls=10), None)
+    assert ten == pytest.approx(10 * one)
+
+
+def test_a_recorded_zero_is_not_replaced_by_a_list_price():
+    assert Prices().estimate("gpt-4o", Usage(input=10, usd=0), None) is None

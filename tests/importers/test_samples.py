@@ -1,0 +1,113 @@
+"""Public logs, against totals that were counted apart from this code."""
+
+import csv
+
+import pytest
+
+from tallystick.streams._importers.collect import read_runs
+from tests.importers.logs import TOTALS
+from tests.support import Cli, shared
+
+# Tool calls, model calls, uncached input, output, cache reads, cache writes.
+SAMPLES = {
+    "claude-code/sample_main*": (10, 12, 132, 1480, 223265, 8467),
+    "claude-code/sample_agent*": (0, 1, 728, 152, 0, 0),
+    "claude-code/4c2d*": (6, 7, 33, 806, 214627, 37172),
+    "claude-code/agent-*": (0, 1, 16878, 237, None, None),
+    "codex/*13-19-38*": (1, 1, 31013, 431, 3456, None),
+    "codex/*20-34-25*": (5, 6, 59525, 1123, 238848, None),
+    "codex/*12-54-34*": (372, 286, 2188981, 133999, 31621504, None),
+    "otlp-genai/tempo*": (1, 2, 4648, 129, 0, None),
+    "otlp-openinference/rag*": (0, 1, 629, 19, 0, None),
+    "otlp-openinference/smol*": (0, 6, 12448, 7122, 5504, None),
+    "atif/openhands*": (2, 2, 220, 80, None, None),
+    "atif/trajectory.json": (0, 3, 2252, 160, 0, None),
+    "atif/trajectory.cont-1.json": (0, 4, 4250, 530, 0, None),
+    "inspect/*browser.json": (4, 5, 6147, 281, 9088, None),
+    "inspect/log_streaming.eval": (0, 4, 252, 6, None, None),
+    "inspect/log_message_deduplication.eval": (5, 6, None, None, None, None),
+    "inspect/log_read_sample.json": (0, 1, 66, 3, None, None),
+    "openhands/basic*": (4, 4, 22, 2024, 11793, 5482),
+    "openhands/wrong*": (4, 4, 22, 358, 10879, 3927),
+    "openhands/events.jsonl": (2, 4, 39265, 1347, 68193, 0),
+    "swe-agent/pydicom*": (12, 12, 122612, 1369, None, None),
+    "swe-agent/marshmallow*": (11, 11, 0, 0, None, None),
+    "mini-swe-agent/sqlfluff*": (41, 41, 10730, 5196, 322176, None),
+    "mini-swe-agent/django*": (17, 17, 27406, 2317, 33662, None),
+}
+COLUMNS = ("tools", "calls", "input", "output", "cache_read", "cache_write")
+
+
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    """Each sample alone in a fleet."""
+    cli = Cli(tmp_path_factory.mktemp("samples") / "ledger")
+    for pattern in SAMPLES:
+        cli("import", shared("formats") / pattern, "--fleet", pattern)
+    query = TOTALS.replace("select", "select fleet, sum(usd) as usd,") + " group by fleet"
+    return {row["fleet"]: row for row in cli.sql(query)}
+
+
+@pytest.mark.parametrize("pattern", SAMPLES)
+def test_a_sample_has_its_totals(imported, pattern):
+    assert tuple(imported[pattern][column] for column in COLUMNS) == SAMPLES[pattern]
+
+
+def test_recorded_costs_are_kept(imported):
+    assert imported["swe-agent/pydicom*"]["usd"] == pytest.approx(1.26719)
+    assert imported["mini-swe-agent/sqlfluff*"]["usd"] == pytest.approx(0.014207648)
+    assert imported["mini-swe-agent/django*"]["usd"] == pytest.approx(0.0893484)
+
+
+def test_all_samples_together_add_up_once(cli):
+    first = cli("import", shared("formats"))
+    assert "24 files" in first.out
+    assert "README.md: not a log" in first.err
+    [totals] = cli.sql(TOTALS)
+    for index, column in enumerate(COLUMNS):
+        assert totals[column] == sum(row[index] or 0 for row in SAMPLES.values())
+    # Four epochs in one file, and one ATIF run in two.
+    assert totals["runs"] == 24 + 3 - 1
+    before = cli.sql("select count(*) from entries")
+    cli("import", shared("formats"))
+    assert cli.sql("select count(*) from entries") == before
+
+
+def test_the_swe_bench_runs_end_to_end(cli):
+    folder = shared("traces/swebench-verified-mini")
+    cli("import", folder / "runs.tar.xz", "--fleet", "swe")
+    cli("verdicts", folder / "labels.csv", "--run-column", "run_file", "--wrong-column", "bad")
+    [totals] = cli.sql(TOTALS.replace("select", "select round(sum(usd), 2) as usd,"))
+    assert totals == {
+        "usd": 146.83,
+        "runs": 329,
+        "tools": 12_658,
+        "calls": 13_089,
+        "input": 210_193_075 - 175_022_085,
+        "output": 3_483_264,
+        "cache_read": 175_022_085,
+        "cache_write": None,
+    }
+    [errors] = cli.sql("select delivered, found, estimate, low, high from silent_errors")
+    assert list(errors.values()) == [329, 82, 82, 82, 82]
+
+
+@pytest.mark.parametrize(
+    ("name", "runs", "calls"),
+    [
+        ("terminal-bench-2.1-mini", 345, 17_770),
+        ("terminal-bench-2.0-tmax", 690, 15_173),
+        ("agentdojo", 906, 3_913),
+    ],
+)
+def test_a_trace_set_has_its_runs_calls_and_endings(name, runs, calls):
+    archive = shared(f"traces/{name}/runs.tar.xz")
+    ids, keys, delivered = set(), set(), {}
+    for events in read_runs(archive):
+        ids.add(events[0]["run"])
+        keys |= {event["key"] for event in events if event["type"] == "action.done"}
+        source = events[0]["source"].removeprefix(f"{archive}/")
+        delivered[source] = events[-1].get("outcome") == "delivered"
+    assert (len(ids), len(keys)) == (runs, calls)
+    with shared(f"traces/{name}/labels.csv").open() as labels:
+        assert delivered == {r["run_file"]: r["finished"] == "1" for r in csv.DictReader(labels)}

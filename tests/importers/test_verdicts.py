@@ -1,0 +1,115 @@
+import io
+
+import pytest
+from openpyxl import Workbook
+
+from tallystick.ledger._errors import InputError, UsageError
+from tallystick.streams._importers.verdict_table import read_table
+from tallystick.streams._importers.verdicts import read_verdict
+from tests.support import event
+
+SOURCES = {"a": "/logs/x/1.json", "b": "/logs/y/1.json", "café": "/logs/y/11.json", "=7": None}
+TABLES = {
+    "plain": "run,wrong\na,1\ncafé,0\nb,\n",
+    "semicolons and decimal commas": "run;note;wrong\na;x,y;1,0\ncafé;;0,0\nb;;\n",
+    "tabs": "wrong\trun\nyes\ta\nNo\tcafé\n\tb\n",
+    "a title": "sep=;\nAudit, March\n\n Run ; WRONG \n\n a ; TRUE \n;\ncafé;FALSE\nb;N/A",
+    "quotes": '"run", "wrong"\r\n"a", "WAHR"\r\n"run","wrong"\r\n"café", "falsch"\r\n',
+}
+
+
+def read(data, sheet=None):
+    rows = read_table(data, ["run", "wrong"], sheet)
+    verdicts = (read_verdict(row.line, *row.values) for row in rows)
+    return {verdict.name: verdict.wrong for verdict in verdicts if verdict}
+
+
+def workbook(**sheets):
+    book, buffer = Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_table_reads_the_same_however_it_was_saved(table, encoding):
+    assert read(TABLES[table].encode(encoding)) == {"a": True, "café": False}
+
+
+def test_a_workbook_is_read_from_the_sheet_with_the_columns():
+    rows = [["Audit"], [], [None, "Run", "Wrong"], [None, 7.0, True], [None, "b", 0], [None, "c"]]
+    assert read(workbook(notes=[["x"]], audit=rows)) == {"7": True, "b": False}
+    with pytest.raises(UsageError, match="--sheet"):
+        read(workbook(one=rows, two=rows))
+    assert read(workbook(one=rows[:4], two=rows), "one") == {"7": True}
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"run,bad\na,1", "no column 'wrong'; the columns are: run, bad"),
+        (b"", "no column"),
+        (b"run,wrong,wrong\na,1,0", "2 columns are named"),
+        (b'run,wrong,note\na,1,"open\nb,1,x', "never closed"),
+        (b"run,wrong\na,0.5", "cannot tell from '0.5'"),
+        (b"run,wrong\n,1", "names no run"),
+        (b"PK\x03\x04 and no more", "damaged"),
+        (workbook(s=[["run", "wrong"], ["a", "=1=1"]]), "cannot tell from '=1=1'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_unclear_is_named(data, cause):
+    with pytest.raises((InputError, UsageError), match=cause):
+        read(data)
+
+
+def test_minutes_may_have_a_decimal_comma_unless_that_is_ambiguous():
+    assert read_verdict(1, "a", "no", "2,5").minutes == 2.5
+    with pytest.raises(InputError, match=r"1250 or 1\.250"):
+        read_verdict(1, "a", "no", "1,250")
+
+
+@pytest.fixture
+def judge(cli):
+    for run, source in SOURCES.items():
+        cli.append([event("run.started", run, source=source)])
+
+    def judge(rows, *words, code=0):
+        columns = ("--run-column", "run", "--wrong-column", "wrong")
+        return cli("verdicts", "-", *columns, *words, stdin="run,wrong\n" + rows, code=code)
+
+    return judge
+
+
+def standing(cli):
+    return {
+        r["run"]: r["wrong"] for r in cli.sql("select run, wrong from runs where wrong notnull")
+    }
+
+
+def test_a_run_is_named_by_id_or_by_whole_parts_of_its_source(cli, judge):
+    result = judge("x\\1.json,1\n./11.json,0\n'=7,1\n1.json,1\n.json,1\nb,1,0\n", code=1)
+    assert standing(cli) == {"a": True, "café": False, "=7": True}
+    assert "line 5: '1.json' matches 2 runs" in result.err
+    assert "line 6: '.json' matches no run" in result.err
+    assert "line 7: it has 3 cells" in result.err
+
+
+def test_a_repeat_adds_nothing_but_a_change_back_stands(cli, judge):
+    for word, new in [("yes", 1), ("yes", 0), ("no", 1), ("yes", 1), ("", 0), ("yes", 0)]:
+        assert f"New verdicts: {new}." in judge(f"a,{word}\n").out
+    assert standing(cli) == {"a": True}
+    assert "New verdicts: 1." in judge("a,yes\n", "--by", "second opinion").out
+    assert "New verdicts: 0." in judge("a,yes\n").out
+
+
+def test_a_run_in_two_fleets_needs_the_fleet(cli, judge):
+    cli.append([event("run.started", "a", fleet="other")])
+    assert "--fleet" in judge("a,1\n", code=1).err
+    judge("a,1\n", "--fleet", "other")
+    assert cli.sql("select fleet from runs where wrong") == [{"fleet": "other"}]
+    assert "no fleet" in judge("a,1\n", "--fleet", "typo", code=2).err
