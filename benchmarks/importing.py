@@ -99,8 +99,8 @@ def main() -> None:
             f"{calls.__name__}: {args.megabytes // 10} MB in {small:.1f} s, "
             f"{args.megabytes} MB in {large:.1f} s, start-up {start_up:.1f} s\n"
             f"  ten times the input takes {(large - start_up) / (small - start_up):.1f} times as "
-            f"long, and {(large_cpu - start_up_cpu) / (small_cpu - start_up_cpu):.1f} times the CPU "
-            "(target: at most 12)\n"
+            f"long, and {(large_cpu - start_up_cpu) / (small_cpu - start_up_cpu):.1f} times the "
+            "CPU (target: at most 12)\n"
             f"  peak memory {peak / MB:.0f} MB (target: under 1000 MB for a log of 1000 MB)",
             flush=True,
         )
