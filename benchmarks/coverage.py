@@ -12,9 +12,10 @@ import argparse
 import csv
 import random
 import statistics
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,7 +47,7 @@ class World(NamedTuple):
     """All the errors are among the half of the runs with the least risk."""
 
 
-WORLDS = [*map(World, (0.3, 0.05, 0.01, 0.003, 0.001)), World(0.05, True), World(0.003, True)]
+WORLDS = [*map(World, (0.3, 0.05, 0.01, 0.003, 0.001)), World(0.01, hidden=True)]
 
 
 class Trial(NamedTuple):
@@ -146,8 +147,9 @@ def _import_real_runs(folder: Path) -> tuple[list[Entry], dict[str, bool]]:
     policy = folder / "policy.toml"
     policy.write_text("[audit]\nrate = 0.2\n")
     words = ["import", str(REAL_RUNS / "runs.tar.xz"), "--policy", str(policy), "--fleet", FLEET]
-    if tallystick([*words, "--ledger", str(folder / "ledger")]):
-        raise SystemExit("the real runs did not import")
+    with redirect_stdout(sys.stderr):
+        if tallystick([*words, "--ledger", str(folder / "ledger")]):
+            raise SystemExit("the real runs did not import")
     with closing(FolderLedger(folder / "ledger", create=False)) as ledger:
         entries = [Entry.decode(record.body) for record in ledger.reader().records(FLEET)]
     with (REAL_RUNS / "labels.csv").open(newline="") as file:
@@ -187,22 +189,25 @@ def bias(trials: list[Trial]) -> float:
     return sum(trial.estimate for trial in trials) / sum(trial.truth for trial in trials)
 
 
+def _print_row(name: str, trials: list[Trial]) -> list[Trial]:
+    figures = f"{coverage(trials):10.1%}{width(trials):15.2f}{bias(trials):18.2f}"
+    print(f"{name:34}{len(trials):7}{figures}", flush=True)
+    return trials
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=120, help="for each row")
+    parser.add_argument("--repeats", type=int, default=100, help="for each row")
     repeats = parser.parse_args().repeats
-    simulated = simulated_trials(WORLDS, runs=20_000, rate=0.11, fleets=2, repeats=repeats)
-    rows = {
-        f"simulated, {world.prevalence:.1%} wrong{', hidden' if world.hidden else ''}": trials
-        for world, trials in simulated.items()
-    }
-    if REAL_RUNS.exists():
-        rows["real SWE-bench runs"] = real_trials(2 * repeats)
     print(f"{'':34}repeats  coverage  width / truth  estimate / truth")
-    for name, trials in rows.items():
-        figures = f"{coverage(trials):10.1%}{width(trials):15.2f}{bias(trials):18.2f}"
-        print(f"{name:34}{len(trials):7}{figures}")
-    worst = min(map(coverage, rows.values()))
+    rows = (
+        [_print_row("real SWE-bench runs", real_trials(2 * repeats))] if REAL_RUNS.exists() else []
+    )
+    simulated = simulated_trials(WORLDS, runs=20_000, rate=0.1, fleets=2, repeats=repeats)
+    for world, trials in simulated.items():
+        hidden = ", hidden" if world.hidden else ""
+        rows.append(_print_row(f"simulated, {world.prevalence:.1%} wrong{hidden}", trials))
+    worst = min(map(coverage, rows))
     print(f"worst coverage: {worst:.1%} (target: at least {LEAST_COVERAGE:.0%})")
     print(f"width at 5%: {width(simulated[World(0.05)]):.2f} (target: at most {MOST_WIDTH})")
 

@@ -17,22 +17,25 @@ def counted(number: float, noun: str) -> str:
 
 
 def what_ifs(sample: Sample) -> list[dict[str, Any]]:
-    if not any(stratum.audits for stratum in sample.strata):
+    strata = sample.strata
+    if sample.sensitivity.perfect and all(stratum.all_judged for stratum in strata):
+        strata = [stratum.as_census() for stratum in strata]
+    if not any(stratum.audits for stratum in strata):
         return []
     cases = []
-    if pending := sum(stratum.pending for stratum in sample.strata):
-        strata = [stratum.with_pending_wrong() for stratum in sample.strata]
+    if pending := sum(stratum.pending for stratum in strata):
+        worst = [stratum.with_pending_wrong() for stratum in strata]
         cases.append(
             (
                 f"the {counted(pending, 'pending audit')} all found an error",
-                count_errors(strata, sample.sensitivity),
+                count_errors(worst, sample.sensitivity),
             )
         )
     lower = [value for value in _OTHER_SENSITIVITIES if value < sample.sensitivity.value - 0.05]
     cases += [
         (
             f"audits catch only {value:.0%} of errors",
-            count_errors(sample.strata, Sensitivity(value)),
+            count_errors(strata, Sensitivity(value)),
         )
         for value in lower[:2]
     ]
@@ -47,7 +50,7 @@ def assumptions(figures: dict[str, Any], sensitivity: Sensitivity) -> Iterator[s
     if figures["unconfirmed"]:
         yield (
             f"Every verdict of wrong is true. {figures['unconfirmed']:,} of {figures['found']:,} "
-            "rest on one person's word; `tallystick audit review --confirm` gets a second opinion."
+            "rest on a single verdict; `tallystick audit review --confirm` gets a second opinion."
         )
     if figures["estimate"] is None or figures["low"] == figures["high"]:
         return

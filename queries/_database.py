@@ -14,7 +14,7 @@ import duckdb
 from tallystick.ledger._errors import InputError
 from tallystick.ledger._reader import CONTENT_CACHE, LogReader
 from tallystick.queries._catalog import Catalog, Sample, names_in
-from tallystick.queries._engine import Parameters
+from tallystick.queries._engine import Parameters, interruptible
 from tallystick.queries._sandbox import Answer, Limits, QueryError, explain_failure, run_sandboxed
 from tallystick.queries._segments import locked, segments_folder
 from tallystick.queries._snapshot import Snapshot, take_snapshot
@@ -121,7 +121,7 @@ class Database:
 
     def _mending(self, attempt: Callable[[], _T]) -> _T:
         """Anything in the cache may be deleted or damaged at any time: rebuild, and try again."""
-        with self._lock:
+        with self._lock, interruptible():
             for _ in range(_ATTEMPTS - 1):
                 try:
                     return attempt()

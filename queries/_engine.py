@@ -1,7 +1,8 @@
 """DuckDB connections, and the SQL files that they run."""
 
 import glob
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,17 @@ def open_engine() -> duckdb.DuckDBPyConnection:
         "SET enable_progress_bar = false; SET parquet_metadata_cache = true"
     )
     return engine
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """DuckDB wraps Ctrl-C in an error of its own."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
 
 
 @cache

@@ -35,6 +35,17 @@ class Stratum:
     pending_weight: float
     pending_weight_squared: float
 
+    @property
+    def all_judged(self) -> bool:
+        return self.judged_wrong + self.judged_right == self.runs
+
+    def as_census(self) -> "Stratum":
+        """As if every run had been drawn, each verdict standing for its own run alone."""
+        runs, wrong = self.runs, self.judged_wrong
+        return Stratum(
+            self.name, runs, 1, wrong, runs - wrong, runs, runs, wrong, wrong, wrong, 0, 0, 0
+        )
+
     def with_pending_wrong(self) -> "Stratum":
         return replace(
             self,

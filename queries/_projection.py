@@ -9,11 +9,12 @@ import duckdb
 from tallystick.ledger._entry import FORMAT_VERSION, newer_format
 from tallystick.ledger._errors import LedgerError
 from tallystick.ledger._reader import LogReader
-from tallystick.queries._engine import quote, read_parquet, read_sql
+from tallystick.queries._engine import interruptible, quote, read_parquet, read_sql
 
 PARTS = ("entries", "milestones", "runs", "costs")
 
 
+@interruptible()
 def project(
     engine: duckdb.DuckDBPyConnection,
     reader: LogReader,

@@ -62,13 +62,17 @@ class Answer:
 
         columns = ", ".join(self._portable(place) for place in range(len(self.columns)))
         try:
-            return pl.DataFrame(self._engine.sql(f"SELECT {columns} FROM ({self._select})"))
+            frame = pl.DataFrame(self._engine.sql(f"SELECT {columns} FROM ({self._select})"))
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
             raise QueryError(f"cannot make a frame of the result: {error}") from error
+        intervals = [place for place, kind in enumerate(self.types) if kind == "INTERVAL"]
+        return frame.with_columns(pl.nth(intervals).cast(pl.Duration("us")))
 
     def _portable(self, place: int) -> str:
-        """DuckDB sums integers into 128 bits, which a frame would hold as decimals."""
+        """Polars would hold DuckDB's sums of integers as decimals, and its intervals not at all."""
         name = '"' + self.columns[place].replace('"', '""') + '"'
+        if self.types[place] == "INTERVAL":
+            return f"epoch_us({name}) AS {name}"
         if self.types[place] == "HUGEINT":
             fits = f"SELECT count({name}) = count(try_cast({name} AS BIGINT)) FROM staging.answer"
             if self._engine.execute(fits).fetchall()[0][0]:

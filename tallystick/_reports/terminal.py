@@ -107,7 +107,7 @@ def _riskiest(runs: list[Row]) -> Iterator[RenderableType]:
 
 
 def _errors(kinds: list[Row]) -> Iterator[RenderableType]:
-    header = ("kind", "caught in time", "escaped", "of which never left low")
+    header = ("kind", "caught before delivery", "escaped", "of which never left low")
     table = _grid("left", "right", "right", "right", header=header)
     for kind in kinds:
         counts = (f"{kind[name]:,}" for name in ("caught", "escaped", "escaped_unsignalled"))

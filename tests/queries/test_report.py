@@ -48,10 +48,19 @@ def test_an_estimate_comes_with_what_it_assumes(story):
         "audits catch only 60% of errors",
         "auditors caught 39 of 49",
         "bob caught 14 of 24 canaries",
-        "7 of 7 rest on one person's word",
+        "7 of 7 rest on a single verdict",
         "holds for one look",
     ]:
         assert said in text
+
+
+def test_when_every_run_is_judged_the_count_is_exact(story):
+    story.audited("low", 0.1, runs=100, right=9, wrong=1)
+    for number in range(10, 100):
+        story.add("verdict.given", f"low{number}", wrong=number < 49)
+    text = text_of(report_of(story))
+    assert "errors 40 of 100 delivered runs are wrong (40%)" in text
+    assert "only 80% of errors: about 50 " in text
 
 
 def test_when_nothing_is_found_only_the_upper_limit_is_shown(story):

@@ -2,6 +2,7 @@ import csv
 import io
 import subprocess
 import sys
+from datetime import timedelta
 
 import polars as pl
 import pytest
@@ -67,10 +68,11 @@ def test_parquet_needs_neither_pyarrow_nor_the_detectors(cli):
         "import sys; sys.modules.update(pyarrow=None, pandas=None, river=None);"
         "from tallystick._cli.main import main; sys.exit(main(sys.argv[1:]))"
     )
-    words = cli.words(["sql", "select sum(input_tokens) n from runs", "--format", "parquet"])
+    query = "select sum(input_tokens) n, interval 1 day span from runs"
+    words = cli.words(["sql", query, "--format", "parquet"])
     data = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, check=True)
     frame = pl.read_parquet(data.stdout)
-    assert (frame.schema["n"], frame.item()) == (pl.Int64, 3)
+    assert (frame.schema["n"], frame.row(0)) == (pl.Int64, (3, timedelta(days=1)))
 
 
 def test_a_query_can_neither_write_nor_read_other_files(cli, ledger, tmp_path):
