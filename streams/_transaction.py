@@ -217,6 +217,8 @@ class Transaction:
             work.stage(sequence_tick(work.state, self._now, self._keys.draw))
 
     def status(self, fleet: str, run: str) -> dict[str, Any] | None:
+        if self._log.tree(fleet)[0] is None and fleet not in self.work:
+            return None
         self.tick([fleet])
         work = self.work[fleet]
         found = work.state.runs.get(run)

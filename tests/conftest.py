@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import Cli
 
-pytest_plugins = ["tests.kafka.fixtures"]
+pytest_plugins = ["tests.kafka.fixtures", "tests.server.fixtures"]
 
 settings.register_profile(
     "seeded",

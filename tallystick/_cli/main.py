@@ -43,7 +43,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "explain": ("explain", "reconstruct what happened to a run"),
         "bisect": ("bisect", "find a run's first bad checkpoint"),
         "seal": ("seal", "print a signed seal of every fleet"),
-        "verify": ("verify", "recompute every hash, and compare with an anchor"),
+        "verify": ("verify", "recompute every hash of a ledger or a bundle"),
         "export": ("export", "write an evidence bundle that verifies offline"),
         "redact": ("redact", "erase the content of entries"),
     },

@@ -1,4 +1,5 @@
 import argparse
+import json
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,17 +28,65 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--key",
         help="trust only this public key, from `tallystick seal --public-key`, or a file with it",
     )
+    parser.add_argument(
+        "--bundle",
+        type=Path,
+        metavar="FILE",
+        help="check what `tallystick export` wrote instead of a ledger; needs --key",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    anchors = [seal for path in args.anchor for seal in _read_anchors(path)]
+    key = _read_key(args.key)
+    if args.bundle is None:
+        return _verify_ledger(args, anchors, key)
+    if key is None:
+        raise UsageError(
+            "--bundle needs --key: a key that came with the bundle would prove nothing"
+        )
+    return _verify_bundle(args.bundle, anchors, key)
+
+
+def _verify_bundle(path: Path, anchors: "list[Seal]", key: str) -> int:
+    from tallystick.ledger._bundle import check_bundle, claims
+    from tallystick.ledger._proofs import ProofError
+
+    with path.open("rb") as file:
+        encoding = json.detect_encoding(file.read(4))
+    try:
+        with path.open(encoding=encoding, errors="replace") as lines:
+            checked = check_bundle(lines, key, anchors)
+    except ProofError as error:
+        print(printable(f"FAILED  {path}, {error}"))
+        return 1
+    head = checked.seal.head
+    runs = (
+        ", ".join(sorted(checked.runs)) if len(checked.runs) < 6 else f"{len(checked.runs):,} runs"
+    )
+    print(
+        printable(
+            f"ok      fleet {head.fleet}: {checked.entries:,} of {head.size:,} entries ({runs})"
+        )
+    )
+    if checked.without_content:
+        print(
+            f"        entries whose content was withheld or redacted: {checked.without_content:,}"
+        )
+    for title, sentences in claims(whole=checked.whole, anchored=checked.anchored).items():
+        print(f"\n{'It proves' if title == 'proves' else 'It does not prove'}:")
+        print("\n".join(f"  - {sentence}" for sentence in sentences))
+    return 0
+
+
+def _verify_ledger(args: argparse.Namespace, anchors: "list[Seal]", key: str | None) -> int:
     from tallystick._verification import projection_problems, verify_log
 
-    anchors = [seal for path in args.anchor for seal in _read_anchors(path)]
     with opened(args) as ledger:
         # A remote ledger is fetched anew: its local mirror would hide a change at the source.
         fetch = getattr(ledger, "fresh_reader", lambda: nullcontext(ledger.reader()))
         with fetch() as log, progress("Verifying", sum(h.size for h in log.heads())) as advance:
-            fleets, problems = verify_log(log, anchors, _read_key(args.key), advance)
+            fleets, problems = verify_log(log, anchors, key, advance)
         if not problems and not any(fleet.problems for fleet in fleets):
             problems = projection_problems(ledger.reader())
 

@@ -1,0 +1,54 @@
+"""An incident as one HTML file that loads nothing and runs nothing."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from tallystick import _reports
+from tallystick._forensics import wording
+from tallystick._reports.text import printable
+
+_WIDTH, _HEIGHT = 1000, 160
+
+
+def render_incident(incident: dict[str, Any]) -> str:
+    environment = Environment(
+        loader=FileSystemLoader([Path(__file__).parent, *_reports.__path__]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    template = environment.get_template("incident.html")
+    return (
+        printable(
+            template.render(incident, incident=incident, words=wording, chart=_chart(incident))
+        )
+        + "\n"
+    )
+
+
+def _chart(incident: dict[str, Any]) -> dict[str, Any] | None:
+    """The risk as steps of a line, over the stretches that the run spent in each band."""
+    steps = incident["standing"]["steps"]
+    if not steps or not incident["risks"]:
+        return None
+    scale = _WIDTH / steps
+    heights = [(step * scale, (1 - risk) * _HEIGHT) for step, risk in incident["risks"]]
+    path = "".join(f"H{x:.1f}V{y:.1f}" for x, y in heights)
+    edges = [(0, "low"), *incident["bands"], (steps, None)]
+    return {
+        "width": _WIDTH,
+        "height": _HEIGHT,
+        "path": f"M0 {heights[0][1]:.1f}{path}H{_WIDTH}",
+        "stretches": [
+            {
+                "band": band,
+                "x": min(start * scale, _WIDTH - 6),
+                "width": max((end - start) * scale, 6),
+            }
+            for (start, band), (end, _) in pairwise(edges)
+        ],
+    }

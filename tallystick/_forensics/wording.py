@@ -1,0 +1,71 @@
+"""The sentences that the terminal and the page share."""
+
+from typing import Any
+
+Row = dict[str, Any]
+
+
+def standing_text(run: Row) -> str:
+    risk = "" if run["risk"] is None else f" at risk {run['risk']:.2f}"
+    peak = "" if run["peak_band"] == run["band"] else f" (peak {run['peak_band']})"
+    parts = [run["state"], f"{run['band']} band{risk}{peak}"]
+    parts.append(f"{run['steps']:,} steps, {run['failed_steps']:,} failed")
+    if run["wrong"] is not None:
+        parts.append("judged wrong" if run["wrong"] else "judged right")
+    if run["waiting"]:
+        parts.append(f"waits for a reviewer on {', '.join(run['waiting'])}")
+    return "; ".join(parts)
+
+
+def origin_text(run: Row) -> str:
+    if run["forked_from"]:
+        return f"fork of {run['parent']} from {run['forked_from']}"
+    return f"child of {run['parent']}" if run["parent"] else ""
+
+
+def no_signal_text(incident: Row) -> str:
+    if incident["standing"]["wrong"]:
+        return "None: the run is wrong, and no detector or check noticed."
+    return "None: the run never left the low band, and no check failed."
+
+
+def no_checkpoint_text(incident: Row) -> str:
+    if incident["troubled"]:
+        return "None is known to be good, so the whole run is suspect."
+    return "No checkpoint has been checked."
+
+
+def approval_text(approval: Row) -> str:
+    by = f" by {approval['reviewer']}" if approval["reviewer"] else ""
+    if approval["outcome"] in ("expired", "withdrawn") and by:
+        by = f" after it was approved{by}"
+    used = f", allowed at entry {approval['allowed_at']}" if approval["allowed_at"] else ""
+    policy = approval["policy"]
+    under = f"the policy of entry {policy['seq']} (set by {policy['by']}, gate {policy['gate']})"
+    return f"{approval['outcome']}{by}{used}, under {under}"
+
+
+def cost_lines(spend: list[Row]) -> list[tuple[str, str]]:
+    """Each purpose with its cost, over the run and its descendants, then their total."""
+    purposes = sorted({row["purpose"] for row in spend})
+    lines = [(name, _cost([row for row in spend if row["purpose"] == name])) for name in purposes]
+    return [*lines, ("in all", _cost(spend))] if len(lines) > 1 else lines
+
+
+def _cost(rows: list[Row]) -> str:
+    units = {
+        "usd": "${:,.4f}",
+        "cpu_seconds": "{:,.1f} s CPU",
+        "gpu_seconds": "{:,.1f} s GPU",
+        "human_minutes": "{:,.1f} min human",
+    }
+    parts = [
+        unit.format(sum(amounts))
+        for name, unit in units.items()
+        if (amounts := [row[name] for row in rows if row[name] is not None])
+    ]
+    if any(row["usd_estimated"] for row in rows):
+        parts.append("partly estimated")
+    if any(row["usd_incomplete"] for row in rows):
+        parts.append("plus calls of unknown cost")
+    return ", ".join(parts) or "no amount recorded"

@@ -1,0 +1,106 @@
+import subprocess
+
+import pytest
+
+from tests.forensics.conftest import MARKUP
+from tests.support import event
+
+
+def explained(cli, *words):
+    return cli("explain", *words, "--format", "json").json()
+
+
+def test_it_finds_the_signal_the_last_good_checkpoint_and_what_is_suspect(night):
+    incident = explained(night, "r")
+    assert incident["first_signal"]["id"] == "alarm"
+    assert incident["last_good_checkpoint"]["ref"] == "a" * 40
+    assert incident["suspect_files"] == ["src/again.py", "src/downstream.py", "src/slip.py"]
+    assert {run["run"] for run in incident["relatives"]} == {"r/fork-1", "child", "grandchild"}
+    costs = {row["purpose"]: row["usd"] or row["human_minutes"] for row in incident["spend"]}
+    assert costs == {"work": 0.75, "fork": 1, "review": 2}
+
+
+def test_it_says_who_approved_what_under_which_policy(night):
+    text = night("explain", "r").out
+    assert 'proposed deploy {"to": "production"}' in text
+    assert "edited by on-call, allowed at entry" in text
+    assert "under the policy of entry 0" in text
+    assert '{"to": "staging"}' in text
+
+
+@pytest.mark.parametrize("when", ["slip", "2026-03-01T02:07:30Z", "2026-03-01 11:07:00+09:00"])
+def test_a_run_as_of_an_event_or_a_time(night, when):
+    then = explained(night, "r", "--as-of", when)
+    now = then["standing"]
+    assert (now["steps"], now["band"], now["state"], now["checkpoint"]) == (
+        2,
+        "low",
+        "running",
+        "sound",
+    )
+    assert then["relatives"] == []
+    assert explained(night, "r", "--as-of", then["as_of"]) == then
+
+
+def test_as_of_an_event_takes_in_its_decisions(night):
+    assert explained(night, "r", "--as-of", "alarm")["standing"]["state"] == "paused"
+    assert "had not begun" in night("explain", "r", "--as-of", "2020-01-01T00:00Z", code=1).err
+    assert "--as-of takes" in night("explain", "r", "--as-of", "teatime", code=2).err
+
+
+def test_a_wrong_run_that_nothing_noticed_has_no_good_checkpoint_but_by_its_onset(cli):
+    cli.append(
+        [
+            event("checkpoint.taken", checkpoint="early"),
+            event("check.done", suite="tests", passed=True),
+            event("action.done", tool="edit", id="onset"),
+            event("checkpoint.taken", checkpoint="late"),
+            event("check.done", suite="tests", passed=True),
+            event("run.finished", outcome="delivered"),
+            event("verdict.given", wrong=True),
+        ]
+    )
+    assert "the whole run is suspect" in cli("explain", "r").out
+    for onset in ("onset", 1):
+        cli.append([event("verdict.given", wrong=True, onset=onset)])
+        assert explained(cli, "r")["last_good_checkpoint"]["text"] == "checkpoint early"
+
+
+def test_the_difference_between_branches_starts_where_they_parted(night):
+    difference = explained(night, "r", "--diff", "r/fork-1")
+    assert difference["files_only_in"] == [["src/slip.py"], ["src/again.py"]]
+    assert [side["steps"] for side in difference["branches"]] == [1, 1]
+    assert (
+        "Written only by r/fork-1: src/again.py" in night("explain", "r", "--diff", "r/fork-1").out
+    )
+
+
+def test_the_difference_includes_git_when_the_checkpoints_are_here(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    subprocess.run([*git, "init", "--quiet"], check=True)
+    for run in ("one", "other"):
+        (tmp_path / "a.txt").write_text(f"{run}\n")
+        subprocess.run([*git, "add", "a.txt"], check=True)
+        subprocess.run([*git, "commit", "--quiet", "-m", run], check=True)
+        ref = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+        cli.append([event("checkpoint.taken", run, checkpoint="c", ref=ref)])
+    assert "-one\n+other" in cli("explain", "one", "--diff", "other").out
+
+
+def test_users_text_stays_text_and_redacted_text_stays_gone(night):
+    page, text = night("explain", "r", "--format", "html").out, night("explain", "r", "--all").out
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "http" not in page.replace("http-equiv", "")
+    assert "\x1b" not in page + text
+    night("redact", "--containing", MARKUP[:20])
+    assert "pwned" not in night("explain", "r", "--all").out
+    assert "[redacted]" in night("explain", "r", "--all").out
+
+
+def test_an_unknown_or_ambiguous_run(night):
+    assert "no run nobody" in night("explain", "nobody", code=1).err
+    night.append([event("run.started", fleet="other", source="logs/r.json")])
+    assert "--fleet" in night("explain", "r", code=2).err
+    assert explained(night, "r.json")["fleet"] == "other"

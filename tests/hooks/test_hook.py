@@ -1,0 +1,173 @@
+"""The installed command, run by a shell as its host runs it, against a real server."""
+
+import ast
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tallystick._hooks import hook
+from tests.server.support import eventually, serving
+from tests.support import Cli, event, shared
+
+PUSH = {"command": "git push origin main"}
+
+
+class Host:
+    def __init__(self, url, folder, agent="claude-code", *options):
+        self.settings = folder / "settings.json"
+        Cli(url)("hook", "install", agent, "--settings", self.settings, *options)
+
+    def command(self, name):
+        return json.loads(self.settings.read_text())["hooks"][name][-1]["hooks"][0]["command"]
+
+    def start(self, name, **fields):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        process = subprocess.Popen(self.command(name), shell=True, text=True, **pipes)
+        process.stdin.write(json.dumps({"session_id": "s", "hook_event_name": name, **fields}))
+        process.stdin.close()
+        return process
+
+    def fire(self, name, **fields):
+        return answer(self.start(name, **fields))
+
+    def before(self, args, call="call-1"):
+        return self.start("PreToolUse", tool_name="Bash", tool_input=args, tool_use_id=call)
+
+
+def answer(process):
+    with process:
+        out = process.stdout.read()
+    assert process.returncode == 0
+    return json.loads(out)["hookSpecificOutput"] if out else None
+
+
+@pytest.fixture
+def site(tmp_path):
+    with serving(tmp_path / "ledger") as running:
+        yield running
+
+
+@pytest.fixture
+def nobody():
+    """An address of ours on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+def review(site, decision, **fields):
+    eventually(lambda: site.local.sql("select 1 from inbox"))
+    site.post(
+        [event("review.decided", "s", action="call-1", decision=decision, reviewer="x", **fields)]
+    )
+
+
+def test_a_session_is_recorded_and_no_objection_is_no_output(site, tmp_path):
+    host, call = Host(site.url, tmp_path), {"tool_name": "Bash", "tool_input": {"command": "ls"}}
+    assert host.fire("UserPromptSubmit", prompt="List the files") is None
+    assert answer(host.before(call["tool_input"])) is None
+    host.fire("PostToolUse", **call, tool_use_id="call-1", tool_response="x" * 3_000_000)
+    host.fire("PostToolUseFailure", **call, tool_use_id="call-2", error="Exit code 2\nno")
+    assert host.fire("Stop", last_assistant_message="Done.") is None
+    runs = site.local.sql("select agent, tool_calls, outcome from runs")
+    assert runs == [{"agent": "claude-code", "tool_calls": 2, "outcome": "delivered"}]
+    assert "1 failed" in site.local("explain", "s").out
+    assert site.local.sql("select 1 from contents where contains(content::text, '[cut: 3,000,002')")
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "codex"])
+@pytest.mark.parametrize(
+    ("decision", "expected"),
+    [("approve", None), ("reject", ("deny", None)), ("edit", ("allow", {"command": "git status"}))],
+)
+def test_an_irreversible_call_waits_for_its_reviewer(site, tmp_path, agent, decision, expected):
+    waiting = Host(site.url, tmp_path, agent).before(PUSH)
+    review(site, decision, **({"args": expected[1]} if decision == "edit" else {}))
+    said = answer(waiting)
+    assert (said and (said["permissionDecision"], said.get("updatedInput"))) == expected
+
+
+def test_a_call_tried_again_later_meets_its_approval_once(site, tmp_path):
+    host = Host(site.url, tmp_path, "codex", "--wait", "0")
+    assert "waits for a person" in answer(host.before(PUSH))["permissionDecisionReason"]
+    review(site, "approve")
+    assert answer(host.before(PUSH, "call-2")) is None
+    assert answer(host.before(PUSH, "call-3"))["permissionDecision"] == "deny"
+
+
+def test_shadow_mode_blocks_nothing(site, nobody, tmp_path):
+    for url in (site.url, nobody):
+        assert answer(Host(url, tmp_path, "claude-code", "--shadow").before(PUSH)) is None
+    would = "select body->>'$.data.would' as would from entries where type = 'gate.decided'"
+    assert site.local.sql(would) == [{"would": "ask"}]
+
+
+def test_a_live_hook_denies_whatever_goes_wrong(site, nobody, tmp_path):
+    assert answer(Host(nobody, tmp_path).before({"command": "ls"}))["permissionDecision"] == "deny"
+    host = Host(site.url, tmp_path)
+    assert host.fire("PreToolUse")["permissionDecision"] == "deny"
+    assert answer(host.before({"command": float("nan")}))["permissionDecision"] == "deny"
+    uninstalled = host.command("PreToolUse").replace("hook.py", "gone.py")
+    done = subprocess.run(uninstalled, shell=True, capture_output=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == 2
+    assert b"may not run" in done.stderr
+
+
+def test_a_result_that_cannot_be_sent_is_sent_later(site, tmp_path):
+    token = tmp_path / "token"
+    token.write_text("not yet a token")
+    real = site.token("laptop", "agent")
+    host = Host(site.url, tmp_path, "codex", "--token-file", token)
+    host.fire("PostToolUse", tool_name="Bash", tool_use_id="call-0", tool_response="ok")
+    token.write_text(real + "\n")
+    assert answer(host.before({"command": "ls"})) is None
+    assert site.local.sql("select tool_calls from runs") == [{"tool_calls": 1}]
+
+
+@pytest.mark.parametrize("hook_first", [True, False])
+def test_a_call_seen_by_the_hook_and_in_the_log_counts_once(site, tmp_path, hook_first):
+    log = shared("formats/claude-code/4c2ddfdc-b619-4525-8d03-1950fb1b0257.jsonl")
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    blocks = [b for line in lines for b in line.get("message", {}).get("content", ())]
+    calls = [b for b in blocks if isinstance(b, dict) and b["type"] == "tool_use"]
+    host = Host(site.url, tmp_path)
+    if not hook_first:
+        site.local("import", log)
+    for call in calls[:3]:
+        fields = {"tool_name": call["name"], "tool_input": call["input"], "tool_use_id": call["id"]}
+        host.fire("PostToolUse", session_id=log.stem, **fields)
+    site.local("import", log)
+    assert site.local.sql("select run, tool_calls from runs") == [
+        {"run": log.stem, "tool_calls": 6}
+    ]
+
+
+def test_installing_keeps_the_users_other_settings(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / ".claude" / "settings.local.json"
+    theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "their-hook"}]}
+    settings = {"model": "café", "hooks": {"PreToolUse": [theirs]}}
+    path.parent.mkdir()
+    path.write_text(json.dumps(settings), encoding="utf-8-sig")
+    cli("hook", "install", "claude-code", "--shadow")
+    assert "tallystick serve" in cli("hook", "install", "claude-code", "--fleet", "a b; c").err
+    [kept, ours] = json.loads(path.read_text())["hooks"]["PreToolUse"]
+    assert kept == theirs
+    assert "'fleet=a b; c' mode=live" in ours["hooks"][0]["command"]
+    cli("hook", "uninstall", "claude-code")
+    assert json.loads(path.read_text()) == settings
+
+    path.write_text('{"hooks": ')
+    assert "left as it is" in cli("hook", "install", "claude-code", code=1).err
+    assert path.read_text() == '{"hooks": '
+
+
+def test_the_hook_imports_only_the_standard_library():
+    nodes = list(ast.walk(ast.parse(Path(hook.__file__).read_text())))
+    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names
