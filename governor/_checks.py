@@ -16,19 +16,26 @@ _FAILURES_REMEMBERED = 32
 _REWIND_MARKS = 16
 
 
-def of_band(state: FleetState, run: RunState) -> LowChecks:
+def _of_band(state: FleetState, run: RunState) -> LowChecks:
     return state.rules.policy.checks.of(run.band if _trust.obeys_bands(state) else "low")
 
 
 def _floor_steps(state: FleetState) -> int:
     policy = state.rules.policy
     usual, fallback = policy.checks.floor_steps, policy.trust.floor_steps
-    return min(usual or fallback, fallback) if fallback and _trust.fallen_back(state) else usual
+    if not (fallback and _trust.fallen_back(state)):
+        return usual
+    return min(usual or fallback, fallback) if policy.trust.obey_bands else fallback
+
+
+def final_repeats(state: FleetState, run: RunState) -> int:
+    fallback = state.rules.policy.trust.final_repeats if _trust.fallen_back(state) else None
+    return fallback or _of_band(state, run).final_repeats
 
 
 def schedule(state: FleetState, run: RunState, draw: Draw) -> Iterator[BaseDecision]:
     rules = state.rules
-    band = of_band(state, run)
+    band = _of_band(state, run)
     steps = (run.step - run.check_step) * _density(state, run)
     if run.owes_check and _trust.obeys_bands(state):
         suites = rules.full_suites(band.suites) if run.band == "high" else rules.suites(band.suites)

@@ -134,7 +134,7 @@ def _delivery(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
         return waiting
     if missing := [suite for suite in state.rules.policy.suites if suite not in final.outcomes]:
         return Ruling("deny", "check_failed", f"the final check left out: {', '.join(missing)}")
-    if final.repeat < _checks.of_band(state, run).final_repeats:
+    if final.repeat < _checks.final_repeats(state, run):
         yield _checks.final_check(state, run, proposal.facts["args"])
         return waiting
     return None

@@ -159,6 +159,7 @@ class Trust(Table):
     lift: Annotated[float, Field(gt=1, le=1000)] = 3
     evidence: Annotated[float, Field(gt=0, le=1000)] = 6
     floor_steps: Steps = 25
+    final_repeats: Annotated[int, Field(ge=1, le=100)] | None = None
     obey_bands: bool = True
 
 

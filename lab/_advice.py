@@ -1,12 +1,11 @@
 """Turns tuning into one policy file for a real fleet."""
 
 import textwrap
-from collections.abc import Mapping
 
 import tomli_w
 
 from tallystick.lab._compare import Row
-from tallystick.lab._policies import FAMILIES, Rung, Settings, tables
+from tallystick.lab._policies import FAMILIES, Floors, Rung, Settings, tables
 from tallystick.lab._world import World
 from tallystick.ledger._errors import UsageError
 
@@ -27,12 +26,15 @@ def best_of(rows: list[Row], world: World) -> Row:
     return max(affordable, key=lambda row: row["correct_deliveries"])
 
 
-def policy_file(row: Row, tuned: Mapping[str, Settings], world: World) -> str:
+def _rung(row: Row, stretch: int) -> Rung:
+    return Rung(row["usual_floor"]["every_steps"] // stretch, row["usual_floor"]["final_checks"])
+
+
+def policy_file(row: Row, fixed: Row, world: World) -> str:
     """Band thresholds belong to a signal, so the file says how to find them and sets none."""
-    name, floor, stretch = row["policy"], row["usual_floor"], world.work.stretch
-    family = FAMILIES[name]
-    rung = Rung(floor["every_steps"] // stretch, floor["final_checks"])
-    policy = tables(family, tuned[name], rung, world, actions=stretch)
+    name, stretch = row["policy"], world.work.stretch
+    family, floors = FAMILIES[name], Floors(_rung(row, stretch), _rung(fixed, stretch))
+    policy = tables(family, Settings(**row["settings"]), floors, world, actions=stretch)
     notes = [
         f"Tuned on a simulated fleet whose runs take {world.work.steps} actions: `{name}` "
         f"({family.about}). It left {row['silent_errors']} silent errors in {row['runs']} runs. "

@@ -12,7 +12,7 @@ from tallystick.governor._policy_file import resolve_policy
 from tallystick.lab._link import Link, QuickLink
 from tallystick.lab._metrics import Floats
 from tallystick.lab._nature import Nature
-from tallystick.lab._policies import FAMILIES, Rung, Settings, ladder, simulated
+from tallystick.lab._policies import FAMILIES, Floors, Rung, Settings, ladder, simulated
 from tallystick.lab._run import Run
 from tallystick.lab._world import World
 
@@ -76,17 +76,41 @@ def simulate(job: Job, link: type[Link] = QuickLink) -> Report:
     return Fleet(job, link).run()
 
 
+class _Purse:
+    """Moves a floor so that every policy spends the same, whatever its alarms cost."""
+
+    def __init__(self, job: Job, final_checks: int) -> None:
+        self._world = world = job.world
+        self._ladder = ladder(FAMILIES[job.policy], final_checks, world)
+        self.allowance = world.budget.compute * world.work.steps
+        self._runs, self._unscheduled = float(_GUESS_RUNS), _GUESS_RUNS * self.allowance / 3
+        self.rung = self._ladder[0]
+        self.adjust(0, job.runs)
+
+    def note(self, run: Run) -> None:
+        self._runs += run.weight
+        self._unscheduled += run.weight * (sum(run.spent.values()) - self.rung.cost(self._world))
+
+    def adjust(self, debt: float, runs_left: int) -> bool:
+        """Leaves room for what else runs have cost, and pays back any overspend."""
+        wanted = self.allowance - self._unscheduled / self._runs
+        wanted -= debt / min(_PAYBACK_RUNS, runs_left)
+        before = self.rung
+        self.rung = min(self._ladder, key=lambda rung: abs(rung.cost(self._world) - wanted))
+        return self.rung != before
+
+
 class Fleet:
     def __init__(self, job: Job, link: type[Link]) -> None:
         self._job, self._world, self._family = job, job.world, FAMILIES[job.policy]
         self._nature = Nature(job.world, tilted=job.tilted)
-        self._ladder = ladder(self._family, job.settings, job.world)
-        self._policies: dict[Rung, Policy] = {}
+        self._usual = _Purse(job, job.settings.final_checks)
+        self._fallback = _Purse(job, job.settings.fallback_finals)
+        self._policies: dict[Floors, Policy] = {}
         self._report = Report()
-        self._weight = self._spent = self._scheduled = self._attention = self._load = 0.0
+        self._weight = self._spent = self._attention = self._load = 0.0
         self._started = 0
-        self._rung = self._affordable()
-        self.link = link(self._policy(self._rung), job.seed)
+        self.link = link(self._policy(), job.seed)
 
     def run(self) -> Report:
         while left := self._job.runs - self._started:
@@ -96,40 +120,28 @@ class Fleet:
             self.link.forget_runs()
         return self._report
 
-    def _policy(self, rung: Rung) -> Policy:
-        if rung not in self._policies:
-            tables = simulated(self._family, self._job.settings, rung, self._world)
+    def _policy(self) -> Policy:
+        floors = Floors(self._usual.rung, self._fallback.rung)
+        if floors not in self._policies:
+            tables = simulated(self._family, self._job.settings, floors, self._world)
             if self._job.tilted:  # The governor would count the added faults against its signal.
                 tables["trust"]["enabled"] = False
-            self._policies[rung] = resolve_policy(tables)
-        return self._policies[rung]
-
-    def _affordable(self) -> Rung:
-        """The floor that leaves room for what else runs have cost, and pays back any overspend.
-
-        It is how every policy comes to spend the same, whatever its alarms cost.
-        """
-        world, job = self._world, self._job
-        allowance = world.budget.compute * world.work.steps
-        unscheduled = (self._spent - self._scheduled + _GUESS_RUNS * allowance / 3) / (
-            self._weight + _GUESS_RUNS
-        )
-        debt = self._spent - allowance * self._weight
-        wanted = allowance - unscheduled - debt / min(_PAYBACK_RUNS, job.runs - self._started)
-        return min(self._ladder, key=lambda rung: abs(rung.cost(world) - wanted))
+            self._policies[floors] = resolve_policy(tables)
+        return self._policies[floors]
 
     def _work(self) -> Run:
         job, index = self._job, self._started
-        if not index % _RUNS_PER_RUNG and (rung := self._affordable()) != self._rung:
-            self._rung = rung
-            self.link.fleet.set_policy(self._policy(rung))
+        purse = self._fallback if self.link.state.trust.lost else self._usual
+        debt = self._spent - purse.allowance * self._weight
+        if not index % _RUNS_PER_RUNG and purse.adjust(debt, job.runs - index):
+            self.link.fleet.set_policy(self._policy())
         self._started += 1
         run = Run(f"run-{index}", self.link, self._nature, f"{job.seed}/{index}")
         run.work(lambda: self._attend(run))
         self._weight += run.weight
         self._spent += run.weight * sum(run.spent.values())
-        self._scheduled += run.weight * self._rung.cost(self._world)
-        self._report.rungs[self._rung] += 1
+        purse.note(run)
+        self._report.rungs[self._usual.rung] += 1
         counts = self._report.counts
         counts["distrusted"] += self.link.state.trust.lost
         if run.healthy:

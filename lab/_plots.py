@@ -158,8 +158,8 @@ def _kinds(rows: list[Row], folder: Path) -> Path:
     for axes, (key, label) in zip(panels, against.items(), strict=True):
         for row in _checked(rows):
             colour, marker = _STYLES[row["policy"]]
-            point = [1000 * row[name] / row["runs"] for name in ("drift_errors", key)]
-            axes.scatter(*point, label=row["policy"], color=colour, marker=marker, s=60)
+            x, y = [1000 * row[name] / row["runs"] for name in ("drift_errors", key)]
+            axes.scatter(x, y, label=row["policy"], color=colour, marker=marker, s=60)
         axes.update_datalim([(0, 0)])
         axes.set(title=label, xlabel="drifts delivered, per 1,000 runs")
         axes.set(xlim=(0, None), ylim=(0, None))

@@ -64,6 +64,8 @@ class Settings:
     rewind: int = 6
     risk_pauses: int = 2
     min_stay: int = 2
+    fallback_finals: int = 3
+    """Not searched: it is the `final_checks` of the best fixed schedule."""
 
 
 class Rung(NamedTuple):
@@ -77,25 +79,35 @@ class Rung(NamedTuple):
         return (periodic + self.final_checks) * world.checks.cost
 
 
-def ladder(family: Family, settings: Settings, world: World) -> list[Rung]:
-    """From the leanest floor to the richest."""
+class Floors(NamedTuple):
+    usual: Rung
+    fallback: Rung
+    """The fixed schedule that the governor turns to if it stops trusting the signal."""
+
+
+def ladder(family: Family, finals: int, world: World) -> list[Rung]:
+    """From the leanest floor to the richest. Any of three checks or more has one mid-run."""
     if not family.checked:
         return [Rung(0, 0)]
     if not family.floor:
         return [Rung(0, finals) for finals in range(1, _MOST_FINAL_CHECKS + 1)]
-    stretches, finals = world.work.stretches, settings.final_checks
+    stretches = world.work.stretches
     widest = {stretches // every: every for every in range(1, stretches // 2 + 1)}
+    intervals = sorted(widest.values(), reverse=True) or [1]
     return [
-        *(Rung(0, count) for count in range(1, finals + 1)),
-        *(Rung(every, finals) for every in sorted(widest.values(), reverse=True)),
+        Rung(0, 1),
+        Rung(0, 2),
+        *(Rung(intervals[0], count) for count in range(1, finals)),
+        *(Rung(every, finals) for every in intervals),
         *(Rung(1, count) for count in range(finals + 1, _MOST_FINAL_CHECKS + 1)),
     ]
 
 
 def tables(
-    family: Family, settings: Settings, rung: Rung, world: World, actions: int = 1
+    family: Family, settings: Settings, floors: Floors, world: World, actions: int = 1
 ) -> dict[str, Any]:
     """The policy less its band thresholds, for a fleet in which a stretch is `actions` long."""
+    rung, fallback = floors
     quiet = {"every_steps": 0, "surprise_rate": 0.0, "on_entry": False}
     low = quiet | {"final_repeats": max(1, rung.final_checks)}
     medium, high = dict(low), dict(low)
@@ -122,15 +134,16 @@ def tables(
         "compute": compute,
         "trust": {
             "enabled": steered and not family.trusting,
-            "floor_steps": 0,
+            "floor_steps": fallback.every * actions,
+            "final_repeats": max(1, fallback.final_checks),
             "obey_bands": False,
         },
     }
 
 
-def simulated(family: Family, settings: Settings, rung: Rung, world: World) -> dict[str, Any]:
+def simulated(family: Family, settings: Settings, floors: Floors, world: World) -> dict[str, Any]:
     """The policy with what only a simulated fleet has: its tool, its suite and its signal."""
-    policy = tables(family, settings, rung, world)
+    policy = tables(family, settings, floors, world)
     signal = {"mean": 0.0, "sd": 1.0, "shift": settings.shift, "weight": _WEIGHT}
     policy["detectors"] = {"learn": False, "signals": {SIGNAL: signal}}
     policy["bands"] |= _bands(family, settings)

@@ -1,7 +1,7 @@
 """Searches for settings with Optuna. Every policy gets as many trials, on the same runs."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from tallystick.lab._compare import with_baselines
@@ -54,7 +54,10 @@ class Search:
 def tune(
     world: World, policies: Sequence[str], effort: Effort, seed: int, pool: Workers
 ) -> dict[str, Search]:
-    """Its seeds are never those that a comparison is scored on. A faded signal is tuned unfaded."""
+    """`policies` include `fixed`, which the others fall back to.
+
+    The seeds are never those that a comparison is scored on. A faded signal is tuned unfaded.
+    """
     with needing_extra("tuning"):
         import optuna
 
@@ -95,6 +98,9 @@ def tune(
             (settings for policy, settings in finalists if policy == name),
             key=lambda settings: search.losses[settings] + _FINAL_RUNS * again[name, settings],
         )
+    finals = searches["fixed"].best.final_checks
+    for search in searches.values():
+        search.best = replace(search.best, fallback_finals=finals)
     return searches
 
 

@@ -200,7 +200,7 @@ def _tune(args: argparse.Namespace) -> None:
         tuned = {name: search.best for name, search in searches.items()}
         rows = _compare.compare(world, names, tuned, runs, args.seed, pool)
     best = _advice.best_of(rows, world)
-    args.output.write_text(_advice.policy_file(best, tuned, world), encoding="utf-8")
+    args.output.write_text(_advice.policy_file(best, rows[names.index("fixed")], world), encoding="utf-8")
     _show(args, [row | {"chosen": row is best} for row in rows], tables.print_comparison)
     _caution(rows)
     warn(f"wrote {best['policy']} to {args.output}")
