@@ -65,7 +65,7 @@ class HttpLedger:
     def status(self, fleet: str, run: str) -> dict[str, Any] | None:
         try:
             status: dict[str, Any] = self.transport.ask("GET", "/v1/status", fleet=fleet, run=run)
-        except NotFoundError:
+        except (NotFoundError, InputError):  # No run has a name that is not valid.
             return None
         return status
 

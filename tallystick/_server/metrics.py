@@ -1,6 +1,6 @@
 """Prometheus metrics."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -59,10 +59,7 @@ class _LedgerGauges(Collector):
     def __init__(self, gauges: dict[str, list[dict[str, Any]]]) -> None:
         self._gauges = gauges
 
-    def collect(self) -> Iterable[GaugeMetricFamily]:
-        return self._families()
-
-    def _families(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[GaugeMetricFamily]:
         for name, rows in self._gauges.items():
             family = GaugeMetricFamily(f"tallystick_{name}", LEDGER_GAUGES[name])
             for row in rows:

@@ -57,7 +57,7 @@ async def post_traces(
         if not protobuf:
             return reply({"message": str(error), "error": str(error)}, status)
         # A google.rpc.Status has its message in field 2, as this has.
-        said = ExportTracePartialSuccess(error_message=ascii(str(error))[1:-1]).SerializeToString()
+        said = ExportTracePartialSuccess(error_message=_encodable(error)).SerializeToString()
         return Response(said, status, headers_for(status), _PROTOBUF)
     body = answer.SerializeToString() if protobuf else MessageToJson(answer)
     return Response(body, media_type=_PROTOBUF if protobuf else JSON)
@@ -74,6 +74,7 @@ async def _export(
     if mode == "imported" and caller.role != "admin":
         raise RefusalError(403, "only an admin may import")
     sender = caller.sender(name="otlp", role=None if mode == "imported" else "agent", mode=mode)
+    errors: list[object] = []
     async with service.bodies.read(request, (_PROTOBUF, JSON)) as body:
         events = await asyncio.to_thread(
             request_events,
@@ -81,11 +82,18 @@ async def _export(
             protobuf=media_type(request) == _PROTOBUF,
             fleet=fleet,
             memory=service.spans,
+            reject=errors.append,
         )
         check_count(len(events))
         receipts = await service.writes.submit(events, sender)
     answer = ExportTraceServiceResponse()
-    if errors := [receipt.error for receipt in receipts if receipt.status == "refused"]:
+    errors += [receipt.error for receipt in receipts if receipt.status == "refused"]
+    if errors:
         answer.partial_success.rejected_spans = len(errors)
-        answer.partial_success.error_message = ascii(errors[0])[1:-1]
+        answer.partial_success.error_message = _encodable(errors[0])
     return answer
+
+
+def _encodable(message: object) -> str:
+    """A message may quote a lone surrogate, which protobuf refuses."""
+    return str(message).encode(errors="backslashreplace").decode()

@@ -46,7 +46,7 @@ class NewToken(Body):
 
 
 class Sql(Body):
-    query: str
+    query: str = Field(examples=["SELECT run, risk FROM runs ORDER BY risk DESC LIMIT 10"])
 
 
 class Identity(BaseModel):

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from tallystick._server.metrics import Metrics
 from tallystick._server.replies import RefusalError
 from tallystick.ledger._errors import LedgerUnavailableError
+from tallystick.ledger._events import DEFAULT_FLEET
 from tallystick.streams._connection import Connection, RawEvent, Receipt, Sender
 from tallystick.streams._folder import FolderLedger
 from tallystick.streams._transaction import Transaction
@@ -21,6 +22,7 @@ _SLICE_EVENTS = 128
 _COMMIT_EVENTS = 512
 _KAFKA_THREADS = 256
 
+T = TypeVar("T")
 Policy = Mapping[str, Any] | None
 Step = Callable[[Transaction], Any]
 
@@ -32,6 +34,7 @@ class Writes:
         self._ledger, self._metrics = ledger, metrics
         self._threads = ThreadPoolExecutor(threads, "tallystick-write")
         self._queued = 0
+        self._unanswered = False
         metrics.queued.set_function(lambda: self._queued)
 
     async def submit(
@@ -47,7 +50,9 @@ class Writes:
             return await self._status(fleet, run)
 
     async def tick(self) -> None:
-        """Lets the governor act on deadlines, and raises if the ledger cannot be written."""
+        """Raises if the ledger cannot be written. After a failure, it asks until answered."""
+        if self._unanswered:
+            await self._status(DEFAULT_FLEET, "")
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -65,11 +70,19 @@ class Writes:
     async def _submit(
         self, events: Sequence[RawEvent], sender: Sender, policy: Policy
     ) -> list[Receipt]:
-        call = self._threads.submit(self._ledger.submit, events, sender, policy)
-        return await asyncio.wrap_future(call)
+        return await self._call(lambda: self._ledger.submit(events, sender, policy))
 
     async def _status(self, fleet: str, run: str) -> dict[str, Any] | None:
-        return await asyncio.wrap_future(self._threads.submit(self._ledger.status, fleet, run))
+        return await self._call(lambda: self._ledger.status(fleet, run))
+
+    async def _call(self, work: Callable[[], T]) -> T:
+        try:
+            result = await asyncio.wrap_future(self._threads.submit(work))
+        except LedgerUnavailableError:
+            self._unanswered = True
+            raise
+        self._unanswered = False
+        return result
 
 
 @dataclass(slots=True)
@@ -89,6 +102,7 @@ class FolderWrites(Writes):
         self._draining: asyncio.Task[None] | None = None
 
     async def tick(self) -> None:
+        """Also lets the governor act on the deadlines that have passed."""
         await self._queue(lambda: Transaction.tick)
 
     async def _submit(

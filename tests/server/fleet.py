@@ -2,8 +2,10 @@
 
 import random
 import time
+from contextlib import closing
 
 from tallystick.streams._connection import Sender
+from tallystick.streams._folder import FolderLedger
 
 FLEET = "nightly"
 POLICY = {
@@ -28,8 +30,8 @@ _AGENTS = ["refactorer", "bug-fixer", "migrator"]
 
 
 class _Run:
-    def __init__(self, name, number, start, chance):
-        self.name, self.now, self.chance, self.events = name, start, chance, []
+    def __init__(self, number, chance, name=None):
+        self.now, self.chance, self.events = 0, chance, []
         self.area, self.task = _TASKS[number % len(_TASKS)]
         self.name = name or f"{self.area}-{1040 + number}"
         self.agent = _AGENTS[number % len(_AGENTS)]
@@ -71,66 +73,68 @@ class _Run:
         self.say("check.done", suite="contract", passed=False, output="round_total() was removed")
 
 
-def plant(ledger, finished=60, running=14):
-    """Returns the name of the run whose forks disagree."""
-    chance, now = random.Random(7), time.time()
-
-    def send(run, role=None):
-        receipts = ledger.submit(run.events, Sender("simulator", role), None if role else POLICY)
-        assert [r.error for r in receipts if r.error] == []
-        return [d for r in receipts if r.status == "recorded" for d in r.decisions]
-
+def _runs(finished, running, chance):
     for number in range(finished + running):
-        over = number < finished
-        run = _Run(None, number, now - (chance.uniform(4000, 30000) if over else 1500), chance)
+        run = _Run(number, chance)
         run.start()
         run.work(chance.randrange(6, 22))
         place = number - finished
-        if place in (1, 2, 3) or (over and number % 9 == 0):
+        if place in (1, 2, 3) or (place < 0 and number % 9 == 0):
             run.struggle(4 + place % 3)
-        if over:
+        if place < 0:
             run.say("run.finished", outcome="delivered", summary=f"Done: {run.task}")
         elif place == 2:
-            args = {"command": f"git push origin {run.name}:main"}
-            why = "The fix is ready, and the task asks for it on main."
             run.say(
                 "action.proposed",
                 action="push",
                 tool="bash",
-                args=args,
-                reason=why,
+                args={"command": f"git push origin {run.name}:main"},
+                reason="The fix is ready, and the task asks for it on main.",
                 evidence="47 of 48 tests pass.",
                 undo="git revert, then push again.",
             )
-        elif place == 6:
+        elif place == 4:
             args = {"order": "A-20931", "amount": 184.5}
-            run.say(
-                "action.proposed",
-                action="refund",
-                tool="refund",
-                args=args,
-                reason="The customer was charged twice.",
-            )
-        send(run)
+            why = "The customer was charged twice."
+            run.say("action.proposed", action="refund", tool="refund", args=args, reason=why)
+        yield run, 300 * -place + 600 if place < 0 else 300 - 15 * place
 
-    run = _Run(None, 6 * (finished + running), now - 2000, chance)
-    run.start()
-    run.work(30)
-    run.struggle(3)
-    run.work(2)
-    run.break_contract()
-    forks = [d for d in send(run) if d.get("kind") == "fork"]
-    for order in forks:
-        fork = _Run(order["branch"], 0, run.now, chance)
-        fork.say(
-            "run.forked",
-            parent=run.name,
-            checkpoint=order["checkpoint"] or "start",
-            kind=order["fork_kind"],
-        )
+
+def _forks(run, decisions):
+    for order in (decision for decision in decisions if decision.get("kind") == "fork"):
+        fork, kind = _Run(0, run.chance, order["branch"]), order["fork_kind"]
+        fork.say("run.forked", parent=run.name, checkpoint=order["checkpoint"], kind=kind)
         fork.say("usage.recorded", model="sim-large", usd=2.4, purpose="fork")
-        passed = order["fork_kind"] == "rollback"
+        passed = kind == "rollback"
         summary = "Kept round_total() as a wrapper." if passed else "Removed round_total() again."
-        fork.say("fork.finished", passed=passed, result=order["fork_kind"], summary=summary)
-        send(fork, "supervisor")
+        fork.say("fork.finished", passed=passed, result=f"patch-{kind}", summary=summary)
+        yield fork
+
+
+def plant(folder, finished=60, running=14):
+    """Records the last few hours. Returns the name of the run whose forks disagree."""
+    chance, now, clock = random.Random(7), time.time(), [0]
+    ledger = FolderLedger(folder, create=True, clock=lambda: clock[0])
+
+    def send(run, seconds_ago, role=None):
+        end = now - seconds_ago
+        clock[0] = int(end * 1e6)
+        events = [event | {"at": event["at"] - run.now + end} for event in run.events]
+        receipts = ledger.submit(events, Sender("simulator", role), None if role else POLICY)
+        assert [receipt.error for receipt in receipts if receipt.error] == []
+        return [decision for receipt in receipts for decision in receipt.decisions]
+
+    with closing(ledger):
+        for run, seconds_ago in _runs(finished, running, chance):
+            send(run, seconds_ago)
+        run = _Run(6 * (finished + running), chance)
+        run.start()
+        run.work(8)
+        run.struggle(4)
+        run.work(12)
+        run.struggle(3)
+        run.work(2)
+        run.break_contract()
+        for fork in _forks(run, send(run, 80)):
+            send(fork, 10, "supervisor")
     return run.name

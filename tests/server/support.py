@@ -13,6 +13,8 @@ from tallystick._connect import connect
 from tallystick._server.server import Server, bind
 from tallystick._server.service import Service
 from tallystick._server.transport import Address
+from tallystick.ledger._entry import OWN_ID_PREFIX, Entry
+from tallystick.streams._sqlite import SqliteLog
 from tests.support import TALLYSTICK, Cli, ndjson
 
 NDJSON = {"Content-Type": "application/x-ndjson"}
@@ -49,6 +51,13 @@ class Site:
 
 def bearer(token):
     return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def recorded(site, fleet):
+    """The ids of a fleet's events, read from the served folder."""
+    with closing(SqliteLog(site.location)) as log:
+        ids = [Entry.decode(record.body).id for record in log.records(fleet)]
+    return [name for name in ids if not name.startswith(OWN_ID_PREFIX)]
 
 
 def eventually(condition, seconds=90):

@@ -53,7 +53,8 @@ async function refresh() {
     if (error.status === 401) [data, frame, session.me] = [null, null, null];
   }
   draw();
-  if (!document.hidden && trouble?.status !== 401) timer = setTimeout(refresh, POLL_MS);
+  if (trouble?.status === 401) main.querySelector("input").focus();
+  else if (!document.hidden) timer = setTimeout(refresh, POLL_MS);
 }
 
 function draw() {
@@ -128,7 +129,7 @@ function form(label, attributes, verb, act) {
     parts.closeDialog();
     refresh();
   };
-  const field = h("input", { name: "answer", required: true, autofocus: true, ...attributes });
+  const field = h("input", { name: "answer", required: true, ...attributes });
   return h("form.stack", { onsubmit }, h("label.stack", label, field), h("button.primary", verb));
 }
 
@@ -155,7 +156,7 @@ function account() {
       "This server has no tokens, so reviews are recorded under the name that you give.";
     return parts.openDialog(
       "Your name",
-      form(label, { value: session.reviewer }, "Save", remember),
+      form(label, { value: session.reviewer, autofocus: true }, "Save", remember),
     );
   }
   const signOut = () => {

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.server.support import serving
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """One server for a module, which spares starting its readers again. Use `fleet` in it."""
+    with serving(tmp_path_factory.mktemp("served") / "ledger") as running:
+        yield running
+
+
+@pytest.fixture
+def fleet(request):
+    return request.node.name

@@ -1,0 +1,75 @@
+import hmac
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from tests.server.support import eventually, serving
+from tests.support import event
+
+
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        status = self.server.statuses.pop(0) if self.server.statuses else 204
+        self.server.posts.append((self.path, self.headers, body))
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def receiver():
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.posts, server.statuses = [], []
+        server.url = f"http://127.0.0.1:{server.server_port}/hook?key=1"
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield server
+        server.shutdown()
+
+
+def alerts(receiver, count):
+    eventually(lambda: len(receiver.posts) >= count)
+    return [json.loads(body) for *_, body in receiver.posts]
+
+
+def asking(run):
+    return event("action.proposed", run, action="a", tool="refund", args={"card": "private"})
+
+
+def test_a_high_band_an_approval_and_a_budget_are_posted_and_signed(receiver, cli, monkeypatch):
+    monkeypatch.setenv("TALLYSTICK_WEBHOOK_SECRET", "shared")
+    cli.append([asking("history")])
+    with serving(cli.ledger, receiver.url) as site:
+        site.post([event("check.done", "old", suite="contract", passed=False)], mode="imported")
+        site.post([event("check.done", "<!channel>", suite="contract", passed=False)])
+        cli.append([asking("waits")])
+        policy = {"id": "p", "type": "policy.set", "policy": {"budget": {"run_usd": 1}}}
+        site.post([policy, asking("spends") | {"estimate_usd": 2}])
+        found = alerts(receiver, 3)
+    assert [(alert["type"], alert["run"]) for alert in found] == [
+        ("band.changed", "<!channel>"),
+        ("approval.requested", "waits"),
+        ("budget.exhausted", "spends"),
+    ]
+    assert "<" not in found[0]["text"]
+    for path, headers, body in receiver.posts:
+        assert (path, b"private" in body) == ("/hook?key=1", False)
+        expected = hmac.new(b"shared", body, "sha256").hexdigest()
+        assert headers["Tallystick-Signature"] == f"sha256={expected}"
+
+
+def test_an_alert_outlasts_an_outage_and_a_restart_and_follows_no_redirect(receiver, cli):
+    receiver.statuses = [500, 204, 307]
+    with serving(cli.ledger, receiver.url) as site:
+        site.post([asking("first"), asking("second")])
+        assert [alert["run"] for alert in alerts(receiver, 3)] == ["first", "first", "second"]
+    cli.append([asking("meanwhile")])
+    with serving(cli.ledger, receiver.url):
+        eventually(lambda: b"meanwhile" in receiver.posts[-1][2])
+    assert "first" not in [alert["run"] for alert in alerts(receiver, 4)[3:]]
+    assert {path for path, *_ in receiver.posts} == {"/hook?key=1"}
