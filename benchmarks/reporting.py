@@ -1,7 +1,8 @@
 """The full report on 10 million entries, beside one bare DuckDB group-by over the same Parquet.
 
 The real governor decides one simulated shift of 200 interleaved runs, and the log repeats that
-shift under new names. Each side opens a fresh database for each of its turns.
+shift under new names. It has a budget, verdicts, and a corrected cost in every shift. Each side
+opens a fresh database for each of its turns, in this process. Writing the segments takes minutes.
 """
 
 import argparse
@@ -58,7 +59,7 @@ def _run_events(run: str, rng: random.Random) -> Iterator[dict[str, Any]]:
     yield {"type": "run.finished", "outcome": "delivered"}
 
 
-def _shift(corrections: bool) -> list[Entry]:
+def _shift() -> list[Entry]:
     """`@` in a name stands for the number of the shift."""
     rng, fleet = random.Random(0), MemoryFleet()
     entries = fleet.set_policy(Policy.model_validate({"budget": {"fleet_usd": 1e9}}))
@@ -73,18 +74,17 @@ def _shift(corrections: bool) -> list[Entry]:
         for run, event in zip(runs, events, strict=True):
             if any(entry.data.get("drawn") for entry in send(run, event)):
                 send(run, {"type": "verdict.given", "wrong": rng.random() < 0.1, "minutes": 5})
-    if corrections:
-        correction = {"type": "usage.recorded", "key": "key-@-0-0", "model": "large", "usd": 1}
-        send("run-@-0", correction)[0].counted = {}
+    correction = {"type": "usage.recorded", "key": "key-@-0-0", "model": "large", "usd": 1}
+    send("run-@-0", correction)[0].counted = {}
     return entries
 
 
 class RepeatedLog:
     """As much of a `LogReader` as queries need."""
 
-    def __init__(self, cache: Path, size: int, corrections: bool) -> None:
-        self.cache, self.ledger_id, self._size = cache, f"{size}-{corrections}", size
-        self._entries = _shift(corrections)
+    def __init__(self, cache: Path, size: int) -> None:
+        self.cache, self.ledger_id, self._size = cache, str(size), size
+        self._entries = _shift()
         self._templates = [
             re.sub(rb'"(seq|recorded_at)":\d+', rb'"\1":%d', entry.encode().replace(b"%", b"%%"))
             for entry in self._entries
@@ -121,11 +121,10 @@ def _seconds(work: Callable[[Any], object], log: RepeatedLog) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--entries", type=int, default=10_000_000)
-    parser.add_argument("--corrections", action="store_true", help="supersede one cost a shift")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the segments, to rerun")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        log = RepeatedLog(args.keep or Path(scratch), args.entries, args.corrections)
+        log = RepeatedLog(args.keep or Path(scratch), args.entries)
         first, runs = _seconds(_report, log), _report(log)
         turns = [(_seconds(_report, log), _seconds(_group_by, log)) for _ in range(5)]
     report, bare = map(statistics.median, zip(*turns, strict=True))

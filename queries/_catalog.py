@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -73,9 +74,11 @@ class Catalog:
         self.prepare(sql)
         return fetch_rows(self.engine, sql, parameters)
 
-    def samples(
-        self, since: datetime | None = None, until: datetime | None = None
-    ) -> dict[str, Sample]:
+    @cached_property
+    def samples(self) -> dict[str, Sample]:
+        return self.samples_between(None, None)
+
+    def samples_between(self, since: datetime | None, until: datetime | None) -> dict[str, Sample]:
         """Each fleet's audits of the runs delivered in a period."""
         strata = defaultdict(list)
         query = "FROM staging.strata(?::TIMESTAMPTZ, ?::TIMESTAMPTZ)"
@@ -110,14 +113,16 @@ class Catalog:
             source = read_parquet(self._contents) if self._contents else _NO_CONTENT
             self.engine.execute(f"CREATE VIEW {name} AS FROM {source}")
         elif schema == "segments" and stem in self._snapshot.files:
+            # Milestones are few and most views read them, so their files are opened once.
+            kind = "TABLE" if stem == "milestones" else "VIEW"
             source = read_parquet(self._snapshot.files[stem])
-            self.engine.execute(f"CREATE VIEW {name} AS FROM {source}")
+            self.engine.execute(f"CREATE {kind} {name} AS FROM {source}")
         self._created.add(name)
 
     def _create_estimates(self) -> None:
         rows = [
             {"fleet": fleet, **summarise(sample.strata, sample.sensitivity)}
-            for fleet, sample in self.samples().items()
+            for fleet, sample in self.samples.items()
         ]
         counts = ("delivered", "judged", "found", "audited", "pending", "unsampled", "low", "high")
         types = {"fleet": "VARCHAR", "sensitivity": "DOUBLE", "estimate": "DOUBLE"}

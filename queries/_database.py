@@ -96,10 +96,12 @@ class Database:
 
         return self._mending(attempt)
 
-    def samples(
-        self, since: datetime | None = None, until: datetime | None = None
-    ) -> dict[str, Sample]:
-        return self._mending(lambda: self._catalog.samples(since, until))
+    def samples(self) -> dict[str, Sample]:
+        """What each fleet's audits have shown."""
+        return self._mending(lambda: self._catalog.samples)
+
+    def samples_between(self, since: datetime | None, until: datetime | None) -> dict[str, Sample]:
+        return self._mending(lambda: self._catalog.samples_between(since, until))
 
     def answer(self, sql: str, limits: Limits = _DEFAULT_LIMITS) -> "closing[Answer]":
         """Run a user's SQL in the sandbox. Raises `QueryError` or `QueryLimitError`."""

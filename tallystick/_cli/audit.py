@@ -250,7 +250,7 @@ def _estimate(desk: _Desk) -> int:
         | summarise(
             sample.strata, Sensitivity(args.sensitivity) if args.sensitivity else sample.sensitivity
         )
-        for fleet, sample in desk.database.samples(args.since, args.until).items()
+        for fleet, sample in desk.database.samples_between(args.since, args.until).items()
         if args.fleet in (None, fleet)
     ]
     if args.format == "json":

@@ -1,27 +1,4 @@
 -- One row is a fleet's spend: in all, or for one purpose, model, agent or day.
-WITH like_costs AS (
-    SELECT
-        fleet,
-        purpose,
-        totals.model,
-        agent,
-        day,
-        pricing,
-        sum(tool_calls) AS tool_calls,
-        sum(model_calls) AS model_calls,
-        sum(input_tokens) AS input_tokens,
-        sum(output_tokens) AS output_tokens,
-        sum(cache_read_tokens) AS cache_read_tokens,
-        sum(cache_write_tokens) AS cache_write_tokens,
-        sum(nano_usd) AS nano_usd,
-        sum(cpu_seconds) AS cpu_seconds,
-        sum(gpu_seconds) AS gpu_seconds,
-        sum(human_minutes) AS human_minutes
-    FROM staging.cost_totals AS totals
-    LEFT JOIN staging.runs USING (fleet, run)
-    GROUP BY ALL
-)
-
 SELECT
     fleet,
     CASE 0
@@ -44,6 +21,6 @@ SELECT
     sum(cpu_seconds)::DOUBLE AS cpu_seconds,
     sum(gpu_seconds)::DOUBLE AS gpu_seconds,
     sum(human_minutes)::DOUBLE AS human_minutes
-FROM like_costs
+FROM staging.agent_costs
 GROUP BY GROUPING SETS ((fleet), (fleet, purpose), (fleet, model), (fleet, agent), (fleet, day))
 ORDER BY if(split = 'day', name, NULL), usd DESC NULLS LAST, name

@@ -18,7 +18,8 @@ self_reported AS (
     SELECT fleet, run, action
     FROM segments.entries
     SEMI JOIN staging.settlements USING (fleet, run, action)
-    WHERE type = 'action.done' AND nano_usd IS NOT NULL
+    GROUP BY fleet, run, action
+    HAVING count(nano_usd) FILTER (type = 'action.done') > 0
 ),
 
 settled AS (

@@ -21,7 +21,7 @@ settings AS (
 
 activity AS (
     SELECT fleet, min(first_recorded_at) AS first_at, max(last_recorded_at) AS as_of
-    FROM staging.cost_totals
+    FROM staging.agent_costs
     WHERE mode != 'imported'
     GROUP BY fleet
 ),

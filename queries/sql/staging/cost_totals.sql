@@ -1,8 +1,8 @@
 -- One row is a sum of like costs of one run, on one day, in one band: `staging.costs`, without
 -- reading every entry. Of a canary, only the reviewer's time is a cost.
-CREATE TABLE staging.cost_totals AS
-WITH sums AS MATERIALIZED (
-    SELECT * FROM segments.costs
+CREATE VIEW staging.cost_totals AS
+WITH contested AS MATERIALIZED (
+    SELECT * FROM segments.costs SEMI JOIN staging.rivals USING (fleet, run)
 ),
 
 -- The sums hold the first entry of each key. Where it has rivals, it is taken out again.
@@ -21,7 +21,7 @@ superseded AS (
         sum(original.cpu_seconds) AS cpu_seconds,
         sum(original.gpu_seconds) AS gpu_seconds,
         sum(original.human_minutes) AS human_minutes
-    FROM sums
+    FROM contested AS sums
     JOIN staging.rivals AS original
         ON sums.fleet = original.fleet
         AND sums.run = original.run
@@ -37,7 +37,7 @@ superseded AS (
 
 totals AS (
     SELECT * EXCLUDE (last_seq, entries, amounts_given)
-    FROM sums
+    FROM segments.costs
     ANTI JOIN superseded USING (fleet, seq)
     UNION ALL BY NAME
     SELECT
@@ -52,7 +52,7 @@ totals AS (
         sums.cpu_seconds - superseded.cpu_seconds AS cpu_seconds,
         sums.gpu_seconds - superseded.gpu_seconds AS gpu_seconds,
         sums.human_minutes - superseded.human_minutes AS human_minutes
-    FROM sums
+    FROM contested AS sums
     JOIN superseded USING (fleet, seq)
     WHERE sums.entries > superseded.entries
     UNION ALL BY NAME

@@ -21,7 +21,7 @@ redeclared AS (
 
 drawn_since AS (
     SELECT fleet, min(sensitivity) AS declared
-    FROM staging.lives
+    FROM staging.runs
     LEFT JOIN redeclared USING (fleet)
     WHERE drawn_seq > coalesce(redeclared.seq, -1)
     GROUP BY fleet

@@ -1,5 +1,5 @@
 -- One row is a run or a canary: what the segments say of it, put together.
-CREATE TABLE staging.lives AS
+CREATE VIEW staging.lives AS
 SELECT
     fleet,
     run,

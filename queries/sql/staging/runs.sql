@@ -1,10 +1,14 @@
 -- One row is a run, without its costs. A fork has the agent, task and tags of its root unless it
 -- names its own. Of a run and its forks, one at most is `delivered`.
 CREATE TABLE staging.runs AS
-WITH inherited AS (
+WITH lives AS MATERIALIZED (
+    SELECT * FROM staging.lives
+),
+
+inherited AS (
     SELECT forks.fleet, forks.run, forks.root, lives.agent, lives.task_id, lives.tags
     FROM staging.forks
-    LEFT JOIN staging.lives ON forks.fleet = lives.fleet AND forks.root = lives.run
+    LEFT JOIN lives ON forks.fleet = lives.fleet AND forks.root = lives.run
 ),
 
 family_members AS (
@@ -15,7 +19,7 @@ family_members AS (
 
 superseded AS (
     SELECT fleet, run
-    FROM staging.lives
+    FROM lives
     JOIN family_members USING (fleet, run)
     ANTI JOIN staging.discarded USING (fleet, run)
     WHERE outcome = 'delivered'
@@ -53,7 +57,7 @@ SELECT
         WHEN paused THEN 'paused'
         ELSE 'running'
     END AS state
-FROM staging.lives
+FROM lives
 ANTI JOIN staging.planted USING (fleet, run)
 LEFT JOIN inherited USING (fleet, run)
 LEFT JOIN superseded USING (fleet, run)

@@ -8,7 +8,7 @@ WITH auditable AS (
     -- Whoever judged the original would know its copy.
     SELECT canaries.fleet, canaries.run, caught IS NULL, false, originals.reviewer
     FROM canaries
-    SEMI JOIN (SELECT fleet, run FROM staging.lives WHERE outcome IS NOT NULL) USING (fleet, run)
+    SEMI JOIN (SELECT fleet, run FROM segments.runs WHERE outcome IS NOT NULL) USING (fleet, run)
     LEFT JOIN (
         SELECT run, arg_max(reviewer, judged_at) AS reviewer FROM staging.judgements GROUP BY run
     ) AS originals ON canaries.copy_of = originals.run

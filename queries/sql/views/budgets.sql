@@ -8,19 +8,20 @@ WITH periods AS (
 -- The sums in the segments do not break where a period does, so a period is read cost by cost.
 costs AS (
     SELECT
-        fleet, run, mode, first_recorded_at, last_recorded_at, input_tokens, output_tokens,
+        fleet, agent, mode, first_recorded_at, last_recorded_at, input_tokens, output_tokens,
         cache_read_tokens, cache_write_tokens, nano_usd, cpu_seconds, gpu_seconds, human_minutes,
         fleet NOT IN (SELECT fleet FROM periods) AS counts,
         true AS burns
-    FROM staging.cost_totals
+    FROM staging.agent_costs
     UNION ALL
     SELECT
-        fleet, run, mode, recorded_at, recorded_at, input_tokens, output_tokens,
+        fleet, agent, costs.mode, recorded_at, recorded_at, input_tokens, output_tokens,
         cache_read_tokens, cache_write_tokens, nano_usd, cpu_seconds, gpu_seconds, human_minutes,
         true,
         false
     FROM staging.costs
     JOIN periods USING (fleet)
+    LEFT JOIN staging.runs USING (fleet, run)
     WHERE recorded_at >= period_start
 ),
 
@@ -47,8 +48,7 @@ charges AS (
         END AS recent_share
     FROM costs
     JOIN staging.caps USING (fleet)
-    LEFT JOIN staging.runs USING (fleet, run)
-    WHERE costs.mode != 'imported' AND (scope = 'fleet' OR agent IS NOT NULL)
+    WHERE mode != 'imported' AND (scope = 'fleet' OR agent IS NOT NULL)
 ),
 
 totals AS (

@@ -15,7 +15,7 @@ costs AS (
         sum(human_minutes)::DOUBLE / 60 AS human_hours,
         bool_or(pricing = 'estimated') AS usd_estimated,
         bool_or(pricing = 'unknown') AS usd_incomplete
-    FROM staging.cost_totals
+    FROM staging.agent_costs
     GROUP BY fleet
 )
 
