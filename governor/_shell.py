@@ -20,6 +20,7 @@ Words = tuple[str, ...]
 UNREADABLE: Words = (UNKNOWN,)
 
 _LONGEST_SCRIPT = 256 * 1024
+_ASCII_ONLY = bytes(range(128)) + b"x" * 128
 _ARITHMETIC: Words = ("let", UNKNOWN)
 _HARMLESS_TARGETS = frozenset({"/dev/null", "/dev/stdout", "/dev/stderr"})
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
@@ -55,7 +56,8 @@ def split(script: str) -> list[Words]:
     from tree_sitter import Parser
 
     source = script.encode(errors="replace")
-    root = Parser(_bash()).parse(source).root_node
+    # The grammar's scanner can crash the process on a high code point, so it is shown none.
+    root = Parser(_bash()).parse(source.translate(_ASCII_ONLY)).root_node
     if root.has_error:
         return [UNREADABLE]
     try:

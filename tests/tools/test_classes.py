@@ -242,6 +242,7 @@ SHIPPED_CLASSES = {
     ],
     "irreversible": [
         "rm -rf build",
+        "rm a {1..\U000fffff} é",
         "find . -delete",
         "find . -exec rm {} \\;",
         "git reset --hard",
