@@ -166,7 +166,7 @@ class RunState:
     @property
     def steered(self) -> bool:
         """The governor's own forks are left alone: they are short, and checked at their end."""
-        return self.active and self.fork_nano_usd is None
+        return self.outcome is None and not self.halted and self.fork_nano_usd is None
 
 
 @dataclass(slots=True)

@@ -38,10 +38,10 @@ def _float(text: str) -> float:
 
 def _exact(text: str) -> float | Decimal:
     number = _float(text)
-    if (len(text) <= 15 and abs(number) > 1e-300) or text == repr(number):
+    if len(text) <= 15 and 1e-4 <= abs(number) < 1e15:
         return number
-    written = Decimal(text)
-    return number if written == Decimal(repr(number)) else written
+    written, shortest = Decimal(text), repr(number)
+    return number if "e" not in shortest and written == Decimal(shortest) else written
 
 
 def _decoder(number: Callable[[str], object]) -> json.JSONDecoder:
@@ -55,7 +55,8 @@ _EXACT = _decoder(_exact)
 
 
 def parse_json(text: bytes | str, *, exact: bool = False) -> Any:
-    """With `exact`, a number that has more digits than a float holds comes back as a Decimal."""
+    """With `exact`, a fraction is a float only if that holds all its digits and needs no exponent,
+    which libraries spell differently. Otherwise it is a Decimal."""
     try:
         if isinstance(text, bytes):
             text = text.decode("utf-8", "surrogatepass")
@@ -103,9 +104,18 @@ def dump_event(event: object) -> str:
 def dump_json(value: object) -> bytes:
     """Lone surrogates and integers past 64 bits, which orjson refuses, are kept too."""
     try:
-        return orjson.dumps(value, default=float)
+        return orjson.dumps(value)
     except TypeError:
         return json.dumps(value, separators=(",", ":"), default=float).encode()
+
+
+def dump_exact(value: Any) -> tuple[bytes, Any]:
+    """The JSON of a value that was parsed as `exact`, and the value with floats for Decimals."""
+    try:
+        return orjson.dumps(value), value
+    except TypeError:
+        serialised = dump_json(value)
+        return serialised, json.loads(serialised)
 
 
 def _tag_decimal(number: Decimal) -> list[object]:
@@ -117,13 +127,17 @@ def _tag_decimal(number: Decimal) -> list[object]:
 
 _STRICT = json.JSONEncoder(allow_nan=False, separators=(",", ":"), ensure_ascii=False)
 _CANONICAL = json.JSONEncoder(
-    sort_keys=True, separators=(",", ":"), check_circular=False, default=_tag_decimal
+    sort_keys=True, separators=(",", ":"), ensure_ascii=False, default=_tag_decimal
 )
 
 
 def canonical(value: object) -> bytes:
     """The form that fingerprints are taken of. It is part of the stored format.
 
-    RFC 8785 would not do: it rounds integers past 2^53, and an approval must not.
+    RFC 8785 would not do: it rounds integers past 2^53, and an approval must not. Of a value that
+    was parsed as `exact`, both encoders give the same bytes.
     """
-    return _CANONICAL.encode(value).encode()
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    except TypeError:
+        return _CANONICAL.encode(value).encode("utf-8", "surrogatepass")

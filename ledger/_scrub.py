@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from ahocorasick_rs import BytesAhoCorasick
+
 MASK = "[secret]"
 
 _SECRET_WORDS = (
@@ -40,7 +42,7 @@ _RULES: list[tuple[tuple[str, ...], re.Pattern[str]]] = [
             r"|authorization[\"']?\s{0,5}[:=]\s{0,5}[\"']?(?:basic|token|bearer) +)[\w.~+/=-]{8,}",
         ),
         (
-            ("passw", "passphrase", "secret", "key", "token"),
+            ("passw", "passphrase", "secret", "key", "token", "cookie"),
             # Source code assigns to these names too, so a bare value must hold a digit.
             rf"((?i:(?:{_SECRET_WORDS})(?:_(?:key|id|base))?)\\?[\"']?[ \t]{{0,5}}[:=][ \t]{{0,5}}"
             rf"(?:\\?[\"']|(?={_VALUE}{{0,100}}\d))"
@@ -50,21 +52,22 @@ _RULES: list[tuple[tuple[str, ...], re.Pattern[str]]] = [
     ]
 ]
 
-_MARKERS = tuple(marker.encode() for markers, _ in _RULES for marker in markers)
 _SECRET_NAME = re.compile(rf"(?i)(?:{_SECRET_WORDS}|secret[_-]?key|authorization|cookie)$")
+_RULE_OF_MARKER = [number for number, (markers, _) in enumerate(_RULES) for _ in markers]
+_MARKERS = BytesAhoCorasick([marker.encode() for markers, _ in _RULES for marker in markers])
 
 
 def may_hold_secret(data: bytes) -> bool:
     """A quick test of serialised JSON that spares most events the patterns."""
-    lowered = data.lower()
-    return any(map(lowered.__contains__, _MARKERS)) or b"ookie" in lowered
+    return bool(_MARKERS.find_matches_as_indexes(data.lower()))
 
 
 def scrub_text(text: str) -> str:
-    lowered = text.lower()
-    for markers, pattern in _RULES:
-        if any(map(lowered.__contains__, markers)):
-            text = pattern.sub(rf"\1{MASK}", text)
+    found = _MARKERS.find_matches_as_indexes(
+        text.encode(errors="replace").lower(), overlapping=True
+    )
+    for number in sorted({_RULE_OF_MARKER[marker] for marker, _, _ in found}) if found else ():
+        text = _RULES[number][1].sub(rf"\1{MASK}", text)
     return text
 
 

@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from email.utils import parsedate_to_datetime
 
 SECOND = 1_000_000
@@ -35,8 +36,8 @@ def format_time(micros: int) -> str:
 
 def parse_time(value: object) -> int:
     """Read RFC 3339, its common misspellings, RFC 2822 or a Unix time. A zone is required."""
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return _from_unix(value)
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        return _from_unix(float(value) if isinstance(value, Decimal) else value)
     if not isinstance(value, str):
         raise ValueError(f"not a time; {_EXAMPLE}")
     text = value.strip()

@@ -17,7 +17,7 @@ from tallystick.ledger._decisions import DELIVER_TOOL, FORK_TOOL
 from tallystick.ledger._entry import MONEY_FIELDS, NANO, OWN_ID_PREFIX
 from tallystick.ledger._errors import InputError, PolicyError
 from tallystick.ledger._events import CONTENT_FIELDS, EVENT_MODELS, EVENT_VERSION
-from tallystick.ledger._json import MAX_EVENT_BYTES, canonical, dump_event, dump_json, parse_json
+from tallystick.ledger._json import MAX_EVENT_BYTES, canonical, dump_event, dump_exact, parse_json
 from tallystick.ledger._keys import LedgerKeys
 from tallystick.ledger._scrub import may_hold_secret, scrub, scrub_text
 from tallystick.streams._connection import RawEvent
@@ -62,8 +62,7 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
     data: dict[str, Any] = {}
     content: dict[str, Any] = {}
     for name in sent:
-        value = fields[name]
-        if value is None or name in _ENVELOPE:
+        if name in _ENVELOPE or (value := fields[name]) is None:
             continue
         if name in is_content:
             content[name] = value
@@ -75,10 +74,9 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
     args = content.get("args", {})
     stored = digest = None
     if content:
-        serialised = dump_json(content)
+        serialised, content = dump_exact(content)
         if may_hold_secret(serialised):
-            content = scrub(content)
-            serialised = dump_json(content)
+            serialised, content = dump_exact(scrub(content))
         stored, digest = salt_content(serialised)
     facts = extract_facts(kind, data, content, keys.digest)
     if kind in _ACTIONS or (kind == "review.decided" and "args" in content):

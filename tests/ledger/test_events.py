@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import jsonschema
 import pytest
@@ -10,6 +11,7 @@ from tallystick.ledger._decisions import decision_schema
 from tallystick.ledger._entry import Entry
 from tallystick.ledger._errors import InputError
 from tallystick.ledger._events import EVENT_MODELS, event_schema
+from tallystick.ledger._json import _CANONICAL, canonical, parse_json
 from tallystick.ledger._keys import LedgerKeys
 from tallystick.ledger._times import parse_time
 from tallystick.streams._intake import parse_event, prepare
@@ -115,6 +117,27 @@ JSON = st.recursive(
     ),
     max_leaves=5,
 )
+
+
+@given(JSON)
+def test_a_fingerprint_does_not_depend_on_which_encoder_took_it(value):
+    with suppress(InputError):
+        parsed = parse_json(json.dumps(value), exact=True)
+        assert canonical(parsed) == _CANONICAL.encode(parsed).encode("utf-8", "surrogatepass")
+
+
+def test_the_canonical_form_is_fixed():
+    sent = '{"\\u00e9\\n": [1.50, 1e-7, -0.0, 1e3, null], "a": 18446744073709551616}'
+    expected = '{"a":18446744073709551616,"é\\n":[1.5,[NaN,0,"1",-7],-0.0,1000.0,null]}'
+    assert canonical(parse_json(sent, exact=True)) == expected.encode()
+
+
+@pytest.mark.parametrize("number", ["1e-7", "0.1000000000000000055"])
+def test_a_number_in_any_notation_reaches_the_detectors(number):
+    sent = f'{{"id": "v", "type": "value.observed", "run": "r", "name": "n", "value": {number}}}'
+    assert take(sent).facts["number"] == float(number)
+
+
 FILLERS = {"outcome": "delivered", "decision": "approve", "speaker": "agent", "entries": [0]}
 FILLERS |= dict.fromkeys(["passed", "wrong"], True) | {"usd": 1, "directive": 1, "policy": {}}
 
