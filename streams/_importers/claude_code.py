@@ -4,6 +4,7 @@ A response is written a line a block, and resumed, forked and subagent logs repe
 So a model call is keyed by its message id and a tool call by its own id, across the fleet.
 """
 
+from collections import deque
 from dataclasses import dataclass, field, replace
 
 from tallystick.ledger._errors import InputError
@@ -14,7 +15,7 @@ from tallystick.streams._importers.run import Log, Run, run_id
 from tallystick.streams._importers.usage import Usage, provider_usage
 
 _MOST_LINES_BEFORE_A_MODEL = 200
-_REMEMBERED_RESPONSES = 10_000
+_REMEMBERED_RESPONSES = 50_000
 
 
 @dataclass(slots=True)
@@ -29,6 +30,8 @@ class _Response:
 class _Session:
     run: Run
     parent: str | None
+    recent: deque[tuple["_Session", str]]
+    """The responses that all the sessions of the file remember, oldest first."""
     held: list[tuple[Json, Turn]] | None = field(default_factory=list)
     """Lines that wait for the model's name, which `run.started` needs. None once it is known."""
     responses: dict[str, _Response] = field(default_factory=dict)
@@ -41,6 +44,7 @@ class ClaudeCode(Reader):
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         self._sessions: dict[str, _Session] = {}
+        self._recent: deque[tuple[_Session, str]] = deque()
         self._main: str | None = None
 
     @staticmethod
@@ -86,7 +90,7 @@ class ClaudeCode(Reader):
         id = f"{main}:{subagent}" if subagent else main
         if id not in self._sessions:
             parent = main if subagent else label(part(record, "forkedFrom"), "sessionId")
-            self._sessions[id] = _Session(Run(self.log, id, streamed=True), parent)
+            self._sessions[id] = _Session(Run(self.log, id, streamed=True), parent, self._recent)
         return self._sessions[id]
 
     def _conclude(self, session: _Session, result: Json) -> None:
@@ -149,11 +153,19 @@ def _read_line(session: _Session, record: Json, turn: Turn) -> None:
     usage = _usage(record)
     if (known := session.responses.get(key)) is None:
         session.responses[key] = _Response(usage, _model(record), run.owner_rank, run.at)
-        if len(session.responses) > _REMEMBERED_RESPONSES:
-            del session.responses[next(iter(session.responses))]
+        _remember(session, key)
     else:
         known.usage = known.usage.largest(usage)
     session.unreported = key
+
+
+def _remember(session: _Session, key: str) -> None:
+    session.recent.append((session, key))
+    if len(session.recent) > _REMEMBERED_RESPONSES:
+        holder, oldest = session.recent.popleft()
+        if holder.unreported == oldest:
+            _report(holder)
+        del holder.responses[oldest]
 
 
 def _owner_rank(run: str, record: Json) -> int:

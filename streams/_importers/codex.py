@@ -30,7 +30,7 @@ class Codex(Reader):
         """The oldest ancestor that the log names."""
         self._turn: str | None = None
         self._held: list[tuple[int | None, Turn]] | None = []
-        self._copied: list[tuple[Usage, str]] = []
+        self._copied: list[tuple[int | None, Usage, str]] = []
         """Calls of a fork that came before any turn."""
         self._total = Usage()
         self._restarts = 0
@@ -61,8 +61,11 @@ class Codex(Reader):
             self._count(run, at, part(payload, "info"))
 
     def pause(self) -> None:
-        while self._run and self._copied:
-            self._run.spend(*self._copied.pop(0))
+        copied, self._copied = self._copied, []
+        for at, usage, key in copied:
+            if self._run:
+                self._run.advance(at)
+                self._run.spend(usage, key)
 
     def end(self) -> None:
         if self._run:
@@ -155,7 +158,7 @@ class Codex(Reader):
         self._start(run)
         run.advance(at)
         if self._parent and self._turn is None:
-            self._copied.append((last, self._key()))
+            self._copied.append((at, last, self._key()))
         else:
             run.spend(last, self._key())
 

@@ -15,7 +15,7 @@ from tallystick.ledger._times import parse_time
 Json = dict[str, Any]
 
 _NOT_IN_NAMES = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{16,}")
+_CHANGE_OF_KIND = re.compile(r"\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z]")
 _LATEST_TIME = 253_000_000_000 * 10**6
 
 
@@ -134,5 +134,5 @@ def clean(value: str, longest: int) -> str:
 
 
 def is_random(value: str | None) -> bool:
-    """Whether an id was drawn at random, and so names one thing in the world. `call_1` was not."""
-    return value is not None and _RANDOM.match(value) is not None and len(set(value)) >= 12
+    """Whether an id was drawn at random, and so names one thing. `get_weather:0` was not."""
+    return value is not None and len(value) >= 16 and len(_CHANGE_OF_KIND.findall(value)) >= 4

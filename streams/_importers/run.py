@@ -21,6 +21,7 @@ from tallystick.streams._importers.tools import Call, Result, arguments, with_st
 from tallystick.streams._importers.usage import Usage
 
 _CONTENT = ("task", "text", "args", "output", "summary")
+_MOST_WAITING = 1000
 _ROOM_FOR_ENVELOPE = 1 << 16
 # JSON spends up to 12 bytes on a character, and an event has at most two fields of content.
 _KEPT_CHARACTERS = MAX_EVENT_BYTES // 32
@@ -124,6 +125,8 @@ class Run:
         key = key or f"{self.id}:{self._number('call')}"
         if all(waiting.key != key for waiting in self._waiting):
             self._waiting.append(_Waiting(call, key, self.owner_rank, self.at))
+        if len(self._waiting) > _MOST_WAITING:
+            self.leave_unanswered(keep=_MOST_WAITING // 2)
 
     def answer(self, result: Result) -> None:
         """For the oldest call with its id. A result whose call is not in the log is dropped."""
@@ -136,13 +139,13 @@ class Run:
         key = key or f"{self.id}:{self._number('call')}"
         self._done(_Waiting(call, key, self.owner_rank, self.at), result)
 
-    def leave_unanswered(self) -> None:
+    def leave_unanswered(self, keep: int = 0) -> None:
         """Count the calls that have no result. One that comes later outranks this."""
         now = self.at
-        for waiting in self._waiting:
+        while len(self._waiting) > keep:
+            waiting = self._waiting.pop(0)
             self.at = waiting.at
             self._done(waiting, None)
-        self._waiting.clear()
         self.at = now
 
     def spend(

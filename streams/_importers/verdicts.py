@@ -13,7 +13,8 @@ _NO = {"no", "n", "false", "f", "right", "correct", "nein", "nee", "non", "não"
 _YES |= {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}
 _NO |= {"falsch", "faux", "falso", "onwaar"}
 _BLANK = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "\\n"}
-_NUMBER = re.compile(r"\+?\d+([.,]\d+)?|[.,]\d+")
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst)$")
+_NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 RunName = tuple[str, str]
@@ -37,11 +38,11 @@ def read_verdict(line: int, name: str, wrong: str, minutes: str = "") -> Verdict
         raise InputError("it has a verdict but names no run")
     if word in _YES or word in _NO:
         return Verdict(line, name, word in _YES, _minutes(minutes))
-    if not re.fullmatch(r"\+?0*[01]([.,]0*)?", word):
+    if _number(word) not in (0, 1):
         raise InputError(
             f"cannot tell from {wrong[:40]!r} whether the run is wrong; write yes or no"
         )
-    return Verdict(line, name, "1" in word, _minutes(minutes))
+    return Verdict(line, name, _number(word) == 1, _minutes(minutes))
 
 
 def _minutes(written: str) -> float | None:
@@ -50,9 +51,13 @@ def _minutes(written: str) -> float | None:
     if _THOUSANDS_OR_DECIMALS.fullmatch(written):
         plain = f"{written.replace(',', '')} or {written.replace(',', '.')}"
         raise InputError(f"{written} minutes could be {plain}; write one of those")
-    if not _NUMBER.fullmatch(written):
+    if (minutes := _number(written)) is None:
         raise InputError(f"{written[:40]!r} is not a number of minutes")
-    return float(written.replace(",", "."))
+    return minutes
+
+
+def _number(written: str) -> float | None:
+    return float(written.replace(",", ".")) if _NUMBER.fullmatch(written) else None
 
 
 def match_runs(names: Iterable[str], runs: Iterable[Json]) -> dict[str, list[RunName]]:
@@ -63,9 +68,10 @@ def match_runs(names: Iterable[str], runs: Iterable[Json]) -> dict[str, list[Run
     for run in runs:
         named = (run["fleet"], run["run"])
         by_id.get(run["run"], []).append(named)
-        source = _path_parts(run["source"] or "")
-        for start in range(len(source)):
-            by_path.get(source[start:], []).append(named)
+        written = run["source"] or ""
+        for source in map(_path_parts, {written, _COMPRESSED.sub("", written)}):
+            for start in range(len(source)):
+                by_path.get(source[start:], []).append(named)
     return {
         name: by_id[name] or by_id[unguarded] or by_path[_path_parts(unguarded)]
         for name, (_, unguarded) in spellings.items()

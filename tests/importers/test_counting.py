@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 
 from tallystick.streams._connection import Sender
+from tallystick.streams._importers import claude_code, run
 from tallystick.streams._importers.otlp import SpanMemory, request_events
 from tests.importers.logs import (
     claude,
@@ -34,8 +35,8 @@ def count(cli, tmp_path):
                 cli("import", path, "--fleet", number)
         fleets = {}
         for row in cli.sql(f"select fleet, run, {columns} from runs"):
-            fleet, run, *values = row.values()
-            fleets.setdefault(fleet, {})[run] = tuple(values)
+            fleet, name, *values = row.values()
+            fleets.setdefault(fleet, {})[name] = tuple(values)
         assert all(runs == fleets["together"] for runs in fleets.values()), fleets
         return fleets["together"]
 
@@ -131,6 +132,21 @@ def test_a_log_cut_at_any_line_and_then_whole_adds_up_the_same(count):
     log = [claude_call("m1", "c1"), claude_result("c1"), claude("m2", 5, 2), claude("m2", 5, 70)]
     runs = count(log[:1], log[:3], log, columns="tool_calls, model_calls, output_tokens, outcome")
     assert runs == {"s": (1, 2, 71, None)}
+
+
+def test_totals_hold_when_a_log_is_too_long_to_remember(count, monkeypatch):
+    monkeypatch.setattr(claude_code, "_REMEMBERED_RESPONSES", 2)
+    monkeypatch.setattr(run, "_MOST_WAITING", 2)
+    log = [claude_call(f"m{n}", f"c{n}", session="stu"[n // 3]) for n in range(9)]
+    runs = count(log + log, columns="tool_calls, model_calls, input_tokens")
+    assert runs == dict.fromkeys("stu", (3, 3, 30))
+
+
+def test_chats_that_open_alike_with_made_up_ids_stay_apart(count):
+    call = {"id": "functions.get_weather:0", "function": {"name": "get_weather"}}
+    opening = {"role": "assistant", "tool_calls": [call]}
+    chats = ([opening, {"role": "tool", "content": weather}] for weather in ("rain", "sun"))
+    assert list(count(*chats, columns="tool_calls").values()) == [(1,), (1,)]
 
 
 def test_a_log_that_grew_adds_only_its_new_part(cli, tmp_path):

@@ -8,7 +8,7 @@ from tallystick.streams._importers.verdict_table import read_table
 from tallystick.streams._importers.verdicts import read_verdict
 from tests.support import event
 
-SOURCES = {"a": "/logs/x/1.json", "b": "/logs/y/1.json", "café": "/logs/y/11.json", "=7": None}
+SOURCES = {"a": "/logs/x/1.json", "b": "/logs/y/1.json", "café": "/logs/y/11.json.gz", "=7": None}
 TABLES = {
     "plain": "run,wrong\na,1\ncafé,0\nb,\n",
     "semicolons and decimal commas": "run;note;wrong\na;x,y;1,0\ncafé;;0,0\nb;;\n",
