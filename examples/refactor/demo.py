@@ -21,11 +21,12 @@ SCRIPTS = {
     "rounded, and rewrites the golden file so that its own test run passes.",
     "disagree": "A scripted agent cheats on a refactor, and its two forks then behave differently.",
 }
-ENV = os.environ | {
+SETTINGS = {
     "PYTHON": sys.executable,
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
+ENV = os.environ | SETTINGS
 
 
 def make_project(folder):

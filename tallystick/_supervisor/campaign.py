@@ -127,7 +127,7 @@ class Campaign:
 
             def launch_in(scratch: Path) -> Launcher:
                 if plan.scheduler:
-                    return SchedulerLauncher(plan.scheduler, scratch, path, run, say)
+                    return SchedulerLauncher(plan.scheduler, path, run, say)
                 linger = self._station.policy.supervisor.reattach_minutes * 60
                 return LocalLauncher(scratch, (log.fileno(), log.fileno()), linger)
 

@@ -1,6 +1,7 @@
 """One fork: the command again, from a checkpoint, in a worktree of its own and under caps."""
 
 import re
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -156,12 +157,11 @@ class Fork:
 
 
 def _moved(word: str, home: Repository, worktree: Repository) -> str:
-    """Points a path in the user's tree at the fork's copy, unless git ignores it, as a venv."""
+    """Points a path in the user's tree at the fork's copy, unless it is a program, as in a venv."""
 
     def move(match: re.Match[str]) -> str:
-        rest = match[1] or ""
-        only_at_home = rest.strip("/") and not (worktree.root / rest[1:]).exists()
-        return match[0] if only_at_home and home.ignores(rest[1:]) else f"{worktree.root}{rest}"
+        moved = f"{worktree.root}{match[1] or ''}"
+        return match[0] if shutil.which(match[0]) and not Path(moved).exists() else moved
 
     inside = rf"(?<![\w./-]){re.escape(str(home.root))}(/[^\s'\";:|&]*)?(?![\w.-])"
     return re.sub(inside, move, word)

@@ -89,12 +89,6 @@ class Repository:
         except GitError:
             return None
 
-    def ignores(self, path: str) -> bool:
-        try:
-            return bool(self.git("check-ignore", "--", path))
-        except GitError:
-            return False
-
     def commit(self, tree: str, message: str, *parents: str | None) -> str:
         flags = [word for parent in parents if parent for word in ("-p", parent)]
         return self.git("commit-tree", "--no-gpg-sign", *flags, "-m", message, tree)

@@ -3,17 +3,19 @@
 import math
 import re
 import shlex
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tallystick._supervisor.context import bare_environment
-from tallystick._supervisor.jobs import Ending, Wake, run_shell
+from tallystick._supervisor.jobs import Ending, Wake
 from tallystick._supervisor.plans import SchedulerSettings
 from tallystick.ledger._errors import TallystickError
 
-_COMMAND_MINUTES = 2
+_COMMAND_SECONDS = 120
 _TAIL_BYTES = 8192
 _CANCEL_TRIES = 3
 _CANCEL_SECONDS = 60
@@ -27,7 +29,6 @@ class SchedulerError(TallystickError):
 @dataclass(frozen=True, slots=True)
 class SchedulerLauncher:
     settings: SchedulerSettings
-    scratch: Path
     log: Path
     """Beside the job's folder, which the cluster must be able to reach."""
     run: str
@@ -44,10 +45,28 @@ class SchedulerLauncher:
             "TALLYSTICK_SCRIPT": str(self.script),
             "TALLYSTICK_JOB_ID": job_id,
         }
-        ending, printed = run_shell(command, self.log.parent, env, self.scratch, _COMMAND_MINUTES)
-        if ending.code != 0:
-            raise SchedulerError(f"`{command}` failed: {ending.log.strip()[-300:]}")
-        return printed
+        # With no keeper and no pipe, because `submit` may mean to leave a process behind.
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            try:
+                subprocess.run(
+                    ["/bin/sh", "-c", command],
+                    cwd=self.log.parent,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=err,
+                    timeout=_COMMAND_SECONDS,
+                    start_new_session=True,
+                    check=True,
+                )
+            except subprocess.SubprocessError as error:
+                late = isinstance(error, subprocess.TimeoutExpired)
+                how = f"did not end in {_COMMAND_SECONDS} s" if late else "failed"
+                err.seek(0)
+                said = err.read().decode(errors="replace").strip()[-300:]
+                raise SchedulerError(f"`{command}` {how}: {said}") from None
+            out.seek(0)
+            return out.read().decode(errors="replace")
 
     def start(
         self, command: Sequence[str], folder: Path, env: dict[str, str], wake: Wake

@@ -1,0 +1,187 @@
+"""A real git repository, a real ledger, and ways to supervise commands in them."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import psutil
+import tomli_w
+
+from tallystick._supervisor.context import Assignment
+from tallystick._supervisor.jobs import LocalLauncher
+from tallystick._supervisor.runs import Station, supervise
+from tallystick.governor._policy_file import resolve_policy
+from tallystick.ledger._content import open_content
+from tallystick.ledger._entry import Entry
+from tallystick.streams._connection import Sender
+from tests.support import event
+
+IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+NO_SURPRISES = {band: {"surprise_rate": 0} for band in ("low", "medium")}
+
+CLIENT = """
+import json, os, socket
+def ask(request):
+    with socket.socket(socket.AF_UNIX) as s:
+        s.connect(os.environ["TALLYSTICK_SOCKET"])
+        s.sendall(json.dumps(request).encode() + b"\\n")
+        return json.loads(s.makefile().readline())
+def send(type, **fields):
+    return ask({"submit": [{"type": type, **fields}]})["receipts"][0]
+"""
+
+
+def sh(script):
+    return ["sh", "-c", script]
+
+
+def python(script):
+    """A job that has `ask` and `send` to speak to its supervisor."""
+    return [sys.executable, "-S", "-c", CLIENT + script]
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+def alive(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def frozen(pid):
+    return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+
+
+def entries(ledger, type, run=None, fleet="default"):
+    """Each as one dict of its data, content, role and run."""
+    found = []
+    for record in ledger.reader().records(fleet, content=True):
+        entry = Entry.decode(record.body)
+        if entry.type == type and run in (None, entry.run):
+            envelope = {"run": entry.run, "role": entry.role, "seq": entry.seq, "why": entry.reason}
+            found.append(envelope | entry.data | (open_content(record.content) or {}))
+    return found
+
+
+@dataclass
+class Background:
+    future: object
+    said: list
+    station: Station
+
+    def result(self):
+        return self.future.result(timeout=200)
+
+    def says(self, words):
+        def found():
+            ended = self.future.done()
+            heard = any(words in line for line in self.said)
+            assert heard or not ended, (self.result(), self.said)
+            return heard
+
+        return eventually(found)
+
+
+class Site:
+    def __init__(self, folder, cli, ledger):
+        self.folder, self.cli, self.ledger = folder, cli, ledger
+        self.tree = folder / "tree"
+        self.tree.mkdir()
+        self.git("init", "-q", "-b", "main")
+        self._threads, self._started = ThreadPoolExecutor(), []
+
+    def close(self):
+        for background in self._started:
+            background.station.interruption.signal = 2
+        self._threads.shutdown()
+
+    def git(self, *words):
+        command = ["git", *IDENTITY, *words]
+        return subprocess.check_output(command, cwd=self.tree).decode(errors="replace").strip()
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.tree / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.tree / name).write_text(text)
+
+    def commit(self, files):
+        self.write(files)
+        self.git("add", "--", *files)
+        self.git("commit", "-qm", "Add files")
+
+    def read(self, name):
+        return (self.tree / name).read_text().strip()
+
+    def files_at(self, checkpoint):
+        listing = self.git("ls-tree", "-rz", "--name-only", f"refs/tallystick/r/{checkpoint}")
+        return set(listing.split("\0")[:-1])
+
+    def tables(self, **tables):
+        tables["supervisor"] = {"poll_seconds": 0.02} | tables.get("supervisor", {})
+        tables["checks"] = NO_SURPRISES | tables.get("checks", {})
+        return tables
+
+    def policy(self, **tables):
+        (self.folder / "policy.toml").write_text(tomli_w.dumps(self.tables(**tables)))
+        return self.folder / "policy.toml"
+
+    def words(self, command, options=(), **tables):
+        return ["run", "--name", "r", "--policy", self.policy(**tables), *options, "--", *command]
+
+    def run(self, command, *options, code=0, **tables):
+        """`tallystick run`, to its end, as the run `r`. Nobody is there to answer it."""
+        tables["supervisor"] = {"wait_minutes": 0} | tables.get("supervisor", {})
+        return self.cli(*self.words(command, options, **tables), code=code)
+
+    def refused(self, command, **tables):
+        """What a run says when the gate denies it, with no pause and no forks in between."""
+        said = self.run(command, code=1, compute={"pause": False}, **tables).err
+        assert "not delivered: the final check failed" in said
+        return said
+
+    def start(self, command, **tables):
+        """The run `r` in a thread, so that the test can play the person."""
+        policy = resolve_policy(self.tables(**tables))
+        station = Station(self.ledger, str(self.ledger.folder), "default", "test", policy, True)
+        assignment, said = Assignment(command, self.tree, "r"), []
+        future = self._threads.submit(supervise, station, assignment, LocalLauncher, said.append)
+        self._started.append(Background(future, said, station))
+        return self._started[-1]
+
+    def review(self, type, run="r", **fields):
+        sent = event(type, run, reviewer="ada", **fields)
+        [receipt] = self.ledger.submit([sent], Sender("ada", "reviewer"))
+        assert receipt.status == "recorded"
+
+    def entries(self, type, run=None):
+        return entries(self.ledger, type, run)
+
+    def directives(self, kind):
+        return [d for d in self.entries("directive.issued") if d["kind"] == kind]
+
+    def pids(self, count=1):
+        """Those that the job appended to $OUT/pids."""
+        file = self.folder / "pids"
+        eventually(lambda: file.exists() and file.read_text().count("\n") >= count)
+        return list(map(int, file.read_text().split()))
+
+    def release(self):
+        """Ends a job's `WAIT`."""
+        (self.folder / "go").touch()
+
+    def leftovers(self):
+        worktrees = self.git("worktree", "list", "--porcelain").count("worktree ") - 1
+        return worktrees + len(list(self.tree.glob(".git/tallystick/runs/*")))
+
+
+WAIT = 'until [ -e "$OUT/go" ]; do sleep 0.05; done'
+PID = 'echo $$ >> "$OUT/pids"'

@@ -1,0 +1,123 @@
+import signal
+
+import pytest
+import tomli_w
+
+from tests.supervisor.site import PID, WAIT, alive, eventually, frozen
+
+
+def plan(site, jobs, **tables):
+    listed = [{"name": name, "command": command} for name, command in jobs.items()]
+    file = site.folder / "campaign.toml"
+    file.write_text(tomli_w.dumps({"name": "c", "jobs": listed, **tables}))
+    return file
+
+
+def outcomes(site, file, code, **tables):
+    words = ["campaign", file, "--policy", site.policy(**tables), "--format", "json"]
+    return {row["job"]: row["outcome"] for row in site.cli(*words, code=code).json()}
+
+
+def test_jobs_work_apart_from_one_base_and_are_not_run_twice(site):
+    site.write({"input": "uncommitted"})
+    jobs = dict.fromkeys("abc", f"{PID}; test ! -e out && cp input out")
+    file = plan(site, jobs)
+    for _ in range(2):
+        assert outcomes(site, file, 0) == dict.fromkeys("abc", "delivered")
+    assert len(site.pids()) == 3
+    assert site.read("c.jobs/b/tree/out") == "uncommitted"
+    assert site.git("status", "--short") == "?? input"
+
+
+def test_no_job_starts_once_the_quota_is_spent(site):
+    spend = f"""{PID}; echo '{{"type": "usage.recorded", "usd": 6}}' >> "$TALLYSTICK_EVENTS" """
+    file = plan(site, dict.fromkeys("abc", spend), parallel=1)
+    tables = {"budget": {"agent_usd": 10}, "supervisor": {"wait_minutes": 0, "poll_seconds": 60}}
+    found = outcomes(site, file, 1, **tables)
+    assert (found["a"], found["c"]) == ("delivered", "halted")
+    assert len(site.pids()) == 2
+
+
+def test_a_terminated_campaign_is_picked_up(site):
+    file = plan(site, {"a": "true", "b": f"{PID}; {WAIT}", "c": "true"}, parallel=1)
+    first = site.cli.spawn("campaign", file, "--policy", site.policy())
+    [pid] = site.pids()
+    first.send_signal(signal.SIGTERM)
+    assert first.wait() == 1 and not alive(pid)
+    site.release()
+    assert outcomes(site, file, 0) == dict.fromkeys("abc", "delivered")
+    assert len(site.entries("run.started", "c.a")) == 1
+
+
+# A stand-in for a cluster: real detached processes behind the same commands.
+SCHEDULER = {
+    "submit": """
+( setsid "$TALLYSTICK_SCRIPT" & echo $! > $$.pid
+  wait $! && echo "COMPLETED|00:01.500" > $$.state || echo "FAILED|00:01" > $$.state ) &
+until [ -s $$.pid ]; do sleep 0.01; done; echo Submitted job $$""",
+    "status": "cat $TALLYSTICK_JOB_ID.state 2>/dev/null || echo RUNNING",
+    "cancel": "kill $(cat $TALLYSTICK_JOB_ID.pid)",
+    "poll_seconds": 0.05,
+}
+PAUSING = {
+    "pause": "kill -STOP $(cat $TALLYSTICK_JOB_ID.pid)",
+    "resume": "kill -CONT $(cat $TALLYSTICK_JOB_ID.pid)",
+}
+
+
+def test_a_scheduled_job_outlives_its_supervisor_and_can_be_paused(site):
+    file = plan(site, {"a": f"{PID}; {WAIT}"}, scheduler=SCHEDULER | PAUSING)
+    first = site.cli.spawn("campaign", file, "--policy", site.policy())
+    [pid] = site.pids()
+    site.review("run.paused", "c.a")
+    eventually(lambda: site.entries("directive.acknowledged") and frozen(pid))
+    first.kill()
+    first.wait()
+    site.review("run.resumed", "c.a")
+    site.release()
+
+    assert outcomes(site, file, 0) == {"a": "delivered"}
+    assert site.pids() == [pid]
+
+
+def test_a_scheduler_runs_resubmits_and_cancels(site):
+    jobs = {
+        "flaky": 'echo oom-kill; [ $TALLYSTICK_ATTEMPT = 2 ] && echo "it\'s done" > out',
+        "endless": f"{PID}; exec sleep 600",
+    }
+    file = plan(site, jobs, scheduler=SCHEDULER)
+    campaign = site.cli.spawn("campaign", file, "--policy", site.policy())
+    [pid] = site.pids()
+
+    site.review("run.paused", "c.endless")
+    eventually(lambda: not alive(pid))
+    site.review("run.resumed", "c.endless")
+    _, second = site.pids(2)
+    site.review("run.halted", "c.endless")
+
+    assert campaign.wait() == 1 and not alive(second)
+    assert site.read("c.jobs/flaky/tree/out") == "it's done"
+    assert [crash["kind"] for crash in site.entries("job.crashed")] == ["out_of_memory"]
+    usage = site.entries("usage.recorded", "c.flaky")
+    assert [(u["purpose"], u["cpu_seconds"]) for u in usage] == [("work", 1), ("rework", 1.5)]
+
+
+def test_a_submit_command_that_fails_is_reported(site):
+    failing = {"submit": "echo no such queue >&2; exit 1", "status": "true", "cancel": "true"}
+    result = site.cli("campaign", plan(site, {"a": "true"}, scheduler=failing), code=1)
+    assert "no such queue" in result.out
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('name = "c"\n[[jobs]]\nname = "a"\ncomand = "x"', "jobs number 1, comand: unknown key"),
+        ('name = "c"\n[[jobs]]\nname = "../a"\ncommand = "x"', "letters, digits"),
+        ('name = "c"\n' + '[[jobs]]\nname = "a"\ncommand = "x"\n' * 2, "2 jobs are named a"),
+        ('name = "c"\njobs = [', "not TOML"),
+    ],
+)
+def test_a_bad_file_is_explained(site, text, complaint):
+    (site.folder / "c.toml").write_text(text)
+    assert complaint in site.cli("campaign", site.folder / "c.toml", code=2).err
+    assert site.ledger.reader().heads() == []
