@@ -48,6 +48,7 @@ class _Tail:
         self._file = file = self._path.open("rb", buffering=0)
         if not self._is_continued(file):
             if self._holds(file, 0, self._first[:100]) or not self._last.endswith(b"\n"):
+                self.log.stop()
                 self.log = self._open_log()
             else:
                 self.log.restart()
