@@ -59,6 +59,8 @@ class ClaudeCode(Reader):
         if kind == "result":
             self._conclude(self._session(record), record)
         if kind not in ("user", "assistant"):
+            if isinstance(other := record.get("message"), dict) and "usage" in other:
+                raise InputError(f"it has usage, but the unknown type {kind[:40]!r}")
             return
         if not (message := part(record, "message")):
             raise InputError("it has no `message`")

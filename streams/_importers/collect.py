@@ -144,11 +144,11 @@ def read_runs(path: str | Path, fleet: str = DEFAULT_FLEET) -> Iterator[list[Jso
     Raises `InputError` if anything is refused.
     """
 
-    def fail(message: str) -> None:
-        raise InputError(message)
-
-    with closing(Collector(Summary(fail), fleet, Prices())) as collector:
+    refusals: list[str] = []
+    with closing(Collector(Summary(refusals.append), fleet, Prices())) as collector:
         for source, paths in find_files([str(path)]).items():
             collector.read_all(members(source, paths))
+        if refusals:
+            raise InputError(refusals[0])
         for unit in collector.spool.ordered():
             yield [json.loads(data) for _, data in collector.spool.events(unit)]

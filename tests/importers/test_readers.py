@@ -11,6 +11,7 @@ import zstandard
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from tallystick.ledger._errors import InputError
 from tallystick.streams._importers.otlp import request_events
 from tallystick.streams._importers.tools import Call, Result, arguments, with_status
 from tests.importers.logs import (
@@ -73,6 +74,12 @@ def test_claude_code_and_codex_key_a_call_as_their_hooks_do(tmp_path):
     write(tmp_path / "b.jsonl", [codex_meta("t", 5), call])
     calls = [(e["run"], e["key"], e.get("ok")) for e in events_of(tmp_path, "action.done")]
     assert calls == [("s", "call:c1", False), ("t", "call:c2", None)]
+
+
+def test_usage_on_a_line_of_unknown_type_is_not_passed_over(tmp_path):
+    log = [claude_call("m", "c"), {"type": "summary"}, claude_call("n", "d", type="Assistant ")]
+    with pytest.raises(InputError, match="line 3: it has usage"):
+        events_of(write(tmp_path / "a.jsonl", log))
 
 
 STYLES = {
