@@ -93,7 +93,7 @@ _COMMANDS.update((name, "irreversible") for name in COSTLY)
 _FAMILIES = frozenset(name.split()[0] for name in _COMMANDS if " " in name)
 
 _OUTSIDE = (
-    r"[ =](?:/(?:etc|usr|bin|sbin|lib|boot|sys|proc|var/(?!tmp))|/dev/(?!null)|/ |/$"
+    r"[ =](?:/(?:etc|usr|bin|sbin|lib|boot|sys|proc|var/(?!tmp))|/dev/(?!null)|(?<= )/(?: |$)"
     r"|(?:~|\0|/root|/home/[^/ ]+)/\.|\S*\.git/|\S*\.tallystick)"
 )
 

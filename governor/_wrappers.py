@@ -18,7 +18,7 @@ _PROJECT_FOLDER = re.compile(r"(?:^|/)(?:\.?venv/bin|node_modules/\.bin)$")
 _QUIET_VARIABLE = re.compile(
     r"(?!.*_proxy|npm_|path$)[a-z_][a-z\d_]*|LANG|LC_[A-Z]+|TZ|CI|TERM|COLUMNS|(?:NO|FORCE)_COLOR"
     r"|DEBUG|NODE_ENV|RUST_(?:LOG|BACKTRACE)|PYTHON(?:UNBUFFERED|HASHSEED|DONTWRITEBYTECODE)"
-    r"|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|DEBIAN_FRONTEND"
+    r"|PYTHONIOENCODING|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|DEBIAN_FRONTEND"
 )
 _GIT_QUIET = frozenset({"-C", "-P", "--no-pager", "--no-optional-locks", "--literal-pathspecs"})
 _GIT_VALUED = frozenset(

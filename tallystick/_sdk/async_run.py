@@ -196,6 +196,7 @@ class AsyncRun:
         if steering.link.supervised_run:
             return await self._finish("delivered", summary)
         await steering.obey()
+        steering.failed_final = []
         if result is None and steering.status.tier == 3 and steering.status.enforced:
             raise UsageError("at tier 3 a person approves the change: call deliver(diff)")
         delivered = await self._read(result)

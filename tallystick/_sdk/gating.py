@@ -11,6 +11,7 @@ from tallystick._sdk.errors import DeniedError, HaltedError
 from tallystick._sdk.link import call_digest
 from tallystick._sdk.steering import Patience, Steering
 from tallystick._sdk.types import Details, Json
+from tallystick.ledger._decisions import DELIVER_TOOL
 from tallystick.ledger._errors import InputError, LedgerUnavailableError, UsageError
 
 _PROPOSED = ("reason", "evidence", "undo", "estimate_usd", "paths", "lines")
@@ -99,6 +100,8 @@ class Gating:
                 if answer["code"] in ("halted", "beyond_tier"):
                     await steering.obey()
                     raise HaltedError(f"{steering.name}: {answer['reason']}")
+                if answer["code"] == "other_arguments" and await self._was_just_edited(call):
+                    continue
                 if answer["decision"] == "deny":
                     raise call.denied(answer["code"], answer["reason"])
                 if answer["decision"] == "allow":
@@ -114,6 +117,11 @@ class Gating:
         if waited:
             steering.back_to_work()
 
+    async def _was_just_edited(self, call: Call) -> bool:
+        await self._steering.refresh()
+        request = self._steering.status.requests.get(call.action, {})
+        return call.edit is None and request.get("state") == "edited"
+
     async def _name(self, call: Call) -> None:
         """Without an id of its own, a call takes up an open request for the very same call."""
         steering = self._steering
@@ -123,8 +131,12 @@ class Gating:
             return
         stem = f"{call.tool[:_LONGEST_NAME]}-{call_digest(call.tool, call.shown)}-"
         still_open = (action for action in steering.status.requests if action.startswith(stem))
-        call.action = next(filter(steering.take, still_open), stem + secrets.token_hex(4))
-        steering.take(call.action)
+        if taken_up := next(filter(steering.take, still_open), None):
+            call.action = taken_up
+            await steering.refresh()
+        else:
+            call.action = stem + secrets.token_hex(4)
+            steering.take(call.action)
 
     async def _propose(self, call: Call, waited: bool) -> Json | None:
         """None if the ledger is out of reach and the call is harmless."""
@@ -167,6 +179,10 @@ class Gating:
         steering, moved = self._steering, False
         while True:
             moved |= await steering.obey()
+            if call.tool == DELIVER_TOOL and (failed := steering.failed_final):
+                # The failure may have paused the run, and no reviewer could make it pass.
+                steering.failed_final = []
+                raise call.denied("check_failed", f"the final check failed: {', '.join(failed)}")
             request = steering.status.requests.get(call.action)
             waiting = request is not None and request["state"] == "waiting"
             # A run that is out of budget is paused, and may deliver all the same.

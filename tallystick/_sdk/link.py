@@ -104,6 +104,8 @@ class Link:
     def sql(self, query: str) -> "pl.DataFrame":
         from tallystick.queries._database import Database
 
+        # A mistyped folder must not become a new ledger in which nothing has happened.
+        self._connected(create=False)
         with Database(self._reach(lambda connection: connection.reader(), True)) as database:
             return database.frame(query)
 
@@ -156,15 +158,20 @@ class Link:
 
     def _caught_up(self) -> Connection:
         with self._lock:
+            connection = self._connected(create=True)
+            if self._backlog:
+                self._spool.send(connection.submit)
+                self._backlog = False
+            return connection
+
+    def _connected(self, *, create: bool) -> Connection:
+        with self._lock:
             if self._connection is None:
                 self._connection = (
                     SupervisorSocket(self._socket)
                     if self._socket
-                    else connect(self._location, create=True)
+                    else connect(self._location, create=create)
                 )
-            if self._backlog:
-                self._spool.send(self._connection.submit)
-                self._backlog = False
             return self._connection
 
 

@@ -65,6 +65,7 @@ class Steering:
         self.link, self.runner, self.name, self._options = link, runner, name, options
         self.wait = options.get("wait", math.inf)
         self.status = Status(enforced=link.sender.mode == "live")
+        self.failed_final: list[str] = []
         self._as_run = as_run
         self._fresh_until = 0.0
         self._working_since = time.monotonic()
@@ -180,6 +181,7 @@ class Steering:
             done = True
         elif directive.kind == "adopt" and (adopt := self._options.get("adopt")):
             await self.runner.user(lambda: adopt(directive))
+            self.failed_final = []
             done = True
         await self._acknowledge(directive, "done" if done else "skipped")
 
@@ -198,6 +200,8 @@ class Steering:
             began = time.monotonic()
             result = await self._run_check(checks[suite], directive)
             await self.report_check(suite, result, directive.seq, time.monotonic() - began)
+            if directive.trigger == "final" and not result.passed:
+                self.failed_final.append(suite)
         return bool(suites)
 
     async def _run_check(self, check: Check, directive: Directive) -> CheckResult:

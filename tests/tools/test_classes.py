@@ -230,6 +230,7 @@ SHIPPED_CLASSES = {
     "reversible": [
         "cat > a.py <<'EOF'\nimport os\nEOF",
         "sed -i 's/a/b/' a.py",
+        "sed -i 's/a =/b =/' a.py",
         "sort -o a a",
         "git log --output=a",
         "git add -A && git commit -m 'Fix it'",

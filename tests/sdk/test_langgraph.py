@@ -1,0 +1,80 @@
+import asyncio
+import subprocess
+import sys
+
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
+
+import tallystick
+from tallystick.langgraph import AsyncGate, Gate
+from tests.support import ROOT
+
+CONFIG = {"configurable": {"thread_id": "r"}}
+
+
+def graph_of(tools, **wrapper):
+    def look(n: int) -> str:
+        """Look."""
+        return tools.look(n=n)
+
+    def refund(n: int) -> str:
+        """Refund."""
+        return tools.refund(n=n)
+
+    graph = StateGraph(MessagesState)
+    graph.add_node("tools", ToolNode([look, refund], **wrapper))
+    graph.add_edge(START, "tools")
+    return graph.compile(checkpointer=InMemorySaver())
+
+
+def calling(*names):
+    calls = [{"id": name, "name": name, "args": {"n": 1}} for name in names]
+    return {"messages": [AIMessage("It is owed.", tool_calls=calls)]}
+
+
+def test_only_the_ledger_approves_and_a_node_that_restarts_repeats_nothing(cli, sdk, tools):
+    gate = Gate(sdk())
+    graph = graph_of(tools, wrap_tool_call=gate)
+    [pause] = graph.invoke(calling("look", "refund"), CONFIG)["__interrupt__"]
+    assert (pause.value["action"], gate.ready("r")) == ("refund", False)
+    assert "__interrupt__" in graph.invoke(Command(resume="approved"), CONFIG)
+    assert "It is owed." in cli("inbox").out
+    cli("approve", "r", "refund")
+    assert gate.ready("r")
+    messages = graph.invoke(None, CONFIG)["messages"]
+    assert [message.text for message in messages[1:]] == ["seen", "paid"]
+    assert [name for name, _ in tools] == ["look", "refund"]
+
+
+def test_an_async_graph_tells_the_model_of_a_rejection(cli, policy, tools):
+    async def main():
+        async with tallystick.AsyncLedger(cli.ledger, policy=policy()) as ledger:
+            gate = AsyncGate(ledger)
+            graph = graph_of(tools, awrap_tool_call=gate)
+            await graph.ainvoke(calling("look", "refund"), CONFIG)
+            assert not await gate.ready("r")
+            cli("reject", "r", "refund")
+            return (await graph.ainvoke(None, CONFIG))["messages"]
+
+    *_, seen, refused = asyncio.run(main())
+    assert (seen.text, refused.status) == ("seen", "error")
+    assert "a reviewer rejected it" in refused.text
+    assert len(tools) == 1
+
+
+def test_the_example_is_killed_and_repeats_no_effect():
+    command = [sys.executable, ROOT / "examples" / "langgraph_approvals" / "experiment.py"]
+    out = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    figures = dict(map(str.strip, line.split("  ", 1)) for line in out.splitlines())
+    assert figures.items() >= {
+        ("tasks delivered", "20"),
+        ("waiting when killed", "20, on 2 workers"),
+        ("requests", "20"),
+        ("refunds paid", "15 of 30 USD, 2 of 20 USD"),
+        ("repeated effects", "0"),
+        ("rejected calls that ran", "0"),
+        ("changed calls that ran", "0"),
+    }

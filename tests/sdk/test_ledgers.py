@@ -1,0 +1,53 @@
+"""The same agent on each kind of ledger, and under a supervisor."""
+
+import subprocess
+import sys
+
+import tallystick
+from tests.sdk.support import background, entries, field, waiting
+from tests.server.support import serving
+from tests.support import ROOT, Cli
+
+
+def refund_with_an_edit(location, policy, tools):
+    cli = Cli(location)
+    with tallystick.Ledger(location, policy=policy) as ledger:
+        with ledger.run("r", checks={"tests": lambda _: True}) as run:
+            call = background(run.call, tools.refund, {"usd": 30}, action="a", estimate_usd=1)
+            waiting(ledger, "r")
+            assert '{"usd": 30}' in cli("inbox").out
+            cli("approve", "r", "a", "--args", '{"usd": 20}')
+            assert call.result(120) == "paid"
+        assert ledger.sql("SELECT outcome, usd FROM runs").rows() == [("delivered", 1)]
+    assert tools == [("refund", {"usd": 20})]
+
+
+def test_over_http(cli, policy, tools):
+    with serving(cli.ledger) as site:
+        refund_with_an_edit(site.url, policy(), tools)
+
+
+def test_on_kafka(kafka_url, policy, tools):
+    refund_with_an_edit(kafka_url, policy(), tools)
+
+
+def test_under_a_supervisor_the_agent_joins_its_run(cli, tmp_path):
+    """The job is the first example, as it stands."""
+    tree = tmp_path / "tree"
+    subprocess.run(["git", "init", "-q", tree], check=True)
+    who = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+    subprocess.run(["git", *who, "commit", "-qm", "Start", "--allow-empty"], cwd=tree, check=True)
+    job = [sys.executable, ROOT / "examples" / "first_agent.py"]
+    with (
+        tallystick.Ledger(cli.ledger) as ledger,
+        cli.spawn("run", "--name", "r", "--", *job, cwd=tree, stdout=subprocess.PIPE) as process,
+    ):
+        try:
+            cli("approve", "r", *waiting(ledger, "r"))
+            assert b"refunded 30 USD" in process.communicate(timeout=120)[0]
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+    assert [entry.run for entry in entries(cli.ledger, "run.started")] == ["r"]
+    assert {"read_file", "refund"} <= set(field(cli.ledger, "action.done", "tool"))
+    assert field(cli.ledger, "run.finished", "outcome") == ["delivered"]
