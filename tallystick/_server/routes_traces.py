@@ -81,11 +81,13 @@ async def _export(
             body,
             protobuf=media_type(request) == _PROTOBUF,
             fleet=fleet,
-            memory=service.spans,
+            memory=service.spans.shapes,
             reject=errors.append,
         )
         check_count(len(events))
+        events = service.spans.news(events)
         receipts = await service.writes.submit(events, sender)
+        service.spans.remember(events, receipts)
     answer = ExportTraceServiceResponse()
     errors += [receipt.error for receipt in receipts if receipt.status == "refused"]
     if errors:

@@ -11,13 +11,13 @@ from fastapi import Depends, Request
 from tallystick._server.bodies import Bodies
 from tallystick._server.metrics import Metrics
 from tallystick._server.reading import Reader
+from tallystick._server.spans import RecentSpans
 from tallystick._server.tokens import Tokens, state_folder
 from tallystick._server.transport import Address
 from tallystick._server.webhook import Webhook
 from tallystick._server.writing import writes_for
 from tallystick.ledger._errors import TallystickError
 from tallystick.streams._connection import Connection
-from tallystick.streams._importers.otlp import SpanMemory
 
 SQL_SECONDS = 20
 _TICK_SECONDS = 1
@@ -32,7 +32,7 @@ class Service:
         self.tokens = Tokens(folder)
         self.metrics = Metrics()
         self.bodies = Bodies()
-        self.spans = SpanMemory()
+        self.spans = RecentSpans()
         self.writes = writes_for(ledger, self.metrics)
         # Three, so that a slow query delays neither the inbox nor an alert.
         self.log = Reader(location, "log_reads.LogReads", _READ_SECONDS)

@@ -24,7 +24,7 @@ _KAFKA_THREADS = 256
 
 T = TypeVar("T")
 Policy = Mapping[str, Any] | None
-Step = Callable[[Transaction], Any]
+Step = Callable[[Transaction], T]
 
 
 class Writes:
@@ -87,7 +87,7 @@ class Writes:
 
 @dataclass(slots=True)
 class _Job:
-    admit: Callable[[], Step]
+    admit: Callable[[], Step[Any]]
     events: int
     answer: asyncio.Future[Any]
 
@@ -116,18 +116,16 @@ class FolderWrites(Writes):
     def _record(
         self, events: Sequence[RawEvent], sender: Sender, policy: Policy
     ) -> asyncio.Future[list[Receipt]]:
-        def admit() -> Step:
+        def admit() -> Step[list[Receipt]]:
             submission = self._writer.admit(events, sender, policy)
             return lambda transaction: transaction.record(submission)
 
         return self._queue(admit, len(events))
 
     async def _status(self, fleet: str, run: str) -> dict[str, Any] | None:
-        status: dict[str, Any] | None
-        status = await self._queue(lambda: lambda transaction: transaction.status(fleet, run))
-        return status
+        return await self._queue(lambda: lambda transaction: transaction.status(fleet, run))
 
-    def _queue(self, admit: Callable[[], Step], events: int = 1) -> asyncio.Future[Any]:
+    def _queue(self, admit: Callable[[], Step[T]], events: int = 1) -> asyncio.Future[T]:
         job = _Job(admit, events, asyncio.get_running_loop().create_future())
         self._jobs.append(job)
         if self._draining is None or self._draining.done():

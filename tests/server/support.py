@@ -3,9 +3,11 @@
 import json
 import re
 import subprocess
+import sys
 import threading
 import time
 from contextlib import closing, contextmanager
+from tempfile import TemporaryFile
 
 import httpx
 
@@ -18,6 +20,7 @@ from tallystick.streams._sqlite import SqliteLog
 from tests.support import TALLYSTICK, Cli, ndjson
 
 NDJSON = {"Content-Type": "application/x-ndjson"}
+_SERVING = re.compile(r"Serving .* at (\S+)\n")
 
 
 class Site:
@@ -91,16 +94,21 @@ def serving(location, webhook=None):
 def spawned(location, *words):
     """`tallystick serve` as a process, which is the site's `process`."""
     command = [*TALLYSTICK, "--ledger", str(location), "serve", "--port", "0", *map(str, words)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with TemporaryFile("a+") as log, subprocess.Popen(command, stderr=log) as process:
+
+        def said():
+            log.seek(0)
+            return log.read()
+
         try:
-            said = ""
-            while not (found := re.search(r"Serving .* at (\S+)", said)):
-                line = process.stderr.readline()
-                assert line, said
-                said += line
-            site = Site(found[1], location)
-            site.process = process
+            eventually(lambda: process.poll() is not None or _SERVING.search(said()))
+            assert process.poll() is None
+            site = Site(_SERVING.search(said())[1], location)
+            site.process, site.said = process, said
             with site.http:
                 yield site
+        except BaseException:
+            print(said(), file=sys.stderr)
+            raise
         finally:
             process.kill()

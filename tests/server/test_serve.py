@@ -35,7 +35,7 @@ def test_it_serves_https_and_stops_cleanly(tmp_path, monkeypatch):
         assert gate["decision"] == "ask"
         site.process.terminate()
         assert site.process.wait() == 0
-        assert "Traceback" not in site.process.stderr.read()
+        assert "Traceback" not in site.said()
 
 
 def test_wrong_usage_is_explained_before_a_ledger_is_made(cli):
