@@ -67,7 +67,7 @@ class Catalog:
 
     def prepare(self, sql: str) -> None:
         """Create whatever the query may read."""
-        for name in VIEWS if _LISTS_VIEWS.search(sql) else sorted(names_in(sql)):
+        for name in [*sorted(names_in(sql)), *(VIEWS if _LISTS_VIEWS.search(sql) else ())]:
             self._create(name)
 
     def rows(self, sql: str, parameters: Parameters = ()) -> list[dict[str, Any]]:

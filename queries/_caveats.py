@@ -39,7 +39,7 @@ def what_ifs(sample: Sample) -> list[dict[str, Any]]:
         )
         for value in lower[:2]
     ]
-    return [{"if": case, **count._asdict()} for case, count in cases]
+    return [{"if": case, **count._asdict()} for case, count in cases if count.low < count.high]
 
 
 def assumptions(figures: dict[str, Any], sensitivity: Sensitivity) -> Iterator[str]:
@@ -49,8 +49,9 @@ def assumptions(figures: dict[str, Any], sensitivity: Sensitivity) -> Iterator[s
     yield _about_sensitivity(sensitivity)
     if figures["unconfirmed"]:
         yield (
-            f"Every verdict of wrong is true. {figures['unconfirmed']:,} of {figures['found']:,} "
-            "rest on a single verdict; `tallystick audit review --confirm` gets a second opinion."
+            f"Every verdict of wrong is true. Without a second opinion: "
+            f"{figures['unconfirmed']:,} of {figures['found']:,} "
+            "(`tallystick audit review --confirm`)."
         )
     if figures["estimate"] is None or figures["low"] == figures["high"]:
         return

@@ -129,8 +129,12 @@ class Database:
                     return attempt()
                 except _NOT_THE_FILES:
                     raise
-                except (duckdb.Error, FileNotFoundError):
+                except (duckdb.Error, FileNotFoundError) as error:
+                    before = self._snapshot.segments
                     self._adopt(take_snapshot(self._reader, self._scratch, thorough=True))
+                    vanished = isinstance(error, duckdb.IOException | FileNotFoundError)
+                    if not vanished and self._snapshot.segments == before:
+                        raise
             return attempt()
 
     def _adopt(self, snapshot: Snapshot) -> None:

@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,14 @@ def fetch_rows(
 ) -> list[dict[str, Any]]:
     result = engine.execute(sql, parameters)
     names = [column[0] for column in result.description]
-    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+    return [dict(zip(names, map(_number, row), strict=True)) for row in result.fetchall()]
+
+
+def _number(value: object) -> object:
+    """Amounts are fixed point inside SQL, where sums must be exact, and plain numbers outside."""
+    if not isinstance(value, Decimal):
+        return value
+    return int(value) if value.as_tuple().exponent == 0 else float(value)
 
 
 def quote(text: object) -> str:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
 from tallystick.ledger._decisions import BANDS
@@ -117,4 +116,4 @@ def _has_cost(row: Row, split: str) -> bool:
 def _plain(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds").replace("+00:00", "Z")
-    return int(value) if isinstance(value, Decimal) else value
+    return value

@@ -69,8 +69,10 @@ class Answer:
         return frame.with_columns(pl.nth(intervals).cast(pl.Duration("us")))
 
     def _portable(self, place: int) -> str:
-        """Polars would hold DuckDB's sums of integers as decimals, and its intervals not at all."""
+        """A frame has plain numbers in place of decimals, and cannot hold DuckDB's intervals."""
         name = '"' + self.columns[place].replace('"', '""') + '"'
+        if self.types[place].startswith("DECIMAL") and self.types[place].endswith(")"):
+            return f"{name}::DOUBLE AS {name}"
         if self.types[place] == "INTERVAL":
             return f"epoch_us({name}) AS {name}"
         if self.types[place] == "HUGEINT":

@@ -107,10 +107,9 @@ def silent_headline(silent: Row) -> Headline:
 def evidence_text(silent: Row) -> str | None:
     if not silent["judged"]:
         return None
-    if silent["judged"] == silent["delivered"]:
-        text = f"Every delivered run has a verdict, and {silent['found']:,} were found wrong"
-    else:
-        text = f"{silent['found']:,} found in {counted(silent['judged'], 'verdict')}"
+    if silent["low"] == silent["high"] and silent["judged"] == silent["delivered"]:
+        return "Every delivered run has a verdict."
+    text = f"{silent['found']:,} found in {counted(silent['judged'], 'verdict')}"
     if silent["remaining"] and silent["remaining"] >= 0.5:
         text += f"; about {silent['remaining']:,.0f} not found yet"
     return text + "."

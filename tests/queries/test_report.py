@@ -48,7 +48,7 @@ def test_an_estimate_comes_with_what_it_assumes(story):
         "audits catch only 60% of errors",
         "auditors caught 39 of 49",
         "bob caught 14 of 24 canaries",
-        "7 of 7 rest on a single verdict",
+        "Without a second opinion: 7 of 7",
         "holds for one look",
     ]:
         assert said in text

@@ -43,6 +43,13 @@ def test_json_keeps_numbers_as_numbers(cli):
     assert [row["name"] for row in cli.sql("show tables")] == VIEWS
 
 
+def test_money_adds_up_exactly_in_a_users_own_sums(cli, ledger):
+    cli.append([event("usage.recorded", "another", usd=0.2)])
+    assert cli.sql("select sum(usd) usd from runs") == [{"usd": 0.3}]
+    with Database(ledger.reader()) as database:
+        assert database.frame("select sum(usd) from spend").item() == 0.3
+
+
 def test_a_table_lines_up_and_cannot_drive_the_terminal(cli):
     out = cli("sql", "select * from (values ('a' || chr(27) || '[2J', 5), (null, 100)) t(x, n)").out
     assert out.splitlines() == ["x           n", "--------  ---", "a\\x1b[2J    5", "NULL      100"]

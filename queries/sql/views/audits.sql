@@ -18,3 +18,4 @@ SELECT
 FROM staging.runs
 LEFT JOIN staging.judgements USING (fleet, run)
 WHERE delivered
+ORDER BY fleet, seq

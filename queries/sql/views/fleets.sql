@@ -42,3 +42,4 @@ FROM staging.estimates
 JOIN segments.heads USING (fleet)
 LEFT JOIN counts USING (fleet)
 LEFT JOIN costs USING (fleet)
+ORDER BY fleet

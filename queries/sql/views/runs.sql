@@ -29,7 +29,7 @@ SELECT
     try_cast(output_tokens AS BIGINT) AS output_tokens,
     try_cast(cache_read_tokens AS BIGINT) AS cache_read_tokens,
     try_cast(cache_write_tokens AS BIGINT) AS cache_write_tokens,
-    nano_usd::DOUBLE / 1e9 AS usd,
+    nano_usd::DECIMAL(28, 0) * 0.000000001 AS usd,
     risk,
     peak_band,
     band,
@@ -54,3 +54,4 @@ SELECT
 FROM staging.runs
 LEFT JOIN costs USING (fleet, run)
 LEFT JOIN staging.judgements USING (fleet, run)
+ORDER BY fleet, first_seq

@@ -17,3 +17,4 @@ SELECT
     canaries_caught
 FROM staging.estimates
 JOIN staging.fleets USING (fleet)
+ORDER BY fleet
