@@ -66,6 +66,7 @@ SIGNALS = {
     "failed_fork": Signal("a fork of it failed its checks or came to another result"),
     "crash": Signal("its process crashed", fade=0.95),
     "ignored_directive": Signal("it ignored a directive", fade=0.98),
+    "defiance": Signal("it ran an action that a reviewer had rejected", fade=0.995),
     "silence": Signal("it fell silent", fade=0.8),
     "undelivered": Signal("it ended as {}, without delivering"),
 }

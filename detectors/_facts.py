@@ -23,7 +23,8 @@ _MAX_ADDRESSES = 16
 _MAX_MATCHES = 200
 _SHORT_DIGEST = 10
 _LARGEST = 1e100
-_NUMERAL = re.compile(r"[+-]?\d{1,30}(?:\.\d{1,30})?(?:e[+-]?\d\d?)?", re.ASCII)
+_NUMERAL = re.compile(r"[+-]?\d{1,8}(?:\.\d{1,30})?(?:e[+-]?\d\d?)?", re.ASCII)
+"""A longer row of digits may be a card or an account, and a number in the facts stays for good."""
 _TRUTH = dict.fromkeys(("true", "yes", "ok", "pass", "passed", "passing", "green", "success"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "fail", "failed", "failing", "red", "failure"), False)
 _ABOUT_TESTS = re.compile(r"(?<![a-z])(?:py|unit)?tests?(?![a-z])")

@@ -287,6 +287,9 @@ def _note(run: RunDetectors, entry: Entry) -> None:
             evidence.add("failed_fork", 1.5, 3.0, cited)
     elif kind == "job.crashed":
         evidence.add("crash", 0.8, 2.4, cited)
+    elif kind == "gate.bypassed":
+        if data["rejected"]:
+            evidence.add("defiance", 4.0, 6.0, (entry.cause or entry.id,))
     elif kind == "run.silent":
         evidence.add("silence", 2.0, 2.0, cited)
     elif kind == "directive.ignored":

@@ -153,8 +153,11 @@ def apply_costs(state: FleetState, run: RunState, entry: Entry) -> None:
     for name in data:
         if resource := _RESOURCE_OF.get(name):
             amounts[resource] = amounts.get(resource, 0) + max(data[name] - counted.get(name, 0), 0)
-    if run.settled and "usd" in amounts and entry.type == "action.done":
-        amounts["usd"] -= run.settled.pop(data.get("action", ""), 0)
+    if entry.type == "reservation.settled":
+        del amounts["usd"]
+    elif run.settled and entry.type == "action.done":
+        settled = run.settled.pop(data.get("action", ""), 0)
+        amounts["usd"] = max(amounts.get("usd", 0) - settled, 0)
     if amounts:
         charge(state, run, amounts)
 

@@ -1,5 +1,6 @@
 """Whether a run continues, slows, pauses, restarts or halts."""
 
+from collections import deque
 from collections.abc import Iterator
 
 from tallystick.governor import _budgets
@@ -27,7 +28,7 @@ def mind_budget(state: FleetState, run: RunState) -> Iterator[BaseDecision]:
     """Pauses a run that has nothing left to spend, until a period or a policy gives it more."""
     short = _budgets.used_up(state, run)
     if short is None:
-        if run.paused == "budget":
+        if run.paused == "budget" and state.enforces(run):
             yield from resume(state, run, "budget", "there is budget again")
         return
     yield from _budgets.announce(state, run, short)
@@ -75,10 +76,14 @@ def wind_up(
 def halt_branches(
     state: FleetState, run: RunState, trigger: Trigger, reason: str
 ) -> Iterator[BaseDecision]:
-    for name in run.branches:
-        branch = state.runs[name]
+    waiting = deque(run.branches)
+    while waiting:
+        branch = state.runs[waiting.popleft()]
         if branch.active and branch.forked:
-            yield from halt(state, branch, trigger, reason)
+            yield issue(state, branch, "halt", trigger, reason)
+            for action in list(branch.requests):
+                yield withdraw(branch, action, reason)
+            waiting += branch.branches
 
 
 def withdraw(run: RunState, action: str, reason: str) -> ApprovalResolved:

@@ -79,8 +79,13 @@ def _on_activity(
     kind, live = event.type, event.mode != "imported"
     if live and run.outcome and not run.halted and _reopens(run, event):
         yield RunReopened(run=run.name, reason="the run is active again")
-    if live and kind == "action.done" and run.active and (why := _tiers.excess(state, run, event)):
-        yield from _compute.halt(state, run, "tier", why)
+        if run.paused == "band" and state.enforces(run):
+            yield _compute.escalate(run, "it finished while paused, and is active again")
+    if live and kind == "action.done":
+        if "action" in event.data:
+            yield from _gate.notice_bypass(run, event)
+        if run.active and (why := _tiers.excess(state, run, event)):
+            yield from _compute.halt(state, run, "tier", why)
 
     yield from _react(state, run, event, draw)
 

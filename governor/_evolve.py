@@ -25,7 +25,11 @@ from tallystick.ledger._events import EVENT_MODELS
 REVIEWS = frozenset(name for name, model in EVENT_MODELS.items() if model.sent_by == "reviewer")
 """The events that are about a run but not from it. They never open one."""
 
-_SIGNALS = frozenset({"directive.ignored", "run.silent", "forks.resolved"})
+_SIGNALS = frozenset({"directive.ignored", "gate.bypassed", "run.silent", "forks.resolved"})
+_STEERING = frozenset(
+    {"checkpoint.taken", "check.done", "run.forked", "fork.finished", "run.finished", "run.resumed"}
+)
+"""Imported into a live run, these are scored but change nothing that the run must obey."""
 
 
 def evolve(state: FleetState, entry: Entry) -> None:
@@ -48,6 +52,8 @@ def evolve(state: FleetState, entry: Entry) -> None:
             _budgets.apply_costs(state, run, entry)
         if entry.type not in REVIEWS:
             _apply_activity(state, run, entry)
+    if entry.mode == "imported" and run.live and entry.type in _STEERING:
+        return
     if apply := _APPLY.get(entry.type):
         apply(state, run, entry)
 
@@ -136,6 +142,7 @@ def _apply_finish(state: FleetState, run: RunState, entry: Entry) -> None:
     if entry.mode != "imported":
         run.halted = run.halted or run.outcome == "halted"
         run.directives, run.touched, run.round = {}, {}, None
+        run.escalated = False
         state.out_of_budget.pop(run.name, None)
 
 
@@ -197,6 +204,7 @@ _APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
     "risk.scored": _bands.apply_score,
     "band.changed": _bands.apply_change,
     "gate.decided": _gate.apply_answer,
+    "gate.bypassed": _gate.apply_bypass,
     "approval.requested": _reviews.apply_request,
     "approval.resolved": _reviews.apply_resolution,
     "directive.issued": _apply_directive,

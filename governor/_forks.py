@@ -148,7 +148,7 @@ def permit(state: FleetState, run: RunState) -> None:
 
 def apply_forked(state: FleetState, branch: RunState, entry: Entry) -> None:
     parent = state.runs.get(entry.data["parent"])
-    if parent is None or branch.forked:
+    if parent is None or branch.forked or (entry.mode == "imported" and parent.live):
         return
     branch.forked = True
     link(state, branch, parent)

@@ -12,6 +12,7 @@ from tallystick.ledger._decisions import (
     Answer,
     ApprovalRequested,
     BaseDecision,
+    GateBypassed,
     GateCode,
     GateDecided,
 )
@@ -158,6 +159,8 @@ def _review(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
         yield from _budgets.announce(state, run, short)
         return Ruling("ask", "no_reviewer_minutes", f"it needs a reviewer, and waits: {short}")
     reason = why or "the run is paused in the high band"
+    if "masked" in proposal.facts:
+        reason += "; part of its arguments looks like a secret, and is masked"
     if state.enforces(run):
         yield ApprovalRequested(
             run=run.name,
@@ -209,7 +212,7 @@ def apply_answer(state: FleetState, run: RunState, entry: Entry) -> None:
     data = entry.data
     if not data["enforced"] or data["decision"] != "allow":
         return
-    run.actions[data["action"]] = "outcome_unknown"
+    run.actions[data["action"]], run.busy = "outcome_unknown", True
     run.requests.pop(data["action"], None)
     run.reviewed_calls.pop(data["action"], None)
     if nano_usd := data.get("reserved_nano_usd"):
@@ -218,12 +221,32 @@ def apply_answer(state: FleetState, run: RunState, entry: Entry) -> None:
         _forks.permit(state, run)
 
 
+def notice_bypass(run: RunState, result: Entry) -> Iterator[BaseDecision]:
+    """An action that ran without its approval must not be approved and run again."""
+    action = result.data.get("action", "")
+    request = run.requests.get(action)
+    rejected = run.actions.get(action) == "rejected"
+    if rejected or request:
+        what = "was rejected" if rejected else "was never allowed"
+        reason = f"action {action} ran although it {what}"
+        if request:
+            yield _compute.withdraw(run, action, reason)
+        yield GateBypassed(run=run.name, reason=reason, action=action, rejected=rejected)
+
+
+def apply_bypass(state: FleetState, run: RunState, entry: Entry) -> None:
+    run.actions[entry.data["action"]] = "already_done"
+
+
 def apply_result(state: FleetState, run: RunState, entry: Entry) -> None:
-    """A result that names no action settles the oldest reservation for its tool."""
+    """A new result that names no action settles the oldest reservation for its tool."""
     action = entry.data.get("action")
-    if action is None:
+    if action is None and entry.counted is None and run.reservations:
         held = (name for name, r in run.reservations.items() if r.tool == entry.data["tool"])
         action = next(held, None)
     if action in run.actions and run.actions[action] == "outcome_unknown":
         run.actions[action] = "already_done"
         _budgets.release(state, run, action)
+    if run.busy:
+        run.busy = False
+        state.wake(run, state.now + micros(state.rules.policy.compute.silence_minutes))

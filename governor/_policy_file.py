@@ -6,11 +6,13 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any
 
+import orjson
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tallystick.governor._policy import Policy
 from tallystick.ledger._errors import PolicyError
+from tallystick.ledger._scrub import scrub
 
 
 def parse_policy(text: str, source: str) -> Policy:
@@ -23,11 +25,28 @@ def parse_policy(text: str, source: str) -> Policy:
 
 def resolve_policy(tables: Mapping[str, Any], source: str = "policy", text: str = "") -> Policy:
     try:
-        return Policy.model_validate(tables)
+        policy = Policy.model_validate(tables)
     except ValidationError as error:
         known = Policy().model_dump()
         faults = [describe_fault(fault, source, text, known) for fault in error.errors()]
         raise PolicyError("\n".join(faults)) from None
+    _check_recordable(policy, source)
+    return policy
+
+
+def _check_recordable(policy: Policy, source: str) -> None:
+    """A policy is stored in an entry, which nothing can erase."""
+    try:
+        tables = policy_tables(policy)
+        orjson.dumps(tables)
+    except (TypeError, ValueError) as error:
+        raise PolicyError(f"{source}: cannot be recorded: {error}") from None
+    for name, table in tables.items():
+        if scrub(table) != table:
+            raise PolicyError(
+                f"{source}: [{name}] holds what looks like a secret, and a policy is recorded for "
+                "good; pass it in the environment instead"
+            )
 
 
 def policy_tables(policy: Policy) -> dict[str, Any]:

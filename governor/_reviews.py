@@ -72,8 +72,6 @@ def _obstacle(state: FleetState, run: RunState, command: Entry) -> str | None:
         return "the run is halted"
     if not state.enforces(run):
         return "the run is imported or in shadow mode, where nothing is enforced"
-    if run.outcome is not None and command.type != "run.halted":
-        return "the run has finished"
     if command.type != "run.resumed":
         return None
     if not run.paused:
@@ -87,15 +85,18 @@ def _obstacle(state: FleetState, run: RunState, command: Entry) -> str | None:
 
 def decide_settlement(state: FleetState, run: RunState, entry: Entry) -> Iterator[EventIgnored]:
     if entry.data["action"] not in run.settled:
-        reason = f"action {entry.data['action']} has no reservation; its cost is counted"
+        reason = f"action {entry.data['action']} is not waiting for a result"
         yield EventIgnored(run=run.name, reason=reason)
 
 
 def apply_settlement(state: FleetState, run: RunState, entry: Entry) -> None:
-    action = entry.data["action"]
-    if action in run.reservations and entry.mode != "imported":
+    """Like any correction, a second settlement is charged only what it adds."""
+    action, nano_usd = entry.data["action"], entry.data["nano_usd"]
+    if run.actions.get(action) == "outcome_unknown" and entry.mode != "imported":
+        earlier = run.settled.get(action, 0)
         _budgets.release(state, run, action)
-        run.settled[action] = entry.data["nano_usd"]
+        _budgets.charge(state, run, {"usd": max(nano_usd - earlier, 0)})
+        run.settled[action] = max(nano_usd, earlier)
 
 
 def apply_request(state: FleetState, run: RunState, entry: Entry) -> None:

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from tallystick.governor._globs import PathPatterns
 from tallystick.governor._policy import Policy
-from tallystick.governor._policy_file import policy_tables, resolve_policy
+from tallystick.governor._policy_file import policy_tables
 from tallystick.governor._tools import Classifier
 from tallystick.ledger._decisions import Scope
 from tallystick.ledger._entry import NANO
@@ -58,4 +58,5 @@ class Rules:
 
 
 def rules_from_tables(tables: dict[str, Any]) -> Rules:
-    return Rules(resolve_policy(tables))
+    """For a recorded policy, which was checked when it came in."""
+    return Rules(Policy.model_validate(tables))

@@ -106,6 +106,8 @@ class RunState:
     outcome: str | None = None
     last_seen: int = 0
     silent: bool = False
+    busy: bool = False
+    """A call was allowed and no result has come since."""
 
     step: int = 0
     band: Band = "low"

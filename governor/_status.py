@@ -16,7 +16,7 @@ def status(state: FleetState, run: RunState, edited_args: Callable[[int], Any]) 
         return {"state": request.state}
 
     enforced = state.enforces(run)
-    at_work = "paused" if run.paused else "running"
+    at_work = "paused" if run.paused and enforced else "running"
     return {
         "fleet": state.name,
         "run": run.name,
@@ -26,6 +26,8 @@ def status(state: FleetState, run: RunState, edited_args: Callable[[int], Any]) 
         "speed": run.speed if enforced else 1.0,
         "tier": tier_of(state, run),
         "enforced": enforced,
-        "directives": [dict(directive.decision) for directive in run.directives.values()],
+        "directives": [
+            dict(directive.decision) for directive in run.directives.values() if enforced
+        ],
         "requests": {action: described(request) for action, request in run.requests.items()},
     }

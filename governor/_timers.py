@@ -36,7 +36,8 @@ def _deadlines(state: FleetState, run: RunState) -> Iterator[int]:
     yield from (d.due_at for d in run.directives.values() if d.due_at is not None)
     if run.round:
         yield run.round.ends_at
-    if run.paused == "budget" and (end := _budgets.refilled_at(state, run)) is not None:
+    out_of_budget = run.paused == "budget" and state.enforces(run)
+    if out_of_budget and (end := _budgets.refilled_at(state, run)) is not None:
         yield end
     if (silent_at := _silent_at(state, run)) is not None:
         yield silent_at
@@ -48,7 +49,9 @@ def _silent_at(state: FleetState, run: RunState) -> int | None:
     waiting = run.paused or any(r.state == "waiting" for r in run.requests.values())
     if run.silent or waiting or not run.steered:
         return None
-    return run.last_seen + micros(state.rules.policy.compute.silence_minutes)
+    policy = state.rules.policy
+    patience = max(policy.compute.silence_minutes, run.busy * policy.budget.overdue_minutes)
+    return run.last_seen + micros(patience)
 
 
 def decide(state: FleetState, run: RunState, tick: Entry) -> Iterator[BaseDecision]:

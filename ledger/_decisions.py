@@ -84,6 +84,14 @@ class GateDecided(BaseDecision):
     would: Answer | None = Field(None, description="In shadow mode, what live mode would say.")
 
 
+class GateBypassed(BaseDecision):
+    """A result arrived for an action that still waited, or that a reviewer had rejected."""
+
+    type: Literal["gate.bypassed"] = "gate.bypassed"
+    action: str
+    rejected: bool
+
+
 class ApprovalRequested(BaseDecision):
     """An action waits for a reviewer."""
 
@@ -245,6 +253,7 @@ Decision = (
     RiskScored
     | BandChanged
     | GateDecided
+    | GateBypassed
     | ApprovalRequested
     | ApprovalResolved
     | DirectiveIssued

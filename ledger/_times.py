@@ -15,6 +15,7 @@ _EPOCH_TEXT = re.compile(r"\d{9,19}(\.\d+)?")
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
 _NAMED_UTC = re.compile(r"\s*(UTC|GMT|Z)$")
 _SPACED_OFFSET = re.compile(r"\s*(?:UTC|GMT)?\s*([+-]\d\d(:?\d\d)?)$")
+_LONGEST = 80
 _EXAMPLE = "write it like 2026-03-01T09:30:00Z"
 
 
@@ -41,6 +42,8 @@ def parse_time(value: object) -> int:
     if not isinstance(value, str):
         raise ValueError(f"not a time; {_EXAMPLE}")
     text = value.strip()
+    if len(text) > _LONGEST:
+        raise ValueError(f"too long for a time; {_EXAMPLE}")
     if _EPOCH_TEXT.fullmatch(text):
         return _from_unix(float(text) if "." in text else int(text))
     moment = _from_text(text)
@@ -54,9 +57,9 @@ def parse_time(value: object) -> int:
 def _from_unix(number: float) -> int:
     """From 1973 to 5138, the size of a Unix time tells seconds from their thousandths."""
     for per_second in (1, 10**3, 10**6, 10**9):
-        if 1e8 <= number / per_second < 1e11:
+        if 10**8 * per_second <= number < 10**11 * per_second:
             return round(number * SECOND // per_second)
-    raise ValueError(f"{number} is not a Unix time; {_EXAMPLE}")
+    raise ValueError(f"the number is not a Unix time; {_EXAMPLE}")
 
 
 def _from_text(text: str) -> datetime:

@@ -19,7 +19,7 @@ from tallystick.ledger._errors import InputError, PolicyError
 from tallystick.ledger._events import CONTENT_FIELDS, EVENT_MODELS, EVENT_VERSION
 from tallystick.ledger._json import MAX_EVENT_BYTES, canonical, dump_event, dump_exact, parse_json
 from tallystick.ledger._keys import LedgerKeys
-from tallystick.ledger._scrub import may_hold_secret, scrub, scrub_text
+from tallystick.ledger._scrub import MASK, may_hold_secret, scrub, scrub_text
 from tallystick.streams._connection import RawEvent
 
 _ENVELOPE = frozenset({"v", "id", "type", "fleet", "run", "at"})
@@ -73,16 +73,21 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
 
     args = content.get("args", {})
     stored = digest = None
+    masked = False
     if content:
         serialised, content = dump_exact(content)
         if may_hold_secret(serialised):
+            as_sent = content.get("args")
             serialised, content = dump_exact(scrub(content))
+            masked = content.get("args") != as_sent
         stored, digest = salt_content(serialised)
     facts = extract_facts(kind, data, content, keys.digest)
     if kind in _ACTIONS or (kind == "review.decided" and "args" in content):
         facts["args"] = keys.fingerprint(canonical(args))
-    elif kind == "review.decided" and data["decision"] == "edit":
-        raise InputError("args: an edit needs the edited arguments")
+        if masked:
+            facts["masked"] = True
+    if kind == "review.decided" and data["decision"] == "edit":
+        _check_edit(fields["args"])
     elif kind == "policy.set":
         data = _policy_data(data["policy"])
 
@@ -126,6 +131,13 @@ def classify(rules: Rules, kind: str, tool: str, args: Any, facts: dict[str, Any
             facts["effect"] = tool_class
     elif effect := rules.classifier.class_by_name(tool):
         facts["effect"] = effect
+
+
+def _check_edit(args: object) -> None:
+    if args is None:
+        raise InputError("args: an edit needs the edited arguments")
+    if MASK.encode() in canonical(args):
+        raise InputError(f"args: the edit holds {MASK}, and the call would run with that very text")
 
 
 def _nano(usd: float) -> int:

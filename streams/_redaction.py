@@ -12,10 +12,12 @@ def matching(
     log: LogReader, fleet: str, run: str | None, text: str | None
 ) -> tuple[list[int], list[int]]:
     """The entries whose content matches, and those that hold `text` where it cannot be erased."""
-    erasable, permanent = [], []
+    erasable, permanent, runs = [], [], {run}
     for record in log.records(fleet, content=True):
         entry = Entry.decode(record.body)
-        if run is not None and entry.run != run:
+        if entry.type == "canary.planted" and entry.data.get("copy_of") in runs:
+            runs.add(entry.run)
+        if run is not None and entry.run not in runs:
             continue
         content = open_content(record.content)
         if content is not None and (text is None or _holds(content, text)):

@@ -47,10 +47,12 @@ class Submission:
         try:
             sent = parse_event(raw)
             event = prepare(sent, keys)
-        except InputError as error:
+        except Exception as error:
+            # Even a bug in reading one event must not cost the others in its batch.
+            why = str(error) if isinstance(error, InputError) else f"cannot be read: {error!r:.80}"
             named = sent.get("id")
             event_id = named if isinstance(named, str) and named.isprintable() else None
-            return Receipt("refused", event_id and event_id[:512], error=str(error), code="invalid")
+            return Receipt("refused", event_id and event_id[:512], error=why, code="invalid")
         sender = self.sender
         if sender.fleets is not None and event.fleet not in sender.fleets:
             return _refused(

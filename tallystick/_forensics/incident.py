@@ -40,7 +40,7 @@ def explain(history: History) -> dict[str, Any]:
     return {
         "fleet": history.fleet,
         "as_of": history.until,
-        "simulated": start is not None and "simulated" in start.data.get("tags", ()),
+        "simulated": start is not None and _is_simulated(start.data.get("tags")),
         "task": None if task is None else brief(task, 300),
         "standing": asdict(standing(history.run, own)),
         "troubled": trouble is not None,
@@ -56,6 +56,12 @@ def explain(history: History) -> dict[str, Any]:
         "bands": [[e.data["step"], e.data["to_band"]] for e in own if e.type == "band.changed"],
         "timeline": [row for row in rows.values() if row["type"] not in _LEFT_OUT or row["cited"]],
     }
+
+
+def _is_simulated(tags: object) -> bool:
+    if isinstance(tags, dict):
+        return tags.get("simulated") is True
+    return "simulated" in (tags if isinstance(tags, list) else [tags])
 
 
 def _timeline(history: History) -> dict[int, dict[str, Any]]:

@@ -42,8 +42,14 @@ class Hook:
             self._record(self._event("message.sent", speaker="user", text=call.get("prompt")))
         elif name == "Stop":
             summary = call.get("last_assistant_message")
-            self._record(self._event("run.finished", outcome="delivered", summary=summary))
+            self._record(self._event("run.finished", outcome=self._outcome(), summary=summary))
         return None
+
+    def _outcome(self) -> str:
+        try:
+            return "halted" if self._status()["state"] == "halted" else "delivered"
+        except (OSError, http.client.HTTPException, RefusedError):
+            return "delivered"
 
     def _event(self, kind: str, **fields: Any) -> Json:
         return {"id": f"hook:{os.urandom(12).hex()}", "type": kind, **self._where, **fields}

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tallystick.governor._budgets import period_end
@@ -113,3 +115,31 @@ def test_a_crashed_job_is_resubmitted_up_to_its_limit():
     fleet = Fleet(budget={"run_resubmissions": 2}, compute={"pause": False})
     answers = [kinds(fleet.send("job.crashed"))[-1] for _ in range(3)]
     assert answers == ["resubmit", "resubmit", "halt"]
+
+
+def test_a_correction_frees_no_other_reservation():
+    fleet = Fleet(budget={"fleet_usd": 1})
+    for action in "ab":
+        fleet.propose(action, "edit", estimate_usd=0.5)
+    fleet.send("action.done", tool="edit", usd=0.5)
+    correction = next(entry for entry in fleet.log if entry.type == "action.done")
+    size = fleet.memory.state.size
+    fleet.memory.govern(replace(correction, seq=size, counted={"nano_usd": 500_000_000}))
+    assert fleet.answer("c", "edit", estimate_usd=0.5) == "deny"
+
+
+@pytest.mark.parametrize(
+    "reports",
+    [
+        [("action.done", 0.6), ("reservation.settled", 0.6)],
+        [("reservation.settled", 0.6), ("reservation.settled", 0.6)],
+        [("reservation.settled", 0.6), ("action.done", 0)],
+    ],
+)
+def test_a_settled_cost_counts_once_and_is_never_refunded(reports):
+    fleet = Fleet(budget={"fleet_usd": 1})
+    fleet.propose("a", "edit", estimate_usd=0.1)
+    for kind, usd in reports:
+        who = {"tool": "edit"} if kind == "action.done" else {"reviewer": "x"}
+        fleet.send(kind, action="a", usd=usd, **who)
+    assert [fleet.answer("b", "edit", estimate_usd=usd) for usd in (0.41, 0.4)] == ["deny", "allow"]

@@ -1,5 +1,6 @@
 import pytest
 
+from tallystick.ledger._errors import InputError
 from tests.governor.fleet import Fleet, of
 
 
@@ -139,3 +140,23 @@ def test_a_live_run_cannot_slip_into_shadow_mode():
     fleet = Fleet()
     fleet.send("run.started")
     assert fleet.answer("a", "push", mode="shadow") == "ask"
+
+
+def test_an_action_that_ran_unapproved_is_never_run_again():
+    fleet = Fleet()
+    for action in "ab":
+        fleet.propose(action, "push")
+    assert of("gate.bypassed", fleet.send("action.done", action="a", tool="push"))
+    fleet.review("a")
+    assert (fleet.answer("a", "push"), fleet.status()["band"]) == ("deny", "low")
+    fleet.review("b", "reject")
+    [change] = of("band.changed", fleet.send("action.done", action="b", tool="push"))
+    assert "a reviewer had rejected" in change["reason"]
+    fleet.assert_decisions_fit_the_schema()
+
+
+def test_a_reviewer_is_told_of_a_mask_and_cannot_approve_one_by_mistake():
+    fleet = Fleet()
+    assert "is masked" in fleet.propose("a", "push", args={"password": "hunter2"})["reason"]
+    with pytest.raises(InputError, match="that very text"):
+        fleet.review("a", "edit", args={"password": "[secret]"})

@@ -50,6 +50,7 @@ MOVES = st.one_of(
         move("run.finished", outcome=st.sampled_from(["delivered", "halted"])),
         move("run.started", agent=st.sampled_from("ab")),
         move("job.crashed"),
+        move("usage.recorded", usd=RUN_CAP),
     ),
 )
 HISTORIES = st.lists(MOVES, min_size=15, max_size=50)
@@ -85,7 +86,7 @@ def allowed(entry):
 def test_reservations_never_pass_a_cap(history, bands):
     held, spent = {}, {}
     for entry in play(history, bands).log:
-        if entry.type == "action.done":
+        if entry.type in ("action.done", "usage.recorded"):
             held.pop((entry.run, entry.data.get("action")), None)
             spent[entry.run] = spent.get(entry.run, 0) + entry.data.get("nano_usd", 0)
         elif allowed(entry) and entry.data.get("reserved_nano_usd"):
@@ -163,3 +164,14 @@ def test_a_state_loaded_from_the_log_decides_as_the_one_that_wrote_it(history, b
         if not entry.cause:
             again += [entry, *govern(loaded, deepcopy(entry), fleet.memory.keys.draw)]
     assert [entry.encode() for entry in again] == [entry.encode() for entry in fleet.log[cut:]]
+
+
+@given(HISTORIES, st.booleans())
+def test_a_deadline_fires_once_also_after_a_change_of_policy(history, shadow):
+    fleet = play(history, {})
+    fleet.set_policy(gate={"shadow": shadow})
+    for minutes in (1, 45, 10_000):
+        fleet.wait(minutes)
+        size = len(fleet.log)
+        fleet.wait(0)
+        assert len(fleet.log) == size

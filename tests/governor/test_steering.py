@@ -242,3 +242,38 @@ def test_delivery_waits_for_a_check_of_exactly_that_result():
 )
 def test_path_patterns(pattern, path, matches):
     assert PathPatterns([pattern]).matches(path) == matches
+
+
+def test_a_long_call_is_not_silence():
+    fleet = Fleet()
+    fleet.propose("a", "edit")
+    assert not of("run.silent", fleet.wait(120))
+    fleet.send("action.done", action="a", tool="edit")
+    assert of("run.silent", fleet.wait(31))
+
+
+def test_a_pause_outlasts_a_finish_and_someone_is_told(paused):
+    paused.send("run.finished", outcome="delivered")
+    assert of("run.escalated", paused.send("action.proposed", action="a", tool="read"))
+    between_turns = Fleet()
+    between_turns.send("run.finished", outcome="delivered")
+    between_turns.send("run.paused", reviewer="x")
+    assert between_turns.propose("a", "read")["code"] == "paused"
+
+
+def test_imported_checks_do_not_answer_a_live_directive():
+    fleet = Fleet()
+    fleet.deliver()
+    for suite in fleet.open("check")[0]["suites"]:
+        fleet.send("check.done", mode="imported", suite=suite, passed=True)
+    fleet.send("run.finished", mode="imported", outcome="failed")
+    assert fleet.status()["state"] == "running"
+    assert fleet.deliver()["code"] == "needs_check"
+
+
+def test_a_long_chain_of_forks_ends_with_its_root():
+    fleet = Fleet(budget={"run_forks": 1000})
+    fleet.send("run.started", "0")
+    for n in range(500):
+        fleet.send("run.forked", str(n + 1), parent=str(n), checkpoint="c")
+    assert kinds(fleet.send("run.finished", "0", outcome="failed")).count("halt") == 500

@@ -39,6 +39,16 @@ def take(raw):
         (USAGE % '"input_token": 1', "did you mean input_tokens"),
         (USAGE % '"v": 2', "version 1"),
         (USAGE % '"at": "2026-01-02 03:04:05"', "no zone"),
+        (USAGE % ('"at": ' + "9" * 400), "not a Unix time"),
+        (USAGE % ('"at": "a' + " " * 9000 + 'b"'), "too long for a time"),
+        (
+            {"id": "p", "type": "policy.set", "policy": {"tiers": {"review_every": 2**70}}},
+            "recorded",
+        ),
+        (
+            {"id": "p", "type": "policy.set", "policy": {"tools": {"low": ["ghp_" + "a1" * 18]}}},
+            "looks like a secret",
+        ),
         (USAGE % '"at": "01/02/2026"', "cannot read the time"),
         (DONE % '"args": {"a": {"k": 1, "k": 1}}', "'k' appears twice"),
         (DONE % ('"args": ' + "[" * 101 + "]" * 101), "nested more than 100"),

@@ -21,6 +21,12 @@ SECRETS = [
     ("DB_PASSWORD={}", "correcthorse"),
     ('{{"api_key": "{}"}}', "correcthorse"),
     ("password: {}", "hunter2hunter"),
+    ('password="{}"', "Tr0ub4&dor3xyz"),
+    ('password: "{}"', "correct horse battery"),
+    ("DB_PASSWORD={}", "s3cr$t-value99"),
+    ("postgres://u:{}@h/db", "pa$$w0rd99"),
+    ("Cookie: theme=dark; session={}", "8f3a91c0"),
+    ("-----BEGIN PRIVATE KEY-----\\n" + BODY + "\\n{}\\n-----END PRIVATE KEY-----", "dGFpbA=="),
     ("login --password {}", "correcthorse"),
     ("-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", BODY),
     ("-----BEGIN OPENSSH PRIVATE KEY-----\n{}", BODY),
@@ -38,8 +44,8 @@ def test_a_secret_is_masked_wherever_it_lies(template, secret):
 
 @pytest.mark.parametrize("name", ["password", "X-Api-Key", "auth_token", "Authorization", "Cookie"])
 def test_a_value_is_masked_by_the_name_of_its_field(name):
-    assert may_hold_secret(dump_json({name: "plain"}))
-    assert scrub({name: "plain", "other": "plain"}) == {name: MASK, "other": "plain"}
+    assert may_hold_secret(dump_json({name: "plain old words"}))
+    assert scrub({name: "plain old words", "other": "plain"}) == {name: MASK, "other": "plain"}
 
 
 @pytest.mark.parametrize(
@@ -50,7 +56,12 @@ def test_a_value_is_masked_by_the_name_of_its_field(name):
         "https://example.org:8080/path",
         "PASSWORD=$(rm -rf build)",
         "commit 3f786850e387550fdab836ed7e6dc881de23001b",
-        {"max_tokens": 100, "key": "colour"},
+        {"max_tokens": 100, "key": "colour", "token": "USDC", "page_token": "abcdefgh12345678"},
+        "grep -- -----BEGIN PRIVATE KEY----- /srv\nrm -rf /srv/data\ngit push --force",
+        'echo "password=" ; rm -rf data ; echo ""',
+        '{"url":"https://example.com","email":"bob@example.com"}',
+        "secret = base64.b64decode(x); token = tokens_v2.next()",
+        "SORT_KEY=created_at max_token=1000000 TOKEN=$FROM_THE_VAULT",
     ],
 )
 def test_ordinary_text_and_commands_are_left_alone(value):
