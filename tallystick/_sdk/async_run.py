@@ -212,8 +212,9 @@ class AsyncRun:
                 return await self._finish("delivered", summary)
 
     async def _read(self, result: object) -> Any:
-        value = await self._steering.runner.user(result) if callable(result) else result
-        return values.snapshot(value)
+        if values.is_function(result):
+            result = await self._steering.runner.user(result)
+        return values.snapshot(result)
 
     async def fail(self, summary: str | None = None) -> None:
         """Ends the run with nothing delivered."""

@@ -31,7 +31,7 @@ class Call:
 
     def detail(self, name: str) -> Any:
         given = self.details.get(name)
-        return values.snapshot(given(dict(self.args)) if callable(given) else given)
+        return values.snapshot(given(dict(self.args)) if values.is_function(given) else given)
 
     def take_edit(self, edit: Any) -> None:
         self.args, self.edit = values.edited(self.args, edit), edit

@@ -4,7 +4,7 @@ import inspect
 import json
 import subprocess
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import to_jsonable_python
@@ -32,6 +32,11 @@ def _convert(value: object) -> object:
     if hasattr(value, "tolist"):
         return value.tolist()
     return to_jsonable_python(value)
+
+
+def is_function(value: object) -> TypeGuard[Callable[..., Any]]:
+    """The text of a LangChain message is a string that can also be called."""
+    return callable(value) and not isinstance(value, str)
 
 
 def same(left: object, right: object) -> bool:
