@@ -21,7 +21,7 @@ from tallystick.streams._home import home
 from tallystick.streams._kafka.cluster import REQUEST_SECONDS, Cluster, discard
 from tallystick.streams._kafka.patience import retried
 from tallystick.streams._kafka.scan import ends, scan, scanner
-from tallystick.streams._kafka.topics import META, partition_count
+from tallystick.streams._kafka.topics import ENTRIES, META, partition_count, prepare_topics
 
 DEFAULT_PARTITIONS = 8
 
@@ -96,6 +96,15 @@ def read_identity(cluster: Cluster, admin: Any) -> Identity | None:
     return next((c for c in reversed(claims) if c.instance == claims[0].instance), None)
 
 
+def claim_topics(cluster: Cluster, admin: Any, claim: Identity) -> Identity:
+    """Starts a ledger. Returns the identity that holds now, which may be a rival's."""
+    prepare_topics(cluster, admin, claim.partitions)
+    entries = [TopicPartition(cluster.topic(ENTRIES), n) for n in range(claim.partitions)]
+    if any(ends(cluster, admin, entries).values()):
+        return current_identity(cluster, admin)  # They are a rival's, or their identity is lost.
+    return write_identity(cluster, admin, claim)
+
+
 def write_identity(cluster: Cluster, admin: Any, identity: Identity) -> Identity:
     """Returns the identity that holds now, which is another if that one came first."""
     producer = cluster.producer()
@@ -110,7 +119,7 @@ def write_identity(cluster: Cluster, admin: Any, identity: Identity) -> Identity
 def current_identity(cluster: Cluster, admin: Any) -> Identity:
     identity = read_identity(cluster, admin)
     if identity is None:
-        raise LedgerError(f"{cluster.url}: the topic {cluster.topic(META)} was deleted or emptied")
+        raise LedgerError(f"{cluster.topic(META)} no longer says which ledger these topics hold")
     return identity
 
 

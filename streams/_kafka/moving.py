@@ -26,6 +26,7 @@ from tallystick.streams._kafka.follower import Follower
 from tallystick.streams._kafka.identity import (
     DEFAULT_PARTITIONS,
     Identity,
+    claim_topics,
     keep_keys,
     read_identity,
     write_identity,
@@ -214,9 +215,7 @@ class _KafkaTarget:
         self._admin: Any = stack.enter_context(cluster.admin(REQUEST_SECONDS))
         identity = read_identity(cluster, self._admin)
         if identity is None:
-            topics.prepare_topics(cluster, self._admin, partitions)
-            claim = Identity.new(keys, partitions, "copying")
-            identity = write_identity(cluster, self._admin, claim)
+            identity = claim_topics(cluster, self._admin, Identity.new(keys, partitions, "copying"))
         if (identity.verifier_key, identity.state) != (keys.verifier_key, "copying"):
             raise _occupied(url)
         self._identity = identity

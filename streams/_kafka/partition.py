@@ -16,7 +16,7 @@ from kafka import TopicPartition
 from tallystick.ledger._entry import Entry
 from tallystick.ledger._errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger._keys import LedgerKeys
-from tallystick.ledger._reader import Record
+from tallystick.ledger._reader import Head, Record
 from tallystick.streams._kafka import stored
 from tallystick.streams._kafka.batch import Batch, is_sweep
 from tallystick.streams._kafka.cluster import Cluster
@@ -26,7 +26,6 @@ from tallystick.streams._kafka.identity import Identity, current_identity
 from tallystick.streams._kafka.mirrors import PrivateMirror
 from tallystick.streams._kafka.topics import CONTENT, ENTRIES
 from tallystick.streams._kafka.transactions import Message, PartitionProducer
-from tallystick.streams._sealing import seal_fleets
 from tallystick.streams._snapshots import StaleSnapshotError
 from tallystick.streams._transaction import Transaction
 from tallystick.streams._writer import Writer
@@ -103,16 +102,14 @@ class Partition:
 
     def seal(self) -> None:
         """Signs only what is committed, so even a fenced worker cannot make seals conflict."""
-        self._sealed_at, trees = time.monotonic(), self._mirror.trees()
-        sizes = {fleet: tree.size for fleet, tree in trees.items()}
-        if sizes != self._sealed:
-            notes = zip(trees.items(), seal_fleets(self._mirror, self._keys), strict=True)
-            self._producer.commit(
-                stored.seal_message(self._cluster, self._number, fleet, tree, note)
-                for (fleet, tree), note in notes
-                if tree.size != self._sealed.get(fleet)
-            )
-            self._sealed = sizes
+        self._sealed_at, messages = time.monotonic(), []
+        for fleet, tree in self._mirror.trees().items():
+            if self._sealed.get(fleet) != tree.size:
+                self._sealed[fleet] = tree.size
+                note = self._keys.sign(Head(fleet, tree.size, tree.root()))
+                messages.append(stored.seal_message(self._cluster, self._number, fleet, tree, note))
+        if messages:
+            self._producer.commit(messages)
 
     def _commit_each(self, records: Sequence[Any], generation: Any) -> None:
         """Finds by halving, and sets aside, a record that the write path cannot survive."""

@@ -1,7 +1,8 @@
 """The right to write one partition of a ledger, and transactions that end within a limit."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition
@@ -27,6 +28,24 @@ def send(producer: Any, message: Message) -> Any:
     except ValueError as error:  # It has not yet heard of a new partition.
         producer._metadata.request_update()
         raise StaleMetadata(str(error)) from error
+
+
+def _send_all(producer: Any, queue: Sequence[Message]) -> Iterator[Any]:
+    """Sends messages of one partition. Yields a future for each batch, and for the last message.
+
+    Most of the cost of `send` is a future a message, though a batch succeeds or fails as a whole.
+    So only the message that starts a batch goes that way, and those that follow are put beside it.
+    """
+    partition, accumulator = TopicPartition(*queue[0][:2]), producer._accumulator
+    now, index = int(time.time() * 1000), 0
+    while index < len(queue):
+        yield send(producer, queue[index])
+        index += 1
+        with accumulator._tp_lock(partition):
+            if waiting := accumulator._batches[partition]:
+                append = waiting[-1].records.append
+                while index < len(queue) - 1 and append(now, *queue[index][2:]):
+                    index += 1
 
 
 class PartitionProducer:
@@ -65,7 +84,10 @@ class PartitionProducer:
         """
         producer, manager = self._producer, self._producer._transaction_manager
         producer.begin_transaction()
-        sent = [send(producer, message) for message in messages]
+        queues = defaultdict(list)
+        for message in messages:
+            queues[message[:2]].append(message)
+        sent = [future for queue in queues.values() for future in _send_all(producer, queue)]
         deadline = time.monotonic() + TRANSACTION_SECONDS
         self._flush(sent)
         if offsets:

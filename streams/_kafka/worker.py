@@ -17,10 +17,10 @@ from tallystick.streams._kafka.housekeeping import Housekeeper
 from tallystick.streams._kafka.identity import (
     DEFAULT_PARTITIONS,
     Identity,
+    claim_topics,
     keep_keys,
     keys_path,
     read_identity,
-    write_identity,
 )
 from tallystick.streams._kafka.partition import CancelledError, Partition
 from tallystick.streams._kafka.patience import PATIENCE_SECONDS
@@ -77,11 +77,10 @@ def _reach(cluster: Cluster, partitions: int | None, stop: threading.Event) -> I
 def _establish(cluster: Cluster, admin: Any, partitions: int | None) -> Identity:
     identity = read_identity(cluster, admin)
     if identity is None:
-        prepare_topics(cluster, admin, partitions or DEFAULT_PARTITIONS)
         keys = LedgerKeys.generate()
         keep_keys(keys)
         claim = Identity.new(keys, partitions or DEFAULT_PARTITIONS, "open")
-        identity = write_identity(cluster, admin, claim)
+        identity = claim_topics(cluster, admin, claim)
         if identity.instance != claim.instance:
             keys_path(keys.ledger_id).unlink()
     identity.require_open(cluster)

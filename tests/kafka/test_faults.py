@@ -27,7 +27,7 @@ EVENTS = int(os.environ.get("FAULT_EVENTS", 4800))
 PARTITIONS = 4
 FLEETS = [f"fleet-{n}" for n in range(8)]
 PLAIN_FLEETS = FLEETS[:2]
-BATCH = 50
+BATCH = max(50, EVENTS // 200)
 
 
 def make_event(fleet, number):

@@ -96,3 +96,11 @@ def test_verify_finds_an_entry_written_twice(site):
 def test_verify_finds_a_record_that_is_no_entry(site):
     site.produce("entries", [b"junk"])
     assert "was not written by a worker" in site.cli("verify", code=1).err
+
+
+def test_no_new_ledger_is_started_over_entries_that_have_lost_their_identity(site):
+    with site.admin() as admin:
+        admin.delete_records({TopicPartition(site.topic("meta"), 0): -1})
+    code, said = site.run_worker()
+    assert code == 1
+    assert "no longer says which ledger" in said
