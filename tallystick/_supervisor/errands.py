@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from typing import Any
 
 from tallystick._supervisor.checks import check_events
 from tallystick._supervisor.context import Context
@@ -19,7 +20,7 @@ class Errands:
         self._threads = ThreadPoolExecutor(max_workers=4)
         self._cancelled = False
         self._checker = context.checker(watch.checkpoints["c0"], lambda: self._cancelled)
-        self._check: Future[object] | None = None
+        self._check: Future[Any] | None = None
         self._forks: dict[str, tuple[Fork, Future[None]]] = {}
         self.faults: list[str] = []
         """What the latest check found wrong."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import secrets
 import socket
 import subprocess
@@ -76,16 +77,21 @@ class LocalLauncher:
     ) -> "LocalJob":
         handle = str(self.scratch / secrets.token_hex(4))
         foreground = self.outputs == _TERMINAL
+        # Only a terminal needs the job in our process group. There a frozen process brings a
+        # SIGHUP on the whole group when the shell that started it exits.
+        at_a_terminal = foreground and any(map(os.isatty, (0, 1, 2)))
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(handle)
             listener.listen()
             keeper = subprocess.Popen(
-                [sys.executable, "-P", _KEEPER, f"{handle}.json"],
+                [sys.executable, "-P", "-S", _KEEPER, f"{handle}.json"],
+                # Only psutil: the user's path may hold the job's own files, and `site` is slow.
+                env=os.environ | {"PYTHONPATH": str(Path(psutil.__file__).parent.parent)},
                 stdin=None if foreground else subprocess.DEVNULL,
                 stdout=listener.fileno(),
                 stderr=subprocess.DEVNULL,
                 close_fds=not foreground,
-                start_new_session=not foreground,
+                start_new_session=not at_a_terminal,
             )
         Path(f"{handle}.pid").write_text(str(keeper.pid))
         threading.Thread(target=keeper.wait, daemon=True).start()

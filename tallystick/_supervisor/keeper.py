@@ -44,6 +44,14 @@ def _signal(processes: Iterable[psutil.Process], number: int) -> None:
             process.send_signal(number)
 
 
+def _is_still(process: psutil.Process) -> bool:
+    """Others thaw processes too: a shell's `fg` sends SIGCONT to the whole group."""
+    try:
+        return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
 class _Relay(threading.Thread):
     """Passes one of the job's streams on, and keeps its end as the job's log."""
 
@@ -173,23 +181,23 @@ class _Keeper:
 
     def _pace(self) -> float | None:
         """Runs the job for its share of each cycle. Returns the time to the next change."""
-        now = time.monotonic()
-        phase, share = now % _CYCLE_SECONDS, self._speed * _CYCLE_SECONDS
+        phase, share = time.monotonic() % _CYCLE_SECONDS, self._speed * _CYCLE_SECONDS
         if phase < share:
             _signal(self._frozen, signal.SIGCONT)
             self._frozen = set()
             return share - phase if self._speed < 1 else None
         self._freeze()
-        if self._speed:
-            return _CYCLE_SECONDS - phase
-        return None if self._supervisor else max(0.0, self._give_up_at - now)
+        return _CYCLE_SECONDS - phase
 
     def _freeze(self) -> None:
         """Looks again until nothing is new, since a process can fork just before it stops."""
-        if not self._frozen:
-            while fresh := [process for process in _descendants() if process not in self._frozen]:
-                _signal(fresh, signal.SIGSTOP)
-                self._frozen.update(fresh)
+        if self._frozen and all(map(_is_still, self._frozen)):
+            return
+        stopped: set[psutil.Process] = set()
+        while fresh := [process for process in _descendants() if process not in stopped]:
+            _signal(fresh, signal.SIGSTOP)
+            stopped.update(fresh)
+        self._frozen = stopped
 
     def _reap(self) -> bool:
         """Whether any child is left."""

@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tallystick.ledger._errors import InputError, UsageError
 from tallystick.streams._text import decode_text
 
-_Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.=+-]{0,79}$")]
+_Name = Annotated[str, Field(pattern=r"^\w[\w.=+-]*$", max_length=60)]
 _Word = Annotated[str, Field(pattern=r"^[^\x00]*$", coerce_numbers_to_str=True)]
 _Variables = dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], _Word]
 _Shell = Annotated[str, Field(pattern=r"^[^\x00]+$")]
@@ -86,6 +86,6 @@ def load_plan(path: Path) -> Plan:
 def _describe(path: Path, where: tuple[int | str, ...], kind: str, message: str) -> str:
     key = "".join(f" number {part + 1}" if isinstance(part, int) else f", {part}" for part in where)
     if kind == "string_pattern_mismatch" and where[-1] == "name":
-        message = "use up to 80 letters, digits and _ . = + -, starting with a letter or digit"
+        message = "use letters, digits and _ . = + -, starting with a letter or digit"
     cause = "unknown key" if kind == "extra_forbidden" else message.removeprefix("Value error, ")
     return f"{path}{key}: {cause}"

@@ -48,7 +48,7 @@ class Watch:
         self.job: Job | None = None
         self._speed: float | None = None
         self._began = self._saved_at = self._charged_at = self._told_at = time.monotonic()
-        self._next_scan, self._steps = 0.0, 0
+        self._next_scan, self._steps, self._peak_bytes = 0.0, 0, 0
         self._claimed: set[str] | None = None
         self._untold: dict[str, int] = {}
         self._told: Collection[str] = ()
@@ -124,11 +124,13 @@ class Watch:
     ) -> None:
         """A job that uses no CPU is not reported, so that a hung one falls silent."""
         progress, self._charged_at = self._progress, time.monotonic()
+        self._peak_bytes = max(self._peak_bytes, memory_bytes or 0)
         if cpu_seconds is None or cpu_seconds - progress.reported_cpu_seconds < least:
             return
         purpose = "fork" if self._is_fork else "rework" if progress.attempts > 1 else "work"
-        self._recorder.spend(purpose, cpu_seconds - progress.reported_cpu_seconds, memory_bytes)
-        progress.reported_cpu_seconds = cpu_seconds
+        spent = cpu_seconds - progress.reported_cpu_seconds
+        self._recorder.spend(purpose, spent, self._peak_bytes or None)
+        progress.reported_cpu_seconds, self._peak_bytes = cpu_seconds, 0
         self._context.memory.save()
 
     def _scan(self, *, whole: bool, also: Collection[str] = ()) -> None:

@@ -29,6 +29,8 @@ def test_pause_resume_and_halt_reach_the_whole_tree(site):
     site.review("run.paused")
     eventually(lambda: all(map(frozen, pids)))
     run.says("waiting for a person")
+    os.kill(pids[0], signal.SIGCONT)
+    eventually(lambda: frozen(pids[0]))
     site.review("run.resumed")
     eventually(lambda: not any(map(frozen, pids)))
     site.review("run.halted")
