@@ -12,9 +12,10 @@ import random
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 
 from tallystick.ledger._times import SECOND, format_time
@@ -84,6 +85,11 @@ def measure(calls: Iterator[list[dict]], size: int) -> tuple[float, float, int]:
         return perf_counter() - start, used.ru_utime + used.ru_stime, peak
 
 
+def typical(calls: Callable[[], Iterator[list[dict]]], size: int) -> list[float]:
+    """The medians of three: the ratio multiplies any noise in the short imports by ten."""
+    return list(map(median, zip(*(measure(calls(), size) for _ in range(3)), strict=True)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1000, help="the size of the larger log")
@@ -92,8 +98,8 @@ def main() -> None:
     for calls in (claude_code, native):
         if args.only not in (None, calls.__name__):
             continue
-        start_up, start_up_cpu, _ = measure(calls(), 1)
-        small, small_cpu, _ = measure(calls(), args.megabytes * MB // 10)
+        start_up, start_up_cpu, _ = typical(calls, 1)
+        small, small_cpu, _ = typical(calls, args.megabytes * MB // 10)
         large, large_cpu, peak = measure(calls(), args.megabytes * MB)
         print(
             f"{calls.__name__}: {args.megabytes // 10} MB in {small:.1f} s, "
