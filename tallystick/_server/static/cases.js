@@ -6,7 +6,6 @@ import * as show from "./format.js";
 import * as parts from "./parts.js";
 import * as stopwatch from "./stopwatch.js";
 
-const SCRUBBED = "[secret]";
 const KINDS = { approval, escalation, reservation, audit };
 let open = {};
 
@@ -132,8 +131,7 @@ function editFault(text) {
   } catch (error) {
     return `This is not JSON: ${error.message}`;
   }
-  const masked = `${SCRUBBED} hides a secret, and the agent would run with that text in its place.`;
-  return text.includes(SCRUBBED) ? masked : null;
+  return null;
 }
 
 function escalation(item, _, decide) {

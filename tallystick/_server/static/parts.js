@@ -151,6 +151,8 @@ export function headline({ type, data }) {
       return [`Fork ${failed ? "failed" : "passed"}`, tone ?? "low"];
     case "gate.decided":
       return [`Gate: ${data.decision}`, { ask: "medium", deny: "high" }[data.decision]];
+    case "gate.bypassed":
+      return ["Gate bypassed", "high"];
     case "band.changed":
       return [`Band ${data.from_band} → ${data.to_band}`, data.to_band];
     case "directive.issued":
