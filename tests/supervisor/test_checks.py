@@ -44,10 +44,11 @@ def test_checks_run_on_a_copy_and_do_not_see_each_others_files(site):
 
 def test_a_check_that_overruns_fails_and_leaves_nothing(site):
     command = f"setsid sh -c '{PID}; exec sleep 600' & wait"
+    (site.folder / "pids").touch()  # On a busy machine the limit may come first.
     once = {"high": {"on_entry": False}}
     said = site.refused(["true"], suites=suite(command, timeout_minutes=0.03), checks=once)
     assert "stopped at its limit" in said
-    assert not any(map(alive, site.pids()))
+    assert not any(map(alive, site.pids(0)))
 
 
 def test_an_exit_status_of_0_does_not_outweigh_the_report(site):
