@@ -20,6 +20,7 @@ _RISKIEST_FIRST: tuple[ToolClass, ...] = ("irreversible", "reversible", "low")
 _COMMAND_KEYS = ("command", "cmd")
 _LONGEST_CACHED = 2048
 _WORDS_SEARCHED = 16
+_SCRIPT_OPTIONS = frozenset({"-c", "--command", "--run"})
 _GLOB = re.compile(r"[*?\[].*")
 
 
@@ -199,8 +200,8 @@ class _ToolRules:
             found = found._replace(tool_class="reversible")
         if one.inner or shipped.only_reads(one.words[0]) or one.words[0] == ">":
             return found
-        for start in range(1, min(len(one.words), _WORDS_SEARCHED)):
-            for guess in self._guesses(command(one.words[start : start + _WORDS_SEARCHED])):
+        for suspect in _suspects(one.words):
+            for guess in self._guesses(suspect):
                 if RANK[guess.tool_class] > RANK[found.tool_class]:
                     found = guess._replace(costly=found.costly)
                 found = found._replace(costly=found.costly or guess.costly)
@@ -219,6 +220,13 @@ class _ToolRules:
         heads = (rule.patterns[0].head.strip() for rule in self._patterns["costly"])
         costly = any(head and head in script for head in heads)
         return Classification("irreversible", costly, UNREADABLE_RULE)
+
+
+def _suspects(words: Words) -> Iterator[Command]:
+    for start in range(1, min(len(words), _WORDS_SEARCHED)):
+        yield command(words[start : start + _WORDS_SEARCHED])
+        if words[start - 1] in _SCRIPT_OPTIONS:
+            yield from commands(words[start])
 
 
 def _has_operator(words: list[str]) -> bool:

@@ -20,6 +20,12 @@ _QUIET_VARIABLE = re.compile(
     r"|DEBUG|NODE_ENV|RUST_(?:LOG|BACKTRACE)|PYTHON(?:UNBUFFERED|HASHSEED|DONTWRITEBYTECODE)"
     r"|PYTHONIOENCODING|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|DEBIAN_FRONTEND"
 )
+_STEERING_VARIABLE = re.compile(
+    r"(?:LD|DYLD|GIT|BASH|SSH|NPM|PIP|UV|XDG)_.*|PS\d|IFS|ENV|MAKEFLAGS|.*(?:PATH|HOME|PAGER"
+    r"|EDITOR|VISUAL|BROWSER|SHELL|COMMAND|CMD|ASKPASS|PROXY|CONFIG|OPTS?|OPTIONS|WRAPPER)",
+    re.IGNORECASE,
+)
+"""These can choose which program runs, or where it connects."""
 _GIT_QUIET = frozenset({"-C", "-P", "--no-pager", "--no-optional-locks", "--literal-pathspecs"})
 _GIT_VALUED = frozenset(
     {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source"}
@@ -73,7 +79,8 @@ _WRAPPERS = {
     "poetry run": _Wrapper(adds="code"),
     "uv run": _Wrapper(
         "qp:",
-        "frozen locked no-sync quiet all-extras dev extra= group= python= with= project=",
+        "frozen locked no-sync quiet all-extras dev extra= group= python= with= project="
+        " no-project no-dev all-groups active isolated offline directory= package= env-file=",
         adds="code",
     ),
 }
@@ -103,7 +110,9 @@ def command(words: Words, depth: int = 0) -> Command:
 def _effect_of_variable(name: str) -> str | None:
     if name in ("PYTHONPATH", "NODE_PATH"):
         return "code"
-    return "nothing" if _QUIET_VARIABLE.fullmatch(name) else None
+    if _QUIET_VARIABLE.fullmatch(name):
+        return "nothing"
+    return None if _STEERING_VARIABLE.fullmatch(name) else "code"
 
 
 def _by_path(words: Words, depth: int) -> Command:
@@ -241,5 +250,8 @@ _SPECIAL: dict[str, Callable[[Words, int], Command]] = {
     "export": _export,
     "find": _find,
     "git": _git,
-    **dict.fromkeys(["alias", "parallel", "runuser", "script", "su", "trap"], _quoted_scripts),
+    **dict.fromkeys(
+        ["alias", "parallel", "runuser", "screen", "script", "sg", "su", "tmux", "trap"],
+        _quoted_scripts,
+    ),
 }
