@@ -6,7 +6,7 @@ worker is held while a person thinks; `graph.invoke(None, config)` resumes the t
 
 import functools
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar, Unpack
 
 from langchain_core.messages import ToolMessage
@@ -32,7 +32,7 @@ class _Threads(Generic[_R]):
     def __init__(self, open_run: Callable[[str], _R], tools: Mapping[str, Details] | None) -> None:
         self._open: Callable[[str], _R] = functools.lru_cache(_MOST_KEPT)(open_run)
         self._tools = tools or {}
-        self._results: dict[tuple[str, str], _Result] = {}
+        self._results: dict[tuple[str, ...], _Result] = {}
         self._lock = threading.Lock()
 
     def run(self, thread_id: str) -> _R:
@@ -48,7 +48,7 @@ class _Threads(Generic[_R]):
             "output": lambda result: getattr(result, "content", result),
             **self._tools.get(call["name"], {}),
             "tool": call["name"],
-            "action": str(call["id"]),
+            "action": _action(request),
             "wait": 0,
         }
 
@@ -65,7 +65,7 @@ class _Threads(Generic[_R]):
         if denial.code == "already_done":
             if kept := self._results.get(_key(request)):
                 return kept
-            text = f"{call['name']} ran before a restart, which lost its result. Do not repeat it."
+            text = f"Call {call['id']} has already run, and its result is lost. Do not repeat it."
         return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")
 
 
@@ -146,8 +146,8 @@ def _with_args(
 def _interrupt(request: ToolCallRequest, pending: PendingError) -> None:
     """The value that the graph is resumed with is ignored: only the ledger can approve."""
     call = request.tool_call
-    waiting = {"run": pending.run, "action": call["id"], "tool": call["name"], "args": call["args"]}
-    interrupt({**waiting, "reason": str(pending)})
+    waiting = {"run": pending.run, "action": _action(request), "tool": call["name"]}
+    interrupt({**waiting, "args": call["args"], "reason": str(pending)})
 
 
 def _thread(request: ToolCallRequest) -> str:
@@ -157,15 +157,28 @@ def _thread(request: ToolCallRequest) -> str:
     return str(thread)
 
 
-def _key(request: ToolCallRequest) -> tuple[str, str]:
-    return _thread(request), str(request.tool_call["id"])
+def _action(request: ToolCallRequest) -> str:
+    """Some models number their calls afresh in each turn, so a repeated id is counted."""
+    own = request.tool_call["id"]
+    turns = (getattr(message, "tool_calls", ()) for message in _messages(request.state))
+    uses = sum(any(call["id"] == own for call in calls) for calls in turns)
+    return f"{own}.{uses}" if uses > 1 else str(own)
+
+
+def _key(request: ToolCallRequest) -> tuple[str, ...]:
+    call = request.tool_call
+    return _thread(request), _action(request), call["name"], repr(call["args"])
+
+
+def _messages(state: Any) -> Sequence[Any]:
+    if isinstance(state, list):
+        return state
+    return state.get("messages", ()) if isinstance(state, dict) else getattr(state, "messages", ())
 
 
 def _last_words(state: Any) -> str | None:
     """What the model said as it made the call is its reason."""
-    messages = (
-        state.get("messages") if isinstance(state, dict) else getattr(state, "messages", None)
-    )
+    messages = _messages(state)
     return str(getattr(messages[-1], "text", "")) or None if messages else None
 
 

@@ -84,6 +84,8 @@ def _request(reader: "LogReader", row: Item) -> Item | None:
 
 
 def _choices(row: Item, ledger: str | None) -> dict[str, str]:
+    from tallystick.ledger._decisions import DELIVER_TOOL
+
     def line(verb: str, *options: str) -> str:
         names = [row["run"], *([row["action"]] if row["action"] else [])]
         where = [f"--ledger={ledger}"] if ledger else []
@@ -93,6 +95,9 @@ def _choices(row: Item, ledger: str | None) -> dict[str, str]:
             ["tallystick", verb, *([*words, "--", *names] if dashed else [*names, *words])]
         )
 
+    if row["kind"] == "approval" and row["tool"] == DELIVER_TOOL:
+        # Its argument is the hash of what is delivered, which no edit can change.
+        return {"approve": line("approve"), "reject": line("reject")}
     if row["kind"] == "approval":
         edit = line("approve", "--args", json.dumps((row["request"] or {}).get("args", {})))
         return {"approve": line("approve"), "edit": edit, "reject": line("reject")}

@@ -20,6 +20,8 @@ from tallystick.ledger._json import canonical
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_MOST_CHANGES = 5
+
 
 class _Decorator(Protocol):
     @overload
@@ -34,7 +36,7 @@ class AsyncRun:
     def __init__(self, steering: Steering, start: Json | None = None) -> None:
         self._steering, self._gating = steering, Gating(steering)
         self._start = start
-        self._finished = False
+        self._finished = self._gave_up = False
 
     @property
     def name(self) -> str:
@@ -50,7 +52,9 @@ class AsyncRun:
         """A run that was interrupted, or that waits for a person, stays open to be resumed."""
         if self._finished or isinstance(error, PendingError):
             return
-        if error is None or (isinstance(error, SystemExit) and not error.code):
+        if self._gave_up:
+            await self.fail()
+        elif error is None or (isinstance(error, SystemExit) and not error.code):
             try:
                 await self.deliver()
             except (DeniedError, HaltedError) as refusal:
@@ -96,10 +100,18 @@ class AsyncRun:
 
         async def gated(*args: Any, **kwargs: Any) -> Any:
             call = Call(name, parameters.named(args, kwargs), details)
-            await self._begin()
-            return await self._gating.run(call, parameters.call)
+            return await self._perform(call, parameters.call)
 
         return gated
+
+    async def _perform(self, call: Call, function: Callable[[Json], Any]) -> Any:
+        def reopening(allowed: Json) -> Any:
+            """A call after the end reopens the run, which must then end again."""
+            self._finished = False
+            return function(allowed)
+
+        await self._begin()
+        return await self._gating.run(call, reopening)
 
     @overload
     async def call(
@@ -118,8 +130,7 @@ class AsyncRun:
     ) -> Any:
         """Runs `function(**args)` once the gate allows it, and records the result."""
         call = Call(_tool_name(function, details), args, details)
-        await self._begin()
-        return await self._gating.run(call, lambda allowed: function(**allowed))
+        return await self._perform(call, lambda allowed: function(**allowed))
 
     async def usage(
         self,
@@ -200,7 +211,7 @@ class AsyncRun:
         if result is None and steering.status.tier == 3 and steering.status.enforced:
             raise UsageError("at tier 3 a person approves the change: call deliver(diff)")
         delivered = await self._read(result)
-        while True:
+        for _ in range(_MOST_CHANGES):
             args = {"sha256": _digest(delivered)}
             details: Details = {"reason": summary, "evidence": values.recordable(delivered)}
             call = Call(DELIVER_TOOL, args, details)
@@ -210,6 +221,7 @@ class AsyncRun:
             delivered = await self._read(result)
             if _digest(delivered) == args["sha256"]:
                 return await self._finish("delivered", summary)
+        raise call.denied("other_arguments", "the result keeps changing while it is checked")
 
     async def _read(self, result: object) -> Any:
         if values.is_function(result):
@@ -225,7 +237,7 @@ class AsyncRun:
             await self._record("run.finished", outcome=outcome, summary=values.recordable(summary))
         elif summary:
             await self.message(summary)
-        self._finished = True
+        self._finished, self._gave_up = True, outcome == "failed"
 
 
 def _tool_name(function: Callable[..., Any], details: Details) -> str:

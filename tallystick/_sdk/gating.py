@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tallystick._sdk import values
-from tallystick._sdk.errors import DeniedError, HaltedError
+from tallystick._sdk.errors import DeniedError, HaltedError, PendingError
 from tallystick._sdk.link import call_digest
 from tallystick._sdk.steering import Patience, Steering
 from tallystick._sdk.types import Details, Json
-from tallystick.ledger._decisions import DELIVER_TOOL
+from tallystick.ledger._decisions import DELIVER_TOOL, ToolClass
 from tallystick.ledger._errors import InputError, LedgerUnavailableError, UsageError
 
 _PROPOSED = ("reason", "evidence", "undo", "estimate_usd", "paths", "lines")
@@ -35,9 +35,12 @@ class Call:
 
     def take_edit(self, edit: Any) -> None:
         self.args, self.edit = values.edited(self.args, edit), edit
+        self.shown = values.snapshot(self.args)
 
     def proposal(self) -> Json:
-        self.shown = values.snapshot(self.args)
+        # The gate is shown an edit as the reviewer wrote it, so it would not see a later change.
+        if self.edit is None:
+            self.shown = values.snapshot(self.args)
         self.told = {name: self.detail(name) for name in _PROPOSED}
         args = self.shown if self.edit is None else self.edit
         return {"action": self.action, "tool": self.tool, "args": args, **self.told}
@@ -52,7 +55,8 @@ class Call:
 class Gating:
     def __init__(self, steering: Steering) -> None:
         self._steering = steering
-        self._harmless: dict[str, bool] = {}
+        self._classes: dict[str, ToolClass] = {}
+        """The gate's last word on each kind of call; irreversible for any that it held back."""
 
     async def run(self, call: Call, function: Callable[[Json], Any]) -> Any:
         steering = self._steering
@@ -112,6 +116,10 @@ class Gating:
                     await patience.nap(why, pause)
                     pause = min(pause * 2, 60)
                 waited = True
+        except PendingError:
+            if "action" not in call.details:
+                steering.link.left_waiting.setdefault(steering.name, set()).add(call.action)
+            raise
         finally:
             steering.give_back(call.action)
         if waited:
@@ -123,16 +131,21 @@ class Gating:
         return call.edit is None and request.get("state") == "edited"
 
     async def _name(self, call: Call) -> None:
-        """Without an id of its own, a call takes up an open request for the very same call."""
+        """Without an id of its own, a call takes up an earlier request for the very same call.
+
+        A rejected request is no longer open, so only the process that made it can hear of that.
+        """
         steering = self._steering
         if (chosen := call.detail("action")) is not None:
             call.action = str(chosen)
             await steering.refresh()
             return
         stem = f"{call.tool[:_LONGEST_NAME]}-{call_digest(call.tool, call.shown)}-"
-        still_open = (action for action in steering.status.requests if action.startswith(stem))
-        if taken_up := next(filter(steering.take, still_open), None):
+        left = steering.link.left_waiting.get(steering.name, set())
+        earlier = (a for a in [*left, *steering.status.requests] if a.startswith(stem))
+        if taken_up := next(filter(steering.take, earlier), None):
             call.action = taken_up
+            left.discard(taken_up)
             await steering.refresh()
         else:
             call.action = stem + secrets.token_hex(4)
@@ -152,10 +165,10 @@ class Gating:
             if harmless:
                 return None
             raise LedgerUnavailableError(f"{call.tool} was not run: {error}") from error
-        if len(self._harmless) >= _MOST_REMEMBERED:
-            self._harmless.clear()
-        mild = answer["tool_class"] != "irreversible" and not answer["costly"]
-        self._harmless[_kind_of(call)] = mild and answer["code"] == "permitted"
+        if len(self._classes) >= _MOST_REMEMBERED:
+            self._classes.clear()
+        passed = answer["code"] == "permitted" and not answer["costly"]
+        self._classes[_kind_of(call)] = answer["tool_class"] if passed else "irreversible"
         return answer
 
     def _is_harmless(self, call: Call) -> bool:
@@ -167,12 +180,14 @@ class Gating:
             return False
         if call.tool.startswith("tallystick."):
             return False
-        if (known := self._harmless.get(_kind_of(call))) is not None:
-            return known
+        # Only the ledger knows whether an id was used, and a change must not be made twice.
+        mild = ("low",) if "action" in call.details else ("low", "reversible")
+        if known := self._classes.get(_kind_of(call)):
+            return known in mild
         if link.policy is None or link.classifier is None or link.policy.gate.mode == "all":
             return False
         found = link.classifier.classify(call.tool, call.shown)
-        return found.tool_class != "irreversible" and not found.costly
+        return found.tool_class in mild and not found.costly
 
     async def _wait(self, call: Call, patience: Patience, why: str) -> bool:
         """Says whether anything happened that could change the gate's answer."""

@@ -1,8 +1,9 @@
 """Where the SDK starts: a ledger, in which runs are opened."""
 
-import asyncio
+import functools
 import secrets
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from tallystick._sdk import values
@@ -92,6 +93,10 @@ class Ledger(_Base):
 class AsyncLedger(_Base):
     """`Ledger` for asyncio. Nothing in it blocks the event loop."""
 
+    @functools.cached_property
+    def _runner(self) -> Suspending:
+        return Suspending(ThreadPoolExecutor(thread_name_prefix="tallystick"))
+
     async def __aenter__(self) -> Self:
         return self
 
@@ -100,19 +105,19 @@ class AsyncLedger(_Base):
 
     def run(self, name: str | None = None, **options: Unpack[RunOptions]) -> AsyncRun:
         """The run starts at `async with`, or else at its first use."""
-        return self._open(name, options, Suspending(), AsyncRun)
+        return self._open(name, options, self._runner, AsyncRun)
 
     async def status(self, run: str) -> Status | None:
-        return await asyncio.to_thread(self._link.status, run)
+        return await self._runner.io(lambda: self._link.status(run))
 
     async def append(self, events: Iterable[Mapping[str, Any]]) -> list[Json]:
-        return await asyncio.to_thread(self._append, events)
+        return await self._runner.io(lambda: self._append(events))
 
     async def sql(self, query: str) -> "pl.DataFrame":
-        return await asyncio.to_thread(self._link.sql, query)
+        return await self._runner.io(lambda: self._link.sql(query))
 
     async def flush(self) -> None:
-        await asyncio.to_thread(self._link.flush)
+        await self._runner.io(self._link.flush)
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._link.close)
+        await self._runner.io(self._link.close)

@@ -62,6 +62,8 @@ class Link:
         self._backlog = True
         self._outage: LedgerUnavailableError | None = None
         self._retry_at = 0.0
+        self.left_waiting: dict[str, set[str]] = {}
+        """For each run, the actions whose callers stopped waiting and have had no answer."""
 
     def event(self, kind: str, run: str, fields: Json) -> Json:
         """The id and time are fixed now, so that sending it again changes nothing."""

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import time
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -34,11 +35,16 @@ class Blocking:
 
 
 class Suspending:
+    def __init__(self, threads: ThreadPoolExecutor) -> None:
+        """The ledger has `threads` of its own, since slow tools can fill those of the loop."""
+        self._threads = threads
+
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     async def io(self, work: Callable[[], T]) -> T:
-        return await asyncio.to_thread(work)
+        # Cancelling a task must not drop a record that is still queued.
+        return await asyncio.shield(asyncio.wrap_future(self._threads.submit(work)))
 
     async def user(self, work: Callable[[], Any]) -> Any:
         result = await asyncio.to_thread(work)

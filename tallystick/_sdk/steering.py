@@ -21,7 +21,7 @@ from tallystick._sdk.types import (
     RunOptions,
     Status,
 )
-from tallystick._sdk.values import recordable
+from tallystick._sdk.values import plain, recordable
 from tallystick.ledger._errors import LedgerUnavailableError, UsageError
 
 _STATUS_KEEPS_SECONDS = 1.0
@@ -206,11 +206,11 @@ class Steering:
 
     async def _run_check(self, check: Check, directive: Directive) -> CheckResult:
         try:
-            result = await self.runner.user(lambda: check(directive))
+            result = plain(await self.runner.user(lambda: check(directive)))
         except (HaltedError, PendingError, UsageError):
             raise
         except Exception as error:
-            return CheckResult(False, f"{type(error).__name__}: {error}")
+            return CheckResult(False, output=f"{type(error).__name__}: {error}")
         if not isinstance(result, bool | CheckResult):
             raise TypeError(f"a check returns a bool or a CheckResult, not {result!r}")
         return CheckResult(result) if isinstance(result, bool) else result
@@ -218,8 +218,11 @@ class Steering:
     async def report_check(
         self, suite: str, result: CheckResult, directive: int | None, seconds: float | None
     ) -> None:
-        fields = {one.name: getattr(result, one.name) for one in dataclasses.fields(result)}
+        fields = {one.name: plain(getattr(result, one.name)) for one in dataclasses.fields(result)}
         fields |= {name: recordable(fields[name]) for name in ("output", "values")}
+        if isinstance(fields["margin"], float) and not math.isfinite(fields["margin"]):
+            # JSON has no such number, and the verdict must not be lost for it.
+            del fields["margin"]
         await self.record("check.done", suite=suite, directive=directive, seconds=seconds, **fields)
 
     async def _fork(self, directive: Directive, fork: Callable[[Any, Directive], Any]) -> None:

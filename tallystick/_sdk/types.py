@@ -1,7 +1,7 @@
 """The values that pass between an agent and the SDK."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Literal, Self, TypeAlias, TypedDict, TypeVar
 
 from tallystick.ledger._entry import NANO
@@ -35,7 +35,7 @@ class Details(TypedDict, total=False):
     """Seconds to wait for a person; by default the run's."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Directive:
     """Something that the governor wants of the run."""
 
@@ -60,7 +60,7 @@ class Directive:
         return cls(**known, max_usd=None if cap is None else cap / NANO)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
     """What an agent may know of its run."""
 
@@ -83,6 +83,7 @@ class Status:
 @dataclass(frozen=True, slots=True)
 class CheckResult:
     passed: bool
+    _: KW_ONLY
     output: object = None
     values: Mapping[str, Any] | None = None
     tests: int | None = None
@@ -96,6 +97,7 @@ class ForkResult:
     passed: bool
     result: str
     """Forks agree when this is equal, so make it a digest of what they produced."""
+    _: KW_ONLY
     matches_parent: bool | None = None
     checkpoint: str | None = None
     summary: str | None = None

@@ -47,7 +47,8 @@ def same(left: object, right: object) -> bool:
 def recordable(value: object) -> Any:
     """Any result at all: the effect has happened, so its record must not be refused."""
     try:
-        kept = snapshot(value)
+        # Wrapped as deeply as an event will wrap it.
+        [[kept]] = snapshot([[value]])
     except InputError:
         kept = repr(value)
     text = kept if isinstance(kept, str) else json.dumps(kept)
@@ -55,6 +56,11 @@ def recordable(value: object) -> Any:
         return kept
     half = _LONGEST_OUTPUT // 4
     return f"{text[:half]}\n[{len(text) - 2 * half} characters cut]\n{text[-half:]}"
+
+
+def plain(value: object) -> Any:
+    """A NumPy number as Python's own."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def outcome(result: object) -> Json:

@@ -140,7 +140,9 @@ def test_at_tier_three_the_diff_that_is_delivered_is_the_one_approved(cli, sdk):
         run.deliver()
     delivery = background(run.deliver, lambda: diff[0])
     [first] = waiting(ledger, "r")
-    assert "+one" in cli("inbox").out
+    shown = cli("inbox").out
+    assert "+one" in shown
+    assert "edit:" not in shown
     diff[0] = "+two"
     cli("approve", "r", first)
     [second] = eventually(lambda: set(ledger.status("r").requests) - {first})
@@ -149,3 +151,39 @@ def test_at_tier_three_the_diff_that_is_delivered_is_the_one_approved(cli, sdk):
     delivery.result(120)
     assert field(cli.ledger, "action.proposed", "evidence")[-1] == "+two"
     assert field(cli.ledger, "run.finished", "outcome") == ["delivered"]
+
+
+def test_an_agent_that_comes_back_later_hears_of_the_rejection(cli, sdk, tools):
+    ledger = sdk()
+    action = request(ledger.run("r"), tools.refund, {})
+    cli("reject", "r", action)
+    with pytest.raises(tallystick.DeniedError, match="rejected"):
+        ledger.run("r").call(tools.refund, {}, wait=0)
+    assert len(entries(cli.ledger, "approval.requested")) == 1
+
+
+def test_arguments_that_change_after_an_edit_do_not_run(cli, sdk, tools):
+    run, orders, proposals = sdk().run("r"), [1], []
+    args = {"orders": orders, "usd": 30}
+    request(run, tools.refund, args, action="a")
+    cli("approve", "r", "a", "--args", json.dumps({"orders": [1], "usd": 20}))
+
+    def pause_once(_):
+        """Called as each proposal is made, so that the edited call has to wait."""
+        proposals.append(None)
+        if len(proposals) == 1:
+            cli("pause", "r")
+
+    call = background(run.call, tools.refund, args, action="a", undo=pause_once)
+    eventually(lambda: "paused" in field(cli.ledger, "gate.decided", "code"))
+    orders.append(2)
+    cli("resume", "r")
+    assert call.exception(120).code == "other_arguments"
+    assert not tools
+
+
+def test_a_result_that_never_holds_still_is_not_checked_for_ever(cli, sdk):
+    readings = iter(range(40))
+    with pytest.raises(tallystick.DeniedError, match="keeps changing"):
+        sdk().run().deliver(lambda: next(readings))
+    assert not entries(cli.ledger, "run.finished")

@@ -15,8 +15,8 @@ from tests.sdk.support import field
 from tests.support import ROOT, event
 
 
-def proposal(run="r", action="a", **fields):
-    return event("action.proposed", run, action=action, tool="refund", **fields)
+def proposal(run="r", action="a", tool="refund", **fields):
+    return event("action.proposed", run, action=action, tool=tool, **fields)
 
 
 def inbox(cli, *words):
@@ -160,3 +160,19 @@ def test_the_manual_has_every_key_with_its_default():
     for name, table in Policy().model_dump().items():
         for key in [] if name in elsewhere else table:
             assert re.search(rf"\b{key}\b", manual), f"{name}.{key}"
+
+
+def test_a_finished_run_can_be_paused_before_it_comes_back(cli):
+    cli.append([event("run.started"), event("run.finished", outcome="delivered")])
+    cli("pause", "r")
+    assert answer(cli, tool="Read") == "ask"
+    cli("resume", "r")
+    assert answer(cli, tool="Read") == "allow"
+
+
+def test_a_call_that_ran_while_it_waited_cannot_be_approved(cli):
+    cli.append([proposal(), event("action.done", action="a", tool="refund", ok=True)])
+    assert inbox(cli) == []
+    cli("approve", "r", "a", code=1)
+    assert "not waiting for a result" in cli("settle", "r", "a", "--usd", 1, code=1).err
+    assert answer(cli) == "deny"

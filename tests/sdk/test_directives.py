@@ -117,3 +117,11 @@ def test_an_agent_cannot_clear_itself(cli, sdk, options):
     assert item["choices"]["resume"].startswith("tallystick resume r ")
     cli("resume", "r")
     run.obey()
+
+
+def test_an_agent_may_try_a_fork_outside_the_low_band(sdk, tools):
+    with pytest.raises(tallystick.DeniedError) as denial:
+        sdk().run().call(tools.look, {}, tool="tallystick.fork")
+    medium = sdk("[bands]\nmedium_up = 0\nmedium_down = 0").run(wait=0)
+    assert medium.call(tools.look, {}, tool="tallystick.fork") == "seen"
+    assert denial.value.code == "no_forks"

@@ -30,8 +30,8 @@ def graph_of(tools, **wrapper):
     return graph.compile(checkpointer=InMemorySaver())
 
 
-def calling(*names):
-    calls = [{"id": name, "name": name, "args": {"n": 1}} for name in names]
+def calling(*names, n=1):
+    calls = [{"id": name, "name": name, "args": {"n": n}} for name in names]
     return {"messages": [AIMessage("It is owed.", tool_calls=calls)]}
 
 
@@ -78,3 +78,15 @@ def test_the_example_is_killed_and_repeats_no_effect():
         ("rejected calls that ran", "0"),
         ("changed calls that ran", "0"),
     }
+
+
+def test_a_model_that_reuses_a_call_id_gets_a_new_result(sdk, tools):
+    graph = graph_of(tools, wrap_tool_call=Gate(sdk()))
+    graph.invoke(calling("look"), CONFIG)
+    graph.invoke(calling("look", n=2), CONFIG)
+    assert tools == [("look", {"n": 1}), ("look", {"n": 2})]
+
+
+def test_a_node_that_handles_errors_still_pauses(sdk, tools):
+    graph = graph_of(tools, wrap_tool_call=Gate(sdk()), handle_tool_errors=True)
+    assert "__interrupt__" in graph.invoke(calling("refund"), CONFIG)

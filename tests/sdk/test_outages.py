@@ -150,3 +150,13 @@ def test_a_supervised_job_spools_to_its_supervisors_file(tmp_path, monkeypatch, 
             run.call(tools.refund, {})
     kept = json.loads(events.read_text())
     assert (kept["type"], kept["run"]) == ("value.observed", "job")
+
+
+def test_a_change_with_an_id_of_its_own_is_not_repeated_in_an_outage(sdk, tools, line):
+    run = sdk().run()
+    run.call(tools.edit, {}, action="a")
+    line.down = True
+    with pytest.raises(LedgerUnavailableError):
+        run.call(tools.edit, {}, action="a")
+    run.call(tools.look, {}, action="b")
+    assert [name for name, _ in tools] == ["edit", "look"]

@@ -1,13 +1,18 @@
 import asyncio
 import dataclasses
+import functools
 import math
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tallystick
+from tallystick.ledger._json import MAX_DEPTH
 from tests.sdk.support import entries, field
 
 
@@ -151,3 +156,51 @@ def test_a_query_does_not_create_a_ledger(tmp_path):
     with pytest.raises(tallystick.LedgerError):
         tallystick.Ledger(tmp_path / "typo").sql("FROM runs")
     assert not (tmp_path / "typo").exists()
+
+
+def test_a_result_nested_to_the_ledgers_limit_is_recorded(cli, sdk):
+    result = functools.reduce(lambda inner, _: [inner], range(MAX_DEPTH - 1), [])
+    sdk().run().call(lambda: result, {}, tool="look")
+    assert field(cli.ledger, "action.done", "ok") == [True]
+
+
+def test_a_check_may_speak_numpy(cli, sdk):
+    checks = {
+        "bare": lambda _: np.ones(2).all(),
+        "full": lambda _: tallystick.CheckResult(np.True_, margin=np.float32(0.5)),
+    }
+    sdk().run(checks=checks).deliver()
+    assert field(cli.ledger, "check.done", "passed") == [True, True]
+
+
+def test_a_check_that_fails_with_a_margin_of_nan_is_recorded(cli, sdk):
+    sdk().run().check("tests", tallystick.CheckResult(False, margin=math.nan))
+    assert field(cli.ledger, "check.done", "passed") == [False]
+
+
+@pytest.mark.parametrize(("end", "outcome"), [("deliver", "delivered"), ("fail", "failed")])
+def test_a_run_that_works_after_its_end_ends_again(cli, sdk, tools, end, outcome):
+    with sdk().run() as run:
+        getattr(run, end)()
+        run.call(tools.edit, {})
+    assert field(cli.ledger, "run.finished", "outcome") == [outcome, outcome]
+
+
+def test_slow_tools_do_not_hold_up_the_records(cli, policy):
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        async with tallystick.AsyncLedger(cli.ledger, policy=policy()) as ledger:
+            run = ledger.run("r")
+            slow = asyncio.create_task(run.call(look, {}))
+            while not began.is_set():
+                await asyncio.sleep(0.02)
+            await run.message("meanwhile")
+            recorded.set()
+            return await slow
+
+    def look():
+        began.set()
+        return recorded.wait(120)
+
+    began, recorded = threading.Event(), threading.Event()
+    assert asyncio.run(main())
