@@ -131,4 +131,5 @@ class Evidence:
 
     def finding(self, name: str, weight: float) -> Finding:
         text = SIGNALS.get(name, _OWN).text.format(*self.details[name])
+        text = text.replace("1 of its last 1 actions", "its last action")
         return Finding(name, weight, text, self.events.get(name, ()))

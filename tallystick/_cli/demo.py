@@ -1,6 +1,7 @@
 import argparse
 
 from tallystick._cli.common import opened, progress, warn
+from tallystick.ledger._errors import LedgerError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -10,6 +11,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from tallystick._reports.terminal import print_report
     from tallystick.lab._demo import FLEET, RUNS, stream
+    from tallystick.ledger._seals import parse_seals
+    from tallystick.ledger._verify import verify_ledger
     from tallystick.queries._database import Database
     from tallystick.queries._report import build_report
 
@@ -20,6 +23,11 @@ def run(args: argparse.Namespace) -> int:
             warn(f"Streaming a simulated fleet of {RUNS} runs; its auditor is simulated too.")
             with progress("Simulating", RUNS) as advance:
                 stream(ledger, advance)
+        anchors = parse_seals("".join(ledger.seal()))
+        results = verify_ledger(ledger.reader(), anchors)
+        if any(result.problems for result in results):
+            raise LedgerError("the ledger does not verify; run `tallystick verify`")
+        warn(f"Sealed and verified {sum(result.entries for result in results):,} entries.\n")
         with Database(ledger.reader()) as database:
             print_report(build_report(database, FLEET))
     return 0
