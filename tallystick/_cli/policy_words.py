@@ -51,6 +51,8 @@ def _gate(policy: Policy) -> Iterator[str]:
     if gate.shadow:
         yield "Shadow mode: what follows is recorded, and none of it is enforced."
     yield _ASKED[gate.mode]
+    if policy.tiers.enabled:
+        yield "A delivery is also put to a person at tier 3, and at tier 1 if no check ran."
     yield (
         f"A request lapses after {gate.request_minutes:g} minutes, and an unused approval after "
         f"{gate.approval_minutes:g}."

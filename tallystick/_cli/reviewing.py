@@ -53,8 +53,9 @@ def send(args: argparse.Namespace, kind: str, done: str, /, **fields: Any) -> in
 
 
 def _fleet_of(ledger: "Connection", run: str, fleet: str | None) -> str:
-    if run.encode(errors="replace").decode() != run:
-        raise UsageError("the run's name is not UTF-8")
+    for what, name in {"run": run, "fleet": fleet or ""}.items():
+        if name.encode(errors="replace").decode() != name:
+            raise UsageError(f"the {what}'s name is not UTF-8")
     fleets = [fleet] if fleet else [head.fleet for head in ledger.reader().heads()]
     found = [name for name in fleets if ledger.status(name, run) is not None]
     if not found:

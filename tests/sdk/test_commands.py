@@ -101,6 +101,7 @@ def test_a_review_that_changes_nothing_fails(cli):
         ["--args", '{"a": 1, "a": 2}'],
         ["--args", '{"password": "[secret]"}'],
         ["--minutes", "nan"],
+        ["--fleet", "\udcff"],
     ],
 )
 def test_a_bad_review_writes_nothing(cli, words):
@@ -122,8 +123,11 @@ def test_init_writes_the_defaults_and_examples_that_work(cli, tmp_path):
 
 
 def test_policy_check_explains_a_file_and_a_call(cli, policy):
-    path = policy('[budget]\nfleet_usd = 100\nrun_usd = 600\nperiod = "day"')
+    path = policy(
+        '[budget]\nfleet_usd = 100\nrun_usd = 600\nperiod = "day"\n[tiers]\nenabled = true'
+    )
     result = cli("policy", "check", path)
+    assert "put to a person at tier 3" in result.out
     assert "The fleet may use 100 USD each day from 00:00Z." in result.out
     assert "run_usd is above fleet_usd" in result.err
     assert cli("policy", "check", path, "--command", "git log && touch x").out.splitlines() == [
