@@ -109,8 +109,8 @@ class KafkaLedger:
     def status(self, fleet: str, run: str) -> dict[str, Any] | None:
         if fleet_name(fleet) is None:
             return None
-        status: dict[str, Any] | None
-        [status] = self._ask([self._message(INTAKE, Request(fleet=fleet, status=run))])
+        question = self._message(INTAKE, Request(fleet=fleet, status=run))
+        status: dict[str, Any] | None = self._ask([question])[0]
         return status
 
     def reader(self) -> SqliteLog:

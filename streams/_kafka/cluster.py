@@ -19,6 +19,9 @@ REQUEST_SECONDS = 15
 MAX_RECORD_BYTES = 80 * 2**20
 """An entry or its content can be several times the size of the event that it came from."""
 
+# It warns whenever another thread keeps its own waiting for a tenth of a second.
+logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
+
 _BROKER = r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:\d{1,5})?"
 _URL = re.compile(
     rf"kafka://(?P<brokers>{_BROKER}(,{_BROKER})*)/(?P<name>[A-Za-z0-9][A-Za-z0-9._-]{{0,199}})/?"

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from kafka.errors import KafkaTimeoutError, RetriableError
+from kafka.errors import KafkaError, KafkaTimeoutError, RetriableError
 
 from tallystick.ledger._errors import LedgerUnavailableError
 from tallystick.streams._kafka.cluster import Cluster
@@ -13,6 +13,9 @@ PATIENCE_SECONDS = 30
 """Longer than a failover of a worker or a broker, or the time-out of an abandoned transaction."""
 
 PROBE_SECONDS = 2
+RETRY_SECONDS = 0.5
+PASSING = (KafkaError, LedgerUnavailableError)
+"""Errors that a worker outlasts."""
 
 T = TypeVar("T")
 

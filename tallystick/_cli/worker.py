@@ -1,7 +1,6 @@
 """`tallystick worker`: serves a Kafka ledger until it is stopped."""
 
 import argparse
-import gc
 import logging
 import signal
 import threading
@@ -47,9 +46,6 @@ def run(args: argparse.Namespace) -> int:
 
     from tallystick.streams._kafka.worker import serve
 
-    # A batch makes many objects and hardly a cycle, so looking for cycles is mostly wasted.
-    gc.freeze()
-    gc.set_threshold(50_000)
     serve(location, stop, args.partitions)
     log.info("stopped")
     return 0
