@@ -18,7 +18,7 @@ from tallystick._connect import connect
 from tallystick.ledger._errors import LedgerError, LedgerUnavailableError, TallystickError
 
 _MOST_WAITING = 64
-_NICENESS = 5
+_NICENESS = 10
 
 
 class Reader:
