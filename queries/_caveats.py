@@ -39,7 +39,12 @@ def what_ifs(sample: Sample) -> list[dict[str, Any]]:
         )
         for value in lower[:2]
     ]
-    return [{"if": case, **count._asdict()} for case, count in cases if count.low < count.high]
+    reported = count_errors(sample.strata, sample.sensitivity)
+    return [
+        {"if": case, **count._asdict()}
+        for case, count in cases
+        if count.low < count.high and count != reported
+    ]
 
 
 def assumptions(figures: dict[str, Any], sensitivity: Sensitivity) -> Iterator[str]:

@@ -12,8 +12,7 @@ from tallystick.queries._engine import read_sql
 
 Row = dict[str, Any]
 
-_STATES = ("running", "paused", "halted", "finished")
-_OUTCOMES = ("delivered", "failed", "halted")
+_STANDINGS = ("delivered", "running", "paused", "halted", "failed", "forked")
 _SPLITS = ("purpose", "model", "agent", "day")
 _AMOUNTS = ("usd", "model_calls", "cpu_seconds", "gpu_seconds", "human_minutes")
 _NO_SPEND = dict.fromkeys(
@@ -60,8 +59,7 @@ def _fleet(name: str, found: dict[str, list[Row]], sample: Sample) -> Row:
         "entries": totals["entries"],
         "runs": totals["runs"],
         "simulated_runs": totals["simulated_runs"],
-        "states": _tally(found["runs"], "state", _STATES),
-        "outcomes": _tally(found["runs"], "outcome", _OUTCOMES),
+        "standings": _tally(found["runs"], "standing", _STANDINGS),
         "bands": _tally(found["runs"], "band", BANDS),
         "peak_bands": _tally(found["runs"], "peak_band", BANDS),
         "riskiest": found["riskiest"],

@@ -125,10 +125,8 @@ def audit_text(silent: Row) -> str | None:
 
 
 def runs_text(fleet: Row) -> str:
-    delivered, outcomes = fleet["silent_errors"]["delivered"], fleet["outcomes"]
-    counts = {"delivered": delivered, **fleet["states"], "failed": outcomes["failed"]}
-    ended = counts.pop("finished")
-    counts["forks or replaced by one"] = max(0, ended - delivered - outcomes["failed"])
+    counts = dict(fleet["standings"])
+    counts["forks or replaced by one"] = counts.pop("forked")
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
 
 

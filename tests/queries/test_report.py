@@ -140,3 +140,21 @@ def test_users_text_stays_text_in_the_terminal_and_in_a_browser(story):
 )
 def test_rounding_never_makes_something_of_nothing_or_nothing_of_something(show, number, text):
     assert show(number) == text
+
+
+def test_each_run_is_counted_under_one_standing(story):
+    for run in ("defiant", "obedient"):
+        story.add("directive.issued", run, kind="halt")
+    story.deliver("defiant")
+    story.add("run.finished", "obedient", outcome="failed")
+    story.add("run.forked", "branch", parent="defiant", checkpoint="c")
+    story.add("fork.finished", "branch", passed=True)
+    assert "Runs 1 delivered, 1 halted, 1 forks or replaced by one band" in text_of(
+        report_of(story)
+    )
+
+
+def test_an_assumption_that_changes_nothing_gets_no_line(story):
+    story.audited("all", 1, runs=6, wrong=1, pending=5)
+    silent = report_of(story)["fleets"][0]["silent_errors"]
+    assert (silent["estimate"], silent["high"], silent["what_if"]) == (6, 6, [])

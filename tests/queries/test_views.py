@@ -304,3 +304,29 @@ def test_the_sums_agree_with_the_costs_whatever_is_corrected(story, monkeypatch)
             (sum(data.get("usd", 0) for data in calls.values()),)
         ]
     assert _segments.check_segments(story.log) == []
+
+
+def test_a_verdict_never_sways_the_risk_of_its_own_run(story, split):
+    for run in ("again", "resumed", "unjudged"):
+        story.deliver(run)
+        story.add("risk.scored", run, risk=0.2, step=1, final=True, reason="before")
+    for run in ("again", "resumed"):
+        story.add("verdict.given", run, wrong=True)
+    story.add("run.reopened", "resumed")
+    story.add("risk.scored", "resumed", risk=0.5, step=2, reason="at work")
+    for run in ("again", "unjudged"):
+        story.add("run.finished", run, outcome="delivered")
+        story.add("risk.scored", run, risk=0.7, step=1, final=True, reason="after")
+    assert story.rows("SELECT run, risk, reason FROM runs ORDER BY run") == [
+        ("again", 0.2, "before"),
+        ("resumed", 0.5, "at work"),
+        ("unjudged", 0.7, "after"),
+    ]
+
+
+def test_a_check_that_fails_after_the_delivery_has_caught_nothing(story):
+    story.add("check.done", "early", suite="s", passed=False)
+    for run in ("early", "late"):
+        story.deliver(run)
+        story.add("check.done", run, suite="s", passed=False)
+    assert story.rows("SELECT run, caught_by FROM errors") == [("early", "check")]

@@ -1,4 +1,15 @@
--- One row is a fleet's runs in one state, band and highest band.
-SELECT fleet, state, outcome, band, peak_band, count(*) AS runs
+-- One row is a fleet's runs of one standing, band and highest band. A run has one standing, though
+-- it can be halted and still report that it delivered or failed.
+SELECT
+    fleet,
+    CASE
+        WHEN delivered THEN 'delivered'
+        WHEN state != 'finished' THEN state
+        WHEN outcome = 'failed' THEN 'failed'
+        ELSE 'forked'
+    END AS standing,
+    band,
+    peak_band,
+    count(*) AS runs
 FROM staging.runs
 GROUP BY ALL

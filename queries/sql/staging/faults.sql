@@ -1,6 +1,7 @@
 -- One row is a run in which an error is known: a verdict says so, a check failed, a reviewer
 -- rejected an action or a fork replaced it. It escaped if the run was delivered and is wrong.
--- A fork is there to be tried, so only a verdict makes an error of it.
+-- A fork is there to be tried, so only a verdict makes an error of it. What fails after
+-- the delivery has caught nothing.
 CREATE TABLE staging.faults AS
 WITH catches AS (
     SELECT DISTINCT ON (fleet, run)
@@ -33,7 +34,10 @@ known AS (
         if(by_verdict, judged_at, catches.occurred_at) AS caught_at
     FROM staging.runs
     LEFT JOIN staging.judgements USING (fleet, run)
-    LEFT JOIN catches USING (fleet, run)
+    LEFT JOIN catches
+        ON runs.fleet = catches.fleet
+        AND runs.run = catches.run
+        AND NOT (delivered AND catches.seq > finished_seq)
     WHERE wrong OR catches.seq IS NOT NULL
 )
 

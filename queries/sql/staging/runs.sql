@@ -28,6 +28,23 @@ superseded AS (
     SELECT fleet, run FROM staging.discarded
 ),
 
+-- A run that finishes again is scored again, by a model that has learnt from the verdict on it.
+judged_before_end AS (
+    SELECT fleet, run, min(verdicts.seq) AS verdict_seq
+    FROM segments.milestones AS verdicts
+    JOIN lives USING (fleet, run)
+    WHERE type = 'verdict.given' AND verdicts.seq < finished_seq
+    GROUP BY fleet, run
+),
+
+unswayed AS (
+    SELECT fleet, run, arg_max(risk, seq) AS risk, arg_max(reason, seq) AS reason
+    FROM segments.entries
+    JOIN judged_before_end USING (fleet, run)
+    WHERE final AND seq < verdict_seq
+    GROUP BY fleet, run
+),
+
 steering AS (
     SELECT
         fleet,
@@ -45,7 +62,9 @@ SELECT
     lives.* REPLACE (
         coalesce(lives.agent, inherited.agent) AS agent,
         coalesce(lives.task_id, inherited.task_id) AS task_id,
-        coalesce(lives.tags, inherited.tags) AS tags
+        coalesce(lives.tags, inherited.tags) AS tags,
+        coalesce(unswayed.risk, lives.risk) AS risk,
+        coalesce(unswayed.reason, lives.reason) AS reason
     ),
     coalesce(inherited.root, lives.run) AS root,
     coalesce(outcome = 'delivered', false) AND superseded.run IS NULL AS delivered,
@@ -61,4 +80,5 @@ FROM lives
 ANTI JOIN staging.planted USING (fleet, run)
 LEFT JOIN inherited USING (fleet, run)
 LEFT JOIN superseded USING (fleet, run)
+LEFT JOIN unswayed USING (fleet, run)
 LEFT JOIN steering USING (fleet, run)
