@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallystick._cli.common import opened, user_name, warn
 from tallystick._cli.main import add_ledger_option
-from tallystick._cli.plan import number_between
+from tallystick._cli.numbers import number_between
 from tallystick._reports.text import printable
 from tallystick.ledger._errors import InputError, UsageError
 from tallystick.ledger._times import parse_time, to_datetime
@@ -58,7 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--report", action="store_true", help="it came from a user's report, not from an audit")
 
     add = command("plant", _plant, "hide copies of known errors in the queue, to test auditors")
-    add("--count", type=int, default=10, help="default: 10")
+    add("--count", type=int, default=20, help="default: 20")
     add("--from-fleet", metavar="FLEET", help="where the known errors are (default: the same)")
 
     add = command("estimate", _estimate, "count silent errors among the runs of one period")
@@ -92,6 +92,17 @@ class _Desk:
         from tallystick.queries._audit import audit_queue
 
         return audit_queue(self.database, self.args.fleet, self.reviewer, confirm=self.args.confirm)
+
+    def warn_of_withheld(self) -> None:
+        """Someone who works alone would otherwise see an empty queue while audits are pending."""
+        from tallystick.queries._audit import audit_queue
+
+        everyone = audit_queue(self.database, self.args.fleet, confirm=self.args.confirm)
+        if withheld := len(everyone) - len(self.queue()):
+            warn(
+                f"{withheld:,} more for another --reviewer: nobody gets a run that they have "
+                "judged, or a copy of one"
+            )
 
     def find(self) -> dict[str, Any]:
         from tallystick.queries._audit import find_ticket
@@ -150,6 +161,7 @@ def _list(desk: _Desk) -> int:
         warn(f"{len(queue):,} to audit; `tallystick audit review` goes through them")
     else:
         print("Nothing waits for an audit.")
+    desk.warn_of_withheld()
     return 0
 
 
@@ -159,6 +171,7 @@ def _show(desk: _Desk) -> int:
         desk.show(items[0])
     else:
         print("null" if desk.args.format == "json" else "Nothing waits for an audit.")
+        desk.warn_of_withheld()
     return 0
 
 
@@ -196,10 +209,11 @@ def _review(desk: _Desk) -> int:
             minutes = round((time.monotonic() - started) / 60, 3)
             desk.judge(item, wrong=answer == "wrong", minutes=minutes)
             judged += 1
-        # Others work through the same queue.
+        # Others work through the same queue. Asking for the reader catches up with a remote log.
         desk.ledger.reader()
         desk.database.refresh()
     print(f"Verdicts recorded: {judged:,}. Still waiting: {len(desk.queue()):,}.")
+    desk.warn_of_withheld()
     return 0
 
 
@@ -245,6 +259,8 @@ def _estimate(desk: _Desk) -> int:
     from tallystick.queries._estimator import Sensitivity, summarise
 
     args = desk.args
+    if args.since and args.until and args.since >= args.until:
+        raise UsageError("--since must be before --until")
     rows = [
         {"fleet": fleet}
         | summarise(

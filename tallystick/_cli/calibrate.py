@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tallystick._cli.common import opened, warn
-from tallystick._cli.evaluate import share
+from tallystick._cli.numbers import share
 from tallystick.ledger._errors import UsageError
 
 
@@ -43,6 +43,7 @@ def run(args: argparse.Namespace) -> int:
     if args.policy:
         tables = load_policy(args.policy).model_dump(mode="json", exclude_unset=True)
     with opened(args) as ledger, Database(ledger.reader()) as database:
+        database.require_fleet(args.fleet)
         result = calibrate(database, args.fleet, args.medium, args.high)
     tables["bands"] = tables.get("bands", {}) | result.bands
     print(

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from tallystick._cli.common import opened
+from tallystick._cli.numbers import share
 
 _SAMPLES = {
     "all": "Measured on {runs} judged runs, {wrong} of them wrong, out of {finished} finished.",
@@ -14,16 +15,6 @@ _SAMPLES = {
     "chosen": "Measured on {runs} judged runs, {wrong} of them wrong, out of {finished} finished. "
     "They are no random sample, so the figures hold for these runs only.",
 }
-
-
-def share(text: str) -> float:
-    try:
-        value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        value = 0
-    if not 0 < value < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a share, such as 0.05 or 5%")
-    return value
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +34,7 @@ def run(args: argparse.Namespace) -> int:
     from tallystick.queries._database import Database
 
     with opened(args) as ledger, Database(ledger.reader()) as database:
+        database.require_fleet(args.fleet)
         result = evaluate(database, args.fleet, args.review_budget)
     if args.format == "json":
         print(json.dumps(result, indent=2))

@@ -3,11 +3,12 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING
 
 from tallystick._cli.common import opened, warn
+from tallystick._cli.numbers import number_between
 from tallystick.ledger._errors import UsageError
 from tallystick.queries._planner import Plan, Search, plan_search
 
@@ -15,16 +16,7 @@ if TYPE_CHECKING:
     from tallystick.queries._ruled_out import Bound
 
 _NEEDED = ("rate", "days", "task_minutes", "review_seconds")
-
-
-def number_between(least: float, most: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-        if not least <= value <= most:
-            raise argparse.ArgumentTypeError(f"{text} is not from {least:.12g} to {most:.12g}")
-        return value
-
-    return number
+_SEARCH_ONLY = (*_NEEDED, "triage_share", "triage_recall", "hours_a_day", "working_days")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,22 +40,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("in reverse, from a ledger").add_argument
     add("--ruled-out", action="store_true", help="the error rates that the audited runs rule out")
     add("--fleet", help="only this fleet (default: all)")
-    add("--by", choices=["tag", "agent", "model"], default="tag", help="what a kind of task is")
+    add("--by", choices=["tag", "agent", "model"], help="a kind of task (default: tag)")
 
 
 def run(args: argparse.Namespace) -> int:
     if args.ruled_out:
         return _reverse(args)
+    if args.fleet or args.by:
+        raise UsageError("--fleet and --by go with --ruled-out: sizing a search reads no ledger")
     search = _search(args)
     plan = plan_search(search)
     print(json.dumps(asdict(plan)) if args.format == "json" else _describe(search, plan))
     return 0
 
 
+def _flags(names: Iterable[str]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names)
+
+
 def _search(args: argparse.Namespace) -> Search:
     given = {f.name: value for f in fields(Search) if (value := getattr(args, f.name)) is not None}
-    if missing := [f"--{name.replace('_', '-')}" for name in _NEEDED if name not in given]:
-        raise UsageError(f"plan needs {', '.join(missing)}; or --ruled-out, to read a ledger")
+    if missing := _flags(name for name in _NEEDED if name not in given):
+        raise UsageError(f"plan needs {missing}; or --ruled-out, to read a ledger")
     if ("triage_share" in given) != ("triage_recall" in given):
         raise UsageError(
             "triage needs both --triage-share and --triage-recall: a filter loses some"
@@ -84,7 +82,7 @@ def _describe(search: Search, plan: Plan) -> str:
         ),
     }
     triage = (
-        f", and triage keeps {search.triage_recall * 100:g}%" if search.triage_share < 1 else ""
+        f", and triage keeps {search.triage_recall * 100:g}%" if search.triage_recall < 1 else ""
     )
     return "\n".join(
         [
@@ -101,8 +99,9 @@ def _reverse(args: argparse.Namespace) -> int:
     from tallystick.queries._database import Database
     from tallystick.queries._ruled_out import rule_out
 
-    if args.rate is not None:
-        raise UsageError("--ruled-out finds the rate from the ledger: leave out --rate")
+    if unused := _flags(name for name in _SEARCH_ONLY if getattr(args, name) is not None):
+        raise UsageError(f"--ruled-out finds the rate from the ledger: leave out {unused}")
+    args.by = args.by or "tag"
     with opened(args) as ledger, Database(reader := ledger.reader()) as database:
         database.require_fleet(args.fleet)
         bounds = rule_out(

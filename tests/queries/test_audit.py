@@ -88,3 +88,24 @@ def test_a_name_that_fits_no_run_or_several_records_nothing(cli):
     assert "no ticket or run" in cli("audit", "record", "three", "wrong", code=1).err
     assert "several fleets" in cli("audit", "record", "one", "wrong", code=1).err
     assert cli.sql("from reviews") == []
+
+
+def test_a_reviewer_is_told_of_the_audits_that_are_kept_from_them(cli):
+    for run in ("one", "two"):
+        cli("audit", "record", run, "wrong", "--report", "--reviewer", "ann")
+    assert "2 more for another --reviewer" in cli("audit", "--reviewer", "ann").err
+    assert "another --reviewer" not in cli("audit", "--reviewer", "bob").err
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        ("audit estimate --since 2026-02-01T00:00Z --until 2026-01-01T00:00Z", 2, "before --until"),
+        ("evaluate --fleet defualt", 1, "no fleet 'defualt'"),
+        ("calibrate --fleet defualt", 1, "no fleet 'defualt'"),
+        ("plan --ruled-out --days 3", 2, "leave out --days"),
+        ("plan --rate 1% --days 1 --task-minutes 1 --review-seconds 1 --fleet f", 2, "--ruled-out"),
+    ],
+)
+def test_an_option_that_cannot_apply_is_refused(cli, words, code, message):
+    assert message in cli(*words.split(), code=code).err

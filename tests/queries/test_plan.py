@@ -73,3 +73,9 @@ def test_unaudited_and_oversampled_runs_are_not_taken_for_clean_trials(story):
         )
     assert (audited.judged, audited.rate_below) == (20, pytest.approx(1 - 0.05 ** (1 / 12)))
     assert unseen.rate_below is None
+
+
+def test_a_plan_names_the_errors_that_triage_loses(cli):
+    search = "--rate 1% --days 1 --task-minutes 1 --review-seconds 1"
+    out = cli("plan", *search.split(), "--triage-share", 1, "--triage-recall", 0.5).out
+    assert "triage keeps 50%" in out
