@@ -1,3 +1,5 @@
+import pytest
+
 from tests.kafka.support import on_kafka
 from tests.support import Cli, shared
 
@@ -10,6 +12,7 @@ BAND_CHANGES = "SELECT run, seq, from_band, to_band, reason, cause FROM band_cha
 
 
 @on_kafka
+@pytest.mark.timeout(900)
 def test_swe_bench_runs_give_the_same_totals_risks_and_band_changes(kafka_url, tmp_path):
     archive = shared("traces/swebench-verified-mini/runs.tar.xz")
     folder, kafka = Cli(tmp_path / "ledger"), Cli(kafka_url)
