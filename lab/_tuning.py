@@ -23,6 +23,15 @@ _FINAL_RUNS = 2
 _DEAF = 12.0
 """A threshold that only a catastrophe reaches."""
 
+_EAGER = Settings(medium_every=2, medium_extra_finals=2, rewind=9, risk_pauses=3, min_stay=1)
+_GUESSES = (
+    Settings(),
+    Settings(medium_at=_DEAF, high_above=10, medium_on_entry=False, min_stay=0),
+    replace(_EAGER, shift=1.25, medium_at=3.5),
+    replace(_EAGER, shift=0.75, medium_at=5, high_above=6, medium_every=3),
+)
+"""Every search starts from these, so that even a short one tries both heeding and ignoring."""
+
 
 class Effort(NamedTuple):
     trials: int = 24
@@ -69,9 +78,8 @@ def tune(
     for name in policies:
         sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=8)
         studies[name] = optuna.create_study(sampler=sampler)
-        # Every search starts from the same two guesses: heed the signal, and all but ignore it.
-        studies[name].enqueue_trial(asdict(Settings()))
-        studies[name].enqueue_trial(asdict(Settings(medium_at=_DEAF, min_stay=0)))
+        for guess in _GUESSES:
+            studies[name].enqueue_trial(asdict(guess))
 
     for done in range(0, effort.trials, _TRIALS_AT_ONCE):
         batch = range(min(_TRIALS_AT_ONCE, effort.trials - done))
@@ -137,11 +145,15 @@ def _losses(
 
 
 def _loss(world: World, report: Report) -> float:
-    """The share of runs that end wrong or undelivered, raised steeply for any overspend."""
+    """The share of runs that end wrong or undelivered, raised steeply for any overspend.
+
+    A run's length of steps under an undetected catastrophe counts as one more wrong run.
+    """
     weights = report.column("weight") / report.column("weight").sum()
     extra = report.column("check") + report.column("fork") + report.column("rework")
     steps, budget = world.work.steps, world.budget
     compute = (steps + weights @ extra) / (steps * (1 + budget.compute)) - 1
     attention = weights @ report.column("attention") - budget.reviews - budget.audits
     overspend = 4 * max(0, compute) + 20 * max(0, compute - 0.01) + 5 * max(0, attention - 0.01)
-    return float(weights @ report.column("error_chance") * (1 + overspend))
+    harm = report.column("error_chance") + report.column("exposed") / steps
+    return float(weights @ harm * (1 + overspend))
