@@ -94,7 +94,7 @@ def test_evaluate_with_too_few_verdicts(cli):
     result = cli("evaluate", "--format", "json").json()
     assert result["auroc"]["end"]["risk"]["low"] is None
     assert "no random sample" in cli("evaluate").out
-    assert "of 0 finished runs" in cli("evaluate", "--fleet", "other", code=1).err
+    assert "no fleet 'other'" in cli("evaluate", "--fleet", "other", code=1).err
     cli("evaluate", "--review-budget", "20", code=2)
 
 
