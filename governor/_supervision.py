@@ -79,5 +79,5 @@ class SupervisorSettings(_Table):
         None, ge=0, description="How long to wait for a person or for budget; by default, for ever."
     )
     reattach_minutes: float = Field(
-        15, ge=0, le=1e5, description="How long a job stays frozen after its supervisor is killed."
+        0, ge=0, le=1e5, description="How long a job stays frozen after its supervisor is killed."
     )

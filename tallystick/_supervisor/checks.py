@@ -1,5 +1,6 @@
 """Runs the policy's suites on a checkpoint, in a worktree, with the protected files pinned."""
 
+import os
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from tallystick.ledger._errors import InputError
 
 _JUNIT = "TALLYSTICK_JUNIT"
 _FAILURES_NAMED = 50
+_MOST_PATH_BYTES = 100_000
+"""Linux starts no program that has a variable of over 128 KiB."""
 
 
 @dataclass(slots=True)
@@ -62,7 +65,7 @@ class Checker:
     ) -> list[Outcome]:
         """With `last`, the files may be delivered, so they must also pass as they stand."""
         pinned = self._repository.overlay(commit, self._base, self._protected)
-        env = {"TALLYSTICK_PATHS": "\n".join(paths)}
+        env = {"TALLYSTICK_PATHS": _listing(paths)}
         outcomes = []
         for name in suites:
             outcome = self._judge(name, pinned, env)
@@ -167,6 +170,11 @@ class Checker:
         outcome.values["worst"] = remark
         if outcome.margin > 1:
             raise InputError(remark)
+
+
+def _listing(paths: Sequence[str]) -> str:
+    lines = os.fsencode("".join(f"{path}\n" for path in paths))
+    return os.fsdecode(lines[:_MOST_PATH_BYTES].rpartition(b"\n")[0])
 
 
 def _how(ending: Ending) -> str:

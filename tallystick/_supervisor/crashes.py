@@ -36,7 +36,7 @@ class Cause(NamedTuple):
 def read_cause(ending: Ending) -> Cause:
     """The last line that names a cause speaks: earlier trouble may have been survived."""
     if ending.code is None:
-        return Cause("lost", "the job ended while no supervisor was watching it")
+        return Cause("lost", "the process that watched the job was stopped, and the job with it")
     if ending.code < 0:
         kind = next((kind for number, kind in _SIGNALS.items() if number == -ending.code), "killed")
         return Cause(kind, f"signal {-ending.code}, {signal.strsignal(-ending.code)}")

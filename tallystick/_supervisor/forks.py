@@ -32,7 +32,7 @@ class Fork:
         directive = branch.directive
         self._recorder = parent.of(directive["branch"])
         self._label, self._kind = directive["branch"].rpartition("/")[2], directive["fork_kind"]
-        self._base = checkpoints["c0"]
+        self._base, self._parents_work = checkpoints["c0"], next(reversed(checkpoints.values()))
         good = directive.get("checkpoint")
         origin = good if good in checkpoints and self._kind != "retry" else "c0"
         self._origin = Checkpoint(origin, checkpoints[origin])
@@ -124,6 +124,8 @@ class Fork:
             faults.append("the governor halted it")
         elif ending.code:
             faults.append(f"its command failed: {read_cause(ending).line}")
+        elif self._did_nothing(checkpoint):
+            faults.append("its command ended without changing a file, unlike the run's")
         else:
             checker = context.checker(self._base, lambda: self._cancelled)
             try:
@@ -142,6 +144,15 @@ class Fork:
             matches_parent=None if result is None else result == parents,
             checkpoint=checkpoint.name,
             summary={"text": summary, "commit": checkpoint.commit, "log": ending.log},
+        )
+
+    def _did_nothing(self, checkpoint: Checkpoint) -> bool:
+        """As when the task came on standard input. The base would pass, and undo all the work."""
+        edits = self._context.repository.edits
+        return (
+            self._branch.completed
+            and not edits(self._base, checkpoint.commit)
+            and bool(edits(self._base, self._parents_work))
         )
 
     def _check(self, checker: Checker, checkpoint: Checkpoint, faults: list[str]) -> str | None:

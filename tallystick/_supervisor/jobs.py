@@ -83,6 +83,8 @@ class LocalLauncher:
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(handle)
             listener.listen()
+            # First, or a keeper would wait for ever for a supervisor that was killed just then.
+            job = self.attach(handle, wake)
             keeper = subprocess.Popen(
                 [sys.executable, "-P", "-S", _KEEPER, f"{handle}.json"],
                 # Only psutil: the user's path may hold the job's own files, and `site` is slow.
@@ -95,7 +97,6 @@ class LocalLauncher:
             )
         Path(f"{handle}.pid").write_text(str(keeper.pid))
         threading.Thread(target=keeper.wait, daemon=True).start()
-        job = self.attach(handle, wake)
         env = env | {_MARK: handle, "PWD": str(folder)}
         job.order(command=list(command), folder=str(folder), env=env, linger=self.linger_seconds)
         return job

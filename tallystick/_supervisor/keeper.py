@@ -4,8 +4,8 @@ It adopts the job's orphans, so that freezing, throttling and ending reach every
 run by its path and imports nothing of Tallystick, because every check pays for its start.
 
 Its standard output is a listening socket. A supervisor connects, passes its two output
-descriptors, and sends orders as JSON lines, each answered with one byte. With no supervisor
-connected the job is frozen, and in the end killed.
+descriptors, and sends orders as JSON lines, each answered with one byte. When the supervisor
+goes, the job is ended, or first kept frozen for a time so that another can take it over.
 """
 
 import contextlib
@@ -137,11 +137,13 @@ class _Keeper:
                     self._supervisor.sendall(b".")
                 return
         self._attached.clear()
-        self._supervisor, self._received, self._speed = None, b"", 0.0
+        self._supervisor, self._received = None, b""
         self._give_up_at = time.monotonic() + self._linger
-        self._freeze()
         for sink in self._sinks:
             os.dup2(self._nowhere, sink, inheritable=False)
+        if self._linger:
+            self._speed = 0.0
+            self._freeze()
 
     def _obey(self, order: dict[str, Any]) -> None:
         if "command" in order:

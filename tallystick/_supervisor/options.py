@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import gc
+import importlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +13,8 @@ from tallystick._reports.text import printable
 
 if TYPE_CHECKING:
     from tallystick._supervisor.runs import Station
+
+_WRITER = "tallystick.streams._writer"
 
 
 def name(text: str) -> str:
@@ -37,6 +41,15 @@ def say(text: str) -> None:
         sys.stderr.flush()
 
 
+def _load_writer() -> None:
+    """The collector would walk River and SciPy many times as they load, and again at exit."""
+    if _WRITER not in sys.modules:
+        gc.disable()
+        importlib.import_module(_WRITER)
+        gc.freeze()
+        gc.enable()
+
+
 @contextlib.contextmanager
 def open_station(
     args: argparse.Namespace, sender: str, *, create: bool, only: str | None = None
@@ -58,6 +71,8 @@ def open_station(
             policy = policy.model_copy(update={"suites": {"check": SuiteSettings(command=only)}})
         elif given is None:
             accept_commands(policy, f"the policy of fleet {args.fleet}", trust=args.trust)
+        if "://" not in location:
+            _load_writer()
         station = Station(connection, location, args.fleet, sender, policy, given is not None)
         with catching_signals(station.interruption):
             yield station

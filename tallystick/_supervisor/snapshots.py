@@ -60,27 +60,42 @@ class Snapshots:
         return self._take(whole, also)
 
     def _take(self, whole: bool, also: Collection[str]) -> list[str]:
-        stored, noted = list(also), {}
+        stored, dropped, noted = list(also), [], {}
         for path, tracked in self._candidates().items():
             try:
                 status = (self.repository.root / path).lstat()
             except (FileNotFoundError, NotADirectoryError):
                 stored.append(path)
                 continue
+            if tracked and path not in also and self._has_outgrown(path, status):
+                dropped.append(path)
+                tracked = False
             if not self._belongs(path, status, tracked):
                 continue
             if whole or status.st_size <= _SCANNED_BYTES:
                 stored.append(path)
             else:
                 noted[path] = (status.st_size, status.st_mtime_ns)
-        if stored:
-            paths = "".join(f"{path}\0" for path in stored)
-            self._git(
-                "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=paths
-            )
+        self._update(dropped, "--force-remove")
+        self._update(stored, "--add", "--remove", "--replace")
+        if stored or dropped:
             self.tree = self._git("write-tree")
         earlier, self._noted = self._noted, noted
         return [path for path in noted if noted[path] != earlier.get(path)]
+
+    def _update(self, paths: list[str], *options: str) -> None:
+        if paths:
+            listing = "".join(f"{path}\0" for path in paths)
+            self._git("update-index", *options, "-z", "--stdin", stdin=listing)
+
+    def _is_too_large(self, status: os.stat_result) -> bool:
+        return status.st_size > self._settings.max_file_megabytes * 1e6
+
+    def _has_outgrown(self, path: str, status: os.stat_result) -> bool:
+        """A log enters our index while it is small, but the user's git still does not track it."""
+        return self._is_too_large(status) and not self.repository.git(
+            "ls-files", "--", f":(literal){path}"
+        )
 
     def _candidates(self) -> dict[str, bool]:
         """Each path that differs from the index, and whether the index has it; those first."""
@@ -97,7 +112,7 @@ class Snapshots:
             why = "it is a repository of its own"
         elif stat.S_ISREG(status.st_mode) and not os.access(self.repository.root / path, os.R_OK):
             why = "it cannot be read"
-        elif not tracked and status.st_size > self._settings.max_file_megabytes * 1e6:
+        elif not tracked and self._is_too_large(status):
             why = "it is larger than [supervisor] max_file_megabytes"
         else:
             return True

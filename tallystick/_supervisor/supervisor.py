@@ -60,6 +60,9 @@ class Supervisor:
         if self._recorder.interruption.signal:
             self._interrupt()
             return True
+        if self._context.ledger_is_gone:
+            self._finish("failed", "the ledger was removed during the run, as by `git clean -x`")
+            return True
         self._watch.look()
         self._errands.collect()
         if self._watch.job is not None and self._watch.job.ending():
@@ -115,14 +118,14 @@ class Supervisor:
             self._begun.add(directive["seq"])
             return True
         if directive["kind"] == "check" and not self._errands.checking:
-            delivery = self._delivery
-            checkpoint = delivery.result if delivery else self._watch.checkpoint_for(directive)
+            ended = self._memory.phase == "deliver"
+            checkpoint = self._present() if ended else self._watch.checkpoint_for(directive)
             self._errands.check(directive, checkpoint)
         return False
 
     def _present(self) -> Checkpoint:
         """Once the command has ended, later changes to the tree are not the run's."""
-        return self._delivery.result if self._delivery else self._watch.checkpoint()
+        return self._watch.latest if self._memory.phase == "deliver" else self._watch.checkpoint()
 
     def _advance(self, status: Json) -> bool:
         """Forks wait for the paused run's own check, which the governor needs to compare them."""
@@ -224,7 +227,7 @@ class Supervisor:
 
     def _deliver(self, status: Json) -> bool:
         if self._delivery is None:
-            base, result = self._watch.checkpoints["c0"], self._watch.checkpoint()
+            base, result = self._watch.checkpoints["c0"], self._present()
             self._delivery = Delivery(self._context, self._recorder, base, result)
             return True
         delivery = self._delivery
@@ -238,6 +241,8 @@ class Supervisor:
             checked = "checked" if self._context.suites and status["enforced"] else "unchecked"
             checked = checked if self._context.policy.checks.final else "unchecked"
             count = len(delivery.changes)
+            if self._watch.has_unsaved_changes():
+                self._say(f"the files have changed since the command ended; {ref} is its result")
             self._finish("delivered", f"{count} file{'s' * (count != 1)} changed, {checked}")
         elif answer["decision"] == "deny" and answer["code"] != "halted":
             self._finish("failed", answer["reason"])

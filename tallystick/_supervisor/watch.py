@@ -211,6 +211,11 @@ class Watch:
                     break
             return self.checkpoint()
 
+    def has_unsaved_changes(self) -> bool:
+        with self.lock:
+            self._files.take()
+            return self._files.tree != self._saved_tree
+
     def checkpoint(self, also: Collection[str] = ()) -> Checkpoint:
         with self.lock:
             self._scan(whole=True, also=also)

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -124,3 +125,36 @@ def test_outside_a_repository(cli, tmp_path, monkeypatch):
 def test_a_name_is_used_once(site):
     site.run(["true"])
     assert "already a run named r" in site.run(["true"], code=2).err
+
+
+def test_an_untracked_file_that_outgrows_the_limit_leaves_the_checkpoints(site):
+    site.commit({"tracked": "small"})
+    site.write({"log": "small"})
+    script = "head -c 2000000 /dev/zero | tee tracked > log"
+    result = site.run(sh(script), supervisor={"max_file_megabytes": 1})
+    assert site.files_at("delivered") == {"tracked"} and "log is left out" in result.err
+    assert site.git("cat-file", "-s", "refs/tallystick/r/delivered:tracked") == "2000000"
+    assert (site.tree / "log").stat().st_size == 2000000
+
+
+def test_a_run_whose_ledger_is_removed_is_not_delivered(site):
+    result = Cli(".tallystick")("run", "--name", "r", "--", *sh("git clean -fdxq; > a"), code=1)
+    assert "ledger was removed" in result.err
+    assert "delivered" not in site.git("for-each-ref")
+
+
+def test_a_run_that_is_picked_up_delivers_what_its_command_left(site):
+    site.commit({"a": "0"})
+    command, gate = sh("echo 1 > a"), {"mode": "all"}
+    first = site.start(command, gate=gate)
+    first.says("delivery is waiting")
+    first.station.interruption.signal = signal.SIGTERM
+    assert first.result().outcome == "interrupted"
+    site.git("checkout", "a")
+    [request] = site.entries("approval.requested")
+    site.review("review.decided", action=request["action"], decision="approve")
+
+    result = site.run(command, gate=gate)
+
+    assert site.git("show", "refs/tallystick/r/delivered:a") == "1"
+    assert "changed since the command ended" in result.err and site.read("a") == "0"

@@ -162,3 +162,9 @@ def test_a_rejected_delivery_fails(site):
     [request] = site.entries("approval.requested")
     site.review("review.decided", action=request["action"], decision="reject")
     assert run.result()[1:3] == ("failed", "a reviewer rejected it")
+
+
+def test_a_change_to_very_many_files_can_be_checked(site):
+    script = "for n in range(600): open(f'{n:0250}', 'w').close()"
+    check = 'test -e "$(echo "$TALLYSTICK_PATHS" | tail -n 1)"'
+    site.run(python(script), suites=suite(check), compute={"pause": False})

@@ -130,3 +130,10 @@ for step in range(1, 17):
     assert "no suites" in site.cli("bisect", "r", code=2).err
     assert "no run x" in site.cli("bisect", "x", "--check", "true", code=2).err
     assert site.leftovers() == 0
+
+
+def test_forks_that_do_nothing_do_not_replace_the_work(site):
+    site.commit({"value": "good"})
+    result = site.run(spoils("true"), code=1, suites=GOLDEN)
+    assert "without changing a file" in result.err and site.read("mine") == "1"
+    assert site.entries("forks.resolved")[0]["outcome"] == "escalate"

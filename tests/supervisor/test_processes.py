@@ -175,13 +175,15 @@ def test_a_terminal_stays_a_terminal_and_ctrl_c_ends_the_run(site):
 
 def test_a_killed_supervisor_picks_up_the_same_job(site, capfd):
     note = """echo '{"type": "value.observed", "name": "n", "value": 1}' >> "$TALLYSTICK_EVENTS" """
-    words = site.words(sh(f"{note}; {PID}; {WAIT}; echo after; echo 1 > a"))
+    command = sh(f"{note}; {PID}; {WAIT}; echo after; echo 1 > a")
+    words = site.words(command, supervisor={"reattach_minutes": 10})
     first = site.cli.spawn(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     [pid] = site.pids()
     eventually(lambda: site.entries("value.observed"))
     first.kill()
     first.communicate()
-    assert alive(pid)
+    # A shell cannot stop while a child that it has just forked is stopped.
+    eventually(lambda: frozen(pid) or psutil.Process(pid).status() == psutil.STATUS_DISK_SLEEP)
     site.release()
 
     assert "picking up run r" in site.cli(*words).err
@@ -192,9 +194,10 @@ def test_a_killed_supervisor_picks_up_the_same_job(site, capfd):
     assert site.leftovers() == 0
 
 
-def test_a_job_does_not_wait_for_ever_for_a_killed_supervisor(site):
+@pytest.mark.parametrize("settings", [{}, {"reattach_minutes": 0.002}])
+def test_a_killed_supervisor_leaves_no_orphan(site, settings):
     script = f'{PID}; [ "$TALLYSTICK_ATTEMPT" = 2 ] || exec sleep 600'
-    words = site.words(sh(script), supervisor={"reattach_minutes": 0.002})
+    words = site.words(sh(script), supervisor=settings)
     first = site.cli.spawn(*words)
     [pid] = site.pids()
     keeper = psutil.Process(pid).ppid()
