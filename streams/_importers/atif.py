@@ -95,7 +95,11 @@ def _identity(trajectory: Json) -> list[object]:
     session = _CONTINUATION.sub("", label(trajectory, "session_id") or "")
     agent, steps = part(trajectory, "agent"), parts(trajectory, "steps")
     in_parts = _continuation(trajectory) or trajectory.get("continued_trajectory_ref")
-    history = steps[0].get("message") if in_parts or is_random(session) else steps
+    history: object = steps
+    if in_parts or is_random(session):
+        history = steps[0].get("message")
+    elif session and (started := moment(steps[0], "timestamp")):
+        history = [started, steps[0].get("message")]
     own_id = None if in_parts else label(trajectory, "trajectory_id")
     return [session, own_id, label(agent, "name"), label(agent, "model_name"), history]
 

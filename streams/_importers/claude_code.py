@@ -8,7 +8,17 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 
 from tallystick.ledger._errors import InputError
-from tallystick.streams._importers.fields import Json, amount, digest, label, moment, part, text
+from tallystick.ledger._times import SECOND
+from tallystick.streams._importers.fields import (
+    Json,
+    amount,
+    digest,
+    is_numbered,
+    label,
+    moment,
+    part,
+    text,
+)
 from tallystick.streams._importers.messages import Turn, read_turn
 from tallystick.streams._importers.reader import Reader
 from tallystick.streams._importers.run import Log, Run, run_id
@@ -16,6 +26,7 @@ from tallystick.streams._importers.usage import Usage, provider_usage
 
 _MOST_LINES_BEFORE_A_MODEL = 200
 _REMEMBERED_RESPONSES = 50_000
+_END_OF_TIME_SECONDS = 2**34 - 1
 
 
 @dataclass(slots=True)
@@ -30,6 +41,8 @@ class _Response:
 class _Session:
     run: Run
     parent: str | None
+    opened: int | None
+    """The time on its first line. A copy keeps the old times, but may follow a line of its own."""
     recent: deque[tuple["_Session", str]]
     """The responses that all the sessions of the file remember, oldest first."""
     held: list[tuple[Json, Turn]] | None = field(default_factory=list)
@@ -59,13 +72,17 @@ class ClaudeCode(Reader):
         if kind == "result":
             self._conclude(self._session(record), record)
         if kind not in ("user", "assistant"):
+            if label(record, "sessionId") and moment(record, "timestamp"):
+                self._session(record)
             if isinstance(other := record.get("message"), dict) and "usage" in other:
                 raise InputError(f"it has usage, but the unknown type {kind[:40]!r}")
             return
         if not (message := part(record, "message")):
             raise InputError("it has no `message`")
         session, turn = self._session(record), read_turn({**message, "role": kind})
-        _usage(record)  # A bad line is refused under its own number, not when it is let go.
+        # A bad line is refused under its own number, not when it is let go.
+        _usage(record)
+        part(record, "forkedFrom")
         if session.held is None:
             _read_line(session, record, turn)
             return
@@ -91,8 +108,9 @@ class ClaudeCode(Reader):
         subagent = text(record, "agentId") if record.get("isSidechain") is not False else None
         id = f"{main}:{subagent}" if subagent else main
         if id not in self._sessions:
-            parent = main if subagent else label(part(record, "forkedFrom"), "sessionId")
-            self._sessions[id] = _Session(Run(self.log, id, streamed=True), parent, self._recent)
+            parent = main if subagent else None
+            run, opened = Run(self.log, id, streamed=True), moment(record, "timestamp")
+            self._sessions[id] = _Session(run, parent, opened, self._recent)
         return self._sessions[id]
 
     def _conclude(self, session: _Session, result: Json) -> None:
@@ -132,7 +150,8 @@ def _start(session: _Session) -> None:
     run.model = _model(held[-1][0])
     run.advance(moment(held[0][0], "timestamp"))
     asked = (t.text for line, t in held if t.speaker == "user" and not line.get("isMeta"))
-    run.start("claude-code", next(filter(None, asked), None), parent=session.parent)
+    parent = session.parent or label(part(held[0][0], "forkedFrom"), "sessionId")
+    run.start("claude-code", next(filter(None, asked), None), parent=parent)
     for record, turn in held:
         _read_line(session, record, turn)
 
@@ -144,12 +163,13 @@ def _read_line(session: _Session, record: Json, turn: Turn) -> None:
     if turn.speaker == "agent" and key != session.unreported:
         _report(session)
     run.advance(moment(record, "timestamp"))
-    run.owner_rank = _owner_rank(run.id, record)
+    run.owner_rank = _owner_rank(session, record)
     if _is_made_up(record) or record.get("isMeta") or record.get("isCompactSummary"):
         turn.speaker = "system"
     run.take(turn, place)
     for call in turn.calls:
-        run.call(call, f"call:{call.id or digest(place, call.tool, call.args)}")
+        id = call.id or digest(place, call.tool, call.args)
+        run.call(call, f"call:{digest(label(message, 'id'), id) if is_numbered(id) else id}")
     if turn.speaker != "agent":
         return
     usage = _usage(record)
@@ -170,11 +190,15 @@ def _remember(session: _Session, key: str) -> None:
         del holder.responses[oldest]
 
 
-def _owner_rank(run: str, record: Json) -> int:
-    """An original outranks a marked copy or a subagent. Among equals, the order must not decide."""
+def _owner_rank(session: _Session, record: Json) -> int:
+    """An original outranks a marked copy or a subagent, and an older session a newer one.
+
+    Among equals a digest decides, because the order of import must not.
+    """
     is_subagent = record.get("isSidechain", "agentId" in record)
     standing = 0 if record.get("forkedFrom") else 1 if is_subagent else 2
-    return standing << 48 | int(digest(run)[:12], 16)
+    age = max(_END_OF_TIME_SECONDS - (session.opened or 0) // SECOND, 0)
+    return standing << 50 | age << 16 | int(digest(session.run.id)[:4], 16)
 
 
 def _report(session: _Session) -> None:

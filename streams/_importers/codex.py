@@ -8,7 +8,16 @@ from collections import Counter
 from dataclasses import replace
 
 from tallystick.ledger._errors import InputError
-from tallystick.streams._importers.fields import Json, digest, is_random, label, moment, part, text
+from tallystick.streams._importers.fields import (
+    Json,
+    digest,
+    is_numbered,
+    is_random,
+    label,
+    moment,
+    part,
+    text,
+)
 from tallystick.streams._importers.messages import Turn, read_turn
 from tallystick.streams._importers.reader import Reader
 from tallystick.streams._importers.run import Log, Run, run_id
@@ -31,7 +40,7 @@ class Codex(Reader):
         self._turn: str | None = None
         self._held: list[tuple[int | None, Turn]] | None = []
         self._copied: list[tuple[int | None, Usage, str]] = []
-        """Calls of a fork that came before any turn."""
+        """Calls of a fork that came before any turn, each with its place in the running total."""
         self._total = Usage()
         self._restarts = 0
         """How often the running total has begun again."""
@@ -62,10 +71,14 @@ class Codex(Reader):
 
     def pause(self) -> None:
         copied, self._copied = self._copied, []
-        for at, usage, key in copied:
-            if self._run:
-                self._run.advance(at)
-                self._run.spend(usage, key)
+        if (run := self._run) is None:
+            return
+        for at, usage, place in copied:
+            run.advance(at)
+            run.spend(usage, f"usage:{self._family}:{place}")
+            if run.id != self._family:
+                # A fork of this fork may name no older ancestor, and so repeat the call as ours.
+                run.void(f"usage:{run.id}:{place}")
 
     def end(self) -> None:
         if self._run:
@@ -125,6 +138,8 @@ class Codex(Reader):
         run.take(turn)
         for call in turn.calls:
             key = call.id or self._name(call.args)
+            if call.id and is_numbered(call.id):
+                key = digest(call.id, call.tool, call.args, self._total.tokens)
             if call.tool == "web_search":
                 run.did(call, Result(), f"call:{key}")
             else:
@@ -137,8 +152,11 @@ class Codex(Reader):
         return f"{place}-{self._unnamed[place]}"
 
     def _key(self) -> str:
-        total, scope = self._total, self._turn or f"{self._family}:{self._restarts}"
-        return f"usage:{scope}:{total.input}:{total.cache_read}:{total.output}"
+        return f"usage:{self._turn or self._family}:{self._place()}"
+
+    def _place(self) -> str:
+        total, restarts = self._total, 0 if self._turn else self._restarts
+        return f"{restarts}:{total.input}:{total.cache_read}:{total.output}"
 
     def _count(self, run: Run, at: int | None, info: Json) -> None:
         if not info:
@@ -158,7 +176,7 @@ class Codex(Reader):
         self._start(run)
         run.advance(at)
         if self._parent and self._turn is None:
-            self._copied.append((at, last, self._key()))
+            self._copied.append((at, last, self._place()))
         else:
             run.spend(last, self._key())
 

@@ -13,7 +13,6 @@ from tallystick.streams._importers.usage import Usage, provider_usage
 @dataclass(frozen=True, slots=True)
 class Trial:
     id: str | None = None
-    name: str | None = None
     task: str | None = None
     agent: str | None = None
     model: str | None = None
@@ -34,7 +33,6 @@ def trial_beside(log: Log) -> Trial:
     failure = label(part(result, "exception_info"), "exception_type") or ""
     return Trial(
         id=label(result, "id"),
-        name=label(result, "trial_name"),
         task=label(result, "task_name"),
         agent=label(agent, "name"),
         model=label(part(agent, "model_info"), "name"),

@@ -18,6 +18,7 @@ from tallystick.streams._importers.tools import Result
 from tallystick.streams._importers.usage import Usage
 
 _INPUT_EXCLUDES_CACHE_FROM = [0, 3, 184]
+_EVAL_MARKS = ("task_id", "run_id", "eval_id", "created", "model")
 _SCORING = ("scorer", "scorers")
 
 
@@ -46,7 +47,7 @@ class Inspect(Reader):
             raise InputError("a sample has no `id`")
         task_id = f"{label(self._eval, 'task')}/{label(sample, 'id')}"
         # A retried evaluation copies its finished samples, and they keep their `uuid`.
-        identity = label(sample, "uuid") or [label(self._eval, k) for k in ("task_id", "run_id")]
+        identity = label(sample, "uuid") or [label(self._eval, key) for key in _EVAL_MARKS]
         run = Run(self.log, run_id(f"{task_id}/{label(sample, 'epoch')}", identity))
         run.model = label(self._eval, "model")
         events = list(_flattened(parts(sample, "events")))

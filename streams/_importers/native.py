@@ -24,4 +24,4 @@ class Native(Reader):
         data = self.written
         if added and record:
             data = dump_json(added)[:-1] + b"," + data[1:]
-        self.log.events.append(Event(data, self.written, moment(record, "at")))
+        self.log.events.append(Event(data, self.written, moment(record, "at"), is_native=True))

@@ -53,6 +53,8 @@ class _Trace:
     nodes: dict[str, _Node] = field(default_factory=dict)
     root: tuple[int | None, bool] | None = None
     """When its root span ended, and whether it failed."""
+    top: str | None = None
+    """The span that reports under the root's name. A trace may have several with no parent."""
     is_agent: bool = False
     has_bare_calls: bool = False
     started: int | None = None
@@ -194,8 +196,10 @@ def _key(trace: str, span: str | None) -> str:
 def _link(trace: _Trace, span: Span, kind: conventions.Kind | None, usage: Usage | None) -> None:
     node = trace.nodes[span.id]
     node.seen, node.parent, node.has_usage = True, span.parent, usage is not None
+    if usage and span.parent is None and kind != "model":
+        trace.top = trace.top or span.id
     if usage or kind == "model":
-        node.key = _key(span.trace, span.parent and span.id)
+        node.key = _key(span.trace, None if span.id == trace.top else span.id)
     node.is_model = kind == "model" or (kind is None and usage is not None)
     if node.key and not usage and span.parent:
         trace.nodes[span.parent].bare_calls += (node.key,)

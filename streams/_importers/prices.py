@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 # A call with no time gets the latest prices. The clock would change its cost between imports.
 _UNDATED = datetime(2100, 1, 1, 12, tzinfo=UTC)
 _BEDROCK = re.compile(r"(^|\.)(anthropic|amazon|meta|mistral)\.")
+_FORM = (
+    'A price table has one section a model, with its name in quotes, such as ["gpt-4.1"], '
+    "and rates without quotes, such as input = 2.50"
+)
 _LISTED = (
     "input_mtok",
     "output_mtok",
@@ -69,10 +73,8 @@ def load_prices(path: Path) -> Prices:
         raise UsageError(f"{path}: not TOML: {error}") from None
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(
-            f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}. A price table has one "
-            'section a model, with its name in quotes: ["gpt-4.1"]'
-        ) from None
+        place = ".".join(map(str, first["loc"]))
+        raise UsageError(f"{path}: {place}: {first['msg']}. {_FORM}") from None
 
 
 def _cost(usage: Usage, *rates: float | None) -> float | None:

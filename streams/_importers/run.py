@@ -34,6 +34,7 @@ class Event(NamedTuple):
     identity: bytes
     """The same whichever file and fleet the event came from."""
     at: int | None
+    is_native: bool = False
 
 
 @dataclass(slots=True)

@@ -1,14 +1,14 @@
 """OTLP spans, from protobuf, OTLP/JSON or Grafana Tempo's export."""
 
 import base64
-import binascii
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tallystick.ledger._errors import InputError
-from tallystick.streams._importers.fields import Json, amount, label, part, parts, text, wrong
+from tallystick.streams._importers.fields import Json, amount, label, part, parts, text
 
 if TYPE_CHECKING:
     from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _NO_ID = "a span has no trace id or no span id"
 _ENVELOPES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+_ID_BYTES = (8, 16)
 _HEX = re.compile(r"[0-9a-fA-F]+")
 
 
@@ -122,14 +123,15 @@ def _camel_case(fields: Json) -> Json:
 
 
 def _id(span: Json, key: str) -> str | None:
-    """OTLP/JSON writes ids in hex, and protobuf's own JSON in base64."""
+    """OTLP/JSON writes ids in hex, protobuf's own JSON in base64, and scripts as they like."""
     written = text(span, key) or ""
-    if not _HEX.fullmatch(written):
-        try:
-            written = base64.b64decode(written, altchars=b"-_", validate=False).hex() or written
-        except (binascii.Error, ValueError):
-            raise wrong(key, written, "hex or base64") from None
-    return written.lower() if written.strip("0") else None
+    if _HEX.fullmatch(written):
+        written = written.lower()
+    else:
+        with suppress(ValueError):
+            decoded = base64.b64decode(written, altchars=b"-_", validate=True)
+            written = decoded.hex() if len(decoded) in _ID_BYTES else written
+    return written if written.strip("0") else None
 
 
 def _time(span: Json, key: str) -> int | None:

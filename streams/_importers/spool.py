@@ -1,7 +1,8 @@
 """Events wait on disk until every file is read, and then come back in a fixed order.
 
 Risk depends on order, so the order must not depend on paths: it is by start time, then by a
-digest of the events.
+digest of the events. Undated native events are the exception: their files may be pieces of one
+stream, and nothing but the order in which they came can put those together.
 """
 
 import hashlib
@@ -27,7 +28,14 @@ class Unit:
     ending: str | None = None
     size: int = 0
     start: int | None = None
+    is_piece: bool = False
     hasher: Any = field(default_factory=hashlib.sha256)
+
+
+def _turn(unit: Unit) -> tuple[int, int, bytes]:
+    if unit.start is not None:
+        return unit.start, 0, unit.hasher.digest()
+    return _UNDATED, unit.offset + 1 if unit.is_piece else 0, unit.hasher.digest()
 
 
 class Spool:
@@ -56,6 +64,7 @@ class Spool:
             self._offset += self._file.write(_HEADER.pack(line, len(event.data)) + event.data)
             last.hasher.update(event.identity)
             last.start = event.at if last.start is None else last.start
+            last.is_piece = event.is_native
         last.size += len(events)
         self.added += len(events)
 
@@ -64,9 +73,7 @@ class Spool:
             self._units.pop()
 
     def ordered(self) -> list[Unit]:
-        return sorted(
-            self._units, key=lambda u: (_UNDATED if u.start is None else u.start, u.hasher.digest())
-        )
+        return sorted(self._units, key=_turn)
 
     def events(self, unit: Unit) -> Iterator[tuple[int, bytes]]:
         """Each with the line that it came from."""

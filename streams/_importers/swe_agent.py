@@ -37,7 +37,9 @@ class SweAgent(Reader):
     @staticmethod
     def recognises(record: Json) -> bool:
         steps = record.get("trajectory")
-        return isinstance(steps, list) and "info" in record and "environment" in record
+        if not isinstance(steps, list) or "info" not in record:
+            return False
+        return "environment" in record or any(isinstance(s, dict) and "action" in s for s in steps)
 
     def read(self, record: Json) -> None:
         info, steps = part(record, "info"), parts(record, "trajectory")

@@ -79,7 +79,11 @@ def provider_usage(usage: Json) -> Usage:
             "prompt_cache_hit_tokens",
         ),
         cache_write=count(
-            fields, "cache_creation_input_tokens", "cache_write_tokens", "cache_write_input_tokens"
+            fields,
+            "cache_creation_input_tokens",
+            "cache_creation_tokens",
+            "cache_write_tokens",
+            "cache_write_input_tokens",
         ),
         hour_cache_write=count(part(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
         usd=amount(usage, "cost", "cost_usd"),

@@ -25,6 +25,10 @@ def events_of(path, type=None):
     return [e for run in read_runs(path) for e in run if type in (None, e["type"])]
 
 
+def total(runs):
+    return tuple(sum(value or 0 for value in column) for column in zip(*runs.values(), strict=True))
+
+
 def at(second):
     return f"2026-03-01T09:{second // 60:02}:{second % 60:02}Z"
 

@@ -18,33 +18,10 @@ from tests.importers.logs import (
     mini,
     request,
     span,
+    total,
     write,
 )
 from tests.support import ndjson
-
-
-@pytest.fixture
-def count(cli, tmp_path):
-    """Imports the logs one by one in every order, and all at once. All must agree, run by run."""
-
-    def count(*logs, columns="model_calls, input_tokens"):
-        paths = [write(tmp_path / f"{n}.jsonl", log) for n, log in enumerate(logs)]
-        cli("import", *paths, "--fleet", "together")
-        for number, order in enumerate(permutations(paths)):
-            for path in order:
-                cli("import", path, "--fleet", number)
-        fleets = {}
-        for row in cli.sql(f"select fleet, run, {columns} from runs"):
-            fleet, name, *values = row.values()
-            fleets.setdefault(fleet, {})[name] = tuple(values)
-        assert all(runs == fleets["together"] for runs in fleets.values()), fleets
-        return fleets["together"]
-
-    return count
-
-
-def total(runs):
-    return tuple(sum(value or 0 for value in column) for column in zip(*runs.values(), strict=True))
 
 
 def test_lines_of_one_response_count_once_at_their_largest(count):

@@ -69,11 +69,19 @@ def test_a_shells_command_has_one_form(args):
 
 
 def test_claude_code_and_codex_key_a_call_as_their_hooks_do(tmp_path):
-    write(tmp_path / "a.jsonl", [claude_call("m", "c1"), claude_result("c1", "no", is_error=True)])
-    call = codex("response_item", 5, type="function_call", name="shell", call_id="c2")
+    write(
+        tmp_path / "a.jsonl",
+        [
+            claude_call("m", "toolu_01AbCdEfGhJk"),
+            claude_result("toolu_01AbCdEfGhJk", "no", is_error=True),
+        ],
+    )
+    call = codex(
+        "response_item", 5, type="function_call", name="shell", call_id="call_AbCdEfGhJkLm"
+    )
     write(tmp_path / "b.jsonl", [codex_meta("t", 5), call])
     calls = [(e["run"], e["key"], e.get("ok")) for e in events_of(tmp_path, "action.done")]
-    assert calls == [("s", "call:c1", False), ("t", "call:c2", None)]
+    assert calls == [("s", "call:toolu_01AbCdEfGhJk", False), ("t", "call:call_AbCdEfGhJkLm", None)]
 
 
 def test_usage_on_a_line_of_unknown_type_is_not_passed_over(tmp_path):
