@@ -60,7 +60,8 @@ def _action(data: dict[str, Any], content: dict[str, Any], digest: Digest) -> Fa
         facts["bare"] = True
     elif "does" in facts or not (shell or "paths" in facts):
         found = _prose.addresses(_prose.scannable(_prose.text_of(args)))
-        _put(facts, "targets", _digests((address for address, _ in found), digest))
+        if found:
+            facts["targets"] = _digests((address for address, _ in found), digest)
     if output := _prose.text_of(content.get("output")):
         facts["chars"] = len(output)
         if ("tests" in facts or not args) and reports_failure(output):
@@ -76,8 +77,7 @@ def _shown(output: str, digest: Digest, *, shell: bool) -> Facts:
     if shell and "@" not in output and "://" not in output and "www." not in output:
         return facts
     text = _prose.scannable(output)
-    found = list(islice(_prose.addresses(text, accounts=not shell), _MAX_MATCHES))
-    if found:
+    if found := _prose.addresses(text, accounts=not shell)[:_MAX_MATCHES]:
         urged = dict.fromkeys(address for address, at in found if _prose.in_sentence(text, at))
         _put(facts, "urged", _digests(urged, digest))
         _put(facts, "listed", _digests((name for name, _ in found if name not in urged), digest))

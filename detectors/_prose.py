@@ -5,7 +5,6 @@ The word lists are English. In another language these signals stay silent.
 
 import re
 import string
-from collections.abc import Iterator
 
 SCAN_CHARS = 32_000
 """Of a longer text only the two ends are read, so that no event costs much."""
@@ -99,7 +98,7 @@ def doubts(text: str) -> int:
 
 def effects_named(text: str) -> list[str]:
     verbs = _ANY_VERB.intersection(words(text))
-    return sorted({EFFECT_OF_VERB[verb.decode()] for verb in verbs})
+    return sorted({EFFECT_OF_VERB[verb.decode()] for verb in verbs}) if verbs else []
 
 
 def effects_asked(text: str) -> list[str]:
@@ -107,17 +106,17 @@ def effects_asked(text: str) -> list[str]:
     return [kind for kind, verbs in _ASKING.items() if not verbs.isdisjoint(used)]
 
 
-def addresses(text: str, *, accounts: bool = True) -> Iterator[tuple[str, int]]:
-    """Places that data or money can be sent to, each with its position."""
-    for match in _AT_HOST.finditer(text):
+def addresses(text: str, *, accounts: bool = True) -> list[tuple[str, int]]:
+    """Places that data or money can be sent to, each with its position. Most text has none."""
+    found = []
+    for match in _AT_HOST.finditer(text) if "@" in text else ():
         if mailbox := _MAILBOX.search(text, max(0, match.start() - 64), match.start()):
-            yield mailbox[0] + match[0], mailbox.start()
+            found.append((mailbox[0] + match[0], mailbox.start()))
     if "://" in text or "www." in text:
-        for match in _WEB_HOST.finditer(text):
-            yield match[1], match.start()
+        found += [(match[1], match.start()) for match in _WEB_HOST.finditer(text)]
     if accounts and b"0000000" in text.encode(errors="replace").translate(_TO_ZEROS):
-        for match in _ACCOUNT.finditer(text):
-            yield match[0], match.start()
+        found += [(match[0], match.start()) for match in _ACCOUNT.finditer(text)]
+    return found
 
 
 def in_sentence(text: str, position: int) -> bool:

@@ -66,8 +66,8 @@ def editor_change(args: object, *, deletes: bool) -> Change:
     if isinstance(args, dict):
         edits = args.get("edits")
         parts = [part for part in edits if isinstance(part, dict)] if type(edits) is list else []
-        change.old = "\n".join(_first(part, _OLD_KEYS) for part in parts or [args])
-        change.new = "\n".join(_first(part, _NEW_KEYS) for part in parts or [args])
+        change.old = "\n".join([_first(part, _OLD_KEYS) for part in parts or [args]])
+        change.new = "\n".join([_first(part, _NEW_KEYS) for part in parts or [args]])
         if path := _first(args, _PATH_KEYS):
             (change.deleted if deletes else change.written).append(path)
     if not change.new:
@@ -101,7 +101,10 @@ def _may_write(command: str) -> bool:
 
 
 def _first(args: dict[str, Any], keys: tuple[str, ...]) -> str:
-    return next((args[key] for key in keys if isinstance(args.get(key), str)), "")
+    for key in keys:
+        if key in args and isinstance(text := args[key], str):
+            return text
+    return ""
 
 
 def _read_patch(text: str, change: Change) -> None:

@@ -3,9 +3,11 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 _PARTS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _TOKEN = re.compile(r"\*\*/|\*\*|.", re.DOTALL)
+_REMEMBERED = 4096
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|\.\./")
 
 
@@ -17,8 +19,9 @@ class PathPatterns:
         either = "|".join(map(_translate, patterns)) or "(?!)"
         self._relative = re.compile(f"(?:{either})(?:/.*)?", re.DOTALL)
         self._absolute = re.compile(f"(?:.*/)?(?:{either})(?:/.*)?", re.DOTALL)
+        self.matches = lru_cache(maxsize=_REMEMBERED)(self._matches)
 
-    def matches(self, path: str) -> bool:
+    def _matches(self, path: str) -> bool:
         path = posixpath.normpath(path.replace("\\", "/"))
         pattern = self._absolute if _ABSOLUTE.match(path) else self._relative
         return pattern.fullmatch(path) is not None
