@@ -34,7 +34,8 @@ class Unit:
 
 def _turn(unit: Unit) -> tuple[int, int, bytes]:
     if unit.start is not None:
-        return unit.start, 0, unit.hasher.digest()
+        # A log that repeats another starts with it and is longer. The original names the source.
+        return unit.start, 0 if unit.run else unit.size, unit.hasher.digest()
     return _UNDATED, unit.offset + 1 if unit.is_piece else 0, unit.hasher.digest()
 
 

@@ -118,3 +118,14 @@ def test_a_trace_that_was_split_is_corrected_by_importing_it_together(cli, tmp_p
     assert cli.sql("select model_calls, input_tokens, outcome from runs") == [
         {"model_calls": 1, "input_tokens": 300, "outcome": "delivered"}
     ]
+
+
+def test_a_session_keeps_its_own_file_beside_a_log_that_repeats_it(cli, tmp_path):
+    for old in "abcd":
+        history = claude(f"m{old}", 100, session=old)
+        write(tmp_path / "logs" / f"{old}.jsonl", [history])
+        write(tmp_path / "logs" / f"{old}2.jsonl", [history, claude(old, session=f"{old}2")])
+    cli("import", tmp_path / "logs")
+    assert cli.sql("select count(*) n from runs where source like '%/' || run || '.jsonl'") == [
+        {"n": 8}
+    ]
