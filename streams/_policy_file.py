@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tallystick.governor._policy import Policy
 from tallystick.governor._policy_file import parse_policy
-from tallystick.ledger._errors import InputError, PolicyError
+from tallystick.ledger._errors import PolicyError
 from tallystick.streams._text import decode_text
 
 
@@ -13,6 +13,4 @@ def load_policy(path: Path) -> Policy:
         text = decode_text(path.read_bytes())
     except OSError as error:
         raise PolicyError(f"{path}: {error.strerror}") from None
-    except InputError as error:
-        raise PolicyError(f"{path}: {error}") from None
     return parse_policy(text, str(path))

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,6 +54,8 @@ class SqliteLog:
         self._lock = FolderLock(folder)
         self._reading = threading.Lock()
         self._reader = open_file(folder)
+        self._path = folder.resolve() / LOG_FILE
+        self._inode = self._path.stat().st_ino
         self._writer: sqlite3.Connection | None = None
         self._erased = False
         self.ledger_id = self.meta("id") or ""
@@ -148,6 +150,7 @@ class SqliteLog:
                 yield
                 if self._erased:
                     self._drop_projected_content()
+                self._check_still_there()
                 db.execute("COMMIT")
                 if self._erased:
                     self._empty_journal()
@@ -157,6 +160,13 @@ class SqliteLog:
                 self._erased = False
                 if db.in_transaction:
                     db.rollback()
+
+    def _check_still_there(self) -> None:
+        """SQLite would go on committing to a file that no longer has a name."""
+        with suppress(FileNotFoundError):
+            if self._path.stat().st_ino == self._inode:
+                return
+        raise LedgerError(f"{self.folder} was deleted or replaced while it was in use")
 
     def _execute(self, query: str, parameters: Sequence[object]) -> list[Any]:
         if self._writer is None or not self._writer.in_transaction:

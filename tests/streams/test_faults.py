@@ -168,6 +168,13 @@ def test_a_file_that_the_system_will_not_grow(cli):
         assert_sound(log, [json.loads(line)["cause"] for line in out.splitlines()])
 
 
+def test_nothing_is_acknowledged_into_a_deleted_ledger(ledger):
+    ledger.submit([event("run.started")], OWNER)
+    shutil.rmtree(ledger.folder)
+    with pytest.raises(LedgerError, match="deleted or replaced"):
+        ledger.submit([event("run.started", "lost")], OWNER)
+
+
 def test_a_clock_that_jumps_back_neither_reorders_nor_revives(tmp_path):
     now = [10**15]
     with closing(FolderLedger(tmp_path, create=True, clock=lambda: now[0])) as ledger:
