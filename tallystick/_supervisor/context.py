@@ -35,12 +35,6 @@ class Context:
     memory: Memory
     outside: Sequence[str]
     """Paths in the tree that belong to no checkpoint, the ledger's folder above all."""
-    ledger_file: Path | None
-    """Of an embedded ledger, which would go on taking events after its removal."""
-
-    @property
-    def ledger_is_gone(self) -> bool:
-        return self.ledger_file is not None and not self.ledger_file.exists()
 
     @property
     def settings(self) -> SupervisorSettings:

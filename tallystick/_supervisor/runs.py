@@ -22,7 +22,6 @@ from tallystick.governor._policy_file import policy_tables
 from tallystick.ledger._errors import UsageError
 from tallystick.streams._connection import Connection
 from tallystick.streams._home import home
-from tallystick.streams._sqlite_file import LOG_FILE
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +85,7 @@ def supervise(
     key = digest(where, station.fleet, assignment.folder, list(assignment.command), assignment.run)
     memory = _pick_up(repository, key, recorder) or _open(repository, key, recorder, assignment)
     recorder = replace(recorder, run=memory.run)
-    context = Context(
-        assignment, repository, station.policy, memory, outside, folder and folder / LOG_FILE
-    )
+    context = Context(assignment, repository, station.policy, memory, outside)
     try:
         result = _announce(station, context, recorder)
         result = result or Supervisor(context, recorder, launch_in(memory.scratch)).supervise()

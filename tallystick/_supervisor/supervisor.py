@@ -60,9 +60,6 @@ class Supervisor:
         if self._recorder.interruption.signal:
             self._interrupt()
             return True
-        if self._context.ledger_is_gone:
-            self._finish("failed", "the ledger was removed during the run, as by `git clean -x`")
-            return True
         self._watch.look()
         self._errands.collect()
         if self._watch.job is not None and self._watch.job.ending():

@@ -139,7 +139,7 @@ def test_an_untracked_file_that_outgrows_the_limit_leaves_the_checkpoints(site):
 
 def test_a_run_whose_ledger_is_removed_is_not_delivered(site):
     result = Cli(".tallystick")("run", "--name", "r", "--", *sh("git clean -fdxq; > a"), code=1)
-    assert "ledger was removed" in result.err
+    assert "deleted or replaced" in result.err
     assert "delivered" not in site.git("for-each-ref")
 
 
