@@ -1,4 +1,4 @@
-"""Entries as the console shows them. Content becomes text here, with every digit kept."""
+"""Entries as the console shows them. Content becomes text here, so no integer is rounded."""
 
 import json
 from typing import Any
@@ -34,7 +34,7 @@ def shown(record: Record, content_characters: int = 0) -> Row:
         "seq": entry.seq,
         "type": entry.type,
         "run": entry.run,
-        "time": format_time(entry.at or entry.recorded_at),
+        "time": format_time(entry.recorded_at if entry.at is None else entry.at),
         "sender": entry.sender,
         "role": entry.role,
         "cause": entry.cause,

@@ -240,10 +240,11 @@ class _Pages:
         audits = audit_queue(self._database, fleet, reviewer)
         [load] = self._rows(_sql("load"), reviewer=reviewer, fleets=self._fleets)
         [errors] = self._rows("FROM silent_errors WHERE fleet = $fleet", fleet=fleet)
+        kinds = self._rows("SELECT kind FROM inbox WHERE fleet = $fleet", fleet=fleet)
         return self._frame(fleet) | {
             "items": self.waiting(fleet),
             "audits": [{"ticket": a["ticket"], "name": a["name"]} for a in audits[:_INBOX_ITEMS]],
-            "audit_count": len(audits),
+            "counts": {**Counter(row["kind"] for row in kinds), "audit": len(audits)},
             "load": load,
             "silent_errors": errors,
         }

@@ -1,6 +1,7 @@
 """The server's way into the write path: a bounded queue, whose requests share commits."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,10 @@ MAX_QUEUED_REQUESTS = 1024
 _SLICE_EVENTS = 128
 """A large request is recorded in slices, so that a proposal never waits behind all of it."""
 _COMMIT_EVENTS = 512
+_LARGE_BYTES = 16 * 1024
+"""A larger slice is parsed and scrubbed in a thread of its own, while commits go on."""
+_UNHEALTHY_SECONDS = 30
+"""After a failed write. It must pass, because a balancer sends an unhealthy server nothing."""
 _KAFKA_THREADS = 256
 
 T = TypeVar("T")
@@ -100,10 +105,19 @@ class FolderWrites(Writes):
         self._writer = ledger.writer
         self._jobs: deque[_Job] = deque()
         self._draining: asyncio.Task[None] | None = None
+        self._intake = ThreadPoolExecutor(1, "tallystick-intake")
+        self._failure: tuple[float, str] | None = None
 
     async def tick(self) -> None:
         """Also lets the governor act on the deadlines that have passed."""
         await self._queue(lambda: Transaction.tick)
+        # A tick seldom writes, so it succeeds on a full disk.
+        if self._failure and time.monotonic() - self._failure[0] < _UNHEALTHY_SECONDS:
+            raise LedgerUnavailableError(self._failure[1])
+
+    def close(self) -> None:
+        self._intake.shutdown(cancel_futures=True)
+        super().close()
 
     async def _submit(
         self, events: Sequence[RawEvent], sender: Sender, policy: Policy
@@ -113,14 +127,24 @@ class FolderWrites(Writes):
             receipts += await self._record(events[start : start + _SLICE_EVENTS], sender, policy)
         return receipts
 
-    def _record(
+    async def _record(
         self, events: Sequence[RawEvent], sender: Sender, policy: Policy
-    ) -> asyncio.Future[list[Receipt]]:
+    ) -> list[Receipt]:
         def admit() -> Step[list[Receipt]]:
             submission = self._writer.admit(events, sender, policy)
             return lambda transaction: transaction.record(submission)
 
-        return self._queue(admit, len(events))
+        step = None
+        if sum(map(len, events)) > _LARGE_BYTES:
+            step = await asyncio.wrap_future(self._intake.submit(admit))
+        try:
+            receipts = await self._queue(lambda: step or admit(), len(events))
+        except LedgerUnavailableError as error:
+            self._failure = time.monotonic(), str(error)
+            raise
+        if any(receipt.status == "recorded" for receipt in receipts):
+            self._failure = None
+        return receipts
 
     async def _status(self, fleet: str, run: str) -> dict[str, Any] | None:
         return await self._queue(lambda: lambda transaction: transaction.status(fleet, run))

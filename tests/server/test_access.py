@@ -189,16 +189,16 @@ def test_the_reviewer_is_the_token_and_an_edit_keeps_every_digit(site, tokens, f
 
 
 def test_tokens_are_stored_as_hashes_and_revoked_at_once(server, monkeypatch):
-    secret = server.cli("token", "create", "ann", "--role", "admin").out.strip()
+    secret = server.cli("token", "create", "ops", "--role", "admin").out.strip()
     stored = server.location / "tokens.json"
     assert secret not in stored.read_text()
     assert stored.stat().st_mode & 0o777 == 0o600
     assert "TALLYSTICK_TOKEN" in server.cli("token", "list", code=1).err
 
     monkeypatch.setenv("TALLYSTICK_TOKEN", secret)
-    assert "already" in server.cli("token", "create", "ann", "--role", "agent", code=1).err
-    assert server.cli("token", "list").out.splitlines()[-1].split()[:3] == ["ann", "admin", "(all)"]
-    server.cli("token", "revoke", "ann")
+    assert "already" in server.cli("token", "create", "ops", "--role", "agent", code=1).err
+    assert server.cli("token", "list").out.splitlines()[-1].split()[:3] == ["ops", "admin", "(all)"]
+    server.cli("token", "revoke", "ops")
     server.get("/v1/me", secret, status=401)
     server.get("/v1/me", status=401)
     stored.write_text("{")

@@ -31,7 +31,7 @@ def holds(folder, text):
 
 
 def test_a_night_of_commands_gives_what_the_folder_gives(server, tmp_path, monkeypatch):
-    monkeypatch.setenv("TALLYSTICK_TOKEN", server.token("ann", "admin"))
+    monkeypatch.setenv("TALLYSTICK_TOKEN", server.token("on-call", "admin"))
     cli, history, table = server.cli, tmp_path / "old.jsonl", tmp_path / "verdicts.csv"
     history.write_text(ndjson([event("run.finished", "old", outcome="delivered")]))
     table.write_text("run,wrong\nold,true\n")
@@ -46,7 +46,7 @@ def test_a_night_of_commands_gives_what_the_folder_gives(server, tmp_path, monke
     report = cli("report", "--format", "json").json()
     assert report == server.local("report", "--format", "json").json()
     assert report["fleets"][0]["silent_errors"]["found"] == 1
-    assert cli.sql("SELECT DISTINCT reviewer FROM reviews") == [{"reviewer": "ann"}]
+    assert cli.sql("SELECT DISTINCT reviewer FROM reviews") == [{"reviewer": "on-call"}]
 
 
 def test_a_redaction_reaches_the_mirror(server, home):
@@ -120,14 +120,14 @@ def test_the_client_loads_no_heavy_library():
 @on_kafka
 def test_it_serves_a_kafka_ledger(kafka_url):
     with serving(kafka_url) as site:
-        agent, reviewer = site.token("bot", "agent"), site.token("ann", "reviewer", "default")
+        agent, reviewer = site.token("bot", "agent"), site.token("on-call", "reviewer", "default")
         ask = {"action": "a", "tool": "refund", "args": {"usd": 5}}
         assert site.post([event("action.proposed", **ask)], agent)[-1]["decision"] == "ask"
         [waiting] = site.get("/v1/inbox", reviewer)
         review = event("review.decided", action=waiting["action"], decision="approve")
         site.post([review | {"reviewer": "me"}], agent, status=403)
-        assert site.post([review], reviewer)[-1]["reviewer"] == "ann"
+        assert site.post([review], reviewer)[-1]["reviewer"] == "on-call"
         assert site.get("/v1/status", agent, run="r")["requests"] == {"a": {"state": "approved"}}
         assert site.post([event("action.proposed", **ask)], agent)[-1]["decision"] == "allow"
-        assert site.sql("SELECT reviewer FROM reviews", reviewer) == [{"reviewer": "ann"}]
+        assert site.sql("SELECT reviewer FROM reviews", reviewer) == [{"reviewer": "on-call"}]
         assert site.get("/health") == {"status": "ok"}

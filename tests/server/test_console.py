@@ -205,7 +205,7 @@ def test_a_reviewer_is_warned_of_overload(site, page, fleet):
 
 
 def test_a_reviewer_signs_in_then_pauses_and_halts_a_run_that_appears_live(server, page):
-    agent, reviewer = server.token("bot", "agent"), server.token("ann", "reviewer")
+    agent, reviewer = server.token("bot", "agent"), server.token("on-call", "reviewer")
     page.goto(server.url)
     page.get_by_label("Token").fill("wrong")
     press(page, "Sign in")
@@ -220,4 +220,4 @@ def test_a_reviewer_signs_in_then_pauses_and_halts_a_run_that_appears_live(serve
     press(page, "Halt the run")
     expect(page.get_by_role("status")).to_contain_text("halted")
     status = server.get("/v1/status", agent, run="night")
-    assert (status["state"], status["directives"][-1]["reason"]) == ("halted", "halted by ann")
+    assert (status["state"], status["directives"][-1]["reason"]) == ("halted", "halted by on-call")

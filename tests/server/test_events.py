@@ -1,5 +1,6 @@
 import gzip
 import json
+import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tallystick._server import bodies, writing
 from tallystick.ledger._errors import LedgerUnavailableError
 from tallystick.streams._sqlite import SqliteLog
-from tallystick.streams._transaction import Transaction
+from tallystick.streams._writer import Writer
 from tests.server.support import NDJSON, eventually, recorded
 from tests.support import Cli, event, ndjson
 
@@ -104,19 +105,60 @@ def test_a_bad_policy_does_not_fail_the_requests_that_share_its_commit(site, fle
     assert len(recorded(site, fleet)) == 5
 
 
-def test_a_ledger_that_cannot_be_written_is_a_503_until_it_can(site, fleet, monkeypatch):
-    def full(_):
+def test_a_full_disk_is_a_503_and_unhealthy_until_an_event_is_recorded(site, fleet, monkeypatch):
+    def full(*_):
         raise LedgerUnavailableError("database or disk is full")
 
+    def refused(sent):
+        with monkeypatch.context() as patch:
+            # As on a real disk, a transaction that adds nothing still succeeds.
+            patch.setattr(SqliteLog, "insert", full)
+            reply = site.http.post("/v1/events", content=ndjson(sent), headers=NDJSON)
+            assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
+            eventually(lambda: site.http.get("/health").status_code == 503)
+
+    monkeypatch.setattr(writing, "_UNHEALTHY_SECONDS", 3600)
     sent = [proposal(fleet)]
-    with monkeypatch.context() as patch:
-        patch.setattr(Transaction, "flush", full)
-        reply = site.http.post("/v1/events", content=ndjson(sent), headers=NDJSON)
-        assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
-        eventually(lambda: site.http.get("/health").status_code == 503)
+    refused(sent)
     assert recorded(site, fleet) == []
-    eventually(lambda: site.http.get("/health").status_code == 200)
     assert site.post(sent)[-1]["decision"] == "ask"
+    eventually(lambda: site.http.get("/health").status_code == 200)
+
+    # A balancer sends an unhealthy server nothing, so it must recover without an event too.
+    refused([event("run.started", fleet=fleet)])
+    monkeypatch.setattr(writing, "_UNHEALTHY_SECONDS", 0)
+    eventually(lambda: site.http.get("/health").status_code == 200)
+
+
+def test_the_gate_answers_while_a_large_output_is_being_read(site, fleet, monkeypatch):
+    reading, release, admit = threading.Event(), threading.Event(), Writer.admit
+
+    def slowly(writer, events, *rest):
+        if b"action.done" in events[0]:
+            reading.set()
+            assert release.wait(90)
+        return admit(writer, events, *rest)
+
+    monkeypatch.setattr(Writer, "admit", slowly)
+    large = event("action.done", "other", fleet=fleet, tool="cat", output="line\n" * 20_000)
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(site.post, [large])
+        assert reading.wait(90)
+        assert site.post([proposal(fleet, id="asked")])[-1]["decision"] == "ask"
+        release.set()
+        slow.result()
+    assert recorded(site, fleet) == ["asked", large["id"]]
+
+
+def test_the_inbox_counts_all_that_wait_though_it_lists_a_hundred(site, fleet):
+    site.post([proposal(fleet) | {"run": f"r{number}"} for number in range(103)])
+    inbox = site.get("/console/inbox", fleet=fleet)
+    assert (len(inbox["items"]), inbox["counts"]) == (100, {"approval": 103, "audit": 0})
+
+
+def test_the_console_shows_an_event_at_its_own_time_even_the_epoch(site, fleet):
+    site.post([event("run.started", id="old", fleet=fleet, at="1970-01-01T00:00:00Z")])
+    assert site.get("/console/entry", fleet=fleet, id="old")["time"].startswith("1970-01-01")
 
 
 def test_a_request_lapses_with_nobody_asking(site, fleet, request):

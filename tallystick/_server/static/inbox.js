@@ -101,8 +101,9 @@ function groups(data, queue, chosen, href) {
     );
   return Object.entries(GROUPS).map(([kind, title]) => {
     const items = queue.filter((item) => item.kind === kind);
-    const count = kind === "audit" ? data.audit_count : items.length;
-    return items.length > 0 && parts.card(title, show.number(count), h("ul.queue", items.map(row)));
+    const count = data.counts[kind] ?? 0;
+    const aside = `${count > items.length ? `${items.length} of ` : ""}${show.number(count)}`;
+    return count > 0 && parts.card(title, aside, h("ul.queue", items.map(row)));
   });
 }
 
