@@ -59,10 +59,6 @@ class FolderLedger:
     def status(self, fleet: str, run: str) -> dict[str, Any] | None:
         return self.writer.commit(lambda transaction: transaction.status(fleet, run))
 
-    def tick(self) -> None:
-        """Acts on the deadlines that have passed. A process that stays up calls it regularly."""
-        self.writer.commit(lambda transaction: transaction.tick())
-
     def reader(self) -> SqliteLog:
         return self._log
 

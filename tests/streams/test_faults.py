@@ -182,7 +182,7 @@ def test_a_clock_that_jumps_back_neither_reorders_nor_revives(tmp_path):
         approval = event("review.decided", action="a", decision="approve", reviewer="x")
         ledger.submit([proposal, approval], OWNER, {"gate": {"approval_minutes": 5}})
         now[0] += 6 * MINUTE
-        ledger.tick()
+        ledger.status("default", "r")
         now[0] -= 600 * MINUTE
         with pytest.warns(RuntimeWarning, match="clock is 600 minutes behind"):
             [again] = ledger.submit([proposal | {"id": "again"}], OWNER)

@@ -1,0 +1,131 @@
+"""Lists the public surface, a line for each thing that a program may rely on.
+
+`python -m tests.product.surface` adds what is new to `surface.txt`. It never takes a line out.
+"""
+
+import argparse
+import importlib
+import inspect
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from tallystick._cli.main import COMMANDS
+from tallystick.governor._policy import Policy
+from tallystick.ledger._decisions import decision_schema
+from tallystick.ledger._events import event_schema
+from tallystick.queries._catalog import VIEWS
+from tallystick.queries._database import Database
+from tallystick.streams._connection import Sender
+from tallystick.streams._folder import FolderLedger
+from tests.server.support import serving
+
+PINNED = Path(__file__).with_name("surface.txt")
+BUILT_BY_USERS = {"Ledger", "AsyncLedger", "CheckResult", "ForkResult", "Gate", "AsyncGate"}
+
+
+def python_names():
+    for module in map(importlib.import_module, ["tallystick", "tallystick.langgraph"]):
+        for name in module.__all__:
+            thing, where = getattr(module, name), f"python {module.__name__}.{name}"
+            yield where
+            if not inspect.isclass(thing):
+                continue
+            if issubclass(thing, Exception):
+                yield from (f"{where} is a {base.__name__}" for base in thing.__mro__[1:-3])
+            yield from (
+                f"{where}.{field}"
+                for field in getattr(thing, "__annotations__", ())
+                if field[0] != "_"
+            )
+            constructor = "__init__" if name in BUILT_BY_USERS else None
+            for member, value in inspect.getmembers(thing):
+                if isinstance(value, property) and member[0] != "_":
+                    yield f"{where}.{member}"
+                elif inspect.isfunction(value) and (member[0] != "_" or member == constructor):
+                    yield from parameters(f"{where}.{member}", value)
+
+
+def parameters(where, function):
+    yield where
+    for place, p in enumerate(list(inspect.signature(function).parameters.values())[1:], 1):
+        position = f" at {place}" if p.kind is p.POSITIONAL_OR_KEYWORD else ""
+        optional = "" if p.default is p.empty else " optional"
+        yield f"{where}({p.name}){position}{optional}"
+
+
+def commands():
+    for group in COMMANDS.values():
+        for name, (module, _) in group.items():
+            parser = argparse.ArgumentParser(add_help=False)
+            importlib.import_module(f"tallystick._cli.{module}").configure(parser)
+            yield from options(f"command {name}", parser)
+
+
+def options(where, parser):
+    yield where
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for name, subparser in action.choices.items():
+                yield from options(f"{where} {name}", subparser)
+        elif action.dest not in ("help", "ledger"):
+            for flag in action.option_strings or [f"<{action.metavar or action.dest}>"]:
+                yield f"{where} {flag}"
+                yield from (f"{where} {flag} {choice}" for choice in action.choices or ())
+
+
+def fields():
+    for kind, schema in (("event", event_schema()), ("decision", decision_schema())):
+        for model in schema["$defs"].values():
+            name = model["properties"]["type"]["const"]
+            for field, described in model["properties"].items():
+                required = " required" if field in model["required"] else ""
+                yield f"{kind} {name} {field}{required}"
+                yield from (f"{kind} {name} {field}={value}" for value in described.get("enum", ()))
+
+
+def policy_keys(schema, model, where="policy "):
+    for name, field in model["properties"].items():
+        yield f"{where}{name}"
+        inner = field.get("additionalProperties")
+        for option in [field, *field.get("anyOf", ()), inner if isinstance(inner, dict) else {}]:
+            if "$ref" in option:
+                table = schema["$defs"][option["$ref"].rpartition("/")[2]]
+                yield from policy_keys(schema, table, f"{where}{name}.{'*.' * (option is inner)}")
+
+
+def views_and_routes():
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "ledger")
+        with closing(FolderLedger(folder, create=True)) as ledger:
+            ledger.submit(
+                [{"id": "1", "type": "run.started", "run": "r", "task": "t"}], Sender("t")
+            )
+            with Database(ledger.reader()) as database:
+                for view in VIEWS:
+                    for column in database.rows(f"DESCRIBE SELECT * FROM {view}"):
+                        yield f"view {view} {column['column_name']}"
+        with serving(folder) as site:
+            for path, methods in site.get("/openapi.json")["paths"].items():
+                for method, route in methods.items():
+                    yield (where := f"route {method.upper()} {path}")
+                    yield from (f"{where} {p['name']}" for p in route.get("parameters", ()))
+
+
+def surface():
+    schema = Policy.model_json_schema()
+    return {
+        *python_names(),
+        *commands(),
+        *fields(),
+        *policy_keys(schema, schema),
+        *views_and_routes(),
+    }
+
+
+def pinned():
+    return set(PINNED.read_text().splitlines())
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | surface())))
