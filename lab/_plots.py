@@ -54,9 +54,11 @@ def _commonest(rows: list[Row], key: str) -> Any:
     return max(values, key=values.count)
 
 
-def _figure(title: str, panels: int = 1, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
+def _figure(
+    title: str, panels: int = 1, *, sharey: bool = False, simulated: bool = True
+) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(3 + 4.4 * panels, 4.4), layout="constrained")
-    figure.suptitle(f"{title} (simulated)")
+    figure.suptitle(f"{title} (simulated)" if simulated else title)
     axes = list(figure.subplots(1, panels, squeeze=False, sharey=sharey)[0])
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
@@ -161,6 +163,7 @@ def _kinds(rows: list[Row], folder: Path) -> Path:
             x, y = [1000 * row[name] / row["runs"] for name in ("drift_errors", key)]
             axes.scatter(x, y, label=row["policy"], color=colour, marker=marker, s=60)
         axes.update_datalim([(0, 0)])
+        axes.margins(0.08)
         axes.set(title=label, xlabel="drifts delivered, per 1,000 runs")
         axes.set(xlim=(0, None), ylim=(0, None))
         axes.title.set_fontsize("medium")
@@ -220,8 +223,7 @@ def plot_gates(study: Row, model: Callable[[float], float], folder: Path) -> lis
 
 
 def _attention(measured: list[Row], model: Callable[[float], float], folder: Path) -> Path:
-    figure, (axes,) = _figure("Catch rate against load")
-    figure.suptitle("Catch rate against load")
+    figure, (axes,) = _figure("Catch rate against load", simulated=False)
     loads = np.linspace(0, max([120, *(row["requests_per_hour"] for row in measured)]))
     axes.plot(loads, [model(load) for load in loads], color="black", label="the assumed model")
     if measured:

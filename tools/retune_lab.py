@@ -1,6 +1,7 @@
-"""Tunes the lab's policies again, and rewrites lab/tuned.json. It takes about 25 core-minutes.
+"""Tunes the lab's policies for every world of the sweep, and rewrites lab/tuned.json.
 
-Run it after a change to the governor or the detectors: `python tools/retune_lab.py`.
+It takes about 20 core-minutes. Run it after a change to the governor or the detectors:
+`python tools/retune_lab.py`.
 """
 
 import json

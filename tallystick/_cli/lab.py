@@ -178,9 +178,15 @@ def _caution(rows: list[dict[str, Any]]) -> None:
         warn(f"telling the policies apart takes about {_RUNS:,} runs each; mind the intervals")
     for row in rows:
         which = f"{row['policy']} at AUROC {row['signal_auroc']:g}"
+        which += ", faded," * row["signal_faded"]
         if not row["meets_budget"] and row["policy"] != "none":
             spent = row["compute"] / row["compute_by_purpose"]["work"] - 1
             warn(f"{which} spent {spent:.0%} extra compute, not {row['compute_budget']:.0%}")
+        if row["runs_distrusted"] > row["runs"] / 2:
+            fallen = row["runs_distrusted"] / row["runs"]
+            warn(
+                f"{which} distrusted its signal, and kept a fixed schedule, in {fallen:.0%} of runs"
+            )
         if (row["vs_fixed"]["ratio"] or 0) > _SUSPECT_RATIO:
             warn(
                 f"{which} is over {_SUSPECT_RATIO} times better than fixed, on "
@@ -200,7 +206,9 @@ def _tune(args: argparse.Namespace) -> None:
         tuned = {name: search.best for name, search in searches.items()}
         rows = _compare.compare(world, names, tuned, runs, args.seed, pool)
     best = _advice.best_of(rows, world)
-    args.output.write_text(_advice.policy_file(best, rows[names.index("fixed")], world), encoding="utf-8")
+    args.output.write_text(
+        _advice.policy_file(best, rows[names.index("fixed")], world), encoding="utf-8"
+    )
     _show(args, [row | {"chosen": row is best} for row in rows], tables.print_comparison)
     _caution(rows)
     warn(f"wrote {best['policy']} to {args.output}")
