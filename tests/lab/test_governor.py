@@ -62,7 +62,7 @@ def origins(decisions):
 
 @pytest.fixture
 def distrustful():
-    agent = Agent(trust={"obey_bands": False})
+    agent = Agent(trust={"obey_bands": False, "floor_steps": 1})
     agent.learn_what_is_usual()
     for _ in range(20):
         agent.look(warned=False, wrong=True)
