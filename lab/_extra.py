@@ -12,5 +12,5 @@ def needing_extra(purpose: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise UsageError(
-            f"{purpose} needs {error.name}: install it with `pip install 'tallystick[lab]'`"
+            f"{purpose} needs {error.name}: install it with `pip install '.[lab]'`"
         ) from None

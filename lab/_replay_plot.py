@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from tallystick.lab._extra import needing_extra
 from tallystick.ledger._errors import UsageError
 
 
 def plot_flags(trials: list[dict[str, Any]], path: Path) -> None:
-    try:
+    with needing_extra("--plot"):
         from matplotlib.figure import Figure
-    except ImportError:
-        raise UsageError('charts need the lab extra: pip install ".[lab]"') from None
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for side, label in (("recorded", "as recorded"), ("replayed", "under this policy")):

@@ -91,8 +91,8 @@ def test_only_tuning_and_plots_need_the_extra(cli, small, tmp_path, monkeypatch)
     monkeypatch.setitem(sys.modules, "optuna", None)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "fixed_ranked" in cli("lab", "compare", *small, "--runs", 2).out
-    assert "tallystick[lab]" in cli("lab", "tune", *small, code=2).err
-    assert "tallystick[lab]" in cli("lab", "compare", "--plots", tmp_path, code=2).err
+    assert ".[lab]" in cli("lab", "tune", *small, code=2).err
+    assert ".[lab]" in cli("lab", "compare", "--plots", tmp_path, code=2).err
 
 
 def test_tune_writes_the_best_policy_in_the_fleets_own_steps(cli, small, tmp_path):
