@@ -24,7 +24,7 @@ demo: .venv/.product
 
 test: .venv/.tests
 	if command -v mvn >/dev/null; then $(BIN)/python tools/kafka_broker.py fetch; fi
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: .venv/.tests
 	$(BIN)/ruff check .

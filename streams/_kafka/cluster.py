@@ -9,7 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError
+from kafka.errors import (
+    AuthorizationError,
+    KafkaError,
+    KafkaTimeoutError,
+    SaslAuthenticationFailedError,
+)
 from kafka.net.compat import KafkaNetClient
 
 from tallystick.ledger._errors import LedgerError, LedgerUnavailableError, UsageError
@@ -153,7 +158,10 @@ class _Causes(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         errors = (item for item in record.args or () if isinstance(item, Exception))
-        self.first = self.first or next(errors, None)
+        for error in errors:
+            # A broker that refuses a login may hang up before its reason has been read.
+            if self.first is None or isinstance(error, SaslAuthenticationFailedError):
+                self.first = error
 
 
 def _security() -> dict[str, str]:

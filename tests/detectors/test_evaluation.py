@@ -7,7 +7,7 @@ from scipy.stats import mannwhitneyu
 
 from tallystick.lab._calibration import threshold
 from tallystick.lab._metrics import Bootstrap, Ranking
-from tests.support import event, ndjson, shared
+from tests.support import event, ndjson
 
 
 def runs(count, seed, faulty=0.0):
@@ -129,13 +129,3 @@ def test_calibrate_refuses_a_budget_that_the_pilot_cannot_show(cli):
     cli.append(runs(5, seed=6)[0])
     assert "at least 99 delivered runs" in cli("calibrate", code=1).err
     assert "--high" in cli("calibrate", "--high", "0.5", code=2).err
-
-
-def test_the_risk_beats_step_count_on_real_runs(cli):
-    folder = shared("traces/swebench-verified-mini")
-    cli("import", folder / "runs.tar.xz")
-    cli("verdicts", folder / "labels.csv", "--run-column", "run_file", "--wrong-column", "bad")
-    result = cli("evaluate", "--format", "json").json()
-    assert result["auroc"]["end"]["steps"]["value"] == pytest.approx(0.62, abs=0.005)
-    assert result["auroc"]["end"]["gain"]["low"] > 0.03
-    assert result["lead_time"]["right_flagged"]["risk"]["value"] < 0.1

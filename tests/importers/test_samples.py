@@ -91,6 +91,11 @@ def test_the_swe_bench_runs_end_to_end(cli):
     [errors] = cli.sql("select delivered, found, estimate, low, high from silent_errors")
     assert list(errors.values()) == [329, 82, 82, 82, 82]
 
+    ranking = cli("evaluate", "--format", "json").json()
+    assert ranking["auroc"]["end"]["steps"]["value"] == pytest.approx(0.62, abs=0.005)
+    assert ranking["auroc"]["end"]["gain"]["low"] > 0.03
+    assert ranking["lead_time"]["right_flagged"]["risk"]["value"] < 0.1
+
 
 @pytest.mark.parametrize(
     ("name", "runs", "calls"),

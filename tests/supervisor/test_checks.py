@@ -147,12 +147,12 @@ def test_tier_3_waits_for_an_approval_of_this_diff_across_restarts(site):
     assert stopped_while_waiting() == [first]
     site.review("review.decided", action=first["action"], decision="approve")
     site.write({"a": "swapped"})
-    _, second = stopped_while_waiting()
 
     run = site.start(command, tiers=tiers)
-    run.says("waiting for a person")
-    site.review("review.decided", action=second["action"], decision="approve")
+    run.says("the files have changed since the command ended")
     assert run.result().outcome == "delivered"
+    assert site.git("show", "refs/tallystick/r/delivered:a") == "new"
+    assert site.entries("approval.requested") == [first]
     assert len(site.pids()) == 1
 
 
