@@ -106,7 +106,8 @@ def dump_json(value: object) -> bytes:
     try:
         return orjson.dumps(value)
     except TypeError:
-        return json.dumps(value, separators=(",", ":"), default=float).encode()
+        text = json.dumps(value, separators=(",", ":"), default=float, ensure_ascii=False)
+        return text.encode(errors="backslashreplace")
 
 
 def dump_exact(value: Any) -> tuple[bytes, Any]:

@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tallystick.ledger._errors import InputError, PolicyError
-from tallystick.ledger._json import dump_json
-from tallystick.ledger._scrub import scrub_text
+from tallystick.ledger._json import dump_json, parse_json
+from tallystick.ledger._scrub import scrub, scrub_text
 from tallystick.streams._connection import Sender
 from tallystick.streams._kafka import topics, wire
 from tallystick.streams._kafka.cluster import Cluster
@@ -56,8 +57,7 @@ class Batch:
 
     def set_aside(self, record: Any, reason: str) -> None:
         origin = _origin(record)
-        text = (record.value or b"").decode(errors="surrogateescape")
-        scrubbed = scrub_text(text).encode(errors="surrogateescape")
+        scrubbed = _scrubbed(record.value or b"")
         headers = [("reason", reason.encode(errors="backslashreplace")), ("origin", origin)]
         self.messages.append(
             Message(self._cluster.topic(topics.REJECTED), 0, origin, scrubbed, headers)
@@ -127,6 +127,16 @@ class Batch:
             answer = wire.encode_error(InputError("the answer is too large to send through Kafka"))
         partition = self._number % self._identity.partitions
         self.messages.append(Message(self._cluster.topic(topics.ANSWERS), partition, key, answer))
+
+
+def _scrubbed(value: bytes) -> bytes:
+    """The record as it was sent, unless a field's name shows that it holds a secret."""
+    text = scrub_text(value.decode(errors="surrogateescape"))
+    with suppress(InputError):
+        # Writing JSON anew can make it several times as long.
+        if len(value) <= 2**20 and (cleaned := scrub(fields := parse_json(text))) != fields:
+            return dump_json(cleaned)
+    return text.encode(errors="surrogateescape")
 
 
 def _has_short_key(record: Any) -> bool:

@@ -19,7 +19,7 @@ from tallystick.ledger._keys import LedgerKeys
 from tallystick.ledger._reader import Head, Record
 from tallystick.streams._kafka import stored
 from tallystick.streams._kafka.batch import Batch, is_sweep
-from tallystick.streams._kafka.cluster import Cluster
+from tallystick.streams._kafka.cluster import MAX_RECORD_BYTES, Cluster
 from tallystick.streams._kafka.follower import Follower, save_positions
 from tallystick.streams._kafka.housekeeping import Housekeeper
 from tallystick.streams._kafka.identity import Identity, current_identity
@@ -137,6 +137,8 @@ class Partition:
                 transaction.tick()
             _apply(batch, transaction)
             staged = transaction.staged
+            if any(len(r.body) + len(r.content or b"") > MAX_RECORD_BYTES for _, r in staged):
+                raise _UnprocessableError("it makes an entry that is too large for Kafka")
             erased = list(_redacted(staged))
             if erased:
                 self._housekeeper.before_redaction()

@@ -189,3 +189,10 @@ def test_the_schema_judges_events_and_marks_content():
     assert not validator.is_valid(event("usage.recorded", input_tokens=-1))
     fields = schema["$defs"]["ActionDone"]["properties"]
     assert (fields["tool"]["x-stored"], fields["output"]["x-stored"]) == ("entry", "content")
+
+
+def test_a_lone_surrogate_does_not_make_content_grow():
+    output = "\x7fé" * 1000 + "\\\ud800"
+    content = take(event("action.done", tool="t", output=output)).content
+    assert open_content(content) == {"output": output}
+    assert len(content) < 3100
