@@ -4,24 +4,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-from tallystick import _reports
 from tallystick._forensics import wording
+from tallystick._reports.page import templates
 from tallystick._reports.text import printable
 
 _WIDTH, _HEIGHT = 1000, 160
 
 
 def render_incident(incident: dict[str, Any]) -> str:
-    environment = Environment(
-        loader=FileSystemLoader([Path(__file__).parent, *_reports.__path__]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    template = environment.get_template("incident.html")
+    template = templates(Path(__file__).parent).get_template("incident.html")
     return (
         printable(
             template.render(incident, incident=incident, words=wording, chart=_chart(incident))

@@ -12,14 +12,19 @@ from tallystick._reports.wording import Row
 from tallystick.queries._caveats import counted
 
 
-def render_page(report: dict[str, list[Row]]) -> str:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
+def templates(*folders: Path) -> Environment:
+    """Every page escapes users' text, and can include the style sheet that lies here."""
+    return Environment(
+        loader=FileSystemLoader([*folders, Path(__file__).parent]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+def render_page(report: dict[str, list[Row]]) -> str:
+    environment = templates()
     environment.filters |= {"prose": _prose, "width": _width, "number": "{:,}".format}
     page = environment.get_template("page.html").render(report, words=wording, counted=counted)
     return printable(page) + "\n"
