@@ -55,6 +55,20 @@ class Entry:
     counted: dict[str, float] | None = None
     """Set when earlier entries have this one's `key`: the most that they reported."""
 
+    @property
+    def paths(self) -> list[str]:
+        """The files that an action writes: those that its sender named, or else those found."""
+        paths: list[str] = self.data.get("paths") or self.facts.get("paths") or []
+        return paths
+
+    @property
+    def failed(self) -> bool:
+        """Whether an action went wrong. A search that merely found nothing did not."""
+        status = self.data.get("exit_code", 0)
+        if status == 1 and "asks" in self.facts:
+            return False
+        return not self.data.get("ok", status == 0)
+
     def encode(self) -> bytes:
         body: dict[str, Any] = {
             "v": FORMAT_VERSION,

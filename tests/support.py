@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -32,6 +33,15 @@ def shared(relative):
     path = SHARED / relative
     require(path.exists(), f"../shared/{relative}")
     return path
+
+
+def eventually(condition, seconds=120):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.04)
+    return found
 
 
 def event(type, run="r", **fields):
