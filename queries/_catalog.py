@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import orjson
 
 from tallystick.queries._engine import (
@@ -55,11 +56,18 @@ def names_in(sql: str) -> set[str]:
 
 class Catalog:
     def __init__(self, snapshot: Snapshot, contents: Sequence[Path] = ()) -> None:
-        self.engine = open_engine()
         self._snapshot = snapshot
         self._contents = contents
         self._created: set[str] = set()
-        self.engine.execute("CREATE SCHEMA segments; CREATE SCHEMA staging")
+
+    @cached_property
+    def engine(self) -> duckdb.DuckDBPyConnection:
+        """Opened on first use, since a user's query runs in a catalog of its own."""
+        return open_engine().execute(read_sql("schemas"))
+
+    def close(self) -> None:
+        if "engine" in vars(self):
+            self.engine.close()
 
     @property
     def files(self) -> list[Path]:

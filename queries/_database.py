@@ -41,7 +41,7 @@ class Database:
     """Safe to share between threads, which take turns."""
 
     def __init__(self, reader: LogReader) -> None:
-        self._reader = reader
+        self.reader = reader
         self._lock = threading.RLock()
         self._temporary = TemporaryDirectory(prefix="tallystick-")
         self._scratch = Path(self._temporary.name).resolve()
@@ -60,7 +60,7 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
-            self._catalog.engine.close()
+            self._catalog.close()
             self._temporary.cleanup()
 
     @property
@@ -76,8 +76,8 @@ class Database:
     def refresh(self) -> None:
         """Catch up with the log. With nothing new, this costs one look at its heads."""
         with self._lock:
-            if self._reader.heads() != self._snapshot.heads:
-                self._adopt(take_snapshot(self._reader, self._scratch))
+            if self.reader.heads() != self._snapshot.heads:
+                self._adopt(take_snapshot(self.reader, self._scratch))
 
     @contextmanager
     def steady(self) -> Iterator[None]:
@@ -91,7 +91,7 @@ class Database:
         def attempt() -> list[dict[str, Any]]:
             if "contents" not in names_in(sql):
                 return self._catalog.rows(sql, parameters)
-            with self._fresh_catalog(sql) as catalog, catalog.engine:
+            with self._fresh_catalog(sql) as catalog, closing(catalog):
                 return catalog.rows(sql, parameters)
 
         return self._mending(attempt)
@@ -131,14 +131,14 @@ class Database:
                     raise
                 except (duckdb.Error, FileNotFoundError) as error:
                     before = self._snapshot.segments
-                    self._adopt(take_snapshot(self._reader, self._scratch, thorough=True))
+                    self._adopt(take_snapshot(self.reader, self._scratch, thorough=True))
                     vanished = isinstance(error, duckdb.IOException | FileNotFoundError)
                     if not vanished and self._snapshot.segments == before:
                         raise
             return attempt()
 
     def _adopt(self, snapshot: Snapshot) -> None:
-        self._catalog.engine.close()
+        self._catalog.close()
         shutil.rmtree(self._snapshot.pins, ignore_errors=True)
         self._snapshot, self._catalog = snapshot, Catalog(snapshot)
 
@@ -158,11 +158,11 @@ class Database:
         if self._snapshot.private:
             # No redaction can reach the scratch folder, so content lasts there for one query.
             with TemporaryDirectory(dir=self._scratch) as folder:
-                projection = ContentProjection(self._reader, Path(folder), shared=False)
+                projection = ContentProjection(self.reader, Path(folder), shared=False)
                 yield Catalog(self._snapshot, projection.update(self._snapshot.heads, last))
         else:
-            cache = self._reader.cache.resolve() / CONTENT_CACHE
-            with locked(segments_folder(self._reader)):
-                projection = ContentProjection(self._reader, cache, shared=True)
+            cache = self.reader.cache.resolve() / CONTENT_CACHE
+            with locked(segments_folder(self.reader)):
+                projection = ContentProjection(self.reader, cache, shared=True)
                 files = projection.update(self._snapshot.heads, last)
             yield Catalog(self._snapshot, files)

@@ -29,8 +29,7 @@ def _sections() -> dict[str, str]:
         "silent": "FROM silent_errors",
         "errors": "FROM error_counts ORDER BY kind NULLS LAST",
         "budgets": "FROM budgets ORDER BY scope DESC, spent / cap DESC NULLS LAST, resource, agent",
-        "waiting": "SELECT fleet, kind, count(*) AS count FROM inbox "
-        "WHERE coalesce(expires_at > now(), true) GROUP BY ALL ORDER BY kind",
+        "waiting": "SELECT fleet, kind, count(*) AS count FROM inbox GROUP BY ALL ORDER BY kind",
     }
 
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _BATCH_ROWS = 2048
-_OUR_STATEMENT = re.compile(r"\s*LINE 1: CREATE TABLE staging.*", re.DOTALL)
+_OUR_STATEMENT = re.compile(r"\s*LINE \d+: (CREATE TABLE staging|[^\n]*FROM query\().*", re.DOTALL)
+_EXPLAIN = re.compile(r"\s*EXPLAIN\b(\s+ANALY[SZ]E\b)?", re.IGNORECASE | re.ASCII)
 
 
 class QueryError(UsageError):
@@ -97,7 +98,14 @@ def run_sandboxed(catalog: Catalog, sql: str, limits: Limits) -> Answer:
         "SET enable_external_access = false; SET lock_configuration = true"
     )
     # Allowed paths are writable too, and a COPY can hide inside a SELECT. query() refuses both.
-    engine.execute("CREATE TABLE staging.answer AS FROM query(?)", [sql])
+    if explain := _EXPLAIN.match(sql):
+        select = quote(sql[explain.end() :])
+        [(_, plan)] = engine.execute(f"{explain[0]} FROM query({select})").fetchall()
+        engine.execute(
+            "CREATE TABLE staging.answer AS SELECT unnest(?) AS plan", [plan.splitlines()]
+        )
+    else:
+        engine.execute("CREATE TABLE staging.answer AS FROM query(?)", [sql])
     return Answer(engine, limits)
 
 

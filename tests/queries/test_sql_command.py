@@ -2,6 +2,7 @@ import csv
 import io
 import subprocess
 import sys
+from contextlib import closing
 from datetime import timedelta
 
 import polars as pl
@@ -10,13 +11,27 @@ import pytest
 from tallystick.queries._catalog import VIEWS
 from tallystick.queries._database import Database
 from tallystick.queries._sandbox import Limits, QueryError
-from tests.support import event
+from tallystick.streams._sqlite import SqliteLog
+from tests.support import Cli, event
 
 
-@pytest.fixture
-def cli(cli):
-    cli.append([event("run.started", agent="a"), event("usage.recorded", usd=0.1, input_tokens=3)])
+@pytest.fixture(scope="module")
+def cli(tmp_path_factory):
+    """No test here changes the ledger, so it is written and projected once."""
+    cli = Cli(tmp_path_factory.mktemp("sql") / "ledger")
+    cli.append(
+        [
+            event("usage.recorded", usd=0.1, input_tokens=3),
+            event("usage.recorded", "another", usd=0.2),
+        ]
+    )
     return cli
+
+
+@pytest.fixture(scope="module")
+def database(cli):
+    with closing(SqliteLog(cli.ledger)) as log, Database(log) as database:
+        yield database
 
 
 def everything_in(folder):
@@ -30,7 +45,7 @@ def test_json_keeps_numbers_as_numbers(cli):
         "{'a': [1.5, null]} nested from RUNS; -- the end"
     ) == [
         {
-            "usd": 0.1,
+            "usd": 0.3,
             "tokens": 3,
             "exact": 1.5,
             "nan": None,
@@ -43,11 +58,14 @@ def test_json_keeps_numbers_as_numbers(cli):
     assert [row["name"] for row in cli.sql("show tables")] == VIEWS
 
 
-def test_money_adds_up_exactly_in_a_users_own_sums(cli, ledger):
-    cli.append([event("usage.recorded", "another", usd=0.2)])
-    assert cli.sql("select sum(usd) usd from runs") == [{"usd": 0.3}]
-    with Database(ledger.reader()) as database:
-        assert database.frame("select sum(usd) from spend").item() == 0.3
+def test_money_adds_up_exactly_in_a_frame_too(database):
+    assert database.frame("select sum(usd) from spend").item() == 0.3
+
+
+def test_explain_shows_a_plan_line_by_line(cli):
+    plan = cli("sql", "EXPLAIN analyze select count(*) from entries where run = 'r'").out
+    assert "Total Time" in plan
+    assert "\\n" not in plan
 
 
 def test_a_table_lines_up_and_cannot_drive_the_terminal(cli):
@@ -82,30 +100,31 @@ def test_parquet_needs_neither_pyarrow_nor_the_detectors(cli):
     assert (frame.schema["n"], frame.row(0)) == (pl.Int64, (3, timedelta(days=1)))
 
 
-def test_a_query_can_neither_write_nor_read_other_files(cli, ledger, tmp_path):
+def test_a_query_can_neither_write_nor_read_other_files(cli, database, tmp_path):
     (tmp_path / "outside.csv").write_text("private\n")
-    with Database(ledger.reader()) as database:
-        before = everything_in(tmp_path)
-        [readable] = database.frame("select unnest(current_setting('allowed_paths')) limit 1")[:, 0]
-        others = [path for path in cli.ledger.iterdir() if path.is_file()]
-        for sql in [
-            *(f"from read_blob('{path}')" for path in others),
-            f"from '{tmp_path}/outside.csv'",
-            f"from read_text('{cli.ledger}/cache/segments/../../../outside.csv')",
-            f"from glob('{tmp_path}/*')",
-            f"copy (select 1) to '{readable}'",
-            f"with a as (copy (select 1) to '{readable}') select 1",
-            f"select 1; copy (select 1) to '{tmp_path}/made.csv'",
-            f"attach '{tmp_path}/made.db'",
-            f"from enable_logging(storage = 'file', storage_path = '{tmp_path}/made.csv')",
-            "set enable_external_access = true",
-            "drop view runs",
-            "",
-            "select '\0'",
-        ]:
-            with pytest.raises(QueryError):
-                database.frame(sql)
-        assert everything_in(tmp_path) == before
+    before = everything_in(cli.ledger)
+    [readable] = database.frame("select unnest(current_setting('allowed_paths')) limit 1")[:, 0]
+    others = [path for path in cli.ledger.iterdir() if path.is_file()]
+    for sql in [
+        *(f"from read_blob('{path}')" for path in others),
+        f"from '{tmp_path}/outside.csv'",
+        f"from read_text('{cli.ledger}/cache/segments/../../../outside.csv')",
+        f"from glob('{tmp_path}/*')",
+        f"copy (select 1) to '{readable}'",
+        f"with a as (copy (select 1) to '{readable}') select 1",
+        f"select 1; copy (select 1) to '{tmp_path}/made.csv'",
+        f"attach '{tmp_path}/made.db'",
+        f"from enable_logging(storage = 'file', storage_path = '{tmp_path}/made.csv')",
+        "set enable_external_access = true",
+        f"explain analyze copy (select 1) to '{readable}'",
+        f"explain analyze from '{tmp_path}/outside.csv'",
+        "drop view runs",
+        "",
+        "select '\0'",
+    ]:
+        with pytest.raises(QueryError):
+            database.frame(sql)
+    assert everything_in(cli.ledger) == before
     assert not list(tmp_path.glob("made*"))
 
 
@@ -129,9 +148,8 @@ def test_a_query_that_fails_says_why(cli, words, code, message):
     assert (result.out, "CREATE TABLE" in result.err) == ("", False)
 
 
-def test_an_answer_says_when_rows_were_left_out(cli, ledger):
-    with Database(ledger.reader()) as database:
-        with database.answer("from range(3)", Limits(rows=2)) as answer:
-            assert (list(answer), answer.truncated) == ([(0,), (1,)], True)
-        with database.answer("from range(2)", Limits(rows=2)) as answer:
-            assert not answer.truncated
+def test_an_answer_says_when_rows_were_left_out(database):
+    with database.answer("from range(3)", Limits(rows=2)) as answer:
+        assert (list(answer), answer.truncated) == ([(0,), (1,)], True)
+    with database.answer("from range(2)", Limits(rows=2)) as answer:
+        assert not answer.truncated

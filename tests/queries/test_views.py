@@ -1,9 +1,10 @@
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tallystick.ledger._times import MINUTE, parse_time
+from tallystick.governor._state import UNNAMED_AGENT
+from tallystick.ledger._times import MINUTE, SECOND, parse_time
 from tallystick.queries import _segments
 from tallystick.queries._catalog import VIEWS
 
@@ -17,6 +18,10 @@ def split(request, monkeypatch):
 
 def table(database, sql):
     return [tuple(row.values()) for row in database.rows(sql)]
+
+
+def stop_clock(database, time):
+    database.rows(f"CREATE OR REPLACE MACRO now() AS TIMESTAMPTZ '{time}'")
 
 
 def test_every_view_answers_on_an_empty_ledger(story):
@@ -84,6 +89,7 @@ def test_every_cost_has_a_purpose_and_a_band_and_the_daily_sums_agree(story, spl
     story.add("usage.recorded", usd=4, purpose="rework")
     story.add("check.done", suite="s", passed=True, seconds=60)
     story.add("run.forked", "branch", parent="r", checkpoint="c")
+    story.add("run.started", "branch", agent="another")
     story.add("action.done", "branch", tool="t", usd=8)
     story.add("review.decided", action="a", decision="approve", reviewer="ann", minutes=3)
     story.add("canary.planted", "canary")
@@ -159,7 +165,8 @@ def test_the_inbox_holds_only_what_still_waits_riskiest_first(story):
         story.add("run.started", run)
         story.add("risk.scored", run, risk=risk, step=0)
     for action in ("open", "answered"):
-        story.add("approval.requested", "asks", action=action, proposal=7, expires_at=0)
+        story.add("approval.requested", "asks", action=action, proposal=7, expires_at=2**52)
+    story.add("approval.requested", "asks", action="lapsed", proposal=8, expires_at=story.now)
     story.add("approval.resolved", "asks", action="answered", outcome="approved")
     for run in ("stuck", "freed"):
         story.add("directive.issued", run, kind="pause")
@@ -234,7 +241,7 @@ def test_reviewers_are_measured_against_their_recent_load(story):
     story.add("run.started")
     for number in range(12):
         story.add("approval.requested", action=f"a{number}")
-        story.now += MINUTE - 10**6
+        story.now += MINUTE - SECOND
         decision = "reject" if number < 5 else "approve"
         story.add(
             "review.decided", action=f"a{number}", decision=decision, reviewer="ann", minutes=2
@@ -253,31 +260,74 @@ def test_reviewers_are_measured_against_their_recent_load(story):
         ) == [("busy", 2, 1, 2, 0.25), ("light", 10, 0.5, 2, None)]
 
 
-@pytest.mark.parametrize(
-    ("period", "resets_at", "spent", "ends"),
-    [
-        ("none", "00:00Z", 30, None),
-        ("day", "00:00+09:00", 20, "2026-03-02T15:00Z"),
-        ("day", "10:00-05:30", 10, "2026-03-02T15:30Z"),
-        ("month", "00:00Z", 30, "2026-04-01T00:00Z"),
-    ],
-)
-def test_a_budget_counts_live_costs_of_its_period_and_forecasts(
-    story, period, resets_at, spent, ends
-):
-    budget = {"fleet_usd": 60, "agent_tokens": 9, "period": period, "resets_at": resets_at}
-    story.add("policy.set", None, policy={"budget": budget})
-    story.add("run.started", agent="a")
-    story.add("usage.recorded", "old", usd=500, mode="imported")
-    for time in ("14:00:00", "15:00:00", "16:00:00"):
-        story.now = parse_time(f"2026-03-01T{time}Z")
-        story.add("usage.recorded", usd=10, input_tokens=4)
+def spend_hourly(story, fleet, *hours):
+    for hour in hours:
+        story.now = parse_time(f"2026-03-01T{hour}:00:00Z") - SECOND
+        story.add("usage.recorded", fleet=fleet, usd=10, input_tokens=4)
+
+
+def test_a_budget_counts_live_costs_of_the_period_under_way_and_forecasts(story):
+    periods = {
+        "never": ("none", "00:00Z", 30, None),
+        "tokyo": ("day", "00:00+09:00", 20, "2026-03-02T15:00Z"),
+        "odd": ("day", "10:00-05:30", 10, "2026-03-02T15:30Z"),
+        "monthly": ("month", "00:00Z", 30, "2026-04-01T00:00Z"),
+    }
+    for name, (period, resets_at, *_) in periods.items():
+        story.now = parse_time("2026-03-01T09:00:00Z")
+        budget = {"fleet_usd": 60, "agent_tokens": 9, "period": period, "resets_at": resets_at}
+        story.add("policy.set", None, fleet=name, policy={"budget": budget})
+        story.add("run.started", fleet=name, agent="a")
+        story.add("usage.recorded", "old", fleet=name, usd=500, mode="imported")
+        spend_hourly(story, name, 14, 15, 16)
+    now = datetime(2026, 3, 1, 17, tzinfo=UTC)
     with story.open() as database:
-        fleet, agent = database.rows("FROM budgets ORDER BY scope DESC")
-    assert (fleet["spent"], fleet["remaining"], fleet["per_hour"]) == (spent, 60 - spent, 15)
-    assert fleet["period_end"] == (ends and datetime.fromisoformat(ends))
-    assert (fleet["runs_out_at"] - fleet["as_of"]).total_seconds() == (60 - spent) * 240
-    assert (agent["agent"], agent["spent"]) == ("a", spent * 0.4)
+        stop_clock(database, now)
+        caps = {(row["fleet"], row["scope"]): row for row in database.rows("FROM budgets")}
+        for name, (*_, spent, ends) in periods.items():
+            fleet, agent = caps[name, "fleet"], caps[name, "agent"]
+            assert (fleet["spent"], fleet["remaining"]) == (spent, 60 - spent)
+            assert fleet["period_end"] == (ends and datetime.fromisoformat(ends))
+            assert fleet["per_hour"] == 10
+            assert fleet["runs_out_at"] == now + timedelta(hours=(60 - spent) / 10)
+            assert (agent["agent"], agent["spent"]) == ("a", spent * 0.4)
+
+        # Nothing more is recorded, but the days have reset and the burn is over.
+        stop_clock(database, now + timedelta(days=3))
+        assert table(
+            database,
+            "SELECT fleet, remaining, per_hour, runs_out_at, period_end > now() FROM budgets "
+            "WHERE scope = 'fleet' ORDER BY fleet",
+        ) == [
+            ("monthly", 30, 0, None, True),
+            ("never", 30, 0, None, None),
+            ("odd", 60, 0, None, True),
+            ("tokyo", 60, 0, None, True),
+        ]
+
+
+def test_a_budget_counts_what_the_gate_counts_when_the_period_changes(story):
+    def set_period(fleet, period):
+        budget = {"agent_usd": 100, "period": period, "resets_at": "15:00Z"}
+        story.add("policy.set", None, fleet=fleet, policy={"budget": budget})
+
+    for fleet, before, after in [("begun", "none", "day"), ("ended", "day", "none")]:
+        story.now = parse_time("2026-03-01T09:00:00Z")
+        set_period(fleet, before)
+        spend_hourly(story, fleet, 14, 16)
+        set_period(fleet, after)
+    with story.open() as database:
+        stop_clock(database, "2026-03-01T17:00:00Z")
+        assert table(
+            database, "SELECT fleet, agent, spent, hour(period_start) FROM budgets ORDER BY fleet"
+        ) == [("begun", UNNAMED_AGENT, 20, 14), ("ended", UNNAMED_AGENT, 10, 15)]
+
+
+def test_a_verdict_that_was_taken_back_confirms_nothing(story):
+    story.deliver("r")
+    for by, wrong in [("ann", True), ("ann", False), ("bob", True), ("bob", True)]:
+        story.add("verdict.given", wrong=wrong, by=by)
+    assert story.rows("SELECT wrong, confirmed FROM audits") == [(True, False)]
 
 
 def test_the_sums_agree_with_the_costs_whatever_is_corrected(story, monkeypatch):

@@ -10,16 +10,7 @@ SELECT
     pricing,
     min(totals.first_recorded_at) AS first_recorded_at,
     max(totals.last_recorded_at) AS last_recorded_at,
-    sum(tool_calls) AS tool_calls,
-    sum(model_calls) AS model_calls,
-    sum(input_tokens) AS input_tokens,
-    sum(output_tokens) AS output_tokens,
-    sum(cache_read_tokens) AS cache_read_tokens,
-    sum(cache_write_tokens) AS cache_write_tokens,
-    sum(nano_usd) AS nano_usd,
-    sum(cpu_seconds) AS cpu_seconds,
-    sum(gpu_seconds) AS gpu_seconds,
-    sum(human_minutes) AS human_minutes
+    sum(COLUMNS(staging.amounts()))
 FROM staging.cost_totals AS totals
 LEFT JOIN staging.runs USING (fleet, run)
 GROUP BY

@@ -28,8 +28,8 @@ superseded AS (
         AND original.seq BETWEEN sums.seq AND sums.last_seq
         AND (sums.day, sums.mode, sums.model, sums.purpose, sums.pricing, sums.amounts_given)
         IS NOT DISTINCT FROM (
-            original.occurred_at::DATE, original.mode, original.model, original.purpose, original.pricing,
-            original.amounts_given
+            original.occurred_at::DATE, original.mode, original.model, original.purpose,
+            original.pricing, original.amounts_given
         )
     WHERE NOT repeats_key
     GROUP BY sums.fleet, sums.seq

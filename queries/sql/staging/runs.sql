@@ -1,5 +1,5 @@
--- One row is a run, without its costs. A fork has the agent, task and tags of its root unless it
--- names its own. Of a run and its forks, one at most is `delivered`.
+-- One row is a run, without its costs. A fork has its root's agent, as at the gate, and its
+-- root's task and tags unless it names its own. Of a run and its forks, one at most is `delivered`.
 CREATE TABLE staging.runs AS
 WITH lives AS MATERIALIZED (
     SELECT * FROM staging.lives
@@ -60,7 +60,7 @@ steering AS (
 
 SELECT
     lives.* REPLACE (
-        coalesce(lives.agent, inherited.agent) AS agent,
+        coalesce(inherited.agent, lives.agent) AS agent,
         coalesce(lives.task_id, inherited.task_id) AS task_id,
         coalesce(lives.tags, inherited.tags) AS tags,
         coalesce(unswayed.risk, lives.risk) AS risk,

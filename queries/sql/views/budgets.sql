@@ -1,8 +1,12 @@
--- One row is a cap on a fleet or an agent, as of the fleet's last cost. Imported history touches
--- no cap. The burn is that of the last 24 hours, and the forecast assumes that it holds.
+-- One row is a cap on a fleet or an agent, at the time of the query. Imported history touches no
+-- cap. The burn is that of the last 24 hours, and the forecast assumes that it holds.
 CREATE VIEW budgets AS
-WITH periods AS (
-    SELECT DISTINCT fleet, period_start FROM staging.caps WHERE period_start IS NOT NULL
+WITH caps AS MATERIALIZED (
+    SELECT * FROM staging.caps
+),
+
+periods AS (
+    SELECT DISTINCT fleet, reset_at FROM caps WHERE reset_at IS NOT NULL
 ),
 
 -- The sums in the segments do not break where a period does, so a period is read cost by cost.
@@ -22,7 +26,7 @@ costs AS (
     FROM staging.costs
     JOIN periods USING (fleet)
     LEFT JOIN staging.runs USING (fleet, run)
-    WHERE recorded_at >= period_start
+    WHERE recorded_at >= reset_at
 ),
 
 charges AS (
@@ -30,12 +34,13 @@ charges AS (
         fleet,
         scope,
         resource,
-        if(scope = 'agent', agent, NULL) AS charged,
+        -- The gate holds the runs that name no agent to one cap, under this name.
+        if(scope = 'agent', coalesce(agent, 'unknown'), NULL) AS charged,
         counts,
         CASE resource
             WHEN 'usd' THEN nano_usd
-            WHEN 'tokens' THEN coalesce(input_tokens, 0) + coalesce(output_tokens, 0)
-                + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0)
+            WHEN 'tokens'
+                THEN list_sum([input_tokens, output_tokens, cache_read_tokens, cache_write_tokens])
             WHEN 'cpu_seconds' THEN cpu_seconds
             WHEN 'gpu_seconds' THEN gpu_seconds
             WHEN 'human_minutes' THEN human_minutes
@@ -47,8 +52,8 @@ charges AS (
                 / (epoch(last_recorded_at) - epoch(first_recorded_at))
         END AS recent_share
     FROM costs
-    JOIN staging.caps USING (fleet)
-    WHERE mode != 'imported' AND (scope = 'fleet' OR agent IS NOT NULL)
+    JOIN caps USING (fleet)
+    WHERE mode != 'imported' AND (scope = 'fleet' OR amount IS NOT NULL)
 ),
 
 totals AS (
@@ -71,9 +76,10 @@ burning AS (
         -- A few minutes of history say nothing about a rate.
         if(hours >= 0.1, round(recent / hours, 6), NULL) AS per_hour,
         greatest(cap - coalesce(spent, 0), 0) AS remaining,
-        if(per_hour > 0 AND remaining / per_hour < 1e6, remaining / per_hour, NULL) AS hours_left,
-        as_of + to_seconds(round(hours_left * 3600)) AS runs_out_at
-    FROM staging.caps
+        remaining / nullif(per_hour, 0) AS hours_left,
+        as_of + to_seconds(if(hours_left > 0 AND hours_left < 1e6, ceil(hours_left * 3600), NULL))
+            AS runs_out_at
+    FROM caps
     LEFT JOIN totals USING (fleet, scope, resource)
 )
 
@@ -89,6 +95,5 @@ SELECT
     if(runs_out_at >= period_end, NULL, runs_out_at) AS runs_out_at,
     period,
     period_start,
-    period_end,
-    as_of
+    period_end
 FROM burning

@@ -20,7 +20,7 @@ by_run AS (
         count(*) AS checks,
         count(*) FILTER (NOT passed) AS failed,
         bool_or(seq = caught_seq) AS caught,
-        bool_and(passed AND escaped) FILTER (escaped) AS missed,
+        bool_and(passed) FILTER (escaped) AS missed,
         sum(seconds) AS seconds
     FROM checks
     LEFT JOIN directives USING (fleet, directive)

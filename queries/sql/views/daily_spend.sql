@@ -8,7 +8,7 @@ SELECT
     tags,
     coalesce(to_band, 'low') AS band,
     purpose,
-    sum(nano_usd)::DECIMAL(28, 0) * 0.000000001 AS usd,
+    staging.dollars(sum(nano_usd)) AS usd,
     sum(cpu_seconds) AS cpu_seconds,
     sum(gpu_seconds) AS gpu_seconds,
     sum(human_minutes) AS human_minutes,

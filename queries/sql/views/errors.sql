@@ -83,7 +83,7 @@ SELECT
     signal_step,
     caught_step,
     if(caught_step >= onset_step, caught_step - onset_step, NULL) AS steps_meanwhile,
-    nano_usd::DECIMAL(28, 0) * 0.000000001 AS usd_meanwhile,
+    staging.dollars(nano_usd) AS usd_meanwhile,
     signal,
     risk,
     peak_band,

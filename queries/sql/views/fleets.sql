@@ -9,7 +9,7 @@ WITH counts AS (
 costs AS (
     SELECT
         fleet,
-        sum(nano_usd)::DOUBLE / 1e9 AS usd,
+        staging.dollars(sum(nano_usd)) AS usd,
         sum(cpu_seconds)::DOUBLE / 3600 AS cpu_hours,
         sum(gpu_seconds)::DOUBLE / 3600 AS gpu_hours,
         sum(human_minutes)::DOUBLE / 60 AS human_hours,

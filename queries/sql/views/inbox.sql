@@ -1,5 +1,5 @@
--- One row is something that waits for a person, riskiest first. A request stays here after its
--- `expires_at` until the fleet's next entry records the lapse.
+-- One row is something that waits for a person, riskiest first. A request leaves at its
+-- `expires_at`, though only the fleet's next entry records the lapse.
 CREATE VIEW inbox AS
 WITH approvals AS (
     SELECT 'approval' AS kind, fleet, run, seq, action, tool, proposal, expires_at,
@@ -48,12 +48,12 @@ SELECT
     action,
     tool,
     waiting.reason,
-    nano_usd / 1e9 AS reserved_usd,
+    staging.dollars(nano_usd) AS reserved_usd,
     recorded_at AS waiting_since,
     expires_at,
     proposal,
     seq
 FROM waiting
 JOIN staging.runs USING (fleet, run)
-WHERE kind != 'escalation' OR state = 'paused'
+WHERE (kind != 'escalation' OR state = 'paused') AND coalesce(expires_at > now(), true)
 ORDER BY risk DESC NULLS LAST, fleet, seq

@@ -4,13 +4,7 @@ WITH costs AS (
     SELECT
         fleet,
         run,
-        sum(tool_calls) AS tool_calls,
-        sum(model_calls) AS model_calls,
-        sum(input_tokens) AS input_tokens,
-        sum(output_tokens) AS output_tokens,
-        sum(cache_read_tokens) AS cache_read_tokens,
-        sum(cache_write_tokens) AS cache_write_tokens,
-        sum(nano_usd) AS nano_usd,
+        sum(COLUMNS(staging.amounts())),
         bool_or(pricing = 'estimated') AS usd_estimated,
         bool_or(pricing = 'unknown') AS usd_incomplete
     FROM staging.cost_totals
@@ -29,7 +23,7 @@ SELECT
     try_cast(output_tokens AS BIGINT) AS output_tokens,
     try_cast(cache_read_tokens AS BIGINT) AS cache_read_tokens,
     try_cast(cache_write_tokens AS BIGINT) AS cache_write_tokens,
-    nano_usd::DECIMAL(28, 0) * 0.000000001 AS usd,
+    staging.dollars(nano_usd) AS usd,
     risk,
     peak_band,
     band,

@@ -4,7 +4,7 @@ SELECT
     costs.fleet,
     costs.run,
     coalesce(purpose, if(forks.run IS NULL, 'work', 'fork')) AS purpose,
-    nano_usd::DECIMAL(28, 0) * 0.000000001 AS usd,
+    staging.dollars(nano_usd) AS usd,
     cpu_seconds,
     gpu_seconds,
     human_minutes,

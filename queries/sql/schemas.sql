@@ -1,0 +1,13 @@
+-- What every other file takes for granted.
+CREATE SCHEMA segments;
+CREATE SCHEMA staging;
+
+-- The columns of a cost that add up, for `sum(COLUMNS(staging.amounts()))`.
+CREATE MACRO staging.amounts() AS [
+    'tool_calls', 'model_calls',
+    'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens',
+    'nano_usd', 'cpu_seconds', 'gpu_seconds', 'human_minutes'
+];
+
+-- Fixed point, so that a user's own sums of money are exact.
+CREATE MACRO staging.dollars(nano_usd) AS nano_usd::DECIMAL(28, 0) * 0.000000001
