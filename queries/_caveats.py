@@ -58,7 +58,8 @@ def assumptions(figures: dict[str, Any], sensitivity: Sensitivity) -> Iterator[s
             f"{figures['unconfirmed']:,} of {figures['found']:,} "
             "(`tallystick audit review --confirm`)."
         )
-    if figures["estimate"] is None or figures["low"] == figures["high"]:
+    exact = figures["low"] == figures["high"] and figures["judged"] == figures["delivered"]
+    if figures["estimate"] is None or exact:
         return
     if figures["pending"]:
         yield "Audits still pending are as likely to find an error as the finished ones."

@@ -29,9 +29,10 @@ class Bound:
     kind: str | None
     """None is every delivered run of the fleet."""
     delivered: int
-    judged: int
+    audited: int
     """The runs that count as evidence: all if all are judged, else the audits of drawn runs."""
-    errors: int
+    found: int
+    """Errors known by any verdict."""
     catch_rate: float
     rate_below: float | None
     distinct_tasks: int | None
@@ -41,7 +42,6 @@ class Bound:
 
 
 def rule_out(
-    reader: LogReader,
     database: Database,
     *,
     fleet: str | None,
@@ -51,7 +51,7 @@ def rule_out(
 ) -> list[Bound]:
     @cache
     def wording(fleet: str, seq: int) -> str | None:
-        return _task_wording(reader, fleet, seq)
+        return _task_wording(database.reader, fleet, seq)
 
     samples = database.samples()
     rows = database.rows(read_sql("audit/clean_runs"), {"fleet": fleet, "by": by})
@@ -59,7 +59,7 @@ def rule_out(
         _bound(list(runs), wording, confidence, catch_rate or samples[name].sensitivity.value)
         for (name, _), runs in groupby(rows, itemgetter("fleet", "kind"))
     )
-    return [bound for bound in bounds if bound.kind is None or bound.judged]
+    return [bound for bound in bounds if bound.kind is None or bound.audited]
 
 
 def _bound(
@@ -68,9 +68,9 @@ def _bound(
     confidence: float,
     catch_rate: float,
 ) -> Bound:
-    fleet, errors = runs[0]["fleet"], sum(bool(run["wrong"]) for run in runs)
+    fleet, found = runs[0]["fleet"], sum(bool(run["wrong"]) for run in runs)
     if all(run["wrong"] is not None for run in runs):
-        evidence, trials, failures = runs, float(len(runs)), float(errors)
+        evidence, trials, failures = runs, float(len(runs)), float(found)
     else:
         # Runs were drawn with unequal chances. An audit is a whole trial only at the lowest one.
         evidence = [run for run in runs if run["audit_wrong"] is not None]
@@ -82,7 +82,7 @@ def _bound(
         if not independent:
             return None
         seen = _upper_limit(failures * independent / trials, independent, confidence)
-        return min(1.0, max(seen / catch_rate, errors / len(runs)))
+        return min(1.0, max(seen / catch_rate, found / len(runs)))
 
     distinct = _distinct(
         [run["task_id"] for run in evidence],
@@ -96,8 +96,8 @@ def _bound(
         fleet=fleet,
         kind=runs[0]["kind"],
         delivered=len(runs),
-        judged=len(evidence),
-        errors=errors,
+        audited=len(evidence),
+        found=found,
         catch_rate=catch_rate,
         rate_below=limit(trials),
         distinct_tasks=distinct,

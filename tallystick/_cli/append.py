@@ -1,11 +1,9 @@
 import argparse
 import json
 import sys
-import uuid
 from pathlib import Path
 
-from tallystick._cli.common import opened, user_name, warn
-from tallystick.ledger._errors import InputError
+from tallystick._cli.common import new_event, opened, record, user_name, warn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +46,5 @@ def run(args: argparse.Namespace) -> int:
             sys.stdout.flush()
             policy_waits = policy_waits and not events
         if policy_waits:
-            change = {"id": f"policy-{uuid.uuid4()}", "type": "policy.set", "policy": policy}
-            [outcome] = ledger.submit([change], sender)
-            if outcome.error:
-                raise InputError(outcome.error)
+            record(ledger, [new_event("policy.set", policy=policy)], sender)
     return 1 if refused else 0

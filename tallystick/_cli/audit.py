@@ -4,74 +4,86 @@ import argparse
 import json
 import sys
 import time
-import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from tallystick._cli.common import opened, user_name, warn
+from tallystick._cli.common import new_event, opened, record, user_name, warn
 from tallystick._cli.main import add_ledger_option
-from tallystick._cli.numbers import number_between
+from tallystick._cli.numbers import amount, number_between
+from tallystick._cli.verdicts import add_basis_option
 from tallystick._reports.text import printable
-from tallystick.ledger._errors import InputError, UsageError
+from tallystick.ledger._errors import UsageError
 from tallystick.ledger._times import parse_time, to_datetime
 
 if TYPE_CHECKING:
     from tallystick.queries._database import Database
-    from tallystick.streams._connection import Connection, Sender
+    from tallystick.streams._connection import Connection
 
 _ANSWERS = {"r": "right", "w": "wrong", "s": "skip", "q": "quit"}
+_SHARED: dict[str, dict[str, Any]] = {
+    "--fleet": {"help": "only this fleet (default: all)"},
+    "--reviewer": {"metavar": "NAME", "help": "who judges (default: your user name)"},
+    "--format": {"choices": ["text", "json"], "help": "default: text"},
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    _add_common(parser)
+    _add_shared(parser, _SHARED)
     parser.set_defaults(act=_list, fleet=None, reviewer=None, format="text", confirm=False)
-    commands = parser.add_subparsers(metavar="ACTION", help="default: list")
+    commands = parser.add_subparsers(metavar="COMMAND", help="default: list")
 
-    def command(name: str, act: object, about: str) -> Any:
-        sub = commands.add_parser(name, help=about, description=about.capitalize())
+    def command(name: str, act: object, about: str, without: str = "") -> Any:
+        sub = commands.add_parser(name, help=about, description=about)
         add_ledger_option(sub)
-        _add_common(sub)
+        _add_shared(sub, [flag for flag in _SHARED if flag != without])
         sub.set_defaults(act=act)
         return sub.add_argument
 
-    confirm = "found errors that one person judged, for a second opinion"
+    confirm = "take the errors that one person found, for a second opinion"
     whole = "do not shorten long steps"
     add = command("list", _list, "list the runs that wait for an audit")
     add("--confirm", action="store_true", help=confirm)
 
-    add = command("review", _review, "read runs one by one and judge them; the time is measured")
+    add = command("review", _review, "read and judge runs one by one, timed", without="--format")
     add("--confirm", action="store_true", help=confirm)
     add("--whole", action="store_true", help=whole)
 
     add = command("show", _show, "print a run as an auditor sees it")
-    add("name", nargs="?", help="a ticket or a run's id (default: the next in the queue)")
+    add("name", nargs="?", metavar="RUN", help="its id or ticket (default: the next in the queue)")
     add("--whole", action="store_true", help=whole)
 
     add = command("record", _record, "record a verdict")
-    add("name", help="a ticket or a run's id")
-    add("verdict", choices=["right", "wrong"])
-    add("--minutes", type=number_between(0, 1e9), help="the time that it took")
-    add("--kind", help="of error, such as drift or catastrophe")
+    add("name", metavar="RUN", help="its id or ticket")
+    add("verdict", choices=["right", "wrong"], help="what its result is")
+    add("--minutes", type=amount, metavar="M", help="your time on this, charged to the budget")
+    add("--kind", help="the kind of error, such as drift or catastrophe")
     add("--onset", help="where it went wrong: a step, an event's id, a checkpoint or a time")
-    add("--note")
-    add("--report", action="store_true", help="it came from a user's report, not from an audit")
+    add("--note", metavar="TEXT", help="why, for the record")
+    add_basis_option(add)
 
-    add = command("plant", _plant, "hide copies of known errors in the queue, to test auditors")
-    add("--count", type=int, default=20, help="default: 20")
+    about = "hide copies of known errors in the queue, to test auditors"
+    add = command("plant", _plant, about, without="--reviewer")
+    add("--count", type=int, default=20, metavar="N", help="how many (default: 20)")
     add("--from-fleet", metavar="FLEET", help="where the known errors are (default: the same)")
 
-    add = command("estimate", _estimate, "count silent errors among the runs of one period")
-    add("--since", type=_time, metavar="TIME", help="delivered at or after")
+    about = "count silent errors among the runs of one period"
+    add = command("estimate", _estimate, about, without="--reviewer")
+    add("--since", type=_time, metavar="TIME", help="delivered at or after, as 2026-03-01T00:00Z")
     add("--until", type=_time, metavar="TIME", help="delivered before")
-    add("--sensitivity", type=number_between(1e-6, 1), help="assume that audits catch this share")
+    add(
+        "--sensitivity",
+        type=number_between(1e-6, 1),
+        metavar="SHARE",
+        help="assume that audits catch this share of errors",
+    )
 
 
-def _add_common(parser: argparse.ArgumentParser) -> None:
-    unset = argparse.SUPPRESS
-    parser.add_argument("--fleet", default=unset, help="only this fleet")
-    parser.add_argument("--reviewer", default=unset, help="default: your login name")
-    parser.add_argument("--format", choices=["text", "json"], default=unset)
+def _add_shared(parser: argparse.ArgumentParser, flags: Iterable[str]) -> None:
+    """Without a default, an option that came before the subcommand is not overwritten."""
+    for flag in flags:
+        parser.add_argument(flag, default=argparse.SUPPRESS, **_SHARED[flag])
 
 
 def _time(text: str) -> datetime:
@@ -122,19 +134,9 @@ class _Desk:
     def judge(self, item: dict[str, Any], **verdict: object) -> None:
         from tallystick.streams._connection import Sender
 
-        event = {
-            "id": uuid.uuid4().hex,
-            "type": "verdict.given",
-            "fleet": item["fleet"],
-            "run": item["run"],
-            "by": self.reviewer,
-        } | {name: value for name, value in verdict.items() if value is not None}
-        self.submit([event], Sender(self.reviewer))
-
-    def submit(self, events: list[dict[str, Any]], sender: "Sender") -> None:
-        for receipt in self.ledger.submit(events, sender):
-            if receipt.status == "refused":
-                raise InputError(receipt.error)
+        where = {"fleet": item["fleet"], "run": item["run"]}
+        event = new_event("verdict.given", **where, by=self.reviewer, **verdict)
+        record(self.ledger, [event], Sender(self.reviewer))
 
 
 def run(args: argparse.Namespace) -> int:
@@ -182,7 +184,7 @@ def _record(desk: _Desk) -> int:
     desk.judge(
         item,
         wrong=args.verdict == "wrong",
-        basis="report" if args.report else "audit",
+        basis=args.basis,
         minutes=args.minutes,
         kind=args.kind,
         onset=int(args.onset) if args.onset and args.onset.isdecimal() else args.onset,
@@ -243,7 +245,7 @@ def _plant(desk: _Desk) -> int:
             events := canary_events(reader, database, source, original, fleet)
         ):
             # As history, a canary meets no gate, cap or timer.
-            desk.submit(events, Sender(desk.reviewer, mode="imported"))
+            record(desk.ledger, events, Sender(desk.reviewer, mode="imported"))
             planted += 1
     print(json.dumps({"planted": planted}) if args.format == "json" else f"Planted: {planted:,}.")
     if planted < args.count:

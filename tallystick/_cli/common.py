@@ -3,14 +3,17 @@
 import argparse
 import getpass
 import sys
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tallystick._reports.text import printable
+from tallystick.ledger._errors import InputError
 
 if TYPE_CHECKING:
-    from tallystick.streams._connection import Connection
+    from tallystick.queries._database import Database
+    from tallystick.streams._connection import Connection, Receipt, Sender
 
 
 def opened(args: argparse.Namespace, *, create: bool = False) -> "closing[Connection]":
@@ -18,6 +21,39 @@ def opened(args: argparse.Namespace, *, create: bool = False) -> "closing[Connec
     from tallystick._connect import connect
 
     return closing(connect(args.ledger, create=create))
+
+
+@contextmanager
+def queried(args: argparse.Namespace) -> Iterator["Database"]:
+    """The ledger's views, once `--fleet` is known not to be misspelt."""
+    from tallystick.queries._database import Database
+
+    with opened(args) as ledger, Database(ledger.reader()) as database:
+        database.require_fleet(args.fleet)
+        yield database
+
+
+def new_event(kind: str, /, **fields: object) -> dict[str, Any]:
+    """With an id of its own, and without the options that were not given."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    return {"id": uuid.uuid4().hex, "type": kind, **given}
+
+
+def record(
+    ledger: "Connection", events: Sequence[dict[str, Any]], sender: "Sender"
+) -> "Sequence[Receipt]":
+    """For a command's own events, of which none should be refused."""
+    receipts = ledger.submit(events, sender)
+    for receipt in receipts:
+        if receipt.error:
+            raise InputError(receipt.error)
+    return receipts
+
+
+def add_format_option(parser: argparse.ArgumentParser, *others: str) -> None:
+    parser.add_argument(
+        "--format", choices=["text", "json", *others], default="text", help="default: text"
+    )
 
 
 def user_name() -> str:

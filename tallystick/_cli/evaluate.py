@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-from tallystick._cli.common import opened
+from tallystick._cli.common import add_format_option, queried
 from tallystick._cli.numbers import share
 
 _SAMPLES = {
@@ -26,15 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="the share of runs that you can review (default: 0.2)",
     )
-    parser.add_argument("--format", choices=["text", "json"], default="text")
+    add_format_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from tallystick.lab._evaluation import evaluate
-    from tallystick.queries._database import Database
 
-    with opened(args) as ledger, Database(ledger.reader()) as database:
-        database.require_fleet(args.fleet)
+    with queried(args) as database:
         result = evaluate(database, args.fleet, args.review_budget)
     if args.format == "json":
         print(json.dumps(result, indent=2))
@@ -94,4 +92,15 @@ def _shown(figure: dict[str, float | None], form: str) -> str:
     value, low, high = figure["value"], figure["low"], figure["high"]
     if value is None:
         return "unknown"
-    return f"{value:{form}}" + ("" if low is None else f" ({low:{form}} to {high:{form}})")
+    interval = (
+        "" if low is None or high is None else f" ({_text(low, form)} to {_text(high, form)})"
+    )
+    return _text(value, form) + interval
+
+
+def _text(number: float, form: str) -> str:
+    """Rounding must not turn a few runs into none, or most into all."""
+    text = format(number, form)
+    if text in ("0%", "-0%", "100%") and number not in (0, 1):
+        return f"{number:.2%}"
+    return text

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from tallystick._cli.common import opened, warn
+from tallystick._cli.common import add_format_option, queried, warn
 from tallystick._reports.text import printable
 
 if TYPE_CHECKING:
@@ -17,35 +17,30 @@ Item = dict[str, Any]
 
 _WAITING = """
     SELECT * FROM inbox
-    WHERE ($fleet IS NULL OR fleet = $fleet) AND (expires_at IS NULL OR expires_at > $now)
+    WHERE coalesce(fleet = $fleet, true)
     ORDER BY risk DESC NULLS LAST, waiting_since, fleet, seq
 """
 _OUT_OF_MINUTES = """
     SELECT fleet, agent, cap FROM budgets
-    WHERE resource = 'human_minutes' AND remaining = 0 AND ($fleet IS NULL OR fleet = $fleet)
-        AND (period_end IS NULL OR period_end > $now)
+    WHERE resource = 'human_minutes' AND remaining = 0 AND coalesce(fleet = $fleet, true)
 """
 _PROSE = ("reason", "evidence", "undo")
 _MARGIN = 13
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--fleet", help="only this fleet")
-    parser.add_argument("--format", choices=["text", "json"], default="text")
+    parser.add_argument("--fleet", help="only this fleet (default: all)")
+    add_format_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from tallystick._reports.tables import plain
-    from tallystick.queries._database import Database
 
     now = datetime.now(UTC)
-    with opened(args) as ledger:
-        reader = ledger.reader()
-        with Database(reader) as database:
-            database.require_fleet(args.fleet)
-            rows = database.rows(_WAITING, {"fleet": args.fleet, "now": now})
-            spent = database.rows(_OUT_OF_MINUTES, {"fleet": args.fleet, "now": now})
-        items = [{**row, "request": _request(reader, row)} for row in rows]
+    with queried(args) as database:
+        rows = database.rows(_WAITING, {"fleet": args.fleet})
+        spent = database.rows(_OUT_OF_MINUTES, {"fleet": args.fleet})
+        items = [{**row, "request": _request(database.reader, row)} for row in rows]
     for item in items:
         item["choices"] = _choices(item, args.ledger)
     if args.format == "json":

@@ -11,7 +11,12 @@ from tallystick.ledger._errors import UsageError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", nargs="?", type=Path, default=Path("policy.toml"), help="default: policy.toml"
+        "file",
+        nargs="?",
+        type=Path,
+        default="policy.toml",
+        metavar="FILE",
+        help="default: policy.toml",
     )
 
 

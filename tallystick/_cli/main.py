@@ -7,7 +7,9 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
+from tallystick._reports.text import printable
 from tallystick.ledger._errors import TallystickError, UsageError
 
 # Each command is a module here with `configure(parser)` and `run(args) -> int`.
@@ -22,7 +24,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "steer": {
         "init": ("init", "write a commented policy file"),
-        "policy": ("policy", "explain a policy file, or put it in force"),
+        "policy": ("policy", "explain a policy file, put one in force, or show the one in force"),
         "inbox": ("inbox", "list what waits for a person, riskiest first"),
         "approve": ("approve", "approve a request, as it is or with an edit"),
         "reject": ("reject", "reject a request"),
@@ -32,12 +34,12 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "halt": ("halt", "stop a run for good"),
     },
     "account": {
-        "report": ("report", "risk, spend and silent errors"),
+        "report": ("report", "show risk, spend and silent errors"),
         "sql": ("sql", "run a read-only query"),
         "audit": ("audit", "hand out the drawn runs and record verdicts"),
         "verdicts": ("verdicts", "record verdicts from a table"),
         "evaluate": ("evaluate", "measure the risk score against the verdicts"),
-        "plan": ("plan", "size a search for a rare error"),
+        "plan": ("plan", "size a search for a rare error, or say what clean runs rule out"),
     },
     "investigate": {
         "explain": ("explain", "reconstruct what happened to a run"),
@@ -73,6 +75,14 @@ def add_ledger_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ledger", metavar="WHERE", default=argparse.SUPPRESS, help=_LEDGER_HELP)
 
 
+class _Parser(argparse.ArgumentParser):
+    """Takes no abbreviations: a script that relied on one would break when an option is added."""
+
+    def __init__(self, *, description: str | None = None, **options: Any) -> None:
+        sentence = description and description[0].upper() + description[1:]
+        super().__init__(description=sentence, allow_abbrev=False, **options)
+
+
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
@@ -87,7 +97,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         for group, commands in COMMANDS.items()
     )
     known = {name: spec for commands in COMMANDS.values() for name, spec in commands.items()}
-    top = argparse.ArgumentParser(
+    top = _Parser(
         prog="tallystick",
         usage="tallystick [--ledger WHERE] COMMAND ...",
         description="Record what a fleet of AI agents does, steer it by risk, and count what "
@@ -107,7 +117,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
     module_name, about = known[name]
     module = importlib.import_module(f"tallystick._cli.{module_name}")
-    parser = argparse.ArgumentParser(prog=f"tallystick {name}", description=about.capitalize())
+    parser = _Parser(prog=f"tallystick {name}", description=about)
     add_ledger_option(parser)
     module.configure(parser)
     args = parser.parse_args(rest, argparse.Namespace(ledger=getattr(first, "ledger", None)))
@@ -125,14 +135,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         code: int = args.handler(args)
         sys.stdout.flush()
     except TallystickError as error:
-        print(f"tallystick: {error}", file=sys.stderr)
+        print(printable(f"tallystick: {error}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        print(f"tallystick: {where}{error.strerror or error}", file=sys.stderr)
+        print(printable(f"tallystick: {where}{error.strerror or error}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

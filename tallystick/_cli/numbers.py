@@ -1,4 +1,4 @@
-"""Numbers as options. Each can also be written as a percentage."""
+"""Numbers as options. A share can also be written as a percentage."""
 
 import argparse
 import math
@@ -7,13 +7,18 @@ from collections.abc import Callable
 
 def number_between(least: float, most: float) -> Callable[[str], float]:
     def number(text: str) -> float:
-        if not least <= (value := _parse(text)) <= most:
+        value = _parse(text)
+        if not least <= value <= most or (most > 1 and text.endswith("%")):
             raise argparse.ArgumentTypeError(
                 f"{text!r} is not a number from {least:.12g} to {most:.12g}"
             )
         return value
 
     return number
+
+
+amount = number_between(0, 1e9)
+"""Money or time, as much as an event can hold."""
 
 
 def share(text: str) -> float:

@@ -5,9 +5,10 @@ import json
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING
+from decimal import ROUND_CEILING, Context
+from typing import TYPE_CHECKING, Any
 
-from tallystick._cli.common import opened, warn
+from tallystick._cli.common import add_format_option, queried, warn
 from tallystick._cli.numbers import number_between
 from tallystick.ledger._errors import UsageError
 from tallystick.queries._planner import Plan, Search, plan_search
@@ -17,30 +18,44 @@ if TYPE_CHECKING:
 
 _NEEDED = ("rate", "days", "task_minutes", "review_seconds")
 _SEARCH_ONLY = (*_NEEDED, "triage_share", "triage_recall", "hours_a_day", "working_days")
+_SHARE: dict[str, Any] = {"type": number_between(1e-18, 1), "metavar": "SHARE"}
+
+
+def _number(least: float, most: float) -> dict[str, Any]:
+    return {"type": number_between(least, most), "metavar": "N"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    share, amount = number_between(1e-18, 1), number_between(1e-9, 1e9)
-    parser.add_argument(
-        "--confidence", type=number_between(1e-9, 1 - 1e-12), default=0.95, help="default: 0.95"
+    add = parser.add_argument
+    add(
+        "--confidence",
+        type=number_between(1e-9, 1 - 1e-12),
+        default=0.95,
+        metavar="SHARE",
+        help="default: 0.95",
     )
-    parser.add_argument("--catch-rate", type=share, help="the chance that a review sees the error")
-    parser.add_argument("--format", choices=["text", "json"], default="text")
+    add(
+        "--catch-rate",
+        **_SHARE,
+        help="the chance that a review sees the error (default: 1; with --ruled-out, the "
+        "fleet's audit sensitivity)",
+    )
+    add_format_option(parser)
 
-    add = parser.add_argument_group("to size a search").add_argument
-    add("--rate", type=share, help="the share of tasks that have the error, such as 1e-5")
-    add("--days", type=amount, help="the time allowed")
-    add("--task-minutes", type=amount, help="an agent's time for one task")
-    add("--review-seconds", type=number_between(0, 1e9), help="a person's time for one review")
-    add("--triage-share", type=share, help="the share of tasks that a filter passes on to people")
-    add("--triage-recall", type=share, help="the share of errors that it passes on")
-    add("--hours-a-day", type=number_between(0.01, 24), help="that a reviewer works (default: 7)")
-    add("--working-days", type=number_between(0.01, 30), help="of every 30 (default: 20)")
+    add = parser.add_argument_group("to size a search (the first four are needed)").add_argument
+    add("--rate", **_SHARE, help="of tasks that have the error, such as 1e-5")
+    add("--days", **_number(1e-9, 1e9), help="the time allowed")
+    add("--task-minutes", **_number(1e-9, 1e9), help="an agent's time for one task")
+    add("--review-seconds", **_number(0, 1e9), help="a person's time for one review")
+    add("--triage-share", **_SHARE, help="of tasks that a filter passes on to people")
+    add("--triage-recall", **_SHARE, help="of errors that it passes on")
+    add("--hours-a-day", **_number(0.01, 24), help="that a reviewer works (default: 7)")
+    add("--working-days", **_number(0.01, 30), help="of every 30 (default: 20)")
 
     add = parser.add_argument_group("in reverse, from a ledger").add_argument
     add("--ruled-out", action="store_true", help="the error rates that the audited runs rule out")
     add("--fleet", help="only this fleet (default: all)")
-    add("--by", choices=["tag", "agent", "model"], help="a kind of task (default: tag)")
+    add("--by", choices=["tag", "agent", "model"], help="what makes a kind of task (default: tag)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -96,16 +111,13 @@ def _describe(search: Search, plan: Plan) -> str:
 
 
 def _reverse(args: argparse.Namespace) -> int:
-    from tallystick.queries._database import Database
     from tallystick.queries._ruled_out import rule_out
 
     if unused := _flags(name for name in _SEARCH_ONLY if getattr(args, name) is not None):
         raise UsageError(f"--ruled-out finds the rate from the ledger: leave out {unused}")
     args.by = args.by or "tag"
-    with opened(args) as ledger, Database(reader := ledger.reader()) as database:
-        database.require_fleet(args.fleet)
+    with queried(args) as database:
         bounds = rule_out(
-            reader,
             database,
             fleet=args.fleet,
             by=args.by,
@@ -128,14 +140,14 @@ def _print_bounds(bounds: "list[Bound]", args: argparse.Namespace) -> None:
         print("No run has been delivered, so nothing is ruled out.")
         return
     print(f"With {args.confidence * 100:.10g}% confidence, for further tasks like these:\n")
-    columns = ["fleet", args.by, "delivered", "audited", "errors", "catch rate", "error rate"]
+    columns = ["fleet", args.by, "delivered", "audited", "found", "catch rate", "error rate"]
     rows = (
         [
             bound.fleet,
             "(all)" if bound.kind is None else bound.kind,
             bound.delivered,
-            bound.judged,
-            bound.errors,
+            bound.audited,
+            bound.found,
             round(bound.catch_rate, 3),
             _below(bound.rate_below) + (" (tasks too alike)" if bound.too_alike else ""),
         ]
@@ -145,16 +157,18 @@ def _print_bounds(bounds: "list[Bound]", args: argparse.Namespace) -> None:
 
 
 def _below(rate: float | None) -> str:
-    return "nothing ruled out" if rate is None or rate == 1 else f"below {rate * 100:.3g}%"
+    """Rounded up: rounded down, a limit would claim more than the runs show."""
+    percent = Context(3, ROUND_CEILING).create_decimal(f"{(rate or 1) * 100:.12g}")
+    return "nothing ruled out" if percent >= 100 else f"below {percent.normalize():f}%"
 
 
 def _warn_of_likeness(bound: "Bound") -> None:
     runs = f"fleet {bound.fleet}" + ("" if bound.kind is None else f", {bound.kind}")
     if bound.too_alike:
         warn(
-            f"{runs}: these {bound.judged:,} runs are too alike to count as independent. Counting "
+            f"{runs}: these {bound.audited:,} runs are too alike to count as independent. Counting "
             f"each distinct task once ({bound.distinct_tasks:,}): "
             f"{_below(bound.rate_below_if_alike)}."
         )
-    elif bound.distinct_tasks is None and bound.judged and bound.kind is None:
+    elif bound.distinct_tasks is None and bound.audited and bound.kind is None:
         warn(f"{runs}: no run names its task, so it cannot be checked that the tasks differ.")

@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import secrets
 from pathlib import Path
 from typing import Any
 
-from tallystick._cli.common import opened, user_name, warn
+from tallystick._cli.common import new_event, opened, queried, record, user_name, warn
 from tallystick._cli.main import add_ledger_option
 from tallystick._reports.text import printable
-from tallystick.ledger._errors import InputError, UsageError
+from tallystick.ledger._errors import UsageError
 
 _IN_FORCE = """
     SELECT policy FROM segments.milestones
@@ -19,18 +18,24 @@ _IN_FORCE = """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    verbs = parser.add_subparsers(dest="verb", required=True, metavar="{check,set,show}")
-    check = verbs.add_parser("check", help="say what a file means, or how it classes a call")
-    check.add_argument("file", type=Path)
-    check.add_argument("--tool", help="class a call of this tool (with --command, default: bash)")
-    check.add_argument("--command", help="the call's command; it is parsed, never run")
-    put = verbs.add_parser("set", help="put a file in force in a fleet")
-    put.add_argument("file", type=Path)
-    show = verbs.add_parser("show", help="print the policy in force, with every default")
-    for verb in (put, show):
-        verb.add_argument("--fleet", default="default")
-    for verb in (check, put, show):
-        add_ledger_option(verb)
+    verbs = parser.add_subparsers(dest="verb", required=True)
+
+    def verb(name: str, about: str) -> Any:
+        sub = verbs.add_parser(name, help=about, description=about)
+        add_ledger_option(sub)
+        return sub.add_argument
+
+    add = verb("check", "say what a file means, or how it classes a call")
+    add("file", type=Path, metavar="FILE", help="a policy, such as `tallystick init` writes")
+    add("--tool", help="class a call of this tool (with --command, default: bash)")
+    add("--command", help="the call's command; it is parsed, never run")
+
+    add = verb("set", "put a file in force in a fleet")
+    add("file", type=Path, metavar="FILE", help="it replaces the fleet's policy whole")
+    add("--fleet", default="default", help="the fleet to govern (default: default)")
+
+    add = verb("show", "print the policy in force, with every default")
+    add("--fleet", default="default", help="whose policy (default: default)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -66,12 +71,9 @@ def _set(args: argparse.Namespace) -> None:
         TypeAdapter(Name).validate_python(args.fleet)
     except ValidationError as error:
         raise UsageError(f"--fleet: {error.errors()[0]['msg']}") from None
-    change = {"id": f"policy-{secrets.token_hex(12)}", "type": "policy.set", "fleet": args.fleet}
+    change = new_event("policy.set", fleet=args.fleet, policy=policy_tables(policy))
     with opened(args, create=True) as ledger:
-        event = {**change, "policy": policy_tables(policy)}
-        [receipt] = ledger.submit([event], Sender(user_name(), "admin"))
-    if receipt.error:
-        raise InputError(receipt.error)
+        [receipt] = record(ledger, [change], Sender(user_name(), "admin"))
     print(printable(f"{args.file} is in force in fleet {args.fleet}, from entry {receipt.seq}"))
     for caution in cautions(policy):
         warn(f"{args.file}: {caution}")
@@ -82,10 +84,8 @@ def _show(args: argparse.Namespace) -> None:
 
     from tallystick.governor._policy import Policy
     from tallystick.governor._policy_file import policy_tables
-    from tallystick.queries._database import Database
 
-    with opened(args) as ledger, Database(ledger.reader()) as database:
-        database.require_fleet(args.fleet)
+    with queried(args) as database:
         rows = database.rows(_IN_FORCE, {"fleet": args.fleet})
     tables: dict[str, Any] = json.loads(rows[0]["policy"]) if rows else policy_tables(Policy())
     print(printable(tomli_w.dumps(tables)), end="")

@@ -93,10 +93,11 @@ def _band(policy: Policy, band: Band) -> list[str]:
     }[band]
     when = ["on entry"] * checks.on_entry
     when += [f"every {checks.every_steps} actions"] * bool(checks.every_steps)
-    when += [f"by surprise at {checks.surprise_rate:.1%} of actions"] * bool(checks.surprise_rate)
+    if checks.surprise_rate:
+        when.append(f"by surprise at {checks.surprise_rate * 100:.3g}% of actions")
     sentences.append(f"Checked {_listed(when)}." if when else "No checks beyond the floor.")
     if band != "low" and compute.throttle < 1:
-        sentences.append(f"Runs at {compute.throttle:.0%} of full speed.")
+        sentences.append(f"Runs at {compute.throttle * 100:g}% of full speed.")
     if band == "high" and compute.pause and compute.forks:
         sentences.append(
             f"Paused, with forks to try ({', '.join(compute.forks)}), each within "

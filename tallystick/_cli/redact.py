@@ -1,13 +1,13 @@
 import argparse
 import sys
-import uuid
 
-from tallystick._cli.common import opened, user_name, warn
+from tallystick._cli.common import new_event, opened, record, user_name, warn
 from tallystick._reports.text import printable
 from tallystick.ledger._errors import InputError, UsageError
 from tallystick.ledger._reader import LogReader
 
 _SEQS_PER_ENTRY = 50_000
+_MOST_PLACES = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help="erase the content that holds this text; - reads it from standard input",
     )
-    parser.add_argument("--fleet", help="look in this fleet only (default: all)")
-    parser.add_argument("--note", help="why; kept as the content of the redaction's own entry")
+    parser.add_argument("--fleet", help="only this fleet (default: all)")
+    parser.add_argument(
+        "--note", metavar="TEXT", help="why; kept as the content of the redaction's own entry"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -36,27 +38,26 @@ def run(args: argparse.Namespace) -> int:
             _by_id(log, fleets, args.ids) if args.ids else _by_search(log, fleets, args)
         )
         events = [
-            {
-                "id": f"redact-{uuid.uuid4()}",
-                "type": "content.redacted",
-                "fleet": fleet,
-                "entries": seqs[start : start + _SEQS_PER_ENTRY],
-                "note": args.note,
-            }
+            new_event(
+                "content.redacted",
+                fleet=fleet,
+                entries=seqs[start : start + _SEQS_PER_ENTRY],
+                note=args.note,
+            )
             for fleet, seqs in chosen.items()
             for start in range(0, len(seqs), _SEQS_PER_ENTRY)
         ]
         if not events and not permanent:
             raise InputError("no content matches, so nothing was erased")
-        for receipt in ledger.submit(events, Sender(user_name())):
-            if receipt.error:
-                raise InputError(receipt.error)
+        record(ledger, events, Sender(user_name()))
     for fleet, seqs in chosen.items():
         if seqs:
             count = f"{len(seqs):,} entries" if len(seqs) > 1 else "1 entry"
             print(printable(f"fleet {fleet}: erased the content of {count}"))
-    for place in permanent[:20]:
+    for place in permanent[:_MOST_PLACES]:
         warn(f"{place} holds the text in a name, path or tag, which cannot be erased")
+    if len(permanent) > _MOST_PLACES:
+        warn(f"so do {len(permanent) - _MOST_PLACES:,} more")
     return 1 if permanent else 0
 
 
@@ -65,13 +66,13 @@ def _by_id(
 ) -> tuple[dict[str, list[int]], list[str]]:
     chosen: dict[str, list[int]] = {}
     for event_id in ids:
-        found = {fleet: record for fleet in fleets if (record := log.find(fleet, event_id))}
+        found = {fleet: entry for fleet in fleets if (entry := log.find(fleet, event_id))}
         if not found:
             raise InputError(f"no event has the id {event_id}, so nothing was erased")
         if len(found) > 1:
             raise UsageError(f"the id {event_id} is in the fleets {', '.join(found)}: add --fleet")
-        for fleet, record in found.items():
-            chosen.setdefault(fleet, []).append(record.seq)
+        for fleet, entry in found.items():
+            chosen.setdefault(fleet, []).append(entry.seq)
     return chosen, []
 
 

@@ -3,19 +3,18 @@
 import argparse
 import json
 
-from tallystick._cli.common import opened
+from tallystick._cli.common import add_format_option, queried
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fleet", help="only this fleet (default: all)")
-    parser.add_argument("--format", choices=["text", "json", "html"], default="text")
+    add_format_option(parser, "html")
 
 
 def run(args: argparse.Namespace) -> int:
-    from tallystick.queries._database import Database
     from tallystick.queries._report import build_report
 
-    with opened(args) as ledger, Database(ledger.reader()) as database:
+    with queried(args) as database:
         report = build_report(database, args.fleet)
     if args.format == "json":
         print(json.dumps(report, indent=2))

@@ -1,10 +1,10 @@
 """What the commands of a reviewer share."""
 
 import argparse
-import secrets
 from typing import TYPE_CHECKING, Any
 
-from tallystick._cli.common import opened, user_name
+from tallystick._cli.common import new_event, opened, record, user_name
+from tallystick._cli.numbers import amount
 from tallystick._reports.text import printable
 from tallystick.ledger._errors import InputError, UsageError
 
@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 
 
 def add_options(parser: argparse.ArgumentParser, *, action: bool) -> None:
-    parser.add_argument("run", help="the run, as `tallystick inbox` names it")
+    parser.add_argument("run", metavar="RUN", help="the run, as `tallystick inbox` names it")
     if action:
-        parser.add_argument("action", help="the action's id in that run")
+        parser.add_argument("action", metavar="ACTION", help="the action's id in that run")
     parser.add_argument("--fleet", help="needed only if several fleets have a run of that name")
     parser.add_argument("--reviewer", metavar="NAME", help="who decides (default: your user name)")
     parser.add_argument(
-        "--minutes", type=float, metavar="M", help="the time that it took, charged to the budget"
+        "--minutes", type=amount, metavar="M", help="your time on this, charged to the budget"
     )
     parser.add_argument("--note", metavar="TEXT", help="why, for the record")
 
@@ -28,26 +28,20 @@ def send(args: argparse.Namespace, kind: str, done: str, /, **fields: Any) -> in
     """Records one reviewer's event. If it changed nothing, that is a failure."""
     from tallystick.streams._connection import Sender
 
-    if args.minutes is not None and not 0 <= args.minutes <= 1e9:
-        raise UsageError("--minutes must be a number from 0 to 1e9")
     with opened(args) as ledger:
-        event = {
-            "id": f"review-{secrets.token_hex(12)}",
-            "type": kind,
-            "fleet": _fleet_of(ledger, args.run, args.fleet),
-            "run": args.run,
-            "reviewer": args.reviewer or user_name(),
-            "minutes": args.minutes,
-            "note": args.note,
+        event = new_event(
+            kind,
+            fleet=_fleet_of(ledger, args.run, args.fleet),
+            run=args.run,
+            reviewer=args.reviewer or user_name(),
+            minutes=args.minutes,
+            note=args.note,
             **fields,
-        }
-        given = {name: value for name, value in event.items() if value is not None}
-        [receipt] = ledger.submit([given], Sender(user_name(), "reviewer"))
-    if receipt.error:
-        raise InputError(printable(receipt.error))
+        )
+        [receipt] = record(ledger, [event], Sender(user_name(), "reviewer"))
     for decision in receipt.decisions:
         if decision["type"] == "event.ignored":
-            raise InputError(printable(f"run {args.run}: {decision['reason']}"))
+            raise InputError(f"run {args.run}: {decision['reason']}")
     print(printable(f"run {args.run}: {done}"))
     return 0
 

@@ -3,7 +3,9 @@ import json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("of", nargs="?", choices=["events", "decisions"], default="events")
+    parser.add_argument(
+        "of", nargs="?", choices=["events", "decisions"], default="events", help="default: events"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

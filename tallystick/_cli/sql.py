@@ -5,17 +5,32 @@ import io
 import sys
 
 from tallystick._cli.common import opened
+from tallystick._cli.numbers import number_between
 from tallystick.ledger._errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("query", help="one SELECT, in DuckDB's SQL; `show tables` lists the views")
-    parser.add_argument("--format", choices=["table", "json", "csv", "parquet"], default="table")
-    parser.add_argument(
-        "--max-seconds", type=float, default=300, metavar="S", help="time limit (default: 300)"
+    add = parser.add_argument
+    add("query", metavar="QUERY", help="one SELECT, in DuckDB's SQL; `show tables` lists the views")
+    add(
+        "--format",
+        choices=["table", "json", "csv", "parquet"],
+        default="table",
+        help="default: table",
     )
-    parser.add_argument(
-        "--max-megabytes", type=int, default=4096, metavar="MB", help="memory limit (default: 4096)"
+    add(
+        "--max-seconds",
+        type=number_between(0.001, 1e9),
+        default=300,
+        metavar="S",
+        help="time limit (default: 300)",
+    )
+    add(
+        "--max-megabytes",
+        type=number_between(1, 1e9),
+        default=4096,
+        metavar="MB",
+        help="memory limit (default: 4096)",
     )
 
 
@@ -24,8 +39,6 @@ def run(args: argparse.Namespace) -> int:
     from tallystick.queries._database import Database
     from tallystick.queries._sandbox import Limits
 
-    if not (0 < args.max_seconds <= 1e9 and 0 < args.max_megabytes <= 1e9):
-        raise UsageError("--max-seconds and --max-megabytes must be above 0, and at most 1e9")
     if args.format == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is binary: send it to a file, with `> answer.parquet`")
     if args.format == "csv" and isinstance(sys.stdout, io.TextIOWrapper):
@@ -35,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     with (
         opened(args) as ledger,
         Database(ledger.reader()) as database,
-        database.answer(args.query, Limits(args.max_seconds, args.max_megabytes)) as answer,
+        database.answer(args.query, Limits(args.max_seconds, int(args.max_megabytes))) as answer,
     ):
         if args.format == "parquet":
             answer.frame().write_parquet(sys.stdout.buffer)

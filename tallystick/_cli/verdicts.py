@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tallystick._cli.common import opened, user_name, warn
-from tallystick._reports.text import printable
 from tallystick.ledger._errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -26,22 +25,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--run-column",
         required=True,
-        metavar="C",
+        metavar="COLUMN",
         help="holds a run's id, or the end of its source",
     )
     parser.add_argument(
-        "--wrong-column", required=True, metavar="C", help="holds yes if the result is wrong, or no"
+        "--wrong-column",
+        required=True,
+        metavar="COLUMN",
+        help="holds yes if the result is wrong, or no",
     )
-    parser.add_argument("--minutes-column", metavar="C", help="holds the time that judging took")
-    parser.add_argument("--fleet", help="look for the runs in this fleet (default: in all)")
-    parser.add_argument("--by", metavar="NAME", help="who judged (default: you)")
     parser.add_argument(
+        "--minutes-column", metavar="COLUMN", help="holds the minutes that judging took"
+    )
+    parser.add_argument("--fleet", help="only this fleet's runs (default: all)")
+    parser.add_argument("--reviewer", metavar="NAME", help="who judged (default: your user name)")
+    add_basis_option(parser.add_argument)
+    parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+
+
+def add_basis_option(add: Callable[..., object]) -> None:
+    add(
         "--basis",
         choices=["audit", "report"],
         default="audit",
-        help="report is for errors that came to light outside an audit (default: %(default)s)",
+        help="report is for errors that came to light outside an audit (default: audit)",
     )
-    parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,8 +66,7 @@ def run(args: argparse.Namespace) -> int:
     recorded = 0
     with opened(args) as ledger:
         with Database(ledger.reader()) as database:
-            if args.fleet is not None and args.fleet not in database.fleets:
-                raise UsageError(f"the ledger has no fleet {args.fleet!r}")
+            database.require_fleet(args.fleet)
             runs, earlier = database.rows(_RUNS, [args.fleet]), database.rows(_VERDICTS)
         judged = _by_run(verdicts, runs, args, refuse)
         news = _changes(judged, earlier, args)
@@ -94,7 +101,7 @@ def _read(args: argparse.Namespace, refuse: _Refuse) -> tuple[list["Verdict"], i
     except OSError as error:
         raise UsageError(f"{args.file}: {error.strerror}") from None
     except (InputError, UsageError) as error:
-        raise type(error)(f"{args.file}: {printable(str(error))}") from None
+        raise type(error)(f"{args.file}: {error}") from None
     read = []
     for row in rows:
         try:
@@ -134,7 +141,7 @@ def _changes(
     """Leaves out what this judge has said already, unless it has been overruled since."""
     from tallystick.streams._importers.fields import digest
 
-    judge = args.by or user_name()
+    judge = args.reviewer or user_name()
     standing = {(row["fleet"], row["run"]): row for row in earlier}
     own = {
         (row["fleet"], row["run"]): row["wrong"]

@@ -89,7 +89,11 @@ def silent_headline(silent: Row) -> Headline:
         )
     if low == high:
         verb = "is" if low == 1 else "are"
-        return Headline(f"{low:,}", f"{of} {verb} wrong ({percent(low / delivered)})", "")
+        counted_all = silent["judged"] == delivered
+        detail = (
+            "" if counted_all else "This is an estimate, whose 95% interval holds no other number."
+        )
+        return Headline(f"{low:,}", f"{of} {verb} wrong ({percent(low / delivered)})", detail)
     interval = f"{low:,} to {high:,} ({percent(low / delivered)} to {percent(high / delivered)})"
     if estimate == 0:
         return Headline(

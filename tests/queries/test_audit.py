@@ -92,20 +92,19 @@ def test_a_name_that_fits_no_run_or_several_records_nothing(cli):
 
 def test_a_reviewer_is_told_of_the_audits_that_are_kept_from_them(cli):
     for run in ("one", "two"):
-        cli("audit", "record", run, "wrong", "--report", "--reviewer", "ann")
+        cli("audit", "record", run, "wrong", "--basis", "report", "--reviewer", "ann")
     assert "2 more for another --reviewer" in cli("audit", "--reviewer", "ann").err
     assert "another --reviewer" not in cli("audit", "--reviewer", "bob").err
 
 
-@pytest.mark.parametrize(
-    ("words", "code", "message"),
-    [
+def test_an_option_that_cannot_apply_is_refused(cli):
+    search = "--rate 1% --days 1 --task-minutes 1 --review-seconds 1"
+    for words, code, message in [
         ("audit estimate --since 2026-02-01T00:00Z --until 2026-01-01T00:00Z", 2, "before --until"),
+        ("audit review --format json", 2, "unrecognized"),
         ("evaluate --fleet defualt", 1, "no fleet 'defualt'"),
         ("calibrate --fleet defualt", 1, "no fleet 'defualt'"),
         ("plan --ruled-out --days 3", 2, "leave out --days"),
-        ("plan --rate 1% --days 1 --task-minutes 1 --review-seconds 1 --fleet f", 2, "--ruled-out"),
-    ],
-)
-def test_an_option_that_cannot_apply_is_refused(cli, words, code, message):
-    assert message in cli(*words.split(), code=code).err
+        (f"plan {search} --fleet f", 2, "--ruled-out"),
+    ]:
+        assert message in cli(*words.split(), code=code).err

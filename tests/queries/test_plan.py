@@ -34,6 +34,8 @@ def test_a_search_is_sized(cli, words, tasks, agents, reviewers):
         ["--rate", 0.1, "--confidence", 95, *MONTH],
         ["--rate", 0.1, "--triage-share", 0.1, *MONTH],
         ["--rate", 0.1, *MONTH, "--days", 0.001],
+        ["--rate", 0.1, *MONTH, "--days", "30%"],
+        ["--rate", 0.1, *MONTH, "--conf", 0.9],
         ["--rate", 0.1],
     ],
 )
@@ -59,7 +61,8 @@ def test_clean_runs_rule_out_a_rate_by_kind_unless_their_tasks_are_alike(cli):
     assert (varied["too_alike"], refunds["too_alike"]) == (False, True)
     assert refunds["rate_below_if_alike"] == pytest.approx(0.95)
     assert "refunds: these 30 runs are too alike" in result.err
-    assert "below 19%" in cli("plan", "--ruled-out", "--catch-rate", 0.5).out
+    # The limit is 19.007%, and rounding must not lower it.
+    assert "below 19.1%" in cli("plan", "--ruled-out", "--catch-rate", 0.5).out
 
 
 def test_unaudited_and_oversampled_runs_are_not_taken_for_clean_trials(story):
@@ -68,10 +71,8 @@ def test_unaudited_and_oversampled_runs_are_not_taken_for_clean_trials(story):
     story.add("verdict.given", "low99", wrong=False)
     story.deliver("unseen", fleet="g")
     with story.open() as database:
-        audited, unseen = rule_out(
-            story.log, database, fleet=None, by="tag", confidence=0.95, catch_rate=None
-        )
-    assert (audited.judged, audited.rate_below) == (20, pytest.approx(1 - 0.05 ** (1 / 12)))
+        audited, unseen = rule_out(database, fleet=None, by="tag", confidence=0.95, catch_rate=None)
+    assert (audited.audited, audited.rate_below) == (20, pytest.approx(1 - 0.05 ** (1 / 12)))
     assert unseen.rate_below is None
 
 

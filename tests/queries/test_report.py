@@ -4,13 +4,13 @@ import shutil
 from contextlib import redirect_stdout
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tallystick._reports import wording
 from tallystick._reports.page import render_page
 from tallystick._reports.terminal import print_report
 from tallystick.queries._report import build_report
-from tests.support import event, require
+from tests.server.browser import chromium
+from tests.support import event
 
 
 def report_of(story):
@@ -70,6 +70,13 @@ def test_when_nothing_is_found_only_the_upper_limit_is_shown(story):
     assert "errors that an audit would detect" in text
 
 
+def test_an_interval_of_one_number_does_not_pass_for_a_count(story):
+    story.audited("low", 0.99, runs=100, right=99)
+    text = text_of(report_of(story))
+    assert "0 of 100 delivered runs are wrong (0%). This is an estimate" in text
+    assert "holds for one look" in text
+
+
 def test_estimated_unknown_and_simulated_figures_say_so(story):
     story.add("run.started", tags=["simulated"])
     story.add("usage.recorded", model="listed", usd=2, pricing="estimated")
@@ -117,10 +124,8 @@ def test_users_text_stays_text_in_the_terminal_and_in_a_browser(story):
     report, shown = report_of(story), markup.replace("\x1b", "\\x1b")
     assert text_of(report).count(shown) == 9
 
-    chromium = shutil.which("chromium")
-    require(chromium, "chromium")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+    with chromium() as browser:
+        page = browser.new_page()
         page.set_viewport_size({"width": 380, "height": 700})
         page.set_content(render_page(report))
         assert page.inner_text("body").count(shown) == 9
