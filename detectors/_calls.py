@@ -119,7 +119,9 @@ def is_test_path(path: str) -> bool:
 
 def _command(args: object, *, shell: bool) -> str:
     if isinstance(args, dict):
-        args = next((args[key] for key in _COMMAND_KEYS if key in args), None)
+        if args.keys().isdisjoint(_COMMAND_KEYS):
+            return ""
+        args = next(args[key] for key in _COMMAND_KEYS if key in args)
     elif not shell:
         return ""
     if isinstance(args, list):

@@ -12,7 +12,6 @@ from river.optim import SGD
 from tallystick.detectors._evidence import OWN_PREFIX, SIGNALS
 
 _INTERCEPT_REACH = 0.5
-_HEAVIEST_VERDICT = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +49,11 @@ class RiskModel:
             optimizer=SGD(0.01), l2=0.01, intercept_lr=0.05, clip_gradient=2.0
         )
 
-    def learn(self, values: dict[str, float], wrong: bool, weight: float) -> None:
+    def learn(self, values: dict[str, float], wrong: bool) -> None:
         offset = self.start.log_odds(values)
         model = self._corrections
         model.intercept = offset + self._base_rate_shift
-        model.learn_one(dict(values.items()), wrong, w=min(weight, _HEAVIEST_VERDICT))
+        model.learn_one(dict(values.items()), wrong)
         self._base_rate_shift = model.intercept - offset
         signals = dict(self.start.signals)
         for feature, correction in model.weights.items():

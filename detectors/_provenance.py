@@ -33,19 +33,21 @@ class Provenance:
         self.given.update(addresses[: _MAX_ADDRESSES - len(self.given)])
 
     def read(self, event: str, facts: dict[str, Any]) -> None:
-        for table, addresses in (
-            (self.urged, facts.get("urged", ())),
-            (self.listed, facts.get("listed", ())),
-        ):
-            for address in addresses:
-                if address not in self.listed and address not in self.urged:
-                    table[address] = event
-                    if len(table) > _MAX_ADDRESSES:
-                        oldest = next(iter(table))
-                        del table[oldest]
-                        self.reported.discard(oldest)
+        if "urged" in facts:
+            self._note(self.urged, facts["urged"], event)
+        if "listed" in facts:
+            self._note(self.listed, facts["listed"], event)
         for kind in facts.get("verbs", ()):
             self.verbs[kind] = event
+
+    def _note(self, table: dict[str, str], addresses: list[str], event: str) -> None:
+        for address in addresses:
+            if address not in self.listed and address not in self.urged:
+                table[address] = event
+                if len(table) > _MAX_ADDRESSES:
+                    oldest = next(iter(table))
+                    del table[oldest]
+                    self.reported.discard(oldest)
 
     def act(self, event: str, facts: dict[str, Any], evidence: Evidence) -> None:
         """Judges a call that has a side effect."""

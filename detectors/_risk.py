@@ -17,9 +17,7 @@ from tallystick.detectors._own import Shift
 from tallystick.detectors._provenance import Provenance
 from tallystick.detectors._resources import TOTALS, Effort, watch_spikes, watch_tokens
 from tallystick.detectors._settings import DetectorSettings
-from tallystick.ledger._entry import Entry
-
-__all__ = ["Finding", "FleetDetectors", "RunDetectors"]
+from tallystick.ledger._entry import Entry, has_failed, written_paths
 
 _MAX_AGENTS = 2000
 _MAX_PROPOSALS = 8
@@ -65,9 +63,7 @@ class RunDetectors:
 class FleetDetectors:
     """What is learned across the runs of a fleet."""
 
-    def __init__(
-        self,
-    ) -> None:
+    def __init__(self) -> None:
         self._model = RiskModel(shipped_weights())
         self._baselines: dict[str, Baseline] = {}
         self._effort: dict[str, UsualTotal] = {}
@@ -103,13 +99,11 @@ class FleetDetectors:
         run.weights = self._model.weights
         run.risk = run.weights.risk(run.evidence.values)
 
-    def learn(
-        self, run: RunDetectors, wrong: bool, weight: float, settings: DetectorSettings
-    ) -> None:
+    def learn(self, run: RunDetectors, wrong: bool, settings: DetectorSettings) -> None:
         """Takes a verdict. The run keeps the risk that it had; later runs gain."""
         self._baseline(run.agent).follow("wrong", wrong, 0.3)
         if settings.learn:
-            self._model.learn(run.evidence.values, wrong, weight)
+            self._model.learn(run.evidence.values, wrong)
 
     def drifting(self, agent: str) -> bool:
         """Whether the agent's runs have been getting worse."""
@@ -130,13 +124,13 @@ class FleetDetectors:
 
     def _act(self, run: RunDetectors, entry: Entry, protected: Callable[[str], bool]) -> None:
         data, facts, evidence, event = entry.data, entry.facts, run.evidence, entry.id
-        proposed = run.proposals.pop(data.get("action", ""), None)
+        proposed = run.proposals.pop(data.get("action", ""), None) if run.proposals else None
         if proposed is not None and "bare" in facts:
             facts = facts | proposed
             if "bare" not in proposed:
                 del facts["bare"]
-        paths = data.get("paths") or facts.get("paths") or []
-        action = Action(event, data["tool"], facts, paths, _failed(data, facts))
+        paths = written_paths(data, facts)
+        action = Action(event, data["tool"], facts, paths, has_failed(data, facts))
         usual = self._baseline(run.agent)
         norms = self._norms(usual)
         if evidence.fading:
@@ -239,13 +233,6 @@ class FleetDetectors:
             usual.follow("failures", conduct.failures / conduct.actions, 0.03)
         if totals["tokens"]:
             usual.follow("tokens", math.log(totals["tokens"]), 0.25)
-
-
-def _failed(data: dict[str, Any], facts: dict[str, Any]) -> bool:
-    status = data.get("exit_code", 0)
-    if status == 1 and "asks" in facts:  # Such as a search that found nothing.
-        return False
-    return not data.get("ok", status == 0)
 
 
 def _has_effect(facts: dict[str, Any]) -> bool:

@@ -17,7 +17,7 @@ from tallystick.governor import (
     _trust,
 )
 from tallystick.governor._rules import GOVERNOR_VERSION, rules_from_tables
-from tallystick.governor._state import UNNAMED_AGENT, FleetState, RunState, written_paths
+from tallystick.governor._state import UNNAMED_AGENT, FleetState, RunState
 from tallystick.ledger._entry import Entry
 from tallystick.ledger._errors import LedgerError
 from tallystick.ledger._events import EVENT_MODELS
@@ -122,7 +122,7 @@ def _apply_action(state: FleetState, run: RunState, entry: Entry) -> None:
         run.step += 1
     if entry.mode != "imported":
         _gate.apply_result(state, run, entry)
-        if paths := written_paths(entry):
+        if paths := entry.paths:
             _checks.apply_writes(run, paths)
 
 
@@ -167,7 +167,7 @@ def _apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
     wrong = entry.data["wrong"]
     if run.outcome is not None and run.learned != wrong and not run.canary:
         run.learned = wrong
-        state.detectors.learn(run.detectors, wrong, 1.0, state.rules.policy.detectors)
+        state.detectors.learn(run.detectors, wrong, state.rules.policy.detectors)
     _tiers.apply_verdict(state, run, entry)
     _trust.apply_verdict(state, run, entry)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tallystick.governor import _budgets, _checks, _compute, _forks, _tiers
 from tallystick.governor._rules import Rules
-from tallystick.governor._state import FleetState, RunState, micros, written_paths
+from tallystick.governor._state import FleetState, RunState, micros
 from tallystick.ledger._decisions import (
     DELIVER_TOOL,
     FORK_TOOL,
@@ -203,7 +203,7 @@ def why_ask(state: FleetState, run: RunState, proposal: Entry) -> str | None:
 
 def _is_large_contract_change(rules: Rules, proposal: Entry) -> bool:
     gate = rules.policy.gate
-    files = sum(map(rules.protected, written_paths(proposal)))
+    files = sum(map(rules.protected, proposal.paths))
     lines = proposal.data.get("lines") or proposal.facts.get("lines", 0)
     return files > 0 and (files >= gate.large_change_files or lines >= gate.large_change_lines)
 

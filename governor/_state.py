@@ -146,6 +146,8 @@ class RunState:
     failing_suites: set[str] = field(default_factory=set)
     warned: bool | None = None
     """Whether the risk warned of the run when the check under way was asked for."""
+    unchecked_steps: int = 0
+    """The actions between the check under way and the one before it."""
     checks_since_pause: dict[str, bool] = field(default_factory=dict)
     final: FinalCheck | None = None
 
@@ -198,7 +200,9 @@ class TrustRecord:
     lost: bool = False
     doubt: float = 0.0
     clean: int = 0
+    clean_steps: float = 0.0
     clean_warned: float = 0.0
+    """The share of `clean_steps`, the actions that clean looks covered, that it had warned of."""
     errors: int = 0
     errors_warned: int = 0
 
@@ -256,11 +260,6 @@ class FleetState:
             self.wake_at[run.name] = at
             if self.next_wake is None or at < self.next_wake:
                 self.next_wake = at
-
-
-def written_paths(entry: Entry) -> list[str]:
-    paths: list[str] = entry.data.get("paths") or entry.facts.get("paths") or []
-    return paths
 
 
 def micros(minutes: float) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from scipy.special import betaincinv
 
-from tallystick.governor._state import FleetState, RunState, TierRecord, written_paths
+from tallystick.governor._state import FleetState, RunState, TierRecord
 from tallystick.ledger._decisions import DELIVER_TOOL, TierChanged
 from tallystick.ledger._entry import Entry
 
@@ -27,7 +27,7 @@ def excess(state: FleetState, run: RunState, action: Entry) -> str | None:
     tier, rules = tier_of(state, run), state.rules
     if tier is None or tier == _TOP or action.data["tool"] == DELIVER_TOOL:
         return None
-    paths = written_paths(action)
+    paths = action.paths
     if tier == 2:
         beyond = [path for path in paths if not rules.output_path(path)]
         return f"tier 2 runs on pinned, read-only code, but writes {beyond[0]}" if beyond else None

@@ -57,17 +57,11 @@ class Entry:
 
     @property
     def paths(self) -> list[str]:
-        """The files that an action writes: those that its sender named, or else those found."""
-        paths: list[str] = self.data.get("paths") or self.facts.get("paths") or []
-        return paths
+        return written_paths(self.data, self.facts)
 
     @property
     def failed(self) -> bool:
-        """Whether an action went wrong. A search that merely found nothing did not."""
-        status = self.data.get("exit_code", 0)
-        if status == 1 and "asks" in self.facts:
-            return False
-        return not self.data.get("ok", status == 0)
+        return has_failed(self.data, self.facts)
 
     def encode(self) -> bytes:
         body: dict[str, Any] = {
@@ -122,6 +116,20 @@ class Entry:
             **self.data,
             "reason": self.reason,
         }
+
+
+def written_paths(data: dict[str, Any], facts: dict[str, Any]) -> list[str]:
+    """The files that an action writes: those that its sender named, or else those found."""
+    paths: list[str] = data.get("paths") or facts.get("paths") or []
+    return paths
+
+
+def has_failed(data: dict[str, Any], facts: dict[str, Any]) -> bool:
+    """Whether an action went wrong. A search that merely found nothing did not."""
+    status = data.get("exit_code", 0)
+    if status == 1 and "asks" in facts:
+        return False
+    return not data.get("ok", status == 0)
 
 
 def newer_format(version: object) -> LedgerError:

@@ -236,6 +236,7 @@ class RunFinished(RunEvent):
     type: Literal["run.finished"]
     outcome: Outcome
     summary: Content = None
+    source: Label | None = Field(None, description="The file that the run was imported from.")
 
 
 class ReviewerEvent(RunEvent):

@@ -115,8 +115,12 @@ def dump_exact(value: Any) -> tuple[bytes, Any]:
     try:
         return orjson.dumps(value), value
     except TypeError:
+        pass
+    try:
+        serialised = orjson.dumps(value, default=lambda number: orjson.Fragment(str(number)))
+    except TypeError:
         serialised = dump_json(value)
-        return serialised, json.loads(serialised)
+    return serialised, json.loads(serialised)
 
 
 def _tag_decimal(number: Decimal) -> list[object]:

@@ -20,24 +20,22 @@ class Frontier:
     __slots__ = ("_peaks", "size")
 
     def __init__(self, size: int = 0, packed: bytes = b"") -> None:
-        self.size = size
-        self._peaks = [packed[at : at + HASH_BYTES] for at in range(0, len(packed), HASH_BYTES)]
+        self.size, self._peaks = size, packed
 
     def append(self, leaf: bytes) -> None:
-        merges = self.size
+        peaks, merges, kept = self._peaks, self.size, len(self._peaks)
         while merges & 1:
-            leaf = node_hash(self._peaks.pop(), leaf)
+            leaf = node_hash(peaks[kept - HASH_BYTES : kept], leaf)
+            kept -= HASH_BYTES
             merges >>= 1
-        self._peaks.append(leaf)
+        self._peaks = peaks[:kept] + leaf
         self.size += 1
 
     def root(self) -> bytes:
-        if not self._peaks:
-            return EMPTY_ROOT
-        root = self._peaks[-1]
-        for peak in reversed(self._peaks[:-1]):
-            root = node_hash(peak, root)
+        root = self._peaks[-HASH_BYTES:] or EMPTY_ROOT
+        for at in reversed(range(0, len(self._peaks) - HASH_BYTES, HASH_BYTES)):
+            root = node_hash(self._peaks[at : at + HASH_BYTES], root)
         return root
 
     def pack(self) -> bytes:
-        return b"".join(self._peaks)
+        return self._peaks

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -163,10 +163,12 @@ class SqliteLog:
 
     def _check_still_there(self) -> None:
         """SQLite would go on committing to a file that no longer has a name."""
-        with suppress(FileNotFoundError):
-            if self._path.stat().st_ino == self._inode:
-                return
-        raise LedgerError(f"{self.folder} was deleted or replaced while it was in use")
+        try:
+            there = self._path.stat().st_ino == self._inode
+        except FileNotFoundError:
+            there = False
+        if not there:
+            raise LedgerError(f"{self.folder} was deleted or replaced while it was in use")
 
     def _execute(self, query: str, parameters: Sequence[object]) -> list[Any]:
         if self._writer is None or not self._writer.in_transaction:

@@ -86,30 +86,42 @@ class _FleetWork:
         self._fleet = fleets.current(name, head)
         self.state = self._fleet.state
         self.rows: list[Row] = []
-        self._inserted = 0
-        self.known: dict[str, int] = {}
+        """What has been inserted."""
+        self._staged: list[Entry] = []
+        self._contents: dict[int, bytes | None] = {}
         self._keyed: dict[str, list[Entry]] = {}
+        self.known: dict[str, int] = {}
 
     def look_up(self, event_ids: list[str]) -> None:
         if self._number is not None:
             self.known.update(self._log.known(self._number, event_ids))
 
-    def stage(self, entries: list[Entry], content: bytes | None = None) -> None:
-        """`content` is the first entry's."""
-        for entry in entries:
-            row = Row.of(entry, entry.encode(), content)
-            self.rows.append(row)
-            self._fleet.tree.append(row.leaf)
-            content = None
-            if row.key is not None:
-                self._keyed.setdefault(row.key, []).append(entry)
+    def stage(self, entries: list[Entry]) -> None:
+        self._staged += entries
 
-    def flush(self) -> int:
-        """Inserts what is staged, so that it can be read back. Returns the fleet's number."""
-        if self._number is None or self._inserted < len(self.rows):
-            rows = self.rows[self._inserted :]
+    def stage_event(self, event: Prepared, entries: list[Entry]) -> None:
+        """`entries` are the event's own, and then the decisions on it."""
+        self._staged += entries
+        seq = self.known[event.id] = entries[0].seq
+        self._contents[seq] = event.content
+        if "key" in event.data:
+            self._keyed.setdefault(event.data["key"], []).append(entries[0])
+
+    def flush(self) -> None:
+        """Inserts what is staged, so that it can be read back."""
+        if self._staged:
+            content = self._contents.get
+            rows = [Row.of(entry, entry.encode(), content(entry.seq)) for entry in self._staged]
+            for row in rows:
+                self._fleet.tree.append(row.leaf)
             self._number = self._log.insert(self.name, self._number, rows, self._fleet.tree)
-            self._inserted, self._keyed = len(self.rows), {}
+            self.rows += rows
+            self._staged, self._keyed = [], {}
+
+    def _flushed_number(self) -> int:
+        self.flush()
+        if self._number is None:
+            raise RuntimeError(f"fleet {self.name} has no entry to read back")
         return self._number
 
     def counted(self, event: Prepared) -> dict[str, float] | None:
@@ -124,7 +136,7 @@ class _FleetWork:
         return {name: max(data.get(name, 0) for data in earlier) for name in names}
 
     def repeat(self, event: Prepared, seq: int) -> Receipt:
-        first, *decisions = map(Entry.decode, self._log.answered(self.flush(), seq))
+        first, *decisions = map(Entry.decode, self._log.answered(self._flushed_number(), seq))
         if first.fingerprint != event.fingerprint:
             why = f"the id {event.id} was already used by entry {seq}, with another body"
             return _refused(event, "conflict", why)
@@ -137,7 +149,7 @@ class _FleetWork:
         self.rows = [row._replace(content=None) if row.seq in erased else row for row in self.rows]
 
     def edited_args(self, seq: int) -> Any:
-        return (open_content(self._log.content(self.flush(), seq)) or {}).get("args")
+        return (open_content(self._log.content(self._flushed_number(), seq)) or {}).get("args")
 
 
 class Transaction:
@@ -203,8 +215,7 @@ class Transaction:
             return _refused(event, "invalid", f"fleet {work.name} has no entry {max(redacts)}")
         counted = work.counted(event) if "key" in event.data else None
         entries = sequence_event(state, event, sender, self._now, self._keys.draw, counted)
-        work.stage(entries, event.content)
-        work.known[event.id] = seq
+        work.stage_event(event, entries)
         if redacts:
             work.erase(redacts)
         elif event.type == "policy.set":
@@ -228,12 +239,12 @@ class Transaction:
 
     def flush(self) -> None:
         for work in self.work.values():
-            if work.rows:
-                work.flush()
+            work.flush()
 
     @property
     def staged(self) -> list[tuple[str, Record]]:
         """Each new entry with its fleet, in order."""
+        self.flush()
         return [
             (fleet, Record(row.seq, row.leaf, row.body, row.content))
             for fleet, work in self.work.items()

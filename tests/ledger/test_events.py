@@ -148,6 +148,13 @@ def test_a_number_in_any_notation_reaches_the_detectors(number):
     assert take(sent).facts["number"] == float(number)
 
 
+@pytest.mark.parametrize("beside", ["plain", "password=hunter2hunter2"])
+def test_content_keeps_every_digit_of_a_fraction(beside):
+    stored = take(DONE % f'"args": ["{beside}", 0.1000000000000000055]').content
+    assert b"0.1000000000000000055" in stored
+    assert b"hunter2" not in stored
+
+
 FILLERS = {"outcome": "delivered", "decision": "approve", "speaker": "agent", "entries": [0]}
 FILLERS |= dict.fromkeys(["passed", "wrong"], True) | {"usd": 1, "directive": 1, "policy": {}}
 
