@@ -15,8 +15,8 @@ from tallystick.ledger._json import MAX_EVENT_BYTES
 from tallystick.ledger._seals import parse_seals
 from tallystick.ledger._verify import verify_ledger
 from tallystick.streams._connection import Sender
-from tests.kafka.support import events_of, until
-from tests.support import event, ndjson
+from tests.kafka.support import events_of
+from tests.support import event, eventually, ndjson
 
 OWNER = Sender("owner")
 AGENT = Sender("robot", "agent")
@@ -144,7 +144,7 @@ def test_status_shows_an_edited_request_and_nothing_of_an_unknown_run(ledger, fl
 
 def test_a_deadline_that_has_passed_is_acted_on(ledger, fleet):
     ledger.submit([proposal(fleet)], OWNER, {"gate": {"request_minutes": 0.005}})
-    until(lambda: not ledger.status(fleet, "r")["requests"])
+    eventually(lambda: not ledger.status(fleet, "r")["requests"])
     resolved = [e for e in entries(ledger, fleet) if e.type == "approval.resolved"]
     assert [e.data["outcome"] for e in resolved] == ["expired"]
 
