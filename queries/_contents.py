@@ -34,6 +34,8 @@ class ContentProjection:
         self._reader = reader
         self._folder = folder
         self._shared = shared
+        self._seen: dict[str, int] = {}
+        self._redacted: dict[str, list[int]] = {}
 
     def update(self, heads: list[Head], last_redactions: Mapping[str, int]) -> list[Path]:
         """The files that hold all the content up to `heads`."""
@@ -84,23 +86,33 @@ class ContentProjection:
 
     def _write(self, head: Head, prefix: str, chunk: list[Record]) -> Path:
         frame = pl.DataFrame(list(_rows(chunk)), schema=_SCHEMA, orient="row")
-        data = _parquet(frame)
-        with self._holding_off_redactions():
-            if redacted := self._redacted_since(head):
-                data = _parquet(frame.filter(~pl.col("seq").is_in(redacted)))
-            last, digest = chunk[-1], hashlib.sha256(data).hexdigest()[:16]
-            path = self._folder / f"{prefix}{last.seq + 1}-{last.leaf.hex()[:16]}-{digest}.parquet"
-            self._folder.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
-        return path
+        stem = f"{prefix}{chunk[-1].seq + 1}-{chunk[-1].leaf.hex()[:16]}"
+        while True:
+            self._note_redactions(head)
+            redacted = self._redacted.get(head.fleet, [])
+            data = _parquet(frame.filter(~pl.col("seq").is_in(redacted)))
+            path = self._folder / f"{stem}-{hashlib.sha256(data).hexdigest()[:16]}.parquet"
+            # Every writer waits for this lock, so all that is slow has been done before it.
+            with self._holding_off_redactions():
+                if not self._note_redactions(head):
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(data)
+                    return path
 
     def _holding_off_redactions(self) -> AbstractContextManager[None]:
         return self._reader.exclusive() if self._shared else nullcontext()
 
-    def _redacted_since(self, head: Head) -> list[int]:
-        later = self._reader.records(head.fleet, head.size)
-        entries = (Entry.decode(r.body) for r in later if b'"content.redacted"' in r.body)
-        return [seq for e in entries if e.type == "content.redacted" for seq in e.data["entries"]]
+    def _note_redactions(self, head: Head) -> bool:
+        """Reads on from the last look, or from `head`. Whether there were any."""
+        found = False
+        for record in self._reader.records(head.fleet, self._seen.get(head.fleet, head.size)):
+            self._seen[head.fleet] = record.seq + 1
+            if b'"content.redacted"' not in record.body:
+                continue
+            if (entry := Entry.decode(record.body)).type == "content.redacted":
+                self._redacted.setdefault(head.fleet, []).extend(entry.data["entries"])
+                found = True
+        return found
 
 
 def _rows(records: list[Record]) -> Iterator[tuple[object, ...]]:
