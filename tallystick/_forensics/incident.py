@@ -6,7 +6,7 @@ from typing import Any
 
 from tallystick._forensics.history import History
 from tallystick._forensics.narration import brief, narrate
-from tallystick._forensics.standing import failed, standing, written
+from tallystick._forensics.standing import standing
 from tallystick.ledger._entry import Entry
 from tallystick.ledger._times import format_time, parse_time
 
@@ -48,7 +48,7 @@ def explain(history: History) -> dict[str, Any]:
         "evidence": [rows[seq] for seq in sorted(cited) if seq in rows],
         "last_good_checkpoint": good and rows[good.seq] | {"ref": good.data.get("ref")},
         "suspect": [rows[entry.seq] for entry in suspect],
-        "suspect_files": sorted({path for entry in suspect for path in written(entry)}),
+        "suspect_files": sorted({p for e in suspect if e.type == "action.done" for p in e.paths}),
         "approvals": _approvals(history, rows),
         "spend": history.spend,
         "relatives": [asdict(standing(n, history.of(n))) for n in names if n != history.run],
@@ -177,7 +177,7 @@ def _suspect(history: History, good: Entry | None) -> list[Entry]:
 
 def _has_consequences(entry: Entry) -> bool:
     if entry.type == "action.done":
-        return bool(written(entry)) or failed(entry) or entry.facts.get("effect") == "irreversible"
+        return bool(entry.paths) or entry.failed or entry.facts.get("effect") == "irreversible"
     if entry.type == "gate.decided":
         return bool(
             entry.data["decision"] == "allow" and entry.data["tool_class"] == "irreversible"

@@ -3,7 +3,6 @@
 import json
 from typing import Any
 
-from tallystick._forensics.standing import failed, written
 from tallystick.ledger._entry import NANO, Entry
 
 _BRIEF = 90
@@ -36,8 +35,8 @@ def narrate(entry: Entry, content: dict[str, Any] | None) -> str:
         case "action.proposed":
             return f"proposed {data['tool']}{quoted('args', ' ')}"
         case "action.done":
-            wrote = f", wrote {brief(', '.join(paths))}" if (paths := written(entry)) else ""
-            return f"{data['tool']}{quoted('args', ' ')}{' FAILED' if failed(entry) else ''}{wrote}"
+            wrote = f", wrote {brief(', '.join(entry.paths))}" if entry.paths else ""
+            return f"{data['tool']}{quoted('args', ' ')}{' FAILED' if entry.failed else ''}{wrote}"
         case "value.observed" | "claim.made":
             verb = "claimed" if entry.type == "claim.made" else "observed"
             return f"{verb} {data['name']}{quoted('value', ' = ')}"

@@ -33,29 +33,21 @@ class Standing:
     """Actions that wait for a reviewer."""
 
 
-def written(entry: Entry) -> list[str]:
-    paths = entry.data.get("paths") or entry.facts.get("paths") or []
-    return list(paths) if entry.type == "action.done" else []
-
-
-def failed(entry: Entry) -> bool:
-    return not entry.data.get("ok", not entry.data.get("exit_code"))
-
-
 def standing(run: str, entries: Iterable[Entry]) -> Standing:
     now, files = Standing(run), set[str]()
     for entry in entries:
         data = entry.data
-        files.update(written(entry))
         match entry.type:
             case "run.started":
                 now.agent = now.agent or data.get("agent")
                 now.parent = now.parent or data.get("parent")
             case "run.forked":
                 now.parent, now.forked_from = data["parent"], data["checkpoint"]
-            case "action.done" if entry.counted is None:
-                now.steps += 1
-                now.failed_steps += failed(entry)
+            case "action.done":
+                files.update(entry.paths)
+                if entry.counted is None:
+                    now.steps += 1
+                    now.failed_steps += entry.failed
             case "checkpoint.taken":
                 now.checkpoint, now.ref = data["checkpoint"], data.get("ref")
             case "check.done":
