@@ -50,6 +50,8 @@ def run(args: argparse.Namespace) -> int:
         def ready() -> None:
             # Spares the collector a walk through every library, which a proposal would wait for.
             gc.freeze()
+            # A full collection also walks every active run, so it is made rare.
+            gc.set_threshold(700, 10, 1000)
             warn(f"Serving {location} at {url}")
             if is_open:
                 warn("No token yet: this machine has every right, and other machines have none.")

@@ -181,7 +181,7 @@ class Hook:
         start = {"id": f"hook:{run}", "type": "run.started", "agent": agent}
         lines = [start | {"fleet": events[0]["fleet"], "run": run}, *events]
         body = "".join(json.dumps(line) + "\n" for line in lines).encode()
-        reply = self._send("POST", f"/v1/events?mode={self._settings['mode']}", body)
+        reply = self._send("POST", "/v1/events" + ("?mode=shadow" if self._shadow else ""), body)
         return [json.loads(line) for line in reply.splitlines()]
 
     def _send(self, method: str, path: str, body: bytes | None = None) -> bytes:

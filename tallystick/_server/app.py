@@ -33,6 +33,9 @@ _HEADERS = [
     (b"cache-control", b"no-store"),
 ]
 
+_GATES = {"/v1/events": routes_write.post_events, "/v1/batches": routes_write.post_batch}
+"""Open to every role. Without a query to parse, FastAPI would only double the cost of a call."""
+
 
 class _Guard:
     """Stands before every route and file: names the caller, and times the answer."""
@@ -45,23 +48,27 @@ class _Guard:
             await self._app(scope, receive, send)
             return
         began = time.perf_counter()
+        plain_post = scope["method"] == "POST" and not scope["query_string"]
+        gate = _GATES.get(scope["path"]) if plain_post else None
 
         async def marked(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
-                route = getattr(scope.get("route"), "path", "other")
+                route = scope["path"] if gate else getattr(scope.get("route"), "path", "other")
                 timer = self._service.metrics.requests.labels(route, message["status"])
                 timer.observe(time.perf_counter() - began)
             await send(message)
 
         peer = (scope.get("client") or [""])[0]
+        answer = self._app
         try:
             caller = identify(self._service.tokens, Headers(scope=scope), peer)
+            scope.setdefault("state", {})["caller"] = caller
+            if gate and caller:
+                answer = await gate(Request(scope, receive), caller, self._service)
         except TallystickError as error:
-            await problem(error)(scope, receive, marked)
-            return
-        scope.setdefault("state", {})["caller"] = caller
-        await self._app(scope, receive, marked)
+            answer = problem(error)
+        await answer(scope, receive, marked)
 
 
 class _Api(FastAPI):
@@ -121,4 +128,6 @@ def build_app(service: Service) -> FastAPI:
     async def console() -> Response:
         return FileResponse(_STATIC / "index.html")
 
+    # FastAPI builds the included routes when it first searches them, which would stall the gate.
+    app.url_path_for("console")
     return app

@@ -31,12 +31,6 @@ async def get_report(caller: Reviewer, service: Served, fleet: OptionalName = No
     return await _view(service, caller, "report", fleet)
 
 
-@router.get("/v1/inbox", summary="What waits for a person", response_model=list[Data])
-async def get_inbox(caller: Reviewer, service: Served, fleet: OptionalName = None) -> Response:
-    """The view `inbox`, riskiest first, with each request's content and each run's forks."""
-    return await _view(service, caller, "waiting", fleet)
-
-
 @router.post(
     "/v1/sql",
     summary="Run a read-only query",
@@ -122,9 +116,13 @@ async def entry_page(
 
 @console.get("/inbox", response_model=Data)
 async def inbox_page(
-    caller: Reviewer, service: Served, fleet: OptionalName = None, reviewer: OptionalName = None
+    caller: Reviewer,
+    service: Served,
+    fleet: OptionalName = None,
+    reviewer: OptionalName = None,
+    item: OptionalName = None,
 ) -> Response:
-    return await _view(service, caller, "inbox", fleet, caller.name or reviewer or "local")
+    return await _view(service, caller, "inbox", fleet, caller.name or reviewer or "local", item)
 
 
 @console.get("/audit", response_model=Data)

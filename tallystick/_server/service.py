@@ -16,11 +16,12 @@ from tallystick._server.tokens import Tokens, state_folder
 from tallystick._server.transport import Address
 from tallystick._server.webhook import Webhook
 from tallystick._server.writing import writes_for
-from tallystick.ledger._errors import TallystickError
+from tallystick.ledger._errors import LedgerUnavailableError, TallystickError
 from tallystick.streams._connection import Connection
 
 SQL_SECONDS = 20
 _TICK_SECONDS = 1
+_STALLED_SECONDS = 10
 _READ_SECONDS = 600
 
 _log = logging.getLogger("tallystick")
@@ -64,15 +65,25 @@ class Service:
             await self._tick()
 
     async def _tick(self) -> None:
+        """A tick queues as any write does, so its fate is the server's health."""
+        stalled = LedgerUnavailableError(
+            f"writes have waited for {_STALLED_SECONDS} seconds; is another process holding it?"
+        )
+        alarm = asyncio.get_running_loop().call_later(_STALLED_SECONDS, self._troubled, stalled)
         try:
             await self.writes.tick()
         except Exception as error:
-            if self.trouble != str(error):
-                unforeseen = not isinstance(error, TallystickError)
-                _log.error("cannot write the ledger: %s", error, exc_info=unforeseen)
-            self.trouble = str(error)
+            self._troubled(error)
         else:
             self.trouble = None
+        finally:
+            alarm.cancel()
+
+    def _troubled(self, error: Exception) -> None:
+        if self.trouble != str(error):
+            unforeseen = not isinstance(error, TallystickError)
+            _log.error("cannot write the ledger: %s", error, exc_info=unforeseen)
+        self.trouble = str(error)
 
 
 async def _service(request: Request) -> Service:

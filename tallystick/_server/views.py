@@ -205,25 +205,24 @@ class _Pages:
             raise RefusalError(404, f"fleet {fleet} has no event {event_id}")
         return shown(record, _ENTRY_CHARACTERS) | {"leaf": record.leaf.hex()}
 
-    def waiting(self, fleet: str | None) -> list[Row]:
-        self._chosen(fleet)
+    def _waiting(self, fleet: str, opened: str | None) -> list[Row]:
         items = self._rows(
             "SELECT inbox.*, runs.reason AS risk_reason FROM inbox "
-            "JOIN staging.runs USING (fleet, run) WHERE list_contains($fleets, fleet) "
-            f"ORDER BY inbox.risk DESC NULLS LAST, fleet, seq LIMIT {_INBOX_ITEMS}",
-            fleets=self._fleets if fleet is None else [fleet],
+            "JOIN staging.runs USING (fleet, run) WHERE fleet = $fleet "
+            f"QUALIFY row_number() OVER (ORDER BY inbox.risk DESC, seq) <= {_INBOX_ITEMS} "
+            "OR seq::VARCHAR = $opened ORDER BY inbox.risk DESC, seq",
+            fleet=fleet,
+            opened=opened,
         )
+        paused = [item["run"] for item in items if item["kind"] == "escalation"]
+        family = self._rows(_sql("family"), fleet=fleet, runs=paused) if paused else []
         for item in items:
             if item["proposal"] is not None:
-                proposal = record_at(self._log, item["fleet"], item["proposal"])
+                proposal = record_at(self._log, fleet, item["proposal"])
                 item["request"] = shown(proposal, _REQUEST_CHARACTERS)
-        paused = [item for item in items if item["kind"] == "escalation"]
-        for name in {item["fleet"] for item in paused}:
-            ours = [item for item in paused if item["fleet"] == name]
-            family = self._rows(_sql("family"), fleet=name, runs=[item["run"] for item in ours])
-            for item in ours:
+            if item["kind"] == "escalation":
                 item["forks"] = [
-                    self._fork(name, row)
+                    self._fork(fleet, row)
                     for row in family
                     if row["forked"] and row["asked"] == row["parent"] == item["run"]
                 ]
@@ -233,7 +232,8 @@ class _Pages:
         result = row["result_id"] and self._log.find(fleet, row["result_id"])
         return row | {"summary": shown(result)["preview"] if result else ""}
 
-    def inbox(self, fleet: str | None, reviewer: str) -> Row:
+    def inbox(self, fleet: str | None, reviewer: str, opened: str | None) -> Row:
+        """The item that the reviewer has `opened` stays listed, however many come before it."""
         fleet = self._chosen(fleet)
         if fleet is None:
             return self._frame(fleet)
@@ -242,8 +242,12 @@ class _Pages:
         [errors] = self._rows("FROM silent_errors WHERE fleet = $fleet", fleet=fleet)
         kinds = self._rows("SELECT kind FROM inbox WHERE fleet = $fleet", fleet=fleet)
         return self._frame(fleet) | {
-            "items": self.waiting(fleet),
-            "audits": [{"ticket": a["ticket"], "name": a["name"]} for a in audits[:_INBOX_ITEMS]],
+            "items": self._waiting(fleet, opened),
+            "audits": [
+                {"ticket": audit["ticket"], "name": audit["name"]}
+                for place, audit in enumerate(audits)
+                if place < _INBOX_ITEMS or audit["ticket"] == opened
+            ],
             "counts": {**Counter(row["kind"] for row in kinds), "audit": len(audits)},
             "load": load,
             "silent_errors": errors,

@@ -1,6 +1,7 @@
 """The server's way into the write path: a bounded queue, whose requests share commits."""
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 from tallystick._server.metrics import Metrics
 from tallystick._server.replies import RefusalError
-from tallystick.ledger._errors import LedgerUnavailableError
+from tallystick.ledger._errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger._events import DEFAULT_FLEET
 from tallystick.streams._connection import Connection, RawEvent, Receipt, Sender
 from tallystick.streams._folder import FolderLedger
@@ -25,7 +26,11 @@ _LARGE_BYTES = 16 * 1024
 """A larger slice is parsed and scrubbed in a thread of its own, while commits go on."""
 _UNHEALTHY_SECONDS = 30
 """After a failed write. It must pass, because a balancer sends an unhealthy server nothing."""
+_DAMAGED_SECONDS = 300
+"""Between tries at a damaged fleet. Each reads its log again, while the other fleets wait."""
 _KAFKA_THREADS = 256
+
+_log = logging.getLogger("tallystick")
 
 T = TypeVar("T")
 Policy = Mapping[str, Any] | None
@@ -102,18 +107,43 @@ class FolderWrites(Writes):
 
     def __init__(self, ledger: FolderLedger, metrics: Metrics) -> None:
         super().__init__(ledger, metrics, threads=1)
-        self._writer = ledger.writer
+        self._writer, self._trees = ledger.writer, ledger.reader().trees
         self._jobs: deque[_Job] = deque()
         self._draining: asyncio.Task[None] | None = None
         self._intake = ThreadPoolExecutor(1, "tallystick-intake")
         self._failure: tuple[float, str] | None = None
+        self._damaged_until: dict[str, float] = {}
 
     async def tick(self) -> None:
         """Also lets the governor act on the deadlines that have passed."""
-        await self._queue(lambda: Transaction.tick)
+        fleets = await asyncio.to_thread(self._trees)
+        sound = [name for name in fleets if self._damaged_until.get(name, 0) <= time.monotonic()]
+        try:
+            await self._tick(sound)
+        except LedgerUnavailableError:
+            raise
+        except Exception:
+            await self._set_aside_damaged(sound)
+        if fleets and all(self._damaged_until.get(name, 0) > time.monotonic() for name in fleets):
+            raise LedgerError("no fleet can be written")
         # A tick seldom writes, so it succeeds on a full disk.
         if self._failure and time.monotonic() - self._failure[0] < _UNHEALTHY_SECONDS:
             raise LedgerUnavailableError(self._failure[1])
+
+    async def _tick(self, fleets: list[str]) -> None:
+        await self._queue(lambda: lambda transaction: transaction.tick(fleets), events=0)
+
+    async def _set_aside_damaged(self, fleets: list[str]) -> None:
+        await self._tick([])  # If this fails too, the fault is the whole ledger's.
+        for fleet in fleets:
+            try:
+                await self._tick([fleet])
+            except LedgerUnavailableError:
+                raise
+            except Exception as error:
+                self._damaged_until[fleet] = time.monotonic() + _DAMAGED_SECONDS
+                unforeseen = not isinstance(error, LedgerError)
+                _log.error("cannot keep time in fleet %s: %s", fleet, error, exc_info=unforeseen)
 
     def close(self) -> None:
         self._intake.shutdown(cancel_futures=True)
@@ -142,8 +172,9 @@ class FolderWrites(Writes):
         except LedgerUnavailableError as error:
             self._failure = time.monotonic(), str(error)
             raise
-        if any(receipt.status == "recorded" for receipt in receipts):
+        for fleet in {receipt.fleet for receipt in receipts if receipt.status == "recorded"}:
             self._failure = None
+            self._damaged_until.pop(str(fleet), None)
         return receipts
 
     async def _status(self, fleet: str, run: str) -> dict[str, Any] | None:
@@ -181,7 +212,7 @@ class FolderWrites(Writes):
                 return [error] * len(group)
             # One request's fault must not become its neighbours'.
             return [outcome for job in group for outcome in self._commit([job])]
-        if sharing := sum(step is not Transaction.tick for step in steps):
+        if sharing := sum(job.events > 0 for job in group):
             self._metrics.commits.observe(sharing)
         return results
 

@@ -1,6 +1,14 @@
 import pytest
 
+from tallystick._server import service
 from tests.server.support import serving
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_ticks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(service, "_TICK_SECONDS", 0.1)
+        yield
 
 
 @pytest.fixture(scope="module")

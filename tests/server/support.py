@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 import threading
-import time
 from contextlib import closing, contextmanager
 from tempfile import TemporaryFile
 
@@ -17,7 +16,7 @@ from tallystick._server.service import Service
 from tallystick._server.transport import Address
 from tallystick.ledger._entry import OWN_ID_PREFIX, Entry
 from tallystick.streams._sqlite import SqliteLog
-from tests.support import TALLYSTICK, Cli, ndjson
+from tests.support import TALLYSTICK, Cli, eventually, ndjson
 
 NDJSON = {"Content-Type": "application/x-ndjson"}
 _SERVING = re.compile(r"Serving .* at (\S+)\n")
@@ -61,14 +60,6 @@ def recorded(site, fleet):
     with closing(SqliteLog(site.location)) as log:
         ids = [Entry.decode(record.body).id for record in log.records(fleet)]
     return [name for name in ids if not name.startswith(OWN_ID_PREFIX)]
-
-
-def eventually(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return found
 
 
 @contextmanager

@@ -26,7 +26,6 @@ ROUTES = {
     "GET /v1/status": (ALL, {"params": HERE}),
     "GET /v1/policy": (ALL - {"agent"}, {"params": HERE}),
     "GET /v1/report": (READERS, {"params": HERE}),
-    "GET /v1/inbox": (READERS, {"params": HERE}),
     "POST /v1/sql": (READERS, {"json": {"query": "SELECT 1"}}),
     "GET /v1/log": (READERS, {}),
     "GET /v1/log/records": (READERS, {"params": HERE}),
@@ -103,7 +102,7 @@ def test_a_token_for_other_fleets_gets_nothing_of_this_one(site, tokens, route):
         assert "ours" not in reply.text
 
 
-@pytest.mark.parametrize("page", ["v1/report", "v1/inbox", "console/fleet", "console/inbox"])
+@pytest.mark.parametrize("page", ["v1/report", "console/fleet", "console/inbox"])
 def test_a_page_with_no_fleet_named_keeps_to_the_tokens_fleets(site, tokens, page):
     text = json.dumps(site.get(f"/{page}", tokens["ours only"]))
     assert '"ours"' in text

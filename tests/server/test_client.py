@@ -16,8 +16,8 @@ from tallystick.ledger._errors import LedgerUnavailableError
 from tallystick.streams._connection import Sender
 from tallystick.streams._sqlite import SqliteLog
 from tests.kafka.support import on_kafka
-from tests.server.support import eventually, serving
-from tests.support import Cli, event, ndjson
+from tests.server.support import serving
+from tests.support import Cli, event, eventually, ndjson
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def test_it_serves_a_kafka_ledger(kafka_url):
         agent, reviewer = site.token("bot", "agent"), site.token("on-call", "reviewer", "default")
         ask = {"action": "a", "tool": "refund", "args": {"usd": 5}}
         assert site.post([event("action.proposed", **ask)], agent)[-1]["decision"] == "ask"
-        [waiting] = site.get("/v1/inbox", reviewer)
+        [waiting] = site.sql("SELECT action FROM inbox", reviewer)
         review = event("review.decided", action=waiting["action"], decision="approve")
         site.post([review | {"reviewer": "me"}], agent, status=403)
         assert site.post([review], reviewer)[-1]["reviewer"] == "on-call"

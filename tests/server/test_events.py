@@ -1,18 +1,20 @@
 import gzip
 import json
+import sqlite3
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tallystick._server import bodies, writing
+from tallystick._server import bodies, service, writing
 from tallystick.ledger._errors import LedgerUnavailableError
 from tallystick.streams._sqlite import SqliteLog
 from tallystick.streams._writer import Writer
-from tests.server.support import NDJSON, eventually, recorded
-from tests.support import Cli, event, ndjson
+from tests.server.support import NDJSON, recorded, serving
+from tests.support import Cli, event, eventually, ndjson
 
 
 def proposal(fleet, **fields):
@@ -130,6 +132,29 @@ def test_a_full_disk_is_a_503_and_unhealthy_until_an_event_is_recorded(site, fle
     eventually(lambda: site.http.get("/health").status_code == 200)
 
 
+def test_it_is_unhealthy_while_another_process_holds_the_ledger(site, monkeypatch):
+    monkeypatch.setattr(service, "_STALLED_SECONDS", 0.3)
+    with closing(SqliteLog(site.location)) as log, log.exclusive():
+        eventually(lambda: site.http.get("/health").status_code == 503)
+    monkeypatch.undo()
+    eventually(lambda: site.http.get("/health").status_code == 200)
+
+
+def test_a_request_lapses_with_nobody_asking_though_another_fleet_is_damaged(cli, caplog):
+    policy = {"gate": {"request_minutes": 0.001}}
+    cli.append([event("run.started", fleet="damaged", agent="honest")])
+    with closing(sqlite3.connect(cli.ledger / "log.db")) as db, db:
+        db.execute("UPDATE entries SET body = replace(body, 'honest', 'forged') WHERE seq = 1")
+    cli.append([{"id": "p", "type": "policy.set", "fleet": "sound", "policy": policy}])
+    with serving(cli.ledger) as site, closing(SqliteLog(cli.ledger)) as log:
+        assert site.post([proposal("sound")])[-1]["decision"] == "ask"
+        eventually(lambda: any(b'"expired"' in record.body for record in log.records("sound")))
+        site.get("/health")
+        [refusal] = site.post([proposal("damaged")], status=500)
+    assert "tallystick verify" in refusal["error"]
+    assert caplog.text.count("cannot keep time in fleet damaged") == 1
+
+
 def test_the_gate_answers_while_a_large_output_is_being_read(site, fleet, monkeypatch):
     reading, release, admit = threading.Event(), threading.Event(), Writer.admit
 
@@ -150,25 +175,19 @@ def test_the_gate_answers_while_a_large_output_is_being_read(site, fleet, monkey
     assert recorded(site, fleet) == ["asked", large["id"]]
 
 
-def test_the_inbox_counts_all_that_wait_though_it_lists_a_hundred(site, fleet):
-    site.post([proposal(fleet) | {"run": f"r{number}"} for number in range(103)])
+def test_the_inbox_counts_all_that_wait_and_lists_a_hundred_with_the_one_that_is_open(site, fleet):
+    last = site.post([proposal(fleet) | {"run": f"r{number}"} for number in range(103)])
     inbox = site.get("/console/inbox", fleet=fleet)
     assert (len(inbox["items"]), inbox["counts"]) == (100, {"approval": 103, "audit": 0})
+    [asked] = [d for d in last if d["type"] == "approval.requested" and d["run"] == "r102"]
+    assert "r102" not in [item["run"] for item in inbox["items"]]
+    items = site.get("/console/inbox", fleet=fleet, item=asked["seq"])["items"]
+    assert (len(items), items[-1]["run"]) == (101, "r102")
 
 
 def test_the_console_shows_an_event_at_its_own_time_even_the_epoch(site, fleet):
     site.post([event("run.started", id="old", fleet=fleet, at="1970-01-01T00:00:00Z")])
     assert site.get("/console/entry", fleet=fleet, id="old")["time"].startswith("1970-01-01")
-
-
-def test_a_request_lapses_with_nobody_asking(site, fleet, request):
-    policy = {"gate": {"request_minutes": 0.001}}
-    site.post(
-        [{"id": "p", "type": "policy.set", "fleet": fleet, "policy": policy}, proposal(fleet)]
-    )
-    log = SqliteLog(site.location)
-    request.addfinalizer(log.close)
-    eventually(lambda: any(b'"expired"' in record.body for record in log.records(fleet)))
 
 
 def test_a_review_that_comes_second_is_told_so(site, fleet):

@@ -10,8 +10,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
-from tests.server.support import bearer, eventually, spawned
-from tests.support import shared
+from tests.server.support import bearer, spawned
+from tests.support import eventually, shared
 
 TOTALS = "agent, outcome, model_calls, tool_calls, input_tokens, output_tokens"
 EXPECTED = {

@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.server.support import eventually, serving
-from tests.support import event
+from tests.server.support import serving
+from tests.support import event, eventually
 
 
 class Receiver(BaseHTTPRequestHandler):

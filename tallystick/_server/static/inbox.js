@@ -17,7 +17,8 @@ const GROUPS = {
 };
 const answered = new Set();
 
-export const load = ({ fleet }) => get("console/inbox", { fleet, reviewer: session.reviewer });
+export const load = ({ fleet, item }) =>
+  get("console/inbox", { fleet, item, reviewer: session.reviewer });
 
 function queueOf({ items, audits, fleet }) {
   const all = [...items, ...audits.map((audit) => ({ ...audit, kind: "audit", fleet }))];
