@@ -41,12 +41,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _only_fleet(log: LogReader, named: str | None) -> str:
-    fleets = [head.fleet for head in log.heads() if named in (None, head.fleet)]
+    fleets = [head.fleet for head in log.heads()]
     if not fleets:
-        raise InputError(f"the ledger has no fleet {named or 'yet'}")
-    if len(fleets) > 1:
+        raise InputError("the ledger has no fleet yet")
+    if named is not None and named not in fleets:
+        raise InputError(f"the ledger has no fleet {named}; it has {', '.join(fleets)}")
+    if named is None and len(fleets) > 1:
         raise UsageError(f"choose one of the fleets {', '.join(fleets)} with --fleet")
-    return fleets[0]
+    return named or fleets[0]
 
 
 def _run_entries(log: LogReader, args: argparse.Namespace) -> tuple[str, list[int]]:

@@ -15,11 +15,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     uninstall = actions.add_parser("uninstall", help="take the hook out again")
     for action in (install, uninstall):
         add_ledger_option(action)
-        action.add_argument("agent", choices=["claude-code", "codex"])
+        action.add_argument("agent", choices=["claude-code", "codex"], help="whose hooks")
         where = action.add_mutually_exclusive_group()
-        where.add_argument("--user", action="store_true", help="for every project, not only this")
+        where.add_argument(
+            "--user", action="store_true", help="for every project, not just this one"
+        )
         where.add_argument("--settings", type=Path, metavar="FILE", help="change this file instead")
-    install.add_argument("--fleet", default="default")
+    install.add_argument("--fleet", default="default", help="record in it (default: %(default)s)")
     install.add_argument("--shadow", action="store_true", help="record and score; block nothing")
     install.add_argument(
         "--wait",
@@ -35,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from tallystick._connect import resolve_location
     from tallystick._hooks.install import Setup, install, settings_path, uninstall
+    from tallystick._server.transport import Address
 
     path = args.settings or settings_path(args.agent, for_user=args.user)
     if args.action == "uninstall":
@@ -44,8 +47,11 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--wait takes from 0 seconds to a week")
     if args.token_file and not args.token_file.is_file():
         raise UsageError(f"{args.token_file}: no such file")
+    if not (args.fleet and args.fleet.isprintable()):
+        raise UsageError("--fleet takes a name of printable characters")
     location = resolve_location(args.ledger)
     url = location if location.startswith(("http://", "https://")) else _LOCAL_SERVER
+    Address.parse(url)  # A hook with a bad address would deny every call.
     install(path, Setup(args.agent, url, args.fleet, args.shadow, args.wait, args.token_file))
     print(printable(f"{path}: {'shadow' if args.shadow else 'live'} hook installed, for {url}"))
     if url != location:

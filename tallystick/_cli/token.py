@@ -15,15 +15,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     create = actions.add_parser("create", help="print a new token, this once")
     create.add_argument("name", help="recorded as the sender, and as the reviewer")
     create.add_argument(
-        "--role", required=True, choices=["agent", "supervisor", "reviewer", "admin"]
+        "--role",
+        required=True,
+        choices=["agent", "supervisor", "reviewer", "admin"],
+        help="an agent reports and asks; a supervisor's checks also resume runs; a reviewer reads, "
+        "approves and judges; an admin may do anything",
     )
     create.add_argument(
         "--fleet", action="append", help="limit it to this fleet; may be repeated (default: all)"
     )
     listing = actions.add_parser("list", help="list the tokens")
-    listing.add_argument("--format", choices=["table", "json"], default="table")
+    listing.add_argument("--format", choices=["text", "json"], default="text")
     revoke = actions.add_parser("revoke", help="stop a token from working, at once")
-    revoke.add_argument("name")
+    revoke.add_argument("name", help="as `tallystick token list` shows it")
     for action in (create, listing, revoke):
         add_ledger_option(action)
 

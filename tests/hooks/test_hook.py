@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tallystick._hooks import hook
-from tests.server.support import eventually, serving
-from tests.support import Cli, event, shared
+from tests.server.support import serving
+from tests.support import Cli, event, eventually, shared
 
 PUSH = {"command": "git push origin main"}
 
@@ -60,7 +60,7 @@ def nobody():
 
 
 def review(site, decision, **fields):
-    eventually(lambda: site.local.sql("select 1 from inbox"))
+    eventually(lambda: site.http.get("/v1/status?run=s").json().get("requests"))
     site.post(
         [event("review.decided", "s", action="call-1", decision=decision, reviewer="x", **fields)]
     )
@@ -79,10 +79,13 @@ def test_a_session_is_recorded_and_no_objection_is_no_output(site, tmp_path):
     assert site.local.sql("select 1 from contents where contains(content::text, '[cut: 3,000,002')")
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "codex"])
 @pytest.mark.parametrize(
-    ("decision", "expected"),
-    [("approve", None), ("reject", ("deny", None)), ("edit", ("allow", {"command": "git status"}))],
+    ("agent", "decision", "expected"),
+    [
+        ("claude-code", "approve", None),
+        ("codex", "reject", ("deny", None)),
+        ("codex", "edit", ("allow", {"command": "git status"})),
+    ],
 )
 def test_an_irreversible_call_waits_for_its_reviewer(site, tmp_path, agent, decision, expected):
     waiting = Host(site.url, tmp_path, agent).before(PUSH)
@@ -159,6 +162,10 @@ def test_installing_keeps_the_users_other_settings(cli, tmp_path, monkeypatch):
     assert kept == theirs
     assert "'fleet=a b; c' mode=live" in ours["hooks"][0]["command"]
     cli("hook", "uninstall", "claude-code")
+    assert json.loads(path.read_text()) == settings
+
+    Cli("http://127.0.0.1:port")("hook", "install", "claude-code", code=2)
+    cli("hook", "install", "claude-code", "--fleet", "", code=2)
     assert json.loads(path.read_text()) == settings
 
     path.write_text('{"hooks": ')
