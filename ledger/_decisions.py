@@ -240,7 +240,7 @@ class TrustChanged(BaseDecision):
     trusted: bool
     errors: int = Field(description="Errors found by checks and audits while the evidence grew.")
     warned: int = Field(description="How many of them the risk had warned of.")
-    clean_warned: float = Field(description="The share of clean looks that it had warned of.")
+    clean_warned: float = Field(description="The share of clean work that it had warned of.")
 
 
 class EventIgnored(BaseDecision):
