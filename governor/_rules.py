@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
+from pydantic import ValidationError
+
 from tallystick.governor._globs import PathPatterns
 from tallystick.governor._policy import Policy
 from tallystick.governor._policy_file import policy_tables
 from tallystick.governor._tools import Classifier
 from tallystick.ledger._decisions import Scope
 from tallystick.ledger._entry import NANO
+from tallystick.ledger._errors import LedgerError
 
 GOVERNOR_VERSION = 1
 """Raised when a release decides differently. Older writers then refuse the fleet."""
@@ -59,4 +62,11 @@ class Rules:
 
 def rules_from_tables(tables: dict[str, Any]) -> Rules:
     """For a recorded policy, which was checked when it came in."""
-    return Rules(Policy.model_validate(tables))
+    try:
+        return Rules(Policy.model_validate(tables))
+    except ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))
+        raise LedgerError(
+            f"the ledger's policy has a setting that this Tallystick does not know ({key}): "
+            "it can be read, but upgrade to write it"
+        ) from None

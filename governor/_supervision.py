@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
+
+from tallystick.ledger._table import Table
 
 
 def _inside_the_tree(path: str) -> str:
@@ -16,11 +18,7 @@ _Command = Annotated[str, Field(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$")]
 _Path = Annotated[str, AfterValidator(_inside_the_tree)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class SuiteSettings(_Table):
+class SuiteSettings(Table):
     command: _Command | None = Field(
         None, description="A shell command that exits 0 to pass. Without one, a harness runs it."
     )
@@ -44,7 +42,7 @@ class SuiteSettings(_Table):
         return self
 
 
-class SupervisorSettings(_Table):
+class SupervisorSettings(Table):
     poll_seconds: float = Field(
         0.5, ge=0.01, le=60, description="How often the ledger and the files are looked at."
     )

@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, model_validator
 
 from tallystick.ledger._decisions import ToolClass
+from tallystick.ledger._table import Table
 
 RULE = re.compile(r"(?P<tool>[^()\s](?:[^()]*[^()\s])?)(?:\((?P<pattern>.*\S.*)\))?")
 _LISTS = ("low", "reversible", "irreversible", "costly")
@@ -21,9 +22,7 @@ def _rule(text: str) -> str:
 Rules = list[Annotated[str, AfterValidator(_rule)]]
 
 
-class ToolSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class ToolSettings(Table):
     low: Rules = []
     reversible: Rules = []
     irreversible: Rules = []

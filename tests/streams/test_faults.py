@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 
 from tallystick._verification import verify_log
+from tallystick.governor._policy import Policy
+from tallystick.governor._rules import Rules
 from tallystick.lab._replay import compare
 from tallystick.ledger._errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger._times import MINUTE
@@ -249,6 +251,17 @@ def test_an_older_writer_refuses_a_fleet_of_a_newer_governor(tmp_path, monkeypat
         with pytest.raises(LedgerError, match="governor version 99"):
             ledger.submit([event("run.started", "t")], OWNER)
         assert not verify_log(ledger.reader())[0][0].problems
+
+
+def test_an_older_writer_refuses_a_policy_with_a_newer_setting(cli, monkeypatch):
+    later = {"governor": 1, "policy": {"gate": {"quorum": 2}}}
+    with monkeypatch.context() as newer:
+        newer.setattr(_sequencer, "_policy", lambda rules: later)
+        newer.setattr("tallystick.governor._evolve.rules_from_tables", lambda _: Rules(Policy()))
+        cli.append([event("run.started")])
+    refused = cli("append", stdin=ndjson([event("run.started", "s")]), code=1)
+    assert "does not know (gate.quorum)" in refused.err
+    assert cli.sql("select run from runs") == [{"run": "r"}]
 
 
 def test_a_backup_taken_beside_a_writer_restores(cli, ledger, tmp_path):
