@@ -18,6 +18,7 @@ from tallystick.streams._importers.formats import (
     NotALogError,
     parse_log_json,
 )
+from tallystick.streams._importers.otlp import Otlp
 from tallystick.streams._importers.prices import Prices
 from tallystick.streams._importers.reader import ListReader
 from tallystick.streams._importers.run import Log
@@ -83,6 +84,8 @@ class Collector:
                 self.summary.refuse(member.source, 0, cause)
 
     def close(self) -> None:
+        if spans := self._shared.get(Otlp.name):
+            self.summary.partial_traces = spans.partial_traces()
         self.spool.close()
 
     def _drain(self, source: str, log: Log, line: int) -> None:
@@ -143,7 +146,6 @@ def read_runs(path: str | Path, fleet: str = DEFAULT_FLEET) -> Iterator[list[Jso
 
     Raises `InputError` if anything is refused.
     """
-
     refusals: list[str] = []
     with closing(Collector(Summary(refusals.append), fleet, Prices())) as collector:
         for source, paths in find_files([str(path)]).items():

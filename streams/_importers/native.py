@@ -19,7 +19,8 @@ class Native(Reader):
 
     def read(self, record: Json) -> None:
         added = {} if "fleet" in record else {"fleet": self.log.fleet}
-        if record.get("type") == "run.started" and "source" not in record and self.log.source:
+        names_source = record.get("type") in ("run.started", "run.finished")
+        if names_source and "source" not in record and self.log.source:
             added["source"] = self.log.source
         data = self.written
         if added and record:

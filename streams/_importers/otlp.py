@@ -83,6 +83,13 @@ class SpanMemory:
             self._size -= len(self._traces.popitem(last=False)[1].nodes)
         return trace
 
+    def partial_traces(self) -> int:
+        """How many lack a span above some usage. The spans above that one may repeat it unseen."""
+        return sum(
+            any(node.covered and not node.seen for node in trace.nodes.values())
+            for trace in self._traces.values()
+        )
+
 
 class Otlp(Reader):
     name = "OTLP"

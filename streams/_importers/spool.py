@@ -70,8 +70,9 @@ class Spool:
         self.added += len(events)
 
     def discard(self, source: str) -> None:
+        """Gives back their room too, because the unit before them may yet be added to."""
         while self._units and self._units[-1].source == source:
-            self._units.pop()
+            self._offset = self._file.seek(self._units.pop().offset)
 
     def ordered(self) -> list[Unit]:
         return sorted(self._units, key=_turn)

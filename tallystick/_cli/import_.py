@@ -1,3 +1,5 @@
+"""`tallystick import`: records and scores the logs that agents have written."""
+
 import argparse
 import signal
 import sys
@@ -39,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
     from tallystick.streams._importers.collect import Collector
     from tallystick.streams._importers.fields import clean
     from tallystick.streams._importers.files import find_files
+    from tallystick.streams._importers.follow import follow_stream
     from tallystick.streams._importers.prices import Prices, load_prices
     from tallystick.streams._importers.record import Recorder
     from tallystick.streams._importers.summary import Summary
@@ -59,10 +62,13 @@ def run(args: argparse.Namespace) -> int:
         opened(args, create=True) as ledger,
         closing(Collector(summary, args.fleet, prices)) as collector,
     ):
-        if not args.follow:
-            _collect(collector, files, piped)
         recorder = Recorder(collector, ledger, Sender(user_name(), mode="imported"), policy)
-        _record(collector, recorder, named if args.follow else None)
+        if not args.follow:
+            _import(collector, recorder, files, piped)
+        elif piped:
+            follow_stream(collector, sys.stdin.buffer, recorder.record)
+        else:
+            _follow(collector, recorder, named)
     for note in summary.notes():
         warn(note)
     print(*map(printable, summary.lines()), sep="\n")
@@ -72,7 +78,9 @@ def run(args: argparse.Namespace) -> int:
     return 1 if summary.refused else 0
 
 
-def _collect(collector: "Collector", files: dict[str, list[Path]], piped: bool) -> None:
+def _import(
+    collector: "Collector", recorder: "Recorder", files: dict[str, list[Path]], piped: bool
+) -> None:
     from tallystick.streams._importers.unpack import members, stream_members
 
     # One file may be an archive of any number of logs.
@@ -82,18 +90,8 @@ def _collect(collector: "Collector", files: dict[str, list[Path]], piped: bool) 
         for source, paths in files.items():
             collector.read_all(members(source, paths))
             advance(1)
-
-
-def _record(collector: "Collector", recorder: "Recorder", followed: list[str] | None) -> None:
-    from tallystick.streams._importers.follow import follow_stream
-
-    if followed is None:
-        with progress("Scoring", len(collector.spool)) as advance:
-            recorder.record(advance)
-    elif followed:
-        _follow(collector, recorder, followed)
-    else:
-        follow_stream(collector, sys.stdin.buffer, recorder.record)
+    with progress("Scoring", len(collector.spool)) as advance:
+        recorder.record(advance)
 
 
 def _follow(collector: "Collector", recorder: "Recorder", words: list[str]) -> None:

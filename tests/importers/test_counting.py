@@ -180,6 +180,15 @@ def test_the_root_is_not_counted_over_a_grandchild(count):
     assert list(count(*([request(one)] for one in spans)).values()) == [(1, 300)]
 
 
+def test_a_trace_that_is_split_is_pointed_out_and_put_right_by_importing_it_whole(cli, tmp_path):
+    above = request(span(1), span(2, 1, "invoke_agent", 300), span(3, 2))
+    cli("import", write(tmp_path / "logs/above.json", above))
+    below = write(tmp_path / "logs/below.json", request(span(4, 3, "chat", 300)))
+    assert "parent span is missing in 1 trace" in cli("import", below).err
+    assert "missing" not in cli("import", tmp_path / "logs").err
+    assert cli.sql("select model_calls n, input_tokens t from runs") == [{"n": 1, "t": 300}]
+
+
 def test_an_agent_span_counts_when_nothing_under_it_has_usage(count):
     runs = count([request(AGENT)], [request(span(2, 1, "execute_tool"))], columns="input_tokens")
     assert list(runs.values()) == [(300,)]

@@ -95,11 +95,11 @@ def test_a_missing_path_writes_nothing(cli, tmp_path):
 
 
 def test_native_events_keep_their_own_names(cli, tmp_path):
-    events = [event("run.started", "a"), event("run.started", "b", fleet="own")]
+    events = [event("run.started", "a"), event("run.finished", "b", fleet="own", outcome="failed")]
     cli("import", write(tmp_path / "e.jsonl", events), "--fleet", "given")
     rows = cli.sql("select fleet, run, source from runs order by run")
     assert [(row["fleet"], row["run"]) for row in rows] == [("given", "a"), ("own", "b")]
-    assert rows[0]["source"].endswith("/e.jsonl")
+    assert all(row["source"].endswith("/e.jsonl") for row in rows)
     assert "0 new" in cli("import", write(tmp_path / "f.json", events), "--fleet", "given").out
 
 

@@ -1,7 +1,6 @@
 import json
 import signal
 import subprocess
-import time
 from contextlib import closing
 
 import pytest
@@ -11,6 +10,8 @@ from tallystick.streams._importers.collect import Collector
 from tallystick.streams._importers.follow import Follower
 from tallystick.streams._importers.prices import Prices
 from tallystick.streams._importers.record import Recorder
+from tallystick.streams._importers.run import Event
+from tallystick.streams._importers.spool import Spool
 from tallystick.streams._importers.summary import Summary
 from tests.importers.logs import (
     TOTALS,
@@ -22,7 +23,7 @@ from tests.importers.logs import (
     mini,
     write,
 )
-from tests.support import ndjson
+from tests.support import eventually, ndjson
 
 
 class Watch:
@@ -106,22 +107,27 @@ def test_a_call_that_is_still_running_is_counted_on_stopping(cli, watch):
     assert counted(cli) == (1, 1, 1, 10)
 
 
-def wait_for_entries(ledger, more_than):
-    deadline = time.monotonic() + 120
-    while (size := sum(head.size for head in ledger.reader().heads())) <= more_than:
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return size
+def test_a_file_that_is_refused_whole_takes_no_place_among_the_lines_of_another():
+    with closing(Spool()) as spool:
+        spool.add("growing", [Event(b"first", b"", None)], 1)
+        spool.add("damaged", [Event(b"untrusted", b"", None)], 1)
+        spool.discard("damaged")
+        spool.add("growing", [Event(b"second", b"", None)], 2)
+        [unit] = spool.ordered()
+        assert list(spool.events(unit)) == [(1, b"first"), (2, b"second")]
 
 
 def test_the_command_follows_until_it_is_stopped(cli, ledger, tmp_path):
+    def entries():
+        return sum(head.size for head in ledger.reader().heads())
+
     log = write(tmp_path / "a.jsonl", [claude("m1", 1)])
     with cli.spawn("import", log, "--follow", stdout=subprocess.PIPE) as process:
         try:
-            size = wait_for_entries(ledger, 0)
+            size = eventually(entries)
             with log.open("a") as file:
                 file.write(ndjson([claude("m2", 2)]))
-            wait_for_entries(ledger, size)
+            eventually(lambda: entries() > size)
         finally:
             process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 0

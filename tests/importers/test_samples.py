@@ -37,6 +37,9 @@ SAMPLES = {
 }
 COLUMNS = ("tools", "calls", "input", "output", "cache_read", "cache_write")
 
+# In one process, so that the samples are imported once.
+together = pytest.mark.xdist_group("samples")
+
 
 @pytest.fixture(scope="module")
 def imported(tmp_path_factory):
@@ -48,11 +51,13 @@ def imported(tmp_path_factory):
     return {row["fleet"]: row for row in cli.sql(query)}
 
 
+@together
 @pytest.mark.parametrize("pattern", SAMPLES)
 def test_a_sample_has_its_totals(imported, pattern):
     assert tuple(imported[pattern][column] for column in COLUMNS) == SAMPLES[pattern]
 
 
+@together
 def test_recorded_costs_are_kept(imported):
     assert imported["swe-agent/pydicom*"]["usd"] == pytest.approx(1.26719)
     assert imported["mini-swe-agent/sqlfluff*"]["usd"] == pytest.approx(0.014207648)

@@ -103,7 +103,7 @@ def test_a_repeat_adds_nothing_but_a_change_back_stands(cli, judge):
     for word, new in [("yes", 1), ("yes", 0), ("no", 1), ("yes", 1), ("", 0), ("yes", 0)]:
         assert f"New verdicts: {new}." in judge(f"a,{word}\n").out
     assert standing(cli) == {"a": True}
-    assert "New verdicts: 1." in judge("a,yes\n", "--by", "second opinion").out
+    assert "New verdicts: 1." in judge("a,yes\n", "--reviewer", "second opinion").out
     assert "New verdicts: 0." in judge("a,yes\n").out
 
 
@@ -112,4 +112,4 @@ def test_a_run_in_two_fleets_needs_the_fleet(cli, judge):
     assert "--fleet" in judge("a,1\n", code=1).err
     judge("a,1\n", "--fleet", "other")
     assert cli.sql("select fleet from runs where wrong") == [{"fleet": "other"}]
-    assert "no fleet" in judge("a,1\n", "--fleet", "typo", code=2).err
+    assert "no fleet" in judge("a,1\n", "--fleet", "typo", code=1).err
