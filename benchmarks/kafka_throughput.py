@@ -65,6 +65,7 @@ def bare(address, records):
         stack.enter_context(cluster.admin(30)).create_topics(topics, wait_for_metadata=True)
         producer = cluster.producer(transactional_id=target, retry_backoff_ms=2, linger_ms=1000)
         stack.enter_context(producer).init_transactions()
+        producer.partitions_for(target)  # As a worker does when it opens a partition.
         consumer = cluster.consumer(group_id=target, max_poll_records=5000, fetch_max_wait_ms=200)
         stack.enter_context(consumer).subscribe([source])
         while not consumer.assignment():

@@ -18,7 +18,14 @@ STATE = Path(__file__).resolve().parent.parent / ".kafka"
 LIBS = STATE / "libs"
 START_SECONDS = 180
 
-LEAN_JVM = ("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+LEAN_JVM = (
+    "-Xms256m",
+    "-Xmx512m",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+)
 """Starts quickly and spends little on compiling, at some cost in peak speed."""
 
 

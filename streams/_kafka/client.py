@@ -32,6 +32,7 @@ from tallystick.streams._kafka.wire import (
     envelope,
     fleet_name,
     join_events,
+    read_receipt,
 )
 from tallystick.streams._sqlite import SqliteLog
 
@@ -101,7 +102,7 @@ class KafkaLedger:
             for fleet, part in parts
         ]
         for (_, part), answer in zip(parts, self._ask(requests), strict=True):
-            receipts.update(zip(part, (Receipt(**fields) for fields in answer), strict=True))
+            receipts.update(zip(part, map(read_receipt, answer), strict=True))
         if "content.redacted" in types:
             self._redact_mirrors()
         return [receipts[index] for index in range(len(events))]

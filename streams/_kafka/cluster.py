@@ -114,6 +114,8 @@ class Cluster:
 
         def keep(**settings: object) -> Any:
             network.append(KafkaNetClient(**settings))
+            # No option reaches this. At its 100 ms, each topic that is new to a client costs that.
+            network[0].cluster.config["retry_backoff_ms"] = 20
             return network[0]
 
         defaults = {

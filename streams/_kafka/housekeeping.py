@@ -140,7 +140,7 @@ class Housekeeper:
             admin.delete_records(self._doomed)
             self._doomed = {}
         if self._redacted and not self._doomed:
-            partitions = self._partitions(producer, (topics.ANSWERS, topics.REJECTED))
+            partitions = self._partitions(producer, topics.TRANSIENT)
             self._redacted = False
             try:
                 self._doomed = ends(self._cluster, admin, partitions)

@@ -1,7 +1,8 @@
 """Which ledger a set of topics holds, and the keys that go with it.
 
 The first record of the meta topic decides, so that workers that start together agree.
-Later records of the same instance change only its state.
+Later records of the same instance change only its state, and the first that closes it is final.
+Each record has the format version `v`, which stands for the layout of all the topics.
 """
 
 import secrets
@@ -9,12 +10,14 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from kafka import TopicPartition
 from kafka.partitioner import murmur2
+from pydantic import Field, TypeAdapter
 
+from tallystick.ledger._entry import FORMAT_VERSION, newer_format
 from tallystick.ledger._errors import LedgerError
 from tallystick.ledger._keys import LedgerKeys
 from tallystick.streams._home import home
@@ -26,15 +29,16 @@ from tallystick.streams._kafka.topics import ENTRIES, META, partition_count, pre
 DEFAULT_PARTITIONS = 8
 
 State = Literal["copying", "open", "closed"]
+_PathPart = Annotated[str, Field(pattern="^[0-9a-f]+$")]
 
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    ledger_id: str
+    ledger_id: _PathPart
     verifier_key: str
-    instance: str
+    instance: _PathPart
     """Tells these topics from others that hold, or once held, the same ledger."""
-    partitions: int
+    partitions: Annotated[int, Field(gt=0)]
     """Fixed for good, whatever is done to the topics: a fleet must never get a second writer."""
     state: State
     moved_to: str | None = None
@@ -71,6 +75,9 @@ class Identity:
         return keys
 
 
+_IDENTITY = TypeAdapter(Identity)
+
+
 @lru_cache(maxsize=4096)
 def _hash(fleet: str) -> int:
     return int(murmur2(fleet.encode())) & 0x7FFFFFFF
@@ -93,7 +100,8 @@ def read_identity(cluster: Cluster, admin: Any) -> Identity | None:
     end = ends(cluster, admin, [partition])[partition]
     with closing(scanner(cluster)) as consumer:
         claims = [_decode(record) for record in scan(cluster, consumer, partition, 0, end)]
-    return next((c for c in reversed(claims) if c.instance == claims[0].instance), None)
+    states = [claim for claim in claims if claim.instance == claims[0].instance]
+    return next((s for s in states if s.state == "closed"), states[-1]) if states else None
 
 
 def claim_topics(cluster: Cluster, admin: Any, claim: Identity) -> Identity:
@@ -109,7 +117,7 @@ def write_identity(cluster: Cluster, admin: Any, identity: Identity) -> Identity
     """Returns the identity that holds now, which is another if that one came first."""
     producer = cluster.producer()
     try:
-        record = orjson.dumps(asdict(identity))
+        record = orjson.dumps({"v": FORMAT_VERSION, **asdict(identity)})
         producer.send(cluster.topic(META), record, partition=0).get(REQUEST_SECONDS)
     finally:
         discard(producer)
@@ -125,11 +133,12 @@ def current_identity(cluster: Cluster, admin: Any) -> Identity:
 
 def _decode(record: Any) -> Identity:
     try:
-        identity = Identity(**orjson.loads(record.value))
-        bytes.fromhex(identity.ledger_id + identity.instance)  # They become parts of paths.
-    except (ValueError, TypeError):
+        fields = orjson.loads(record.value)
+        if fields["v"] > FORMAT_VERSION:
+            raise newer_format(fields["v"])
+        return _IDENTITY.validate_python(fields)
+    except (ValueError, TypeError, KeyError):
         raise LedgerError(
-            f"{record.topic} holds a record that this Tallystick did not write; "
-            "upgrade it, or choose another name for the ledger"
+            f"{record.topic} holds a record that Tallystick did not write; "
+            "choose another name for the ledger"
         ) from None
-    return identity

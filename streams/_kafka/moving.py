@@ -1,7 +1,7 @@
 """Moves a ledger between a folder and Kafka, or from one Kafka name to another.
 
-The source is closed before it is read and the target is opened last, so the ledger never has two
-writers. A move that was interrupted is finished by running it again.
+The source is closed before it is read, in favour of one target, and that is opened last. So the
+ledger never has two writers. A move that was interrupted is finished by running it again.
 """
 
 import time
@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from kafka import TopicPartition
 
@@ -131,6 +130,7 @@ class _FolderSource:
 
     def retire(self, target: str) -> None:
         with self._log.transaction():
+            self.check_movable(target)  # Another copy may have closed it meanwhile.
             self._log.set_meta("closed", f"it moved to {_spelled(target)}")
 
 
@@ -161,7 +161,9 @@ class _KafkaSource:
     def retire(self, target: str) -> None:
         """A worker reads the state after it takes a partition, so none writes after this."""
         closed = replace(self._identity, state="closed", moved_to=_spelled(target))
-        write_identity(self._cluster, self._admin, closed)
+        standing = write_identity(self._cluster, self._admin, closed)
+        if standing != closed:  # Another copy closed it first.
+            standing.require_open(self._cluster)
         for number in range(self._identity.partitions):
             PartitionProducer(self._cluster, number).close()
 
@@ -212,7 +214,7 @@ class _KafkaTarget:
     def __init__(self, url: str, keys: LedgerKeys, partitions: int, stack: ExitStack) -> None:
         self._cluster = cluster = Cluster.parse(url)
         stack.enter_context(cluster.explained())
-        self._admin: Any = stack.enter_context(cluster.admin(REQUEST_SECONDS))
+        self._admin = stack.enter_context(cluster.admin(REQUEST_SECONDS))
         identity = read_identity(cluster, self._admin)
         if identity is None:
             identity = claim_topics(cluster, self._admin, Identity.new(keys, partitions, "copying"))

@@ -6,8 +6,9 @@ import math
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
 
@@ -25,7 +26,7 @@ from tallystick.streams._kafka.housekeeping import Housekeeper
 from tallystick.streams._kafka.identity import Identity, current_identity
 from tallystick.streams._kafka.mirrors import PrivateMirror
 from tallystick.streams._kafka.topics import CONTENT, ENTRIES
-from tallystick.streams._kafka.transactions import Message, PartitionProducer
+from tallystick.streams._kafka.transactions import PartitionProducer
 from tallystick.streams._snapshots import StaleSnapshotError
 from tallystick.streams._transaction import Transaction
 from tallystick.streams._writer import Writer
@@ -34,6 +35,7 @@ _log = logging.getLogger("tallystick.worker")
 
 _TICK_SECONDS = 0.5
 _SEAL_SECONDS = 10
+_MAX_ENTRY_BYTES = MAX_RECORD_BYTES - 2**16
 
 
 class CancelledError(Exception):
@@ -128,7 +130,7 @@ class Partition:
         batch = Batch(self._cluster, self._identity, self._number, [] if reason else records)
         if reason:
             batch.set_aside(records[0], reason)
-        offsets = {TopicPartition(r.topic, r.partition): r.offset + 1 for r in records}
+        offsets = self._ends(records)
         if batch.wants_seal or time.monotonic() - self._sealed_at > _SEAL_SECONDS:
             self.seal()
         with self._writer.transaction() as transaction:
@@ -137,30 +139,30 @@ class Partition:
                 transaction.tick()
             _apply(batch, transaction)
             staged = transaction.staged
-            if any(len(r.body) + len(r.content or b"") > MAX_RECORD_BYTES for _, r in staged):
+            if any(len(r.body) + len(r.content or b"") > _MAX_ENTRY_BYTES for _, r in staged):
                 raise _UnprocessableError("it makes an entry that is too large for Kafka")
             erased = list(_redacted(staged))
             if erased:
                 self._housekeeper.before_redaction()
-            messages = [*self._entry_messages(staged, erased), *batch.messages]
+            messages = [
+                *stored.record_messages(self._cluster, self._number, staged),
+                *(stored.tombstone(self._cluster, self._number, place) for place in erased),
+                *batch.messages,
+            ]
             if messages or offsets:
                 reached = self._producer.commit(messages, offsets, generation)
                 self._save_positions(reached)
         if erased:
             self._housekeeper.after_redaction()
-        written = {TopicPartition(r.topic, r.partition) for r in records if not is_sweep(r)}
-        self._housekeeper.committed(offsets, written)
+        self._housekeeper.committed(offsets, self._ends(filterfalse(is_sweep, records)))
         if batch.rejections:
             _log.warning(
                 "set aside %d; the first is %s", len(batch.rejections), batch.rejections[0]
             )
 
-    def _entry_messages(
-        self, staged: Sequence[tuple[str, Record]], erased: Sequence[stored.Place]
-    ) -> Iterator[Message]:
-        yield from stored.record_messages(self._cluster, self._number, staged)
-        for place in erased:
-            yield stored.tombstone(self._cluster, self._number, place)
+    def _ends(self, records: Iterable[Any]) -> dict[TopicPartition, int]:
+        last = {record.topic: record.offset for record in records}
+        return {TopicPartition(topic, self._number): offset + 1 for topic, offset in last.items()}
 
     def _save_positions(self, reached: dict[str, int]) -> None:
         topics = {kind: self._cluster.topic(kind) for kind in (ENTRIES, CONTENT)}

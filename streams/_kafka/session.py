@@ -13,9 +13,7 @@ from tallystick.ledger._keys import LedgerKeys
 from tallystick.streams._kafka.cluster import Cluster
 from tallystick.streams._kafka.group import SESSION_SECONDS, Member
 from tallystick.streams._kafka.housekeeping import Housekeeper
-from tallystick.streams._kafka.identity import (
-    Identity,
-)
+from tallystick.streams._kafka.identity import Identity
 from tallystick.streams._kafka.partition import CancelledError, Partition
 from tallystick.streams._kafka.patience import PASSING, RETRY_SECONDS
 

@@ -22,8 +22,9 @@ class Place(NamedTuple):
     fleet: str
     seq: int
 
-    def key(self) -> bytes:
-        return f"{self.fleet}/{self.seq}".encode()
+
+def _key(fleet: str, number: int) -> bytes:
+    return f"{fleet}/{number}".encode()
 
 
 def record_messages(
@@ -32,21 +33,21 @@ def record_messages(
     """Content is in the order of its entries, so the two topics can be read side by side."""
     entries, content = cluster.topic(ENTRIES), cluster.topic(CONTENT)
     for fleet, record in records:
-        key = Place(fleet, record.seq).key()
+        key = _key(fleet, record.seq)
         yield Message(entries, partition, key, record.body, [("leaf", record.leaf.hex().encode())])
         if record.content is not None:
             yield Message(content, partition, key, record.content)
 
 
 def tombstone(cluster: Cluster, partition: int, place: Place) -> Message:
-    return Message(cluster.topic(CONTENT), partition, place.key(), None)
+    return Message(cluster.topic(CONTENT), partition, _key(*place), None)
 
 
 def seal_message(
     cluster: Cluster, partition: int, fleet: str, tree: Frontier, note: str
 ) -> Message:
     headers = [("frontier", tree.pack().hex().encode())]
-    key = Place(fleet, tree.size).key()
+    key = _key(fleet, tree.size)
     return Message(cluster.topic(SEALS), partition, key, note.encode(), headers)
 
 

@@ -1,6 +1,6 @@
 """A ledger's topics: what each is for, its settings, and the settings that would lose data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kafka.admin import ConfigResource
@@ -26,12 +26,14 @@ SEALS = "seals"
 META = "meta"
 
 INBOUND = (INTAKE, CONTROL)
+TRANSIENT = (ANSWERS, REJECTED)
 MAX_INBOUND_BYTES = MAX_EVENT_BYTES + 2**20
 MAX_ANSWER_BYTES = MAX_RECORD_BYTES - 2**20
 
 SEGMENT_SECONDS = 600
 _DAY_MS = 86_400_000
 _COMPACTION_LAG = "max.compaction.lag.ms"
+_IN_SYNC = "min.insync.replicas"
 
 _KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Only a closed segment can be removed, and the broker's clock must be the one that closes it.
@@ -61,7 +63,7 @@ _SETTINGS: dict[str, dict[str, str]] = {
     },
 }
 # Too costly to leave on: segments pile up, and each compaction rewrites a whole partition.
-_URGENT = dict.fromkeys((*INBOUND, ANSWERS, REJECTED), "segment.ms") | {CONTENT: _COMPACTION_LAG}
+_URGENT = dict.fromkeys((*INBOUND, *TRANSIENT), "segment.ms") | {CONTENT: _COMPACTION_LAG}
 _URGENT_MS = "10000"
 ERASABLE = tuple(_URGENT)
 
@@ -70,11 +72,15 @@ _VITAL = {*_KEPT, "unclean.leader.election.enable", "min.compaction.lag.ms", "co
 
 def partition_count(admin: Any, topic: str) -> int:
     """0 if there is no such topic."""
+    return len(_partitions(admin, topic))
+
+
+def _partitions(admin: Any, topic: str) -> list[dict[str, Any]]:
     [described] = admin.describe_topics([topic])
     error = for_code(described["error_code"])
     if error not in (NoError, UnknownTopicOrPartitionError):
         raise error(topic)
-    return len(described["partitions"])
+    return list(described["partitions"])
 
 
 def settings_of(admin: Any, topic: str) -> dict[str, dict[str, Any]]:
@@ -121,14 +127,35 @@ def prepare_topics(cluster: Cluster, admin: Any, partitions: int, *, new: bool =
         _create(cluster, admin, missing)
 
 
-def _create(cluster: Cluster, admin: Any, counts: Mapping[str, int]) -> None:
+def _safe_replication(admin: Any) -> tuple[int, int]:
+    """The replicas to have on this cluster, and how many must hold a record that is accepted."""
     replicas = min(3, len(admin.describe_cluster()["brokers"]))
-    durable = {"min.insync.replicas": str(replicas // 2 + 1)}
+    return replicas, replicas // 2 + 1
+
+
+def weak_replication(cluster: Cluster, admin: Any) -> Iterator[str]:
+    """A warning for each topic that would lose events with one broker, and need not.
+
+    Not a refusal, for a cluster that has just been given more brokers must go on working.
+    """
+    wanted, wanted_in_sync = _safe_replication(admin)
+    for topic in (cluster.topic(kind) for kind in _SETTINGS if kind not in TRANSIENT):
+        in_sync = int(settings_of(admin, topic)[_IN_SYNC]["value"])
+        replicas = min((len(p["replica_nodes"]) for p in _partitions(admin, topic)), default=wanted)
+        if min(replicas, in_sync) < wanted_in_sync:
+            yield (
+                f"the topic {topic} has replication factor {replicas} and {_IN_SYNC}={in_sync}, "
+                f"so losing one broker can lose events; make them {wanted} and {wanted_in_sync}"
+            )
+
+
+def _create(cluster: Cluster, admin: Any, counts: Mapping[str, int]) -> None:
+    replicas, in_sync = _safe_replication(admin)
     topics = {
         cluster.topic(kind): {
             "num_partitions": count,
             "replication_factor": replicas,
-            "configs": _EVERY | durable | _SETTINGS[kind],
+            "configs": _EVERY | {_IN_SYNC: str(in_sync)} | _SETTINGS[kind],
         }
         for kind, count in counts.items()
     }
@@ -158,7 +185,7 @@ def _adopt(admin: Any, topic: str, kind: str) -> None:
         value, chosen = actual[name]["value"], actual[name]["config_source"]
         if value == wanted:
             continue
-        vital = name in _VITAL and kind not in (ANSWERS, REJECTED)
+        vital = name in _VITAL and kind not in TRANSIENT
         if name == "max.message.bytes":
             vital = int(value) < int(wanted) and chosen == "DYNAMIC_TOPIC_CONFIG"
         if vital and (chosen == "DYNAMIC_TOPIC_CONFIG" or kind not in INBOUND):

@@ -9,6 +9,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaTimeoutError, StaleMetadata
 
 from tallystick.streams._kafka.cluster import Cluster, discard
+from tallystick.streams._kafka.topics import ANSWERS, CONTENT, ENTRIES
 
 TRANSACTION_SECONDS = 15
 
@@ -65,6 +66,9 @@ class PartitionProducer:
         )
         try:
             self._producer.init_transactions()
+            # Better now than in the first commit, while the worker's other partitions wait.
+            for kind in (ENTRIES, CONTENT, ANSWERS):
+                self._producer.partitions_for(cluster.topic(kind))
         except BaseException:
             self.close()
             raise

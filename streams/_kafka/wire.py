@@ -56,7 +56,10 @@ class Request(BaseModel):
         try:
             return Request.model_validate(parse_json(header or b""))
         except (InputError, ValidationError):
-            raise InputError(f"its {REQUEST_HEADER} header is not a request") from None
+            raise InputError(
+                f"its {REQUEST_HEADER} header is not a request that this worker knows; "
+                "if the client is newer, upgrade the workers"
+            ) from None
 
     def events(self, value: bytes) -> list[bytes]:
         events, start = [], 0
@@ -97,6 +100,11 @@ def fleet_name(value: object) -> str | None:
 def receipt_fields(receipt: Receipt) -> dict[str, Any]:
     fields = {name: getattr(receipt, name) for name in Receipt.__slots__}
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def read_receipt(fields: dict[str, Any]) -> Receipt:
+    """A newer worker may say more."""
+    return Receipt(**{name: fields[name] for name in Receipt.__slots__ if name in fields})
 
 
 def encode_result(result: object) -> bytes:

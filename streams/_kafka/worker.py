@@ -22,7 +22,7 @@ from tallystick.streams._kafka.identity import (
     read_identity,
 )
 from tallystick.streams._kafka.patience import PASSING, PATIENCE_SECONDS, RETRY_SECONDS
-from tallystick.streams._kafka.topics import prepare_topics
+from tallystick.streams._kafka.topics import prepare_topics, weak_replication
 
 _log = logging.getLogger("tallystick.worker")
 
@@ -90,4 +90,6 @@ def _establish(cluster: Cluster, admin: Any, partitions: int | None) -> Identity
             "for another number, `tallystick copy` it to a new name"
         )
     prepare_topics(cluster, admin, identity.partitions, new=False)
+    for warning in weak_replication(cluster, admin):
+        _log.warning("%s", warning)
     return identity

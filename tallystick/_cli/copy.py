@@ -11,7 +11,10 @@ from tallystick._reports.text import printable
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", nargs="?", metavar="FROM", help="closed to writes for good (default: the ledger)"
+        "source",
+        nargs="?",
+        metavar="FROM",
+        help="the ledger to move, which is closed to writes for good (default: --ledger)",
     )
     parser.add_argument(
         "target", metavar="TO", help="a folder or kafka://host:port/name that has no ledger yet"

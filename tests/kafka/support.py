@@ -13,7 +13,6 @@ import json
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 from tallystick._connect import connect
 from tallystick.ledger._entry import Entry
-from tests.support import TALLYSTICK, Cli, event, require
+from tests.support import TALLYSTICK, Cli, event, eventually, require
 from tools.kafka_broker import LIBS
 
 on_kafka = pytest.mark.xdist_group("kafka")
@@ -32,14 +31,6 @@ _names = itertools.count(1)
 
 def require_kafka():
     require(shutil.which("java") and LIBS.exists(), "Java, and `tools/kafka_broker.py fetch`")
-
-
-def until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
-    return result
 
 
 class Worker:
@@ -89,7 +80,7 @@ class Site:
         worker = Worker(url or self.url, log, *words, **options)
         self.workers.append(worker)
         if wait:
-            until(worker.partitions)
+            eventually(worker.partitions)
         return worker
 
     def topic(self, kind):
@@ -98,8 +89,11 @@ class Site:
     def admin(self):
         return KafkaAdminClient(bootstrap_servers=self.address)
 
-    def produce(self, kind, values, **options):
-        with closing(KafkaProducer(bootstrap_servers=self.address)) as producer:
+    def produce(self, kind, values, codec=None, **options):
+        producer = KafkaProducer(
+            bootstrap_servers=self.address, compression_type=codec, max_request_size=2**25
+        )
+        with closing(producer):
             encoded = (json.dumps(v).encode() if isinstance(v, dict) else v for v in values)
             for future in [producer.send(self.topic(kind), value, **options) for value in encoded]:
                 future.get(60)
@@ -145,6 +139,17 @@ def recorded(url, fleet):
 
 def ids(url, fleet):
     return [entry.id for entry in recorded(url, fleet)]
+
+
+def assert_in_order(site, events):
+    """Waits for the events, which must be all that their fleets have."""
+    wanted = {item["fleet"]: [] for item in events}
+    for item in events:
+        wanted[item["fleet"]].append(item["id"])
+    with closing(connect(site.url)) as ledger:
+        eventually(lambda: all(ledger.reader().find(f, found[-1]) for f, found in wanted.items()))
+        log = ledger.reader()
+        assert {fleet: [e.id for e in events_of(log, fleet)] for fleet in wanted} == wanted
 
 
 def done(fleet="default", **fields):

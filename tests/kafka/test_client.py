@@ -14,8 +14,8 @@ from tallystick._connect import connect
 from tallystick.ledger._errors import LedgerUnavailableError
 from tallystick.streams._connection import Sender
 from tallystick.streams._home import home
-from tests.kafka.support import done, ids, on_kafka, until
-from tests.support import Cli, event, ndjson
+from tests.kafka.support import assert_in_order, done, ids, on_kafka
+from tests.support import Cli, event, eventually, ndjson
 from tools.kafka_broker import free_ports
 
 
@@ -84,7 +84,7 @@ def test_the_life_of_a_ledger(kafka_site, monkeypatch, tmp_path):
     answers, _ = client.communicate(ndjson([first, proposal]), timeout=120)
     assert client.returncode == 0
     assert "ask" in [json.loads(line).get("decision") for line in answers.splitlines()]
-    until(lambda: [len(worker.partitions()) for worker in workers] == [4, 4])
+    eventually(lambda: [len(worker.partitions()) for worker in workers] == [4, 4])
     [keys] = set(home().glob("keys/*")) - keys_before
     assert keys.stat().st_mode & 0o077 == 0
 
@@ -112,7 +112,7 @@ def test_the_life_of_a_ledger(kafka_site, monkeypatch, tmp_path):
 
 
 @on_kafka
-def test_a_damaged_mirror_is_rebuilt_and_a_record_that_breaks_the_worker_is_set_aside(kafka_site):
+def test_a_damaged_mirror_is_rebuilt_and_records_that_break_the_worker_are_set_aside(kafka_site):
     site, events = kafka_site, [done() for _ in range(7)]
     worker = site.start_worker("--partitions", 1)
     site.cli.append(events[:1])
@@ -123,10 +123,14 @@ def test_a_damaged_mirror_is_rebuilt_and_a_record_that_breaks_the_worker_is_set_
         file.seek(8192)
         file.write(b"\xff" * 20_000)
 
-    site.produce("intake", [*events[1:4], done(run="poison"), *events[4:]])
+    site.produce("intake", [*events[1:4], done(run="poison"), *events[4:6]])
+    site.produce("intake", [done(run="large", output="x " * 2**19), events[6]])
     site.start_worker(trapped=True)
-    until(lambda: ids(site.url, "default") == [item["id"] for item in events])
-    [aside] = site.records("rejected")
-    assert json.loads(aside.value)["run"] == "poison"
-    assert b"ZeroDivisionError" in dict(aside.headers)["reason"]
+    assert_in_order(site, events)
+    aside = {
+        json.loads(r.value)["run"]: dict(r.headers)["reason"] for r in site.records("rejected")
+    }
+    assert aside.keys() == {"poison", "large"}
+    assert b"ZeroDivisionError" in aside["poison"]
+    assert b"too large for Kafka" in aside["large"]
     site.cli("verify")

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.kafka.support import done, on_kafka, require_kafka, until
-from tests.support import ROOT, TALLYSTICK, Cli, ndjson, require
+from tests.kafka.support import done, on_kafka, require_kafka
+from tests.support import ROOT, TALLYSTICK, Cli, eventually, ndjson, require
 from tools.kafka_broker import Cluster, free_ports
 
 
@@ -64,7 +64,7 @@ def test_its_broker_settings_and_commands_work(services, tmp_path, monkeypatch):
         start(services["server"])
         _, _, *probe = map(native, services["server"]["healthcheck"]["test"])
         python = TALLYSTICK[0]
-        until(lambda: subprocess.run([python, *probe], capture_output=True).returncode == 0)
+        eventually(lambda: subprocess.run([python, *probe], capture_output=True).returncode == 0)
 
         create = [*TALLYSTICK, "token", "create", "me", "--role", "admin"]
         token = subprocess.check_output(create, text=True).strip()

@@ -76,6 +76,27 @@ def test_an_interrupted_copy_is_closed_until_it_is_run_again(cli, kafka_site, mo
         assert everything(wider.cli) == everything(cli)
 
 
+@pytest.mark.parametrize("source_on_kafka", [False, True])
+def test_of_two_copies_that_overlap_only_one_succeeds(
+    cli, kafka_site, tmp_path, monkeypatch, source_on_kafka
+):
+    cli.append([done()])
+    source, early, late = cli, kafka_site.url + "-early", kafka_site.url + "-late"
+    if source_on_kafka:
+        cli("copy", kafka_site.url, "--partitions", 1)
+        source, early, late = kafka_site.cli, tmp_path / "early", tmp_path / "late"
+
+    def overtake(_):
+        monkeypatch.undo()
+        source("copy", early, "--partitions", 1)
+
+    monkeypatch.setattr(moving, "_require_sound", overtake)
+    assert f"moved to {early}" in source("copy", late, "--partitions", 1, code=1).err
+    assert everything(Cli(early)) == everything(source)
+    assert f"moved to {early}" in source("append", stdin=ndjson([done()]), code=1).err
+    Cli(late)("append", stdin=ndjson([done()]), code=1)
+
+
 def test_a_copy_that_would_lose_anything_leaves_the_source_open(
     cli, kafka_site, tmp_path, monkeypatch
 ):

@@ -6,6 +6,7 @@ FAULT_EVENTS=100000 gives the full form.
 import json
 import os
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -20,7 +21,10 @@ from tallystick.ledger._errors import LedgerUnavailableError
 from tallystick.ledger._seals import parse_seals
 from tallystick.ledger._verify import verify_ledger
 from tallystick.streams._connection import Sender
-from tests.kafka.support import Site, on_kafka, require_kafka, until
+from tallystick.streams._kafka.cluster import Cluster as Address
+from tallystick.streams._kafka.worker import _reach
+from tests.kafka.support import Site, on_kafka, require_kafka
+from tests.support import eventually
 from tools.kafka_broker import Cluster
 
 EVENTS = int(os.environ.get("FAULT_EVENTS", 4800))
@@ -77,20 +81,40 @@ class Traffic:
                 self.retries += 1
                 return None
 
-        for receipt in until(attempt, 300):
+        for receipt in eventually(attempt, 300):
             assert receipt.status != "refused", receipt
             answer = receipt.seq, receipt.decisions
             assert self.acknowledged.setdefault((receipt.fleet, receipt.id), answer) == answer
 
 
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The last test kills its brokers."""
+    require_kafka()
+    with Cluster(tmp_path_factory.mktemp("brokers"), nodes=3) as cluster:
+        yield cluster
+
+
+@on_kafka
+def test_a_worker_warns_of_topics_that_would_lose_events_with_one_broker(cluster, tmp_path, caplog):
+    site = Site(cluster.address(), tmp_path)
+    weak = {
+        site.topic("intake"): {"replication_factor": 1},
+        site.topic("control"): {"configs": {"min.insync.replicas": "1"}},
+    }
+    with site.admin() as admin:
+        admin.create_topics(weak, wait_for_metadata=True)
+    _reach(Address.parse(site.url), 1, threading.Event())
+    assert [said.partition(", so")[0] for said in caplog.messages if "lose events" in said] == [
+        f"the topic {site.name}.intake has replication factor 1 and min.insync.replicas=2",
+        f"the topic {site.name}.control has replication factor 3 and min.insync.replicas=1",
+    ]
+
+
 @on_kafka
 @pytest.mark.timeout(3600)
-def test_nothing_acknowledged_is_lost_or_doubled(tmp_path):
-    require_kafka()
-    with (
-        Cluster(tmp_path / "kafka", nodes=3) as cluster,
-        closing(Site(cluster.address(), tmp_path)) as site,
-    ):
+def test_nothing_acknowledged_is_lost_or_doubled(cluster, tmp_path):
+    with closing(Site(cluster.address(), tmp_path)) as site:
         live = [
             site.start_worker("--partitions", PARTITIONS, trapped=True, wait=False)
             for _ in range(2)
@@ -106,10 +130,10 @@ def test_nothing_acknowledged_is_lost_or_doubled(tmp_path):
 
         def wake_the_frozen():
             frozen = psutil.Process(live[0].process.pid)
-            until(lambda: frozen.status() == psutil.STATUS_STOPPED, 300)
-            until(lambda: len(live[1].partitions()) == PARTITIONS)
+            eventually(lambda: frozen.status() == psutil.STATUS_STOPPED, 300)
+            eventually(lambda: len(live[1].partitions()) == PARTITIONS)
             frozen.resume()
-            until(lambda: "will be opened again" in live[0].said())
+            eventually(lambda: "will be opened again" in live[0].said())
 
         def kill_the_leading_broker():
             with site.admin() as admin:
@@ -127,19 +151,19 @@ def test_nothing_acknowledged_is_lost_or_doubled(tmp_path):
             ("", kill_the_leading_broker),
             ("", add_a_worker),
         ]
-        until(shared_out, 300)
+        eventually(shared_out, 300)
         with closing(connect(site.url)) as ledger:
             traffic, seals = Traffic(site, ledger), []
             for trap, fault in faults:
-                until(shared_out)
+                eventually(shared_out)
                 began = time.monotonic()
                 live[0].trap.write_text(trap)
                 traffic.during(fault, -(-EVENTS // len(FLEETS) // len(faults)))
                 seals += ledger.seal()
                 print(f"{trap} {fault.__name__}: {time.monotonic() - began:.1f} s")
-            until(shared_out)
+            eventually(shared_out)
             last = f"e{traffic.sent - 1}"
-            until(lambda: all(ledger.reader().find(fleet, last) for fleet in PLAIN_FLEETS))
+            eventually(lambda: all(ledger.reader().find(fleet, last) for fleet in PLAIN_FLEETS))
             assert [worker.stop() for worker in live] == [0, 0, 0]
 
             # Seals of aborted transactions too: no two that were ever signed may conflict.

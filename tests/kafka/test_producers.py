@@ -10,8 +10,8 @@ import pytest
 
 from tallystick._connect import connect
 from tallystick.streams._kafka.wire import REQUEST_HEADER, Request, join_events
-from tests.kafka.support import Site, done, events_of, ids, on_kafka, recorded, until
-from tests.support import event, require
+from tests.kafka.support import Site, assert_in_order, done, ids, on_kafka, recorded
+from tests.support import event, eventually, require
 
 pytestmark = on_kafka
 
@@ -25,16 +25,6 @@ def site(kafka_broker, tmp_path_factory):
 
 def interleaved(prefix):
     return [done(f"{prefix}-{n % 8}", run=f"r{n % 5}") for n in range(800)]
-
-
-def assert_in_order(site, events):
-    wanted = {item["fleet"]: [] for item in events}
-    for item in events:
-        wanted[item["fleet"]].append(item["id"])
-    with closing(connect(site.url)) as ledger:
-        until(lambda: all(ledger.reader().find(f, found[-1]) for f, found in wanted.items()))
-        log = ledger.reader()
-        assert {fleet: [e.id for e in events_of(log, fleet)] for fleet in wanted} == wanted
 
 
 def kcat(site, lines, *options):
@@ -85,7 +75,7 @@ def test_a_bad_record_is_set_aside_with_its_reason_and_stalls_nothing(site):
     }
     site.produce("intake", [first, *bad, f"oops {token}".encode(), None, last], key=b"bad")
     assert_in_order(site, [first, last])
-    until(lambda: {*bad, b"oops [secret]"} <= rejected(site).keys())
+    eventually(lambda: {*bad, b"oops [secret]"} <= rejected(site).keys())
     reasons = rejected(site)
     for record, reason in bad.items():
         assert reason in reasons[record]
@@ -116,7 +106,7 @@ def test_only_the_control_topic_can_carry_a_review_or_a_policy(site):
     site.produce("intake", [join_events([encoded])], key=b"claim", headers=[claim.header()])
     site.produce("intake", [still_asked], key=b"roles")
     assert_in_order(site, [asked, still_asked])
-    [answer] = until(lambda: [r.value for r in site.records("answers") if r.key == b"claim"])
+    [answer] = eventually(lambda: [r.value for r in site.records("answers") if r.key == b"claim"])
     assert json.loads(answer)["result"][0]["code"] == "forbidden"
     assert "role agent may not" in rejected(site)[encoded]
 
@@ -144,7 +134,7 @@ def test_a_request_writes_only_to_the_fleet_that_it_names(site):
     def answers():
         return {r.key: json.loads(r.value) for r in site.records("answers")}
 
-    until(lambda: {b"one", b"two"} <= answers().keys())
+    eventually(lambda: {b"one", b"two"} <= answers().keys())
     assert answers()[b"one"]["result"][0]["code"] == "forbidden"
     assert "not a request" in answers()[b"two"]["error"]
     assert ids(site.url, "smuggled") == []
@@ -154,14 +144,14 @@ def test_committed_intake_is_deleted(site):
     item = done("deleted")
     site.produce("intake", [item])
     assert_in_order(site, [item])
-    until(lambda: not any(r.value for r in site.records("intake", "read_uncommitted")))
+    eventually(lambda: not any(r.value for r in site.records("intake", "read_uncommitted")))
 
 
 def test_more_partitions_give_no_fleet_a_second_writer(site):
     second = site.start_worker()
     with site.admin() as admin:
         admin.create_partitions({site.topic("intake"): 11})
-    until(lambda: len(second.partitions()) + len(site.workers[0].partitions()) == 11)
+    eventually(lambda: len(second.partitions()) + len(site.workers[0].partitions()) == 11)
     events = interleaved("grown")
     for fleet in {item["fleet"] for item in events}:
         mine = [item for item in events if item["fleet"] == fleet]

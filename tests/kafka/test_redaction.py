@@ -5,8 +5,8 @@ from contextlib import closing
 from tallystick._connect import connect
 from tallystick.streams._connection import Sender
 from tallystick.streams._home import home
-from tests.kafka.support import done, on_kafka, until
-from tests.support import event
+from tests.kafka.support import done, on_kafka
+from tests.support import event, eventually
 
 SECRET = "marmalade-on-the-mainframe"
 KINDS = ("intake", "control", "answers", "rejected", "entries", "content", "seals", "meta")
@@ -57,7 +57,7 @@ def test_a_redacted_secret_leaves_every_topic_disk_and_mirror_though_the_worker_
         )
         assert SECRET in json.dumps(ledger.status("default", "r"))
         site.produce("intake", [f"not JSON {SECRET}".encode(), done(output=SECRET, colour="red")])
-        until(lambda: len(site.records("rejected")) == 2)
+        eventually(lambda: len(site.records("rejected")) == 2)
         ledger.reader()
         assert {"content", "rejected", "answers"} <= topics_with_secret()
         assert segments()
@@ -70,7 +70,7 @@ def test_a_redacted_secret_leaves_every_topic_disk_and_mirror_though_the_worker_
         site.start_worker()
 
         began = time.monotonic()
-        until(lambda: not segments(), STATED_SECONDS)
+        eventually(lambda: not segments(), STATED_SECONDS)
         assert topics_with_secret() == set()
         print(f"gone after {time.monotonic() - began:.0f} s")
         assert holding(mirrors.rglob("*")) == []

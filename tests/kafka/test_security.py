@@ -156,6 +156,5 @@ def test_a_client_certificate_logs_in(secured, monkeypatch):
     ],
 )
 def test_a_failed_login_says_why(agent_url, monkeypatch, setting, value, cause):
-    monkeypatch.setattr("tallystick.streams._kafka.cluster.CONNECT_SECONDS", 5)
     monkeypatch.setenv(f"TALLYSTICK_KAFKA_{setting}", value)
     assert cause in Cli(agent_url)("seal", code=1).err

@@ -1,14 +1,20 @@
 """Topic settings, and what `verify` makes of topics that someone has changed."""
 
+import json
 import shutil
+import threading
+from contextlib import closing
+from unittest.mock import ANY
 
 import pytest
 from kafka import TopicPartition
 
+from tallystick._connect import connect
 from tallystick.ledger._errors import LedgerError
 from tallystick.streams._kafka.cluster import Cluster
 from tallystick.streams._kafka.topics import configure, prepare_topics, settings_of
-from tests.kafka.support import done, ids, on_kafka, until
+from tallystick.streams._kafka.worker import serve
+from tests.kafka.support import assert_in_order, done, ids, on_kafka
 from tests.support import Cli
 
 pytestmark = on_kafka
@@ -37,11 +43,23 @@ def test_a_topic_that_would_lose_records_is_refused(kafka_site, kind, settings, 
     assert made == [kafka_site.topic(kind)]
 
 
-def test_an_early_producer_loses_nothing_and_later_unsafe_settings_stop_a_worker(kafka_site):
-    site, events = kafka_site, [done(), done()]
-    site.produce("intake", events)
+def test_no_early_or_large_record_is_lost_and_later_unsafe_settings_stop_a_worker(
+    kafka_site, kafka_broker
+):
+    site, codecs = kafka_site, [None, "gzip", "lz4", "snappy", "zstd"]
+    events = [done(output=f"{codec} " * 1000) for codec in codecs]
+    for codec, item in zip(codecs, events, strict=True):
+        site.produce("intake", [item], codec)
+    [segment] = kafka_broker.data(1).glob(f"{site.topic('intake')}-0/*.log")
+    assert [e for e in events if e["output"].encode() in segment.read_bytes()] == events[:1]
+
     worker = site.start_worker("--partitions", 3)
-    until(lambda: ids(site.url, "default") == [item["id"] for item in events])
+    # Escaped as JSON usually is, this content would be too large for any topic.
+    events += [done(output="FILL\ud800"), done()]
+    large = json.dumps(events[-2]).encode().replace(b"FILL", b"\x7f" * 14 * 2**20)
+    site.produce("intake", [large, events[-1]], partition=0)
+    assert_in_order(site, events)
+    assert "can lose events" not in worker.said()
     assert worker.stop() == 0
     with site.admin() as admin:
         for kind in ("intake", "control", "entries", "seals", "meta"):
@@ -49,10 +67,8 @@ def test_an_early_producer_loses_nothing_and_later_unsafe_settings_stop_a_worker
             assert settings["retention.ms"]["value"] == "-1"
             assert settings["cleanup.policy"]["value"] == "delete"
         configure(admin, {site.topic("entries"): {"retention.ms": "86400000"}})
-    code, said = site.run_worker()
-    assert code == 1
-    assert "retention.ms=86400000" in said
-    assert "Traceback" not in said
+    with pytest.raises(LedgerError, match=r"retention\.ms=86400000"):
+        serve(site.url, threading.Event())
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +85,38 @@ def site(kafka_site, original, tmp_path):
     """Its mirror is up to date, and so would hide any change to the topics."""
     source = shutil.copytree(original, tmp_path / "source")
     Cli(source)("copy", kafka_site.url, "--partitions", 1)
-    kafka_site.cli("verify")
     assert len(ids(kafka_site.url, "default")) == 3
     return kafka_site
+
+
+def test_the_topics_hold_format_1(site, original):
+    """Later releases must read what this describes."""
+    with closing(connect(str(original))) as ledger:
+        log = ledger.reader()
+        records, [note] = list(log.records("default", content=True)), log.seals("default")
+        identity = {"ledger_id": log.ledger_id, "verifier_key": log.verifier_key, "partitions": 1}
+        frontier = log.trees()["default"].pack().hex().encode()
+
+    def stored(kind):
+        return [(r.key.decode(), r.value, r.headers) for r in site.records(kind)]
+
+    assert stored("entries") == [
+        (f"default/{r.seq}", r.body, [("leaf", r.leaf.hex().encode())]) for r in records
+    ]
+    assert stored("content") == [(f"default/{r.seq}", r.content, []) for r in records if r.content]
+    assert stored("seals") == [(f"default/{len(records)}", note.encode(), [("frontier", frontier)])]
+    assert [json.loads(r.value) for r in site.records("meta")] == [
+        {"v": 1, **identity, "instance": ANY, "state": state, "moved_to": None}
+        for state in ("copying", "open")
+    ]
+
+
+def test_a_newer_format_is_refused(site):
+    site.produce("meta", [{"v": 2, "anything": "else"}])
+    said = "format version 2, and this Tallystick reads up to 1; upgrade"
+    assert said in site.cli("sql", "SELECT 1", code=1).err
+    with pytest.raises(LedgerError, match=said):
+        serve(site.url, threading.Event())
 
 
 @pytest.mark.parametrize("value", [None, b"0123456789abcdef{}"])
@@ -101,6 +146,5 @@ def test_verify_finds_a_record_that_is_no_entry(site):
 def test_no_new_ledger_is_started_over_entries_that_have_lost_their_identity(site):
     with site.admin() as admin:
         admin.delete_records({TopicPartition(site.topic("meta"), 0): -1})
-    code, said = site.run_worker()
-    assert code == 1
-    assert "no longer says which ledger" in said
+    with pytest.raises(LedgerError, match="no longer says which ledger"):
+        serve(site.url, threading.Event())

@@ -1,7 +1,8 @@
 """The real worker, which signals itself at a chosen step of a commit that has entries.
 
 The first argument is a file. Once it says, for example, `before-commit SIGKILL`, the trap is set.
-The write path also fails on any event of the run `poison`, as a fault in it would.
+The write path also fails on any event of the run `poison`, as a fault in it would, and an entry
+of over a megabyte is too large.
 """
 
 import os
@@ -13,7 +14,7 @@ from kafka.producer.transaction_manager import TransactionManager
 
 from tallystick._cli.main import main
 from tallystick.streams import _transaction
-from tallystick.streams._kafka.partition import Partition
+from tallystick.streams._kafka import partition
 
 TRAP = Path(sys.argv[1])
 
@@ -50,9 +51,10 @@ before(
     lambda manager: has_entries(manager) and spring("before-commit"),
 )
 before(
-    Partition,
+    partition.Partition,
     "_save_positions",
     lambda _, reached: any(t.endswith(".entries") for t in reached) and spring("after-commit"),
 )
 before(_transaction, "sequence_event", lambda _, event, *rest: event.run == "poison" and 1 / 0)
+partition._MAX_ENTRY_BYTES = 2**20
 sys.exit(main(sys.argv[2:]))
