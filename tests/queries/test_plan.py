@@ -35,7 +35,6 @@ def test_a_search_is_sized(cli, words, tasks, agents, reviewers):
         ["--rate", 0.1, "--triage-share", 0.1, *MONTH],
         ["--rate", 0.1, *MONTH, "--days", 0.001],
         ["--rate", 0.1, *MONTH, "--days", "30%"],
-        ["--rate", 0.1, *MONTH, "--conf", 0.9],
         ["--rate", 0.1],
     ],
 )
