@@ -17,13 +17,19 @@ _REWIND_MARKS = 16
 
 
 def _of_band(state: FleetState, run: RunState) -> LowChecks:
-    return state.rules.policy.checks.of(run.band if _trust.obeys_bands(state) else "low")
+    checks = state.rules.policy.checks
+    return checks.low if run.band == "low" or not _heeded(state, run) else checks.of(run.band)
+
+
+def _heeded(state: FleetState, run: RunState) -> bool:
+    """A signal that has stopped showing drift may still show a catastrophe."""
+    return run.band == "high" or _trust.obeys_bands(state)
 
 
 def _floor_steps(state: FleetState) -> int:
     policy = state.rules.policy
-    usual, fallback = policy.checks.floor_steps, policy.trust.floor_steps
-    if not (fallback and _trust.fallen_back(state)):
+    usual = policy.checks.floor_steps
+    if not (_trust.fallen_back(state) and (fallback := policy.trust.floor_steps)):
         return usual
     return min(usual or fallback, fallback) if policy.trust.obey_bands else fallback
 
@@ -34,50 +40,55 @@ def final_repeats(state: FleetState, run: RunState) -> int:
 
 
 def schedule(state: FleetState, run: RunState, draw: Draw) -> Iterator[BaseDecision]:
-    rules = state.rules
-    band = _of_band(state, run)
-    steps = (run.step - run.check_step) * _density(state, run)
-    if run.owes_check and _trust.obeys_bands(state):
+    rules, band, density = state.rules, _of_band(state, run), _density(state, run)
+    steps, rate = run.step - run.check_step, band.surprise_rate
+    if run.owes_check and _heeded(state, run):
         suites = rules.full_suites(band.suites) if run.band == "high" else rules.suites(band.suites)
         yield _check(state, run, "band", f"the run entered the {run.band} band", suites)
-    elif 0 < _floor_steps(state) <= steps:
-        reason = f"the floor: {run.step - run.check_step} actions since the last check"
+    elif steps and 0 < _floor_steps(state) <= steps * density:
+        reason = f"the floor: {steps} actions since the last check"
         yield _check(state, run, "floor", reason, rules.full_suites(band.suites))
-    elif (due := floor_due_at(state, run)) is not None and due <= state.now:
-        reason = (
-            f"the floor: {(state.now - run.check_at) // micros(1)} minutes since the last check"
-        )
+    elif (due := _due_at(state, run, density)) is not None and due <= state.now:
+        minutes = (state.now - run.check_at) // micros(1)
+        reason = f"the floor: {minutes} minutes since the last check"
         yield _check(state, run, "floor", reason, rules.full_suites(band.suites))
-    elif run.surprise and run.surprise[1] <= run.step and band.surprise_rate:
+    elif rate and run.surprise and run.surprise[1] <= run.step:
         yield _check(state, run, "random", "a surprise check", rules.suites(band.surprise_suites))
-    elif 0 < band.every_steps <= steps:
-        reason = f"{run.step - run.check_step} actions since the last check, in the {run.band} band"
+    elif 0 < band.every_steps <= steps * density:
+        reason = f"{steps} actions since the last check, in the {run.band} band"
         yield _check(state, run, "band", reason, rules.suites(band.suites))
 
-    rate = band.surprise_rate
     if rate and run.step and (run.surprise is None or run.surprise[0] != rate):
-        value = draw(state.name, run.name, "check", run.draws)
-        gap = 1 if rate == 1 else 1 + int(math.log1p(-value) / math.log1p(-rate))
-        yield CheckDrawn(
-            run=run.name,
-            reason="the next surprise check",
-            probability=rate,
-            counter=run.draws,
-            value=value,
-            step=min(run.step + gap, 2**53),
-        )
+        yield _next_surprise(run, rate, draw(state.name, run.name, "check", run.draws))
+
+
+def _next_surprise(run: RunState, rate: float, value: float) -> CheckDrawn:
+    gap = 1 if rate == 1 else 1 + int(math.log1p(-value) / math.log1p(-rate))
+    return CheckDrawn(
+        run=run.name,
+        reason="the next surprise check",
+        probability=rate,
+        counter=run.draws,
+        value=value,
+        step=min(run.step + gap, 2**53),
+    )
 
 
 def _density(state: FleetState, run: RunState) -> int:
-    return 2 if state.agent(run.agent).floor_raised else 1
+    agent = state.agents.get(run.agent)
+    return 2 if agent and agent.floor_raised else 1
 
 
 def floor_due_at(state: FleetState, run: RunState) -> int | None:
+    return _due_at(state, run, _density(state, run))
+
+
+def _due_at(state: FleetState, run: RunState, density: int) -> int | None:
     """A run that is held or gone has nothing new to check."""
     minutes = state.rules.policy.checks.floor_minutes
     if not minutes or run.paused or run.silent:
         return None
-    return run.check_at + micros(minutes / _density(state, run))
+    return run.check_at + micros(minutes / density)
 
 
 def final_check(state: FleetState, run: RunState, result: str) -> DirectiveIssued:
@@ -100,6 +111,7 @@ def _check(
 
 
 def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
+    run.unchecked_steps = run.step - run.check_step
     run.check_step, run.check_at, run.owes_check = run.step, state.now, False
     # After a failure the risk is high because of it, which foretells nothing.
     run.warned = None if run.failing_suites else _trust.warned(state, run.detectors.risk)
@@ -153,7 +165,7 @@ def apply_result(state: FleetState, run: RunState, entry: Entry) -> None:
             if not directive.suites_left:
                 del run.directives[seq]
             if run.warned is not None and not (passed and directive.suites_left):
-                _trust.apply_look(state, run.warned, not passed)
+                _trust.apply_look(state, run.warned, not passed, run.unchecked_steps)
                 run.warned = None
     if passed:
         run.failing_suites.discard(suite)

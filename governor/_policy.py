@@ -156,8 +156,8 @@ class Trust(Table):
     """When to stop relying on the risk score, and the schedule that holds meanwhile."""
 
     enabled: bool = True
-    lift: Annotated[float, Field(gt=1, le=1000)] = 3
-    evidence: Annotated[float, Field(gt=0, le=1000)] = 6
+    lift: Annotated[float, Field(gt=1, le=1000)] = 2
+    evidence: Annotated[float, Field(gt=0, le=1000)] = 10
     floor_steps: Steps = 25
     final_repeats: Annotated[int, Field(ge=1, le=100)] | None = None
     obey_bands: bool = True

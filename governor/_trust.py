@@ -4,6 +4,9 @@ Every audit of a drawn run and every check that the governor asked for is a look
 the risk had, or had not, warned of. The odds of a warning should be `lift` times as high before a
 look that finds an error as before a clean one: a sequential test weighs twice that against half.
 Audits alone would be too slow, and while the risk works they find mostly what it cannot see.
+
+A clean look counts for the actions that it covers. Warned runs are checked more often, so by a
+count of looks a policy that steers well would seem to raise false alarms.
 """
 
 import math
@@ -29,11 +32,14 @@ def obeys_bands(state: FleetState) -> bool:
     return not fallen_back(state) or state.rules.policy.trust.obey_bands
 
 
-def apply_look(state: FleetState, was_warned: bool, wrong: bool) -> None:
+def apply_look(state: FleetState, was_warned: bool, wrong: bool, steps: int) -> None:
+    """`steps` are the actions since the look before."""
     trust, settings = state.trust, state.rules.policy.trust
     if not wrong:
-        trust.clean = min(trust.clean + 1, _CLEAN_REMEMBERED)
-        trust.clean_warned += (was_warned - trust.clean_warned) / trust.clean
+        weight = max(1, steps)
+        trust.clean += 1
+        trust.clean_steps = trust.clean_steps * (1 - 1 / _CLEAN_REMEMBERED) + weight
+        trust.clean_warned += (was_warned - trust.clean_warned) * weight / trust.clean_steps
     elif trust.clean >= _FEWEST_CLEAN:
         good, poor = settings.lift * 2, settings.lift / 2
         gain = math.log(_chance(trust, good, was_warned) / _chance(trust, poor, was_warned))
@@ -53,7 +59,7 @@ def apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
     audit = run.audit
     counts = entry.mode != "imported" and entry.data.get("basis", "audit") == "audit"
     if counts and audit and audit.drawn and audit.warned is not None:
-        apply_look(state, audit.warned, entry.data["wrong"])
+        apply_look(state, audit.warned, entry.data["wrong"], run.step - run.check_step)
         audit.warned = None
 
 
@@ -65,7 +71,7 @@ def review(state: FleetState, run: RunState) -> Iterator[TrustChanged]:
         yield TrustChanged(
             run=run.name,
             reason=f"the risk {verdict}: it warned of {trust.errors_warned} of the last "
-            f"{trust.errors} found, and of {trust.clean_warned:.0%} of clean checks and audits",
+            f"{trust.errors} found, and of {trust.clean_warned:.0%} of the work found clean",
             trusted=trust.lost,
             errors=trust.errors,
             warned=trust.errors_warned,

@@ -14,11 +14,11 @@ QUIET = {"every_steps": 0, "surprise_rate": 0, "on_entry": False, "suites": ["go
 
 
 class Agent:
-    def __init__(self, floor_steps=1, low=(), **tables):
+    def __init__(self, floor_steps=1, low=(), medium=(), high=(), **tables):
         checks = {"floor_steps": floor_steps, "low": QUIET | dict(low)}
         signal = {"mean": 0, "sd": 1, "shift": 2, "weight": 10}
         policy = {
-            "checks": checks | {"medium": QUIET, "high": QUIET},
+            "checks": checks | {"medium": QUIET | dict(medium), "high": QUIET | dict(high)},
             "detectors": {"learn": False, "signals": {SIGNAL: signal}},
         }
         self.link = Link(resolve_policy(policy | tables), "test")
@@ -30,18 +30,20 @@ class Agent:
         self.decisions += decisions
         return decisions
 
-    def alarm(self):
-        return self.send("value.observed", name=SIGNAL, value=9)
+    def alarm(self, value=9):
+        """The default reaches the high band, and 2.3 the medium one."""
+        return self.send("value.observed", name=SIGNAL, value=value)
 
     def step(self):
         return self.send("action.done", tool="work")
 
-    def look(self, *, warned, wrong):
+    def look(self, *, warned, wrong, steps=1):
         """A new run, whose first check the risk did or did not warn of."""
         self.run = next(self.names)
         if warned:
             self.alarm()
-        self.step()
+        for _ in range(steps):
+            self.step()
         self.send("check.done", suite="golden", passed=not wrong)
 
     def learn_what_is_usual(self):
@@ -62,9 +64,10 @@ def origins(decisions):
 
 @pytest.fixture
 def distrustful():
-    agent = Agent(trust={"obey_bands": False, "floor_steps": 1})
+    entering = {"on_entry": True}
+    agent = Agent(trust={"obey_bands": False, "floor_steps": 1}, medium=entering, high=entering)
     agent.learn_what_is_usual()
-    for _ in range(20):
+    for _ in range(45):
         agent.look(warned=False, wrong=True)
     return agent
 
@@ -79,19 +82,32 @@ def test_errors_that_the_risk_warned_of_keep_it_trusted():
 
 def test_trust_is_lost_to_unwarned_errors_and_regained_by_warned_ones(distrustful):
     assert distrustful.trust() == [False]
-    for _ in range(10):
+    for _ in range(12):
         distrustful.look(warned=True, wrong=True)
     assert distrustful.trust() == [False, True]
 
 
-def test_without_trust_only_a_failed_check_pauses(distrustful):
+def test_dense_checks_of_warned_runs_do_not_count_as_false_alarms():
+    """Half of all clean checks are warned of, but they cover a tenth of the work."""
+    agent = Agent(floor_steps=9, high={"every_steps": 1}, trust={"evidence": 4})
+    for _ in range(50):
+        agent.look(warned=True, wrong=False)
+        agent.look(warned=False, wrong=False, steps=9)
+    for warned in [True, False, False] * 10:
+        agent.look(warned=warned, wrong=True, steps=1 if warned else 9)
+    assert agent.link.state.trust.clean_warned == pytest.approx(0.1, abs=0.01)
+    assert agent.trust() == []
+
+
+def test_without_trust_a_strong_alarm_is_checked_and_only_a_failure_pauses(distrustful):
     distrustful.run = "later"
-    assert "pause" not in kinds(distrustful.alarm())
+    assert kinds(distrustful.alarm(2.3)) == ["throttle"]
+    assert kinds(distrustful.alarm()) == ["check"]
     assert "pause" in kinds(distrustful.send("check.done", suite="golden", passed=False))
 
 
 def test_audits_alone_can_end_trust_and_the_floor_then_tightens():
-    agent = Agent(floor_steps=100, audit={"rate": 1}, trust={"floor_steps": 3})
+    agent = Agent(floor_steps=100, audit={"rate": 1}, trust={"floor_steps": 3, "evidence": 5})
     for number in range(130):
         agent.run = f"audited-{number}"
         if number % 10 == 0 and number < 100:
@@ -109,10 +125,11 @@ def test_audits_alone_can_end_trust_and_the_floor_then_tightens():
 
 
 def test_a_fleet_whose_signal_has_faded_stops_forking():
-    faded = short(signal={"auroc": 0.9, "faded": True}, faults={"drifts": 0.5})
-    careful, trusting = (simulate(job(name, faded, 500)) for name in ("joint", "joint_no_fallback"))
-    assert careful.counts["distrusted"] > 200
-    assert careful.column("fork")[300:].sum() < trusting.column("fork")[300:].sum() / 4
+    faded = short(signal={"auroc": 0.9, "faded": True}, faults={"drifts": 1, "catastrophes": 0})
+    report = simulate(job("joint", faded.changed(budget={"compute": 0.8}), 250, high_above=1))
+    assert report.counts["distrusted"] > 50
+    assert report.column("fork")[:50].any()
+    assert not report.column("fork")[-50:].any()
 
 
 def test_delivery_waits_for_every_repeat_of_the_final_check():
