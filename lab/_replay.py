@@ -11,7 +11,7 @@ from tallystick.governor._policy import Policy
 from tallystick.governor._rules import GOVERNOR_VERSION
 from tallystick.governor._state import FleetState
 from tallystick.ledger._content import open_content
-from tallystick.ledger._entry import TICK, Entry
+from tallystick.ledger._entry import Entry
 from tallystick.ledger._reader import Head, LogReader
 from tallystick.streams._intake import classify, extract_facts
 from tallystick.streams._memory import MemoryFleet
@@ -104,6 +104,8 @@ class _Tally:
 
     def __init__(self) -> None:
         self.runs: dict[str, _RunTally] = {}
+        self.branches: set[str] = set()
+        """The governor's forks, which are a cost of their run and not runs of their own."""
 
     def of(self, name: str) -> _RunTally:
         return self.runs.setdefault(name, _RunTally())
@@ -121,7 +123,9 @@ class _Tally:
             elif entry.type == "directive.issued":
                 run.checks += data["kind"] == "check"
                 run.pauses += data["kind"] == "pause"
-                run.forks += data["kind"] == "fork"
+                if data["kind"] == "fork":
+                    run.forks += 1
+                    self.branches.add(data["branch"])
             elif entry.type == "gate.decided" and data["code"] == "needs_review":
                 run.asked.add(data["action"])
             elif entry.type == "audit.drawn":
@@ -161,7 +165,7 @@ def try_policy(
         event, name = step.event, step.event.run
         recorded.add(step.decisions)
         draws.remember(step.decisions)
-        if name is None or event.type == TICK:
+        if name is None:
             continue
         replayed.add(fleet.tick(event.recorded_at))
         content = open_content(step.content)
@@ -178,8 +182,9 @@ def try_policy(
             if name not in proposed and _would_be_asked(fleet.state, event, content):
                 replayed.of(name).asked.add(event.id)
 
+    left_out = canaries | recorded.branches | replayed.branches
     for tally in (recorded, replayed):
-        tally.runs = {name: run for name, run in tally.runs.items() if name not in canaries}
+        tally.runs = {name: run for name, run in tally.runs.items() if name not in left_out}
     wrong = {name: verdict for name, verdict in wrong.items() if name in replayed.runs}
     return {
         "fleet": head.fleet,

@@ -1,3 +1,5 @@
+"""`tallystick replay`: decide recorded history again, under its own policies or another."""
+
 import argparse
 import json
 from dataclasses import asdict
@@ -6,7 +8,7 @@ from typing import Any
 
 from tallystick._cli.common import opened, progress, warn
 from tallystick._reports.text import printable
-from tallystick.ledger._errors import UsageError
+from tallystick.ledger._errors import InputError, UsageError
 
 _CAVEAT = (
     "Replay cannot know what an intervention would have changed: every run goes on as it was "
@@ -23,8 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="show what this policy would have flagged and cost (default: decide again under the "
         "recorded policies, and compare)",
     )
-    parser.add_argument("--fleet", help="default: every fleet")
-    parser.add_argument("--format", choices=["table", "json"], default="table")
+    parser.add_argument("--fleet", help="only this fleet (default: all)")
+    parser.add_argument("--format", choices=["text", "json"], default="text")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="with --policy: write a chart")
 
 
@@ -39,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
         log = ledger.reader()
         heads = [head for head in log.heads() if args.fleet in (None, head.fleet)]
         if args.fleet and not heads:
-            raise UsageError(f"the ledger has no fleet {args.fleet}")
+            known = ", ".join(repr(head.fleet) for head in log.heads()[:20]) or "none yet"
+            raise InputError(f"the ledger has no fleet {args.fleet!r}; it has {known}")
         with progress("Replaying", sum(head.size for head in heads)) as advance:
             if policy is None:
                 results = [asdict(compare(log, head, advance)) for head in heads]

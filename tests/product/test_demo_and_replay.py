@@ -41,6 +41,7 @@ def test_replay_under_another_policy_writes_nothing_and_states_its_limit(demo, t
     recorded, replayed = trial["recorded"], trial["replayed"]
     [flagged] = demo.sql("select count(distinct run) as n from band_changes")
     assert flagged["n"] == recorded["flagged"] < replayed["flagged"] == len(trial["flagged"])
+    assert recorded["runs"] == replayed["runs"] == 120  # Forks are not runs.
     assert recorded["checks"] < replayed["checks"]
     assert "cannot know what an intervention would have changed" in result.err
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
