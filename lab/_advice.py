@@ -43,7 +43,7 @@ def policy_file(row: Row, fixed: Row, world: World) -> str:
         + ("the riskiest first." if family.ranked else "at random.")
         + " No simulated agent games its checks, so surprise checks are off.",
     ]
-    if family.dynamic or family.governed:
+    if family.steered:
         high = max(row["healthy_runs_high"], 0.001)
         medium = min(max(row["healthy_runs_medium"], high), 0.999)
         notes.append(

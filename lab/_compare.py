@@ -17,6 +17,7 @@ from tallystick.lab._world import World
 from tallystick.queries._estimator import Count, Sensitivity, Stratum, count_errors
 
 BASELINES = ("fixed", "fixed_ranked")
+MAIN_POLICIES = ("none", *BASELINES, "dynamic", "governance", "joint", "joint_no_floor")
 
 _FLEET_RUNS = 3000
 _BUDGET_SLACK = 0.02
@@ -32,12 +33,6 @@ def sweep(world: World) -> list[World]:
         strong.changed(signal={"faded": True}),
         *(strong.changed(budget={"compute": world.budget.compute * by}) for by in (0.5, 2)),
     ]
-
-
-def standard(world: World) -> list[str]:
-    """The main seven, and where the signal has faded, what falling back is worth."""
-    main = [name for name, family in FAMILIES.items() if not family.tuned_as]
-    return [*main, "joint_no_fallback"] if world.signal.faded else main
 
 
 def with_baselines(policies: Sequence[str]) -> list[str]:
@@ -71,7 +66,7 @@ def compare(
 ) -> list[Row]:
     """A row for each policy. Both baselines are always run, for the ratios."""
     settings = {
-        name: tuned[FAMILIES[name].tuned_as or name] if FAMILIES[name].checked else Settings()
+        name: tuned[FAMILIES[name].tuned_as or name] if FAMILIES[name].tuned else Settings()
         for name in with_baselines(policies)
     }
     reports = score(world, settings, runs, seed, pool)
@@ -130,7 +125,7 @@ def describe(world: World, policy: str, settings: Settings, reports: Mapping[str
             "every_steps": floor.every * world.work.stretch,
             "final_checks": floor.final_checks,
         },
-        "settings": asdict(settings),
+        "settings": asdict(settings) if FAMILIES[policy].tuned else None,
     }
 
 

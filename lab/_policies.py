@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 
 from tallystick.detectors._conduct import EVIDENCE_SCALE
 from tallystick.detectors._model import shipped_weights
+from tallystick.governor._policy import Policy
 from tallystick.lab._link import SIGNAL
 from tallystick.lab._run import SUITE, WORK_TOOL
 from tallystick.lab._world import World
+from tallystick.ledger._decisions import BANDS
 
 _WEIGHT = 2.0
 _NEVER = 1.0
+_LEAVING = 0.9
+"""A band is left at this share of the sum that enters it, so that each fresh rise is checked."""
 _MOST_FINAL_CHECKS = 24
 
 
@@ -30,6 +34,16 @@ class Family(NamedTuple):
     forks: int = 1
     tuned_as: str | None = None
     """For a variant that changes one thing, the policy whose settings it takes."""
+    shipped: bool = False
+    """It is the default policy as it stands: never tuned, and held to no budget of compute."""
+
+    @property
+    def steered(self) -> bool:
+        return self.dynamic or self.governed
+
+    @property
+    def tuned(self) -> bool:
+        return self.checked and not self.shipped
 
 
 FAMILIES = {
@@ -46,6 +60,7 @@ FAMILIES = {
     "joint_two_forks": Family(
         "joint, two forks a pause", dynamic=True, governed=True, forks=2, tuned_as="joint"
     ),
+    "default": Family("the shipped policy", dynamic=True, governed=True, shipped=True),
 }
 
 
@@ -55,15 +70,15 @@ class Settings:
 
     final_checks: int = 3
     shift: float = 1.5
-    medium_at: float = 3.0
-    medium_every: int = 0
+    medium_at: float = 2.5
+    medium_every: int = 4
     medium_on_entry: bool = True
     medium_extra_finals: int = 0
-    high_above: float = 5.0
-    high_on_entry: bool = False
-    rewind: int = 6
-    risk_pauses: int = 2
-    min_stay: int = 2
+    high_above: float = 11.0
+    high_on_entry: bool = True
+    rewind: int = 12
+    risk_pauses: int = 4
+    min_stay: int = 1
     fallback_finals: int = 3
     """Not searched: it is the `final_checks` of the best fixed schedule."""
 
@@ -89,6 +104,9 @@ def ladder(family: Family, finals: int, world: World) -> list[Rung]:
     """From the leanest floor to the richest. Any of three checks or more has one mid-run."""
     if not family.checked:
         return [Rung(0, 0)]
+    if family.shipped:
+        low = Policy().checks.low
+        return [Rung(_in_stretches(low.every_steps, world), low.final_repeats)]
     if not family.floor:
         return [Rung(0, finals) for finals in range(1, _MOST_FINAL_CHECKS + 1)]
     stretches = world.work.stretches
@@ -116,13 +134,13 @@ def tables(
         medium["every_steps"] = settings.medium_every * actions
         medium["on_entry"] = settings.medium_on_entry
         high = medium | {"on_entry": family.governed and settings.high_on_entry}
-    compute: dict[str, Any] = {"forks": ["rollback", "retry"][: family.forks], "risk_pauses": 0}
+    forks = ["rollback", "retry"][: family.forks]
+    compute: dict[str, Any] = {"throttle": 1.0, "forks": forks, "risk_pauses": 0}
     if family.governed:
         compute["risk_pauses"] = settings.risk_pauses
         compute["rewind_steps"] = settings.rewind * actions
-    steered = family.dynamic or family.governed
     return {
-        "audit": {"rate": world.budget.audits, "sensitivity": world.people.audit_catch},
+        "audit": _audit(world),
         "bands": {"min_stay_steps": settings.min_stay * actions},
         "checks": {
             "floor_steps": rung.every * actions,
@@ -133,7 +151,7 @@ def tables(
         },
         "compute": compute,
         "trust": {
-            "enabled": steered and not family.trusting,
+            "enabled": family.steered and not family.trusting,
             "floor_steps": fallback.every * actions,
             "final_repeats": max(1, fallback.final_checks),
             "obey_bands": False,
@@ -141,28 +159,58 @@ def tables(
     }
 
 
+def _audit(world: World) -> dict[str, float]:
+    return {"rate": world.budget.audits, "sensitivity": world.people.audit_catch}
+
+
+def _shipped(world: World) -> dict[str, Any]:
+    """The defaults, with whatever they count in actions counted in stretches."""
+    default = Policy()
+    checks: dict[str, Any] = {"floor_steps": _in_stretches(default.checks.floor_steps, world)}
+    for band in BANDS:
+        of_band = default.checks.of(band)
+        checks[band] = {
+            "every_steps": _in_stretches(of_band.every_steps, world),
+            "surprise_rate": 1 - (1 - of_band.surprise_rate) ** world.work.stretch,
+            "surprise_suites": [SUITE],
+        }
+    return {
+        "audit": _audit(world),
+        "bands": {"min_stay_steps": _in_stretches(default.bands.min_stay_steps, world)},
+        "checks": checks,
+        "trust": {"floor_steps": _in_stretches(default.trust.floor_steps, world)},
+    }
+
+
+def _in_stretches(steps: int, world: World) -> int:
+    return math.ceil(steps / world.work.stretch)
+
+
 def simulated(family: Family, settings: Settings, floors: Floors, world: World) -> dict[str, Any]:
     """The policy with what only a simulated fleet has: its tool, its suite and its signal."""
-    policy = tables(family, settings, floors, world)
-    signal = {"mean": 0.0, "sd": 1.0, "shift": settings.shift, "weight": _WEIGHT}
+    signal = {"mean": 0.0, "sd": 1.0}
+    if family.shipped:
+        policy = _shipped(world)
+    else:
+        policy = tables(family, settings, floors, world)
+        policy["bands"] |= _bands(family, settings)
+        signal |= {"shift": settings.shift, "weight": _WEIGHT}
     policy["detectors"] = {"learn": False, "signals": {SIGNAL: signal}}
-    policy["bands"] |= _bands(family, settings)
     policy["tools"] = {"reversible": [WORK_TOOL]}
-    policy["compute"]["throttle"] = 1.0
-    for band in ("low", "medium", "high"):
+    for band in BANDS:
         policy["checks"][band]["suites"] = [SUITE]
     return policy
 
 
 def _bands(family: Family, settings: Settings) -> dict[str, float]:
     """A band that the risk never reaches is still entered when a check fails."""
-    medium = settings.medium_at if family.dynamic or family.governed else None
+    medium = settings.medium_at if family.steered else None
     high = settings.medium_at + settings.high_above if family.governed else None
     return {
         "medium_up": _risk(medium),
-        "medium_down": _risk(medium and medium * 0.6),
+        "medium_down": _risk(medium and medium * _LEAVING),
         "high_up": _risk(high),
-        "high_down": _risk(high and high * 0.6),
+        "high_down": _risk(high and high * _LEAVING),
     }
 
 

@@ -15,35 +15,39 @@ from tallystick.lab._world import World
 if TYPE_CHECKING:
     from optuna import Trial
 
-TUNABLE = [name for name, family in FAMILIES.items() if family.checked and not family.tuned_as]
+TUNABLE = [name for name, family in FAMILIES.items() if family.tuned and not family.tuned_as]
 
 _TRIALS_AT_ONCE = 2
-_FINALISTS = 3
-_FINAL_RUNS = 2
+_FINALISTS = 4
+_FINAL_RUNS = 4
 _DEAF = 12.0
 """A threshold that only a catastrophe reaches."""
+_CATASTROPHE_WEIGHT = 3
+"""The wrong runs that a run's length of steps under an undetected catastrophe counts as."""
 
-_EAGER = Settings(medium_every=2, medium_extra_finals=2, rewind=9, risk_pauses=3, min_stay=1)
 _GUESSES = (
     Settings(),
-    Settings(medium_at=_DEAF, high_above=10, medium_on_entry=False, min_stay=0),
-    replace(_EAGER, shift=1.25, medium_at=3.5),
-    replace(_EAGER, shift=0.75, medium_at=5, high_above=6, medium_every=3),
+    Settings(shift=1.0, medium_at=_DEAF, medium_every=0, medium_on_entry=False, min_stay=0),
+    Settings(medium_at=2.0, high_above=10.0, rewind=9),
+    Settings(final_checks=2, shift=2.0, medium_at=1.5, medium_every=3, high_above=10.0, rewind=9),
+    Settings(final_checks=2, shift=2.5, medium_at=3.0, high_above=12.0, rewind=6, risk_pauses=2),
+    Settings(shift=2.5, medium_at=4.0, medium_every=1, medium_extra_finals=1, min_stay=0),
+    Settings(final_checks=4, medium_at=2.0, medium_every=1, high_above=6.0, rewind=9),
 )
-"""Every search starts from these, so that even a short one tries both heeding and ignoring."""
+"""Every search starts from all of these. Each suits some policy, at some signal and budget."""
 
 
 class Effort(NamedTuple):
     trials: int = 24
     runs: int = 400
-    """In a trial. The best few trials are then run again, on twice as many fresh runs."""
+    """In a trial. The best few trials are then run again, on four times as many fresh runs."""
 
     @property
     def total_runs(self) -> int:
         return (self.trials + min(self.trials, _FINALISTS) * _FINAL_RUNS) * self.runs
 
 
-QUICK = Effort(trials=6, runs=120)
+QUICK = Effort(trials=8, runs=80)
 
 
 def needed(policies: Sequence[str]) -> list[str]:
@@ -120,7 +124,7 @@ def _suggest(trial: "Trial", family: Family) -> Settings:
         chosen["final_checks"] = trial.suggest_int("final_checks", 1, 8)
     if family.ranked:
         chosen["shift"] = trial.suggest_float("shift", 0.5, 2.5, step=0.25)
-    if family.dynamic or family.governed:
+    if family.steered:
         chosen["medium_at"] = trial.suggest_float("medium_at", 1.5, _DEAF, step=0.5)
         chosen["min_stay"] = trial.suggest_int("min_stay", 0, 4)
     if family.dynamic:
@@ -128,8 +132,8 @@ def _suggest(trial: "Trial", family: Family) -> Settings:
         chosen["medium_on_entry"] = trial.suggest_categorical("medium_on_entry", flag)
         chosen["medium_extra_finals"] = trial.suggest_int("medium_extra_finals", 0, 3)
     if family.governed:
-        chosen["high_above"] = trial.suggest_float("high_above", 0, 10, step=0.5)
-        chosen["rewind"] = trial.suggest_int("rewind", 1, 12)
+        chosen["high_above"] = trial.suggest_float("high_above", 0, _DEAF, step=0.5)
+        chosen["rewind"] = trial.suggest_int("rewind", 1, 15)
         chosen["risk_pauses"] = trial.suggest_int("risk_pauses", 1, 4)
     if family.dynamic and family.governed:
         chosen["high_on_entry"] = trial.suggest_categorical("high_on_entry", flag)
@@ -141,13 +145,17 @@ def _losses(
 ) -> dict[tuple[str, Settings], float]:
     jobs = [Job(world, name, settings, seed, runs, tilted=True) for name, settings in candidates]
     reports = pool.map(simulate, jobs)
-    return {key: _loss(world, report) for key, report in zip(candidates, reports, strict=True)}
+    return {
+        (name, settings): _loss(world, FAMILIES[name], report)
+        for (name, settings), report in zip(candidates, reports, strict=True)
+    }
 
 
-def _loss(world: World, report: Report) -> float:
+def _loss(world: World, family: Family, report: Report) -> float:
     """The share of runs that end wrong or undelivered, raised steeply for any overspend.
 
-    A run's length of steps under an undetected catastrophe counts as one more wrong run.
+    A policy that steers also answers for steps under a catastrophe. The fixed schedules do not,
+    so that the errors which the others are held against are the fewest that one can leave.
     """
     weights = report.column("weight") / report.column("weight").sum()
     extra = report.column("check") + report.column("fork") + report.column("rework")
@@ -155,5 +163,7 @@ def _loss(world: World, report: Report) -> float:
     compute = (steps + weights @ extra) / (steps * (1 + budget.compute)) - 1
     attention = weights @ report.column("attention") - budget.reviews - budget.audits
     overspend = 4 * max(0, compute) + 20 * max(0, compute - 0.01) + 5 * max(0, attention - 0.01)
-    harm = report.column("error_chance") + report.column("exposed") / steps
+    harm = report.column("error_chance")
+    if family.steered:
+        harm += _CATASTROPHE_WEIGHT * report.column("exposed") / steps
     return float(weights @ harm * (1 + overspend))

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -31,6 +32,11 @@ class Workers:
         return results
 
 
+def _cores() -> int:
+    """On Linux a process may be held to fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # The parent reports an interrupt.
     gc.freeze()
@@ -39,8 +45,7 @@ def _prepare() -> None:
 @contextmanager
 def workers(advance: Callable[[int], None] = lambda _: None) -> Iterator[Workers]:
     """`advance` is told of every batch of runs that is done."""
-    count = min(os.cpu_count() or 1, _MOST_WORKERS)
-    pool = ProcessPoolExecutor(count, initializer=_prepare)
+    pool = ProcessPoolExecutor(min(_cores(), _MOST_WORKERS), initializer=_prepare)
     try:
         yield Workers(pool, advance)
     finally:

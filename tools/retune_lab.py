@@ -1,6 +1,6 @@
 """Tunes the lab's policies for every world of the sweep, and rewrites lab/tuned.json.
 
-It takes about 20 core-minutes. Run it after a change to the governor or the detectors:
+It takes about 30 core-minutes. Run it after a change to the governor or the detectors:
 `python tools/retune_lab.py`.
 """
 
@@ -13,15 +13,22 @@ from tallystick.lab._compare import sweep
 from tallystick.lab._tuned import TUNED_FILE
 from tallystick.lab._tuning import TUNABLE, Effort, tune
 from tallystick.lab._workers import workers
-from tallystick.lab._world import default_world
+from tallystick.lab._world import World, default_world
+
+
+def effort_for(world: World) -> Effort:
+    """Most goes to the worlds that have a signal to tune for, at the usual budget."""
+    main = world.signal.auroc > 0.5 and world.budget == default_world().budget
+    return Effort(runs=900 if main else 300)
 
 
 def main() -> None:
-    entries, effort = [], Effort()
+    entries = []
     with workers() as pool:
         for world in sweep(default_world()):
             if world.signal.faded:
                 continue
+            effort = effort_for(world)
             searches = tune(world, TUNABLE, effort, 0, pool)
             entry = {
                 "signal_auroc": world.signal.auroc,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallystick._cli.common import opened, progress, warn
 from tallystick._cli.main import add_ledger_option
+from tallystick._cli.numbers import number_between
 from tallystick._reports import lab as tables
 from tallystick.ledger._errors import LedgerError, UsageError
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 _RUNS, _QUICK_RUNS = 6000, 600
 _TASKS, _QUICK_TASKS = 1000, 120
-_SUSPECT_RATIO = 4
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,30 +29,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     def command(
         name: str, about: str, act: Callable[[argparse.Namespace], None]
     ) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=about, description=about.capitalize())
+        sub = commands.add_parser(name, help=about, description=about)
         sub.set_defaults(act=act)
         add_ledger_option(sub)
-        sub.add_argument("--format", choices=["table", "json"], default="table")
-        if act is not _fit:
-            sub.add_argument("--world", type=Path, metavar="FILE", help="a world of your own")
-            sub.add_argument("--quick", action="store_true", help="few runs, in under a minute")
-            sub.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
-            sub.add_argument("--plots", type=Path, metavar="FOLDER", help="write plots there")
+        sub.add_argument("--format", choices=["text", "json"], default="text")
         return sub
 
     compare = command("compare", "score policies at equal spent budgets", _compare)
     tune = command("tune", "write the best policy found for your budgets", _tune)
     gates = command("gates", "compare the gate's modes under reviewers who tire", _gates)
     fit = command("fit", "estimate a world from a ledger", _fit)
+    for sub in (compare, tune, gates):
+        _add_simulation_options(sub)
     for sub in (compare, tune):
-        sub.add_argument("--runs", type=_count, metavar="N", help=f"a policy (default: {_RUNS})")
-        for flag, about in {
-            "--signal-auroc": "the signal's quality, from 0.5 (none) to 0.99 (default: 0.75)",
-            "--compute-budget": "extra compute, as a share of the work (default: 0.3)",
-            "--review-budget": "the share of runs that people review (default: 0.2)",
-        }.items():
-            sub.add_argument(flag, type=float, metavar="X", help=about)
-    compare.add_argument("--policies", metavar="A,B", help="only these (default: the main seven)")
+        _add_fleet_options(sub)
+    for sub in (gates, fit):
+        sub.add_argument("--fleet", help="only this fleet of the ledger (default: all)")
+    compare.add_argument(
+        "--policies",
+        metavar="A,B",
+        help="only these policies (default: the main seven; in a sweep, all)",
+    )
     compare.add_argument(
         "--sweep",
         action="store_true",
@@ -61,18 +58,51 @@ def configure(parser: argparse.ArgumentParser) -> None:
     compare.add_argument(
         "--retune", action="store_true", help="tune first, in place of the settings on file"
     )
-    tune.add_argument("--trials", type=_count, metavar="N", help="a policy (default: 24)")
+    tune.add_argument(
+        "--trials", type=_count, metavar="N", help="settings to try for each policy (default: 24)"
+    )
     tune.add_argument(
         "--output",
         type=Path,
         default=Path("tuned-policy.toml"),
         metavar="FILE",
-        help="(default: tuned-policy.toml)",
+        help="write the policy there (default: %(default)s)",
     )
-    gates.add_argument("--tasks", type=_count, metavar="N", help=f"a row (default: {_TASKS})")
-    for sub in (gates, fit):
-        sub.add_argument("--fleet", help="read only this fleet of the ledger (default: all)")
+    gates.add_argument(
+        "--tasks", type=_count, metavar="N", help=f"tasks for each row (default: {_TASKS})"
+    )
     fit.add_argument("--output", type=Path, metavar="FILE", help="write the world there")
+
+
+def _add_simulation_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--world",
+        type=Path,
+        metavar="FILE",
+        help="the faults, costs and people to simulate, as `lab fit` writes them",
+    )
+    parser.add_argument("--quick", action="store_true", help="few runs, in under a minute")
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="fixes every random draw (default: 0)"
+    )
+    parser.add_argument("--plots", type=Path, metavar="FOLDER", help="write plots there")
+
+
+def _add_fleet_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--runs", type=_count, metavar="N", help=f"runs for each policy (default: {_RUNS})"
+    )
+    parser.add_argument(
+        "--signal-auroc",
+        type=float,
+        metavar="X",
+        help="the signal's quality, from 0.5 (none) to 0.99 (default: 0.75)",
+    )
+    for flag, about in {
+        "--compute-budget": "extra compute, as a share of the work (default: 0.3)",
+        "--review-budget": "the share of runs that people review (default: 0.2)",
+    }.items():
+        parser.add_argument(flag, type=number_between(0, 1), metavar="SHARE", help=about)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -124,18 +154,27 @@ def _show(args: argparse.Namespace, result: Any, table: Callable[[Any], None]) -
         table(result)
 
 
+def _show_comparison(args: argparse.Namespace, rows: list[dict[str, Any]]) -> None:
+    _show(args, rows, tables.print_comparison)
+    if rows[0]["runs"] < _RUNS:
+        warn(f"telling the policies apart takes about {_RUNS:,} runs each; mind the intervals")
+    for row in rows:
+        for caution in tables.cautions(row):
+            warn(caution)
+
+
 def _wrote(paths: list[Path]) -> None:
     for path in paths:
         warn(f"wrote {path}")
 
 
-def _policies(names: str | None, world: "World") -> list[str]:
-    from tallystick.lab._compare import standard
+def _policies(args: argparse.Namespace) -> list[str]:
+    from tallystick.lab._compare import MAIN_POLICIES
     from tallystick.lab._policies import FAMILIES
 
-    if names is None:
-        return standard(world)
-    chosen = list(dict.fromkeys(name.strip() for name in names.split(",") if name.strip()))
+    if args.policies is None:
+        return list(FAMILIES if args.sweep else MAIN_POLICIES)
+    chosen = list(dict.fromkeys(filter(None, map(str.strip, args.policies.split(",")))))
     unknown = [name for name in chosen if name not in FAMILIES]
     if unknown or not chosen:
         what = f"there is no policy {unknown[0]!r}" if unknown else "name at least one"
@@ -151,47 +190,25 @@ def _compare(args: argparse.Namespace) -> None:
     worlds = _compare.sweep(_world(args)) if args.sweep else [_world(args)]
     runs = args.runs or (_QUICK_RUNS // (3 if args.sweep else 1) if args.quick else _RUNS)
     effort = _tuning.QUICK if args.quick else _tuning.Effort()
-    plans = [(world, _policies(args.policies, world)) for world in worlds]
-    total = sum(len(_compare.with_baselines(names)) for _, names in plans) * runs
-    total += sum(len(_tuning.needed(names)) for _, names in plans) * effort.total_runs * args.retune
+    names = _policies(args)
+    per_world = len(_compare.with_baselines(names)) * runs
+    per_world += len(_tuning.needed(names)) * effort.total_runs * args.retune
     if args.world and not args.retune:
         warn("the settings on file were tuned for the default world; --retune tunes for this one")
     rows = []
-    with _simulating(total) as pool:
-        for world, names in plans:
+    with _simulating(len(worlds) * per_world) as pool:
+        for world in worlds:
             if args.retune:
                 searches = _tuning.tune(world, _tuning.needed(names), effort, args.seed, pool)
                 tuned = {name: search.best for name, search in searches.items()}
             else:
                 tuned = _tuned.settings_of(_tuned.nearest(world))
             rows += _compare.compare(world, names, tuned, runs, args.seed, pool)
-    _show(args, rows, tables.print_comparison)
-    _caution(rows)
+    _show_comparison(args, rows)
     if args.plots:
         from tallystick.lab._plots import plot_comparison
 
         _wrote(plot_comparison(rows, args.plots))
-
-
-def _caution(rows: list[dict[str, Any]]) -> None:
-    if rows[0]["runs"] < _RUNS:
-        warn(f"telling the policies apart takes about {_RUNS:,} runs each; mind the intervals")
-    for row in rows:
-        which = f"{row['policy']} at AUROC {row['signal_auroc']:g}"
-        which += ", faded," * row["signal_faded"]
-        if not row["meets_budget"] and row["policy"] != "none":
-            spent = row["compute"] / row["compute_by_purpose"]["work"] - 1
-            warn(f"{which} spent {spent:.0%} extra compute, not {row['compute_budget']:.0%}")
-        if row["runs_distrusted"] > row["runs"] / 2:
-            fallen = row["runs_distrusted"] / row["runs"]
-            warn(
-                f"{which} distrusted its signal, and kept a fixed schedule, in {fallen:.0%} of runs"
-            )
-        if (row["vs_fixed"]["ratio"] or 0) > _SUSPECT_RATIO:
-            warn(
-                f"{which} is over {_SUSPECT_RATIO} times better than fixed, on "
-                f"{row['silent_errors']} errors: suspect too few runs, or too kind a world"
-            )
 
 
 def _tune(args: argparse.Namespace) -> None:
@@ -209,8 +226,7 @@ def _tune(args: argparse.Namespace) -> None:
     args.output.write_text(
         _advice.policy_file(best, rows[names.index("fixed")], world), encoding="utf-8"
     )
-    _show(args, [row | {"chosen": row is best} for row in rows], tables.print_comparison)
-    _caution(rows)
+    _show_comparison(args, [row | {"chosen": row is best} for row in rows])
     warn(f"wrote {best['policy']} to {args.output}")
     if args.plots:
         from tallystick.lab._plots import plot_comparison, plot_tuning
@@ -241,6 +257,7 @@ def _measured_attention(args: argparse.Namespace, world: "World") -> list[dict[s
 
     try:
         with opened(args) as ledger, Database(ledger.reader()) as database:
+            database.require_fleet(args.fleet)
             return measured_attention(database, args.fleet, world.gates)
     except LedgerError:
         if args.ledger or args.fleet:
@@ -254,6 +271,7 @@ def _fit(args: argparse.Namespace) -> None:
     from tallystick.queries._database import Database
 
     with opened(args) as ledger, Database(ledger.reader()) as database:
+        database.require_fleet(args.fleet)
         estimates = fit(database, args.fleet, default_world())
     _show(args, [estimate._asdict() for estimate in estimates], tables.print_fit)
     if args.output:

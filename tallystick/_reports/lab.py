@@ -1,12 +1,14 @@
 """The lab's results as tables for a terminal."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
 Row = Mapping[str, Any]
 Columns = dict[str, Callable[[Row], str]]
+
+_SUSPECT_RATIO = 4
 
 
 def _count(key: str) -> Callable[[Row], str]:
@@ -41,18 +43,22 @@ _ERRORS: Columns = {
     "compute": _count("compute"),
     "minutes": _count("human_minutes"),
 }
-_MAKE_UP: Columns = {
+_KINDS: Columns = {
     "policy": lambda row: row["policy"],
     "drift": _count("drift_errors"),
     "catastrophe": _count("catastrophe_errors"),
     "steps under one": _count("catastrophe_steps"),
+    "vs fixed": _ratio("catastrophe_steps_vs_fixed"),
+}
+_CAUSES: Columns = {
+    "policy": lambda row: row["policy"],
     "missed": _count("errors_missed"),
     "hidden": _count("errors_hidden"),
     "unseen": _count("errors_unseen"),
     "audits estimate": _estimate,
 }
 _KEY = """\
-vs: that policy's silent errors over this one's, on the same runs; above 1 is better.
+vs: that policy's errors, or steps, over this one's, on the same runs; above 1 is better.
 compute: steps spent in all. steps under one: steps run under an undetected catastrophe.
 missed: checks could have seen the fault. hidden: they could not, but it signalled.
 unseen: neither. Brackets hold 95% intervals."""
@@ -100,9 +106,24 @@ def print_comparison(rows: Sequence[Row]) -> None:
     for heading, group in groupby(rows, _heading):
         print(heading)
         of_world = list(group)
-        _table(_ERRORS, of_world)
-        _table(_MAKE_UP, of_world)
+        for columns in (_ERRORS, _KINDS, _CAUSES):
+            _table(columns, of_world)
     print(_KEY)
+
+
+def cautions(row: Row) -> Iterator[str]:
+    """What a reader must know before trusting a row."""
+    which = f"{row['policy']} at AUROC {row['signal_auroc']:g}" + ", faded," * row["signal_faded"]
+    if not row["meets_budget"] and row["policy"] != "none":
+        spent = row["compute"] / row["compute_by_purpose"]["work"] - 1
+        yield f"{which} spent {spent:.0%} extra compute, not {row['compute_budget']:.0%}"
+    if (fallen := row["runs_distrusted"] / row["runs"]) > 0.5:
+        yield f"{which} distrusted its signal, and fell back, in {fallen:.0%} of runs"
+    if (row["vs_fixed"]["ratio"] or 0) > _SUSPECT_RATIO:
+        yield (
+            f"{which} is over {_SUSPECT_RATIO} times better than fixed, on "
+            f"{row['silent_errors']} errors: suspect too few runs, or too kind a world"
+        )
 
 
 def print_gates(study: Row) -> None:

@@ -5,6 +5,7 @@ from itertools import groupby
 import pytest
 
 from tallystick.governor._policy_file import policy_tables
+from tallystick.lab import _tuning
 from tallystick.lab._compare import estimate
 from tallystick.lab._fleet import Fleet
 from tallystick.lab._link import FLEET, Link, sender_of
@@ -30,24 +31,14 @@ def plots(folder):
 
 
 def test_compare_repeats_and_matches_what_is_spent(cli, small):
-    words = [
-        "lab",
-        "compare",
-        *small,
-        "--runs",
-        300,
-        "--policies",
-        "joint,fixed",
-        "--format",
-        "json",
-    ]
-    rows = cli(*words, "--seed", 5).json()
+    words = ["lab", "compare", *small, "--runs", 200, "--policies", "joint,fixed", "--seed", 5]
+    rows = cli(*words, "--format", "json").json()
     assert [row["policy"] for row in rows] == ["joint", "fixed"]
-    assert rows == cli(*words, "--seed", 5).json()
+    assert rows == cli(*words, "--format", "json").json()
     for row in rows:
-        assert row["compute"] == pytest.approx(300 * 390, rel=0.02)
-        assert row["human_minutes"] == pytest.approx(300 * 0.3 * 15, rel=0.1)
-        assert row["silent_errors"] + row["correct_deliveries"] + row["undelivered"] == 300
+        assert row["compute"] == pytest.approx(200 * 390, rel=0.02)
+        assert row["human_minutes"] == pytest.approx(200 * 0.3 * 15, rel=0.1)
+        assert row["silent_errors"] + row["correct_deliveries"] + row["undelivered"] == 200
         assert row["silent_errors"] == row["drift_errors"] + row["catastrophe_errors"]
         assert row["silent_errors"] == sum(v for k, v in row.items() if k.startswith("errors_"))
         assert row["vs_fixed_ranked"]["ratio"] > 0
@@ -95,9 +86,10 @@ def test_only_tuning_and_plots_need_the_extra(cli, small, tmp_path, monkeypatch)
     assert ".[lab]" in cli("lab", "compare", "--plots", tmp_path, code=2).err
 
 
-def test_tune_writes_the_best_policy_in_the_fleets_own_steps(cli, small, tmp_path):
+def test_tune_writes_the_best_policy_in_the_fleets_own_steps(cli, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(_tuning, "QUICK", _tuning.Effort(runs=10))
     path = tmp_path / "policy.toml"
-    words = ["--quick", "--trials", 2, "--runs", 150, "--compute-budget", 0.4, "--output", path]
+    words = ["--quick", "--trials", 2, "--runs", 100, "--compute-budget", "40%", "--output", path]
     rows = cli("lab", "tune", *small, *words, "--format", "json", "--plots", tmp_path / "p").json()
     (chosen,) = [row for row in rows if row["chosen"]]
     affordable = [row for row in rows if row["meets_budget"]]
@@ -185,3 +177,9 @@ def test_fit_recovers_the_world_that_made_a_ledger(recorded, tmp_path):
 def test_fit_needs_runs(cli):
     cli.append([event("run.finished", outcome="delivered")])
     assert "needs 10 finished runs, and the ledger has 1" in cli("lab", "fit", code=2).err
+
+
+@pytest.mark.parametrize("words", [["lab", "fit"], ["lab", "gates"], ["replay"]])
+def test_a_misspelt_fleet_is_refused_with_the_real_ones(cli, words):
+    cli.append([event("run.started")])
+    assert "no fleet 'nihgt'; it has 'default'" in cli(*words, "--fleet", "nihgt", code=1).err

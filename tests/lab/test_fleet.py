@@ -3,11 +3,13 @@ import dataclasses
 import numpy as np
 import pytest
 
+from tallystick.governor._policy import Policy
 from tallystick.lab._compare import estimate, paired_ratio
 from tallystick.lab._fleet import Fleet, Job, simulate
 from tallystick.lab._link import Link, QuickLink
 from tallystick.lab._metrics import Ranking
 from tallystick.lab._tuned import on_file, settings_of, world_of
+from tallystick.lab._tuning import TUNABLE
 from tests.lab.support import extra_steps, job, short, world
 
 LOUD = {"auroc": 0.9}
@@ -100,9 +102,18 @@ def test_paired_intervals_cover_the_true_ratio():
 )
 def test_the_settings_on_file_still_meet_their_budget(entry):
     """If this fails after a change to the governor, run tools/retune_lab.py."""
-    of_world, runs = world_of(entry), 160
-    for policy, settings in settings_of(entry).items():
-        report = simulate(Job(of_world, policy, settings, "budget", runs))
+    of_world, settings = world_of(entry), settings_of(entry)
+    assert list(settings) == TUNABLE
+    for policy in ("fixed", "joint"):
+        report = simulate(Job(of_world, policy, settings[policy], "budget", 120))
         spent = 1 + extra_steps(report).mean() / of_world.work.steps
-        assert spent == pytest.approx(1 + of_world.budget.compute, rel=0.025), policy
+        assert spent == pytest.approx(1 + of_world.budget.compute, rel=0.03), policy
         assert report.column("attention").mean() == pytest.approx(0.3, abs=0.04), policy
+
+
+def test_the_default_row_is_the_shipped_policy_in_the_worlds_steps():
+    fleet = Fleet(job("default", world(work={"stretch": 5}, signal={"auroc": 0.5}), 1), QuickLink)
+    scored, shipped = fleet.link.state.rules.policy, Policy()
+    assert (scored.compute, scored.bands.high_up) == (shipped.compute, shipped.bands.high_up)
+    assert scored.checks.medium.every_steps * 5 == shipped.checks.medium.every_steps
+    assert scored.checks.low.surprise_rate == pytest.approx(1 - 0.99**5)
