@@ -32,6 +32,7 @@ def describe(policy: Policy) -> Iterator[str]:
         "Budget": _budget(policy),
         **{f"{band.capitalize()} band": _band(policy, band) for band in BANDS},
         "Floor": _floor(policy),
+        "Fallback": _fallback(policy),
         "Audits": [
             f"About {policy.audit.rate * 100:g}% of delivered runs are drawn. An audit is taken to "
             f"notice {policy.audit.sensitivity * 100:g}% of wrong ones."
@@ -119,6 +120,18 @@ def _floor(policy: Policy) -> Iterator[str]:
         yield f"The suites are {_listed(policy.suites)}."
     else:
         yield "No suite is named, so a run that has no checks of its own is delivered unchecked."
+
+
+def _fallback(policy: Policy) -> Iterator[str]:
+    trust = policy.trust
+    if not trust.enabled:
+        yield "Off: the risk steers even if it stops warning of errors."
+        return
+    yield "If the risk stops warning of errors, the fleet falls back to a fixed schedule."
+    if trust.floor_steps:
+        yield f"Runs are then checked at least every {trust.floor_steps} actions."
+    if not trust.obey_bands:
+        yield "The medium band is then checked as low, and only a failed check pauses."
 
 
 def _tiers(policy: Policy) -> list[str]:
