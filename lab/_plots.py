@@ -23,6 +23,7 @@ _STYLES = {
     "joint_no_fallback": ("#7f7f7f", "X"),
     "joint_two_forks": ("#56b4e9", "*"),
     "default": ("#8c510a", "p"),
+    "default_rewind": ("#bf9b5a", "h"),
     "all": ("#0072b2", "s"),
     "irreversible": ("#009e73", "^"),
     "risk": ("#d55e00", "o"),

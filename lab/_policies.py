@@ -36,6 +36,8 @@ class Family(NamedTuple):
     """For a variant that changes one thing, the policy whose settings it takes."""
     shipped: bool = False
     """It is the default policy as it stands: never tuned, and held to no budget of compute."""
+    rewind_steps: int = 0
+    """What a shipped policy adds to the default, if anything."""
 
     @property
     def steered(self) -> bool:
@@ -61,6 +63,9 @@ FAMILIES = {
         "joint, two forks a pause", dynamic=True, governed=True, forks=2, tuned_as="joint"
     ),
     "default": Family("the shipped policy", dynamic=True, governed=True, shipped=True),
+    "default_rewind": Family(
+        "the same, with older forks", dynamic=True, governed=True, shipped=True, rewind_steps=120
+    ),
 }
 
 
@@ -163,7 +168,7 @@ def _audit(world: World) -> dict[str, float]:
     return {"rate": world.budget.audits, "sensitivity": world.people.audit_catch}
 
 
-def _shipped(world: World) -> dict[str, Any]:
+def _shipped(family: Family, world: World) -> dict[str, Any]:
     """The defaults, with whatever they count in actions counted in stretches."""
     default = Policy()
     checks: dict[str, Any] = {"floor_steps": _in_stretches(default.checks.floor_steps, world)}
@@ -178,6 +183,7 @@ def _shipped(world: World) -> dict[str, Any]:
         "audit": _audit(world),
         "bands": {"min_stay_steps": _in_stretches(default.bands.min_stay_steps, world)},
         "checks": checks,
+        "compute": {"rewind_steps": _in_stretches(family.rewind_steps, world) or None},
         "trust": {"floor_steps": _in_stretches(default.trust.floor_steps, world)},
     }
 
@@ -190,7 +196,7 @@ def simulated(family: Family, settings: Settings, floors: Floors, world: World) 
     """The policy with what only a simulated fleet has: its tool, its suite and its signal."""
     signal = {"mean": 0.0, "sd": 1.0}
     if family.shipped:
-        policy = _shipped(world)
+        policy = _shipped(family, world)
     else:
         policy = tables(family, settings, floors, world)
         policy["bands"] |= _bands(family, settings)
