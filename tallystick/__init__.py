@@ -12,7 +12,14 @@ if TYPE_CHECKING:
     from tallystick._sdk.errors import DeniedError, HaltedError, PendingError
     from tallystick._sdk.ledgers import AsyncLedger, Ledger
     from tallystick._sdk.sync_run import Run
-    from tallystick._sdk.types import CheckResult, Details, Directive, ForkResult, Status
+    from tallystick._sdk.types import (
+        CheckResult,
+        Directive,
+        ForkResult,
+        RunOptions,
+        Status,
+        ToolOptions,
+    )
     from tallystick.ledger._errors import (
         InputError,
         LedgerError,
@@ -27,7 +34,6 @@ __all__ = [
     "AsyncRun",
     "CheckResult",
     "DeniedError",
-    "Details",
     "Directive",
     "ForkResult",
     "HaltedError",
@@ -38,8 +44,10 @@ __all__ = [
     "PendingError",
     "PolicyError",
     "Run",
+    "RunOptions",
     "Status",
     "TallystickError",
+    "ToolOptions",
     "UsageError",
 ]
 

@@ -17,7 +17,7 @@ from tallystick._sdk.async_run import AsyncRun
 from tallystick._sdk.errors import DeniedError, PendingError
 from tallystick._sdk.ledgers import AsyncLedger, Ledger
 from tallystick._sdk.sync_run import Run
-from tallystick._sdk.types import Details, RunOptions, Status
+from tallystick._sdk.types import RunOptions, Status, ToolOptions
 from tallystick.ledger._errors import UsageError
 
 __all__ = ["AsyncGate", "Gate"]
@@ -29,7 +29,9 @@ _MOST_KEPT = 1024
 
 
 class _Threads(Generic[_R]):
-    def __init__(self, open_run: Callable[[str], _R], tools: Mapping[str, Details] | None) -> None:
+    def __init__(
+        self, open_run: Callable[[str], _R], tools: Mapping[str, ToolOptions] | None
+    ) -> None:
         self._open: Callable[[str], _R] = functools.lru_cache(_MOST_KEPT)(open_run)
         self._tools = tools or {}
         self._results: dict[tuple[str, ...], _Result] = {}
@@ -40,7 +42,7 @@ class _Threads(Generic[_R]):
         with self._lock:
             return self._open(str(thread_id))
 
-    def _details(self, request: ToolCallRequest) -> Details:
+    def _options(self, request: ToolCallRequest) -> ToolOptions:
         call = request.tool_call
         return {
             "reason": _last_words(request.state),
@@ -72,13 +74,13 @@ class _Threads(Generic[_R]):
 class Gate(_Threads[Run]):
     """Pass it to `ToolNode(tools, wrap_tool_call=gate)`.
 
-    `tools` holds each tool's `Details`; the other options are those of `Ledger.run`.
+    `tools` holds each tool's `ToolOptions`; the other options are those of `Ledger.run`.
     """
 
     def __init__(
         self,
         ledger: Ledger,
-        tools: Mapping[str, Details] | None = None,
+        tools: Mapping[str, ToolOptions] | None = None,
         **options: Unpack[RunOptions],
     ) -> None:
         super().__init__(lambda thread: ledger.run(thread, **options), tools)
@@ -91,7 +93,7 @@ class Gate(_Threads[Run]):
         while True:
             try:
                 tool = _with_args(request, execute)
-                return self._keep(request, run.call(tool, args, **self._details(request)))
+                return self._keep(request, run.call(tool, args, **self._options(request)))
             except DeniedError as denial:
                 return self._refusal(request, denial)
             except PendingError as pending:
@@ -108,7 +110,7 @@ class AsyncGate(_Threads[AsyncRun]):
     def __init__(
         self,
         ledger: AsyncLedger,
-        tools: Mapping[str, Details] | None = None,
+        tools: Mapping[str, ToolOptions] | None = None,
         **options: Unpack[RunOptions],
     ) -> None:
         super().__init__(lambda thread: ledger.run(thread, **options), tools)
@@ -121,7 +123,7 @@ class AsyncGate(_Threads[AsyncRun]):
         while True:
             try:
                 tool = _with_args(request, execute)
-                return self._keep(request, await run.call(tool, args, **self._details(request)))
+                return self._keep(request, await run.call(tool, args, **self._options(request)))
             except DeniedError as denial:
                 return self._refusal(request, denial)
             except PendingError as pending:

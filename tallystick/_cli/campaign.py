@@ -3,9 +3,9 @@ import json
 import signal
 from pathlib import Path
 
-from tallystick._cli.common import user_name
+from tallystick._cli.common import add_format_option
+from tallystick._cli.supervising import add_policy_options, open_station, say
 from tallystick._reports.text import printable
-from tallystick._supervisor.options import add_policy_options, open_station, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,9 +13,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="the campaign's jobs, in TOML")
     add_policy_options(parser, "put this policy in force")
     parser.add_argument(
-        "--into", type=Path, metavar="DIR", help="for the jobs' files (default: ./NAME.jobs)"
+        "--into", type=Path, metavar="FOLDER", help="for the jobs' files (default: ./NAME.jobs)"
     )
-    parser.add_argument("--format", choices=["text", "json"], default="text")
+    add_format_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     plan = load_plan(args.file)
     Repository.containing(Path.cwd())
     folder = args.into or Path(f"{plan.name}.jobs")
-    with open_station(args, user_name(), create=True) as station:
+    with open_station(args, create=True) as station:
         results = Campaign(station, plan, Path.cwd(), folder, say).run()
     if args.format == "json":
         print(json.dumps([{"job": job, **result._asdict()} for job, result in results.items()]))

@@ -3,8 +3,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from tallystick._cli.common import user_name
-from tallystick._supervisor.options import add_policy_options, name, open_station, say
+from tallystick._cli.supervising import add_policy_options, name, open_station, say
 from tallystick.ledger._errors import UsageError
 
 
@@ -12,10 +11,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "tallystick run [OPTIONS] -- COMMAND ..."
     parser.epilog = "Exits 0 only if the run is delivered. The same command picks up a killed run."
     add_policy_options(parser, "put this policy in force")
-    parser.add_argument("--name", type=name, metavar="RUN", help="the run's id")
+    parser.add_argument(
+        "--name", type=name, metavar="RUN", help="the run's id (default: from the time)"
+    )
     parser.add_argument("--agent", type=name, help="who is at work (default: the program's name)")
     parser.add_argument("--task", metavar="TEXT", help="what it is to do (default: the command)")
-    parser.add_argument("--tag", type=name, help="run at tier 2, on code pinned to this git tag")
+    parser.add_argument(
+        "--git-tag", type=name, metavar="TAG", help="run at tier 2, on code pinned to this tag"
+    )
     parser.add_argument(
         "--resubmit", action="store_true", help="the command is safe to run again if it fails"
     )
@@ -35,10 +38,10 @@ def run(args: argparse.Namespace) -> int:
     if shutil.which(command[0]) is None:
         raise UsageError(f"cannot run {command[0]!a}: there is no such program")
     assignment = Assignment(
-        command, Path.cwd(), args.name, args.agent, args.task, args.tag, args.resubmit
+        command, Path.cwd(), args.name, args.agent, args.task, args.git_tag, args.resubmit
     )
-    with open_station(args, user_name(), create=True) as station:
-        check_tag(repository, station.policy, args.tag)
+    with open_station(args, create=True) as station:
+        check_tag(repository, station.policy, args.git_tag)
         linger = station.policy.supervisor.reattach_minutes * 60
         result = supervise(
             station, assignment, lambda scratch: LocalLauncher(scratch, linger_seconds=linger), say

@@ -5,13 +5,14 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from hashlib import sha256
 from types import TracebackType
-from typing import Any, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+from typing import Any, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 from tallystick._sdk import values
 from tallystick._sdk.errors import DeniedError, HaltedError, PendingError
 from tallystick._sdk.gating import Call, Gating
-from tallystick._sdk.steering import Steering
-from tallystick._sdk.types import CheckResult, Details, Json, Status
+from tallystick._sdk.steering import Steering, as_check_result
+from tallystick._sdk.supervised import GAVE_UP
+from tallystick._sdk.types import CheckResult, Json, Status, ToolOptions
 from tallystick.ledger._decisions import DELIVER_TOOL
 from tallystick.ledger._errors import UsageError
 from tallystick.ledger._events import Outcome, Purpose
@@ -78,28 +79,28 @@ class AsyncRun:
 
     @overload
     def tool(
-        self, function: Callable[P, Awaitable[T]], /, **details: Unpack[Details]
+        self, function: Callable[P, Awaitable[T]], /, **options: Unpack[ToolOptions]
     ) -> Callable[P, Awaitable[T]]: ...
     @overload
     def tool(
-        self, function: Callable[P, T], /, **details: Unpack[Details]
+        self, function: Callable[P, T], /, **options: Unpack[ToolOptions]
     ) -> Callable[P, Awaitable[T]]: ...
     @overload
-    def tool(self, /, **details: Unpack[Details]) -> _Decorator: ...
-    def tool(self, function: Any = None, /, **details: Unpack[Details]) -> Any:
+    def tool(self, /, **options: Unpack[ToolOptions]) -> _Decorator: ...
+    def tool(self, function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         """Wraps a function so that each call of it is gated and recorded."""
         if function is None:
-            return functools.partial(self.tool, **details)
-        return functools.wraps(function)(self._gated(function, details))
+            return functools.partial(self.tool, **options)
+        return functools.wraps(function)(self._gated(function, options))
 
     def _gated(
-        self, function: Callable[..., Any], details: Details
+        self, function: Callable[..., Any], options: ToolOptions
     ) -> Callable[..., Coroutine[Any, Any, Any]]:
         parameters = values.Parameters(function)
-        name = _tool_name(function, details)
+        name = _tool_name(function, options)
 
         async def gated(*args: Any, **kwargs: Any) -> Any:
-            call = Call(name, parameters.named(args, kwargs), details)
+            call = Call(name, parameters.named(args, kwargs), options)
             return await self._perform(call, parameters.call)
 
         return gated
@@ -119,17 +120,21 @@ class AsyncRun:
         function: Callable[..., Awaitable[T]],
         args: Mapping[str, Any],
         /,
-        **details: Unpack[Details],
+        **options: Unpack[ToolOptions],
     ) -> T: ...
     @overload
     async def call(
-        self, function: Callable[..., T], args: Mapping[str, Any], /, **details: Unpack[Details]
+        self, function: Callable[..., T], args: Mapping[str, Any], /, **options: Unpack[ToolOptions]
     ) -> T: ...
     async def call(
-        self, function: Callable[..., Any], args: Mapping[str, Any], /, **details: Unpack[Details]
+        self,
+        function: Callable[..., Any],
+        args: Mapping[str, Any],
+        /,
+        **options: Unpack[ToolOptions],
     ) -> Any:
         """Runs `function(**args)` once the gate allows it, and records the result."""
-        call = Call(_tool_name(function, details), args, details)
+        call = Call(_tool_name(function, options), args, options)
         return await self._perform(call, lambda allowed: function(**allowed))
 
     async def usage(
@@ -162,19 +167,21 @@ class AsyncRun:
         )
         await self.obey()
 
-    async def message(self, text: str, speaker: str = "agent") -> None:
-        """Records prose from the `agent`, the `user` or the `system`."""
+    async def message(
+        self, text: str, *, speaker: Literal["agent", "user", "system"] = "agent"
+    ) -> None:
+        """Records prose."""
         await self._record("message.sent", speaker=speaker, text=values.recordable(text))
 
-    async def observe(self, name: str, value: object, source: object = None) -> None:
+    async def observe(self, name: str, value: object, *, source: object = None) -> None:
         """Records a measurement."""
         await self._record("value.observed", name=name, value=_value(value), source=source)
 
-    async def claim(self, name: str, value: object, source: object = None) -> None:
+    async def claim(self, name: str, value: object, *, source: object = None) -> None:
         """Records what the agent says is so, to be compared with what was observed."""
         await self._record("claim.made", name=name, value=_value(value), source=source)
 
-    async def checkpoint(self, name: str, ref: str | None = None) -> None:
+    async def checkpoint(self, name: str, *, ref: str | None = None) -> None:
         """Says that the agent's state is saved, and where; then obeys."""
         await self._record("checkpoint.taken", checkpoint=name, ref=ref)
         await self.obey()
@@ -182,8 +189,7 @@ class AsyncRun:
     async def check(self, suite: str, result: bool | CheckResult) -> None:
         """Reports a check that the agent ran unasked."""
         await self._begin()
-        full = result if isinstance(result, CheckResult) else CheckResult(result)
-        await self._steering.report_check(suite, full, None, None)
+        await self._steering.report_check(suite, as_check_result(result), None, None)
 
     async def obey(self) -> None:
         """Runs the checks that are due, slows down, waits out a pause, or raises `HaltedError`."""
@@ -196,7 +202,7 @@ class AsyncRun:
         await self._steering.refresh()
         return self._steering.status
 
-    async def deliver(self, result: object = None, summary: str | None = None) -> None:
+    async def deliver(self, result: object = None, *, summary: str | None = None) -> None:
         """Ends the run as delivered, after the final check and any approval of `result`.
 
         `result` is the diff or answer, or a function that returns it, which is called again after
@@ -205,6 +211,8 @@ class AsyncRun:
         steering = self._steering
         await self._begin()
         if steering.link.supervised_run:
+            if self._gave_up:
+                await self.observe(GAVE_UP, False)
             return await self._finish("delivered", summary)
         await steering.obey()
         steering.failed_final = []
@@ -213,8 +221,8 @@ class AsyncRun:
         delivered = await self._read(result)
         for _ in range(_MOST_CHANGES):
             args = {"sha256": _digest(delivered)}
-            details: Details = {"reason": summary, "evidence": values.recordable(delivered)}
-            call = Call(DELIVER_TOOL, args, details)
+            options: ToolOptions = {"reason": summary, "evidence": values.recordable(delivered)}
+            call = Call(DELIVER_TOOL, args, options)
             await self._gating.clear(call, steering.patience())
             if not values.same(call.args, args):
                 raise call.denied("other_arguments", "a delivery cannot be edited")
@@ -231,6 +239,8 @@ class AsyncRun:
     async def fail(self, summary: str | None = None) -> None:
         """Ends the run with nothing delivered."""
         await self._finish("failed", summary)
+        if self._steering.link.supervised_run:
+            await self.observe(GAVE_UP, True)
 
     async def _finish(self, outcome: Outcome, summary: str | None) -> None:
         if not self._steering.link.supervised_run:
@@ -240,10 +250,10 @@ class AsyncRun:
         self._finished, self._gave_up = True, outcome == "failed"
 
 
-def _tool_name(function: Callable[..., Any], details: Details) -> str:
-    if unknown := details.keys() - Details.__annotations__.keys():
+def _tool_name(function: Callable[..., Any], options: ToolOptions) -> str:
+    if unknown := options.keys() - ToolOptions.__annotations__.keys():
         raise TypeError(f"unknown option {min(unknown)!r}")
-    name = details.get("tool") or getattr(function, "__name__", None)
+    name = options.get("tool") or getattr(function, "__name__", None)
     if name is None or (inspect.isfunction(function) and name == "<lambda>"):
         raise TypeError('give the tool a name: tool="..."')
     return str(name)

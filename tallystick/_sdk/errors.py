@@ -6,6 +6,9 @@ from tallystick.ledger._errors import TallystickError
 class DeniedError(TallystickError):
     """The gate refused a call, which did not run. `code` says why, and the text suits a model."""
 
+    action: str
+    code: str
+
     def __init__(self, message: str, action: str = "", code: str = "") -> None:
         super().__init__(message)
         self.action, self.code = action, code
@@ -16,6 +19,10 @@ class PendingError(TallystickError):
 
     Nothing is lost: the request stays open, and the same call takes it up again.
     """
+
+    run: str
+    action: str | None
+    """None if no call was being put to the gate."""
 
     def __init__(self, message: str, run: str = "", action: str | None = None) -> None:
         super().__init__(message)

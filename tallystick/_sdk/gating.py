@@ -10,7 +10,7 @@ from tallystick._sdk import values
 from tallystick._sdk.errors import DeniedError, HaltedError, PendingError
 from tallystick._sdk.link import call_digest
 from tallystick._sdk.steering import Patience, Steering
-from tallystick._sdk.types import Details, Json
+from tallystick._sdk.types import Json, ToolOptions
 from tallystick.ledger._decisions import DELIVER_TOOL, ToolClass
 from tallystick.ledger._errors import InputError, LedgerUnavailableError, UsageError
 
@@ -22,28 +22,31 @@ _LONGEST_NAME = 400
 class Call:
     """The live arguments, and the snapshot of them that was last put to the gate."""
 
-    def __init__(self, tool: str, args: Mapping[str, Any], details: Details) -> None:
-        self.tool, self.args, self.details = tool, dict(args), details
+    def __init__(self, tool: str, args: Mapping[str, Any], options: ToolOptions) -> None:
+        self.tool, self.args, self.options = tool, dict(args), options
         self.shown: Json = values.snapshot(self.args)
         self.action = ""
         self.edit: Json | None = None
         self.told: Json = {}
 
-    def detail(self, name: str) -> Any:
-        given = self.details.get(name)
+    def option(self, name: str) -> Any:
+        given = self.options.get(name)
         return values.snapshot(given(dict(self.args)) if values.is_function(given) else given)
 
     def take_edit(self, edit: Any) -> None:
         self.args, self.edit = values.edited(self.args, edit), edit
         self.shown = values.snapshot(self.args)
 
+    @property
+    def recorded(self) -> Json:
+        return self.shown if self.edit is None else self.edit
+
     def proposal(self) -> Json:
         # The gate is shown an edit as the reviewer wrote it, so it would not see a later change.
         if self.edit is None:
             self.shown = values.snapshot(self.args)
-        self.told = {name: self.detail(name) for name in _PROPOSED}
-        args = self.shown if self.edit is None else self.edit
-        return {"action": self.action, "tool": self.tool, "args": args, **self.told}
+        self.told = {name: self.option(name) for name in _PROPOSED}
+        return {"action": self.action, "tool": self.tool, "args": self.recorded, **self.told}
 
     def changed(self) -> bool:
         return not values.same(values.snapshot(self.args), self.shown)
@@ -63,7 +66,7 @@ class Gating:
         if steering.busy:
             # Each action would outdate the check under way, and so ask for another.
             raise UsageError("a check, fork or adopt function cannot call the run's own tools")
-        patience = steering.patience(call.details.get("wait"))
+        patience = steering.patience(call.options.get("wait"))
         await steering.step(patience)
         await self.clear(call, patience)
         if call.changed():
@@ -81,16 +84,15 @@ class Gating:
         done = {name: call.told.get(name) for name in ("paths", "lines")}
         done |= {"seconds": time.monotonic() - began, "usd": estimate, **values.outcome(result)}
         try:
-            done |= _measured(call.details, result)
+            done |= _measured(call.options, result)
         finally:
             await self._record(call, done)
         return result
 
     async def _record(self, call: Call, done: Json) -> None:
         done["output"] = values.recordable(done["output"])
-        args = call.shown if call.edit is None else call.edit
         await self._steering.record(
-            "action.done", action=call.action, tool=call.tool, args=args, **done
+            "action.done", action=call.action, tool=call.tool, args=call.recorded, **done
         )
 
     async def clear(self, call: Call, patience: Patience) -> None:
@@ -117,7 +119,7 @@ class Gating:
                     pause = min(pause * 2, 60)
                 waited = True
         except PendingError:
-            if "action" not in call.details:
+            if "action" not in call.options:
                 steering.link.left_waiting.setdefault(steering.name, set()).add(call.action)
             raise
         finally:
@@ -136,7 +138,7 @@ class Gating:
         A rejected request is no longer open, so only the process that made it can hear of that.
         """
         steering = self._steering
-        if (chosen := call.detail("action")) is not None:
+        if (chosen := call.option("action")) is not None:
             call.action = str(chosen)
             await steering.refresh()
             return
@@ -181,7 +183,7 @@ class Gating:
         if call.tool.startswith("tallystick."):
             return False
         # Only the ledger knows whether an id was used, and a change must not be made twice.
-        mild = ("low",) if "action" in call.details else ("low", "reversible")
+        mild = ("low",) if "action" in call.options else ("low", "reversible")
         if known := self._classes.get(_kind_of(call)):
             return known in mild
         if link.policy is None or link.classifier is None or link.policy.gate.mode == "all":
@@ -212,14 +214,14 @@ def _kind_of(call: Call) -> str:
     return call_digest(call.tool, [call.shown.get("command"), call.shown.get("cmd")])
 
 
-def _measured(details: Details, result: object) -> Json:
+def _measured(options: ToolOptions, result: object) -> Json:
     measured: Json = {}
-    if "ok" in details:
-        measured["ok"] = bool(details["ok"](result))
-    if "output" in details:
-        measured["output"] = details["output"](result)
-    if "usd" in details:
-        usd = details["usd"](result)
+    if "ok" in options:
+        measured["ok"] = bool(options["ok"](result))
+    if "output" in options:
+        measured["output"] = options["output"](result)
+    if "usd" in options:
+        usd = options["usd"](result)
         if usd is not None and not (math.isfinite(usd) and 0 <= usd <= 1e9):
             raise InputError(f"usd: {usd} is not a cost; the estimate was charged")
         measured["usd"] = None if usd is None else float(usd)

@@ -45,18 +45,21 @@ class Link:
         role: Role,
         shadow: bool,
     ) -> None:
-        self._socket = None if location else os.environ.get("TALLYSTICK_SOCKET")
-        self.supervised_run = os.environ["TALLYSTICK_RUN"] if self._socket else None
-        own_fleet = None if self._socket else fleet
-        self.fleet = own_fleet or os.environ.get("TALLYSTICK_FLEET") or DEFAULT_FLEET
-        self.sender = Sender(_user(), role, "shadow" if shadow and not self._socket else "live")
-        self.policy = load_policy(Path(policy)) if policy and not self._socket else None
+        supervised = not location and os.environ.get("TALLYSTICK_EVENTS")
+        self.supervised_run = os.environ.get("TALLYSTICK_RUN") if supervised else None
+        if self.supervised_run:
+            fleet, policy, shadow = None, None, False  # These are the supervisor's to set.
+        self.fleet = fleet or os.environ.get("TALLYSTICK_FLEET") or DEFAULT_FLEET
+        self.sender = Sender(_user(), role, "shadow" if shadow else "live")
+        self.policy = load_policy(Path(policy)) if policy else None
         self.classifier = Classifier(self.policy.tools) if self.policy else None
         self._unsent_policy = policy_tables(self.policy) if self.policy else None
 
         where = resolve_location(location)
         self._location = where if "://" in where else str(Path(where).expanduser().resolve())
-        self._spool = EventsFile() if self._socket else Spool(self._location, self.fleet, role)
+        self._spool = (
+            EventsFile() if self.supervised_run else Spool(self._location, self.fleet, role)
+        )
         self._lock = threading.RLock()
         self._connection: Connection | None = None
         self._backlog = True
@@ -100,7 +103,10 @@ class Link:
             return []
 
     def status(self, run: str, *, insist: bool = True) -> Status | None:
-        found = self._reach(lambda connection: connection.status(self.fleet, run), insist)
+        """Under a supervisor a name stands for the job's run, as it does when a run is opened."""
+        own = self.supervised_run
+        name = own if own and not run.startswith(f"{own}/") else run
+        found = self._reach(lambda connection: connection.status(self.fleet, name), insist)
         return None if found is None else Status._of(found)
 
     def sql(self, query: str) -> "pl.DataFrame":
@@ -170,8 +176,8 @@ class Link:
         with self._lock:
             if self._connection is None:
                 self._connection = (
-                    SupervisorSocket(self._socket)
-                    if self._socket
+                    SupervisorSocket()
+                    if self.supervised_run
                     else connect(self._location, create=create)
                 )
             return self._connection

@@ -21,7 +21,7 @@ from tallystick._sdk.types import (
     RunOptions,
     Status,
 )
-from tallystick._sdk.values import plain, recordable
+from tallystick._sdk.values import plain, recordable, snapshot
 from tallystick.ledger._errors import LedgerUnavailableError, UsageError
 
 _STATUS_KEEPS_SECONDS = 1.0
@@ -206,14 +206,12 @@ class Steering:
 
     async def _run_check(self, check: Check, directive: Directive) -> CheckResult:
         try:
-            result = plain(await self.runner.user(lambda: check(directive)))
+            result = await self.runner.user(lambda: check(directive))
         except (HaltedError, PendingError, UsageError):
             raise
         except Exception as error:
             return CheckResult(False, output=f"{type(error).__name__}: {error}")
-        if not isinstance(result, bool | CheckResult):
-            raise TypeError(f"a check returns a bool or a CheckResult, not {result!r}")
-        return CheckResult(result) if isinstance(result, bool) else result
+        return as_check_result(result)
 
     async def report_check(
         self, suite: str, result: CheckResult, directive: int | None, seconds: float | None
@@ -238,4 +236,12 @@ class Steering:
             result = await self.runner.user(lambda: fork(self._as_run(branch), directive))
         except Exception as error:
             result = ForkResult(False, "failed", summary=f"{type(error).__name__}: {error}")
-        await branch.record("fork.finished", **dataclasses.asdict(result))
+        await branch.record("fork.finished", **snapshot(result))
+
+
+def as_check_result(given: object) -> CheckResult:
+    """A number is refused, since an exit status of 0 would read as a failure."""
+    result = plain(given)
+    if not isinstance(result, bool | CheckResult):
+        raise TypeError(f"a check gives a bool or a CheckResult, not {result!r}")
+    return CheckResult(result) if isinstance(result, bool) else result

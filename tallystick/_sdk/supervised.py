@@ -13,14 +13,17 @@ from tallystick.ledger._errors import LedgerUnavailableError, UsageError
 from tallystick.ledger._reader import LogReader
 from tallystick.streams._connection import RawEvent, Receipt, Sender
 
+GAVE_UP = "tallystick.gave_up"
+"""A value that the job reports. While it is true, an exit status of 0 delivers nothing."""
+
 _PATIENCE_SECONDS = 300
 
 
 class SupervisorSocket:
     """The supervisor sets the sender and the policy, so those given here count for nothing."""
 
-    def __init__(self, address: str) -> None:
-        self._address = address
+    def __init__(self) -> None:
+        self._address = os.environ.get("TALLYSTICK_SOCKET")
 
     def submit(
         self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
@@ -41,6 +44,8 @@ class SupervisorSocket:
         """Each request has a connection of its own."""
 
     def _ask(self, request: Json) -> Json:
+        if self._address is None:
+            raise LedgerUnavailableError("a job on a cluster has no socket to its supervisor")
         try:
             with socket.socket(socket.AF_UNIX) as line:
                 line.settimeout(_PATIENCE_SECONDS)

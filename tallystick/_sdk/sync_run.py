@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, overload
 
 from tallystick._sdk.async_run import AsyncRun
 from tallystick._sdk.runners import finish
-from tallystick._sdk.types import Details
+from tallystick._sdk.types import ToolOptions
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,15 +49,19 @@ class Run:
         finish(self._run.__aexit__(kind, error, trace))
 
     @overload
-    def tool(self, function: Callable[P, T], /, **details: Unpack[Details]) -> Callable[P, T]: ...
+    def tool(
+        self, function: Callable[P, T], /, **options: Unpack[ToolOptions]
+    ) -> Callable[P, T]: ...
     @overload
-    def tool(self, /, **details: Unpack[Details]) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
-    def tool(self, function: Any = None, /, **details: Unpack[Details]) -> Any:
+    def tool(
+        self, /, **options: Unpack[ToolOptions]
+    ) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
+    def tool(self, function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         """Wraps a function so that each call of it is gated and recorded."""
         if function is None:
-            return functools.partial(self.tool, **details)
+            return functools.partial(self.tool, **options)
         _refuse_async(function)
-        gated = self._run._gated(function, details)
+        gated = self._run._gated(function, options)
 
         @functools.wraps(function)
         def blocking(*args: Any, **kwargs: Any) -> Any:
@@ -66,11 +70,11 @@ class Run:
         return blocking
 
     def call(
-        self, function: Callable[..., T], args: Mapping[str, Any], /, **details: Unpack[Details]
+        self, function: Callable[..., T], args: Mapping[str, Any], /, **options: Unpack[ToolOptions]
     ) -> T:
         """Runs `function(**args)` once the gate allows it, and records the result."""
         _refuse_async(function)
-        calling: Coroutine[Any, Any, Any] = self._run.call(function, args, **details)
+        calling: Coroutine[Any, Any, Any] = self._run.call(function, args, **options)
         result: T = finish(calling)
         return result
 

@@ -11,7 +11,7 @@ Json = dict[str, Any]
 FromArgs: TypeAlias = T | Callable[[Json], T]
 
 
-class Details(TypedDict, total=False):
+class ToolOptions(TypedDict, total=False):
     """What the gate and a reviewer are told of a call. A function gets the arguments as a dict."""
 
     tool: str
@@ -82,6 +82,8 @@ class Status:
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
+    """What a check found."""
+
     passed: bool
     _: KW_ONLY
     output: object = None
@@ -94,11 +96,14 @@ class CheckResult:
 
 @dataclass(frozen=True, slots=True)
 class ForkResult:
+    """What came of a fork."""
+
     passed: bool
     result: str
     """Forks agree when this is equal, so make it a digest of what they produced."""
     _: KW_ONLY
     matches_parent: bool | None = None
+    """False if the paused run produced something else, so that it must not resume as it is."""
     checkpoint: str | None = None
     summary: str | None = None
 
@@ -107,6 +112,8 @@ Check = Callable[[Directive], bool | CheckResult | Awaitable[bool | CheckResult]
 
 
 class RunOptions(TypedDict, total=False):
+    """The fields of `run.started`, and how the run carries out directives."""
+
     agent: str
     model: str
     task: object

@@ -1,5 +1,6 @@
 """Python values as the JSON that the ledger binds approvals to."""
 
+import dataclasses
 import inspect
 import json
 import subprocess
@@ -13,7 +14,9 @@ from tallystick._sdk.types import Json
 from tallystick.ledger._errors import InputError
 from tallystick.ledger._json import canonical, parse_json
 
-_LONGEST_OUTPUT = 3_500_000
+_MOST_OUTPUT_BYTES = 3_500_000
+_MOST_BYTES_A_CHARACTER = 12
+"""JSON may write one as two escapes."""
 
 
 def snapshot(value: object) -> Any:
@@ -31,6 +34,9 @@ def _convert(value: object) -> object:
         raise TypeError("reading an iterator would use it up")
     if hasattr(value, "tolist"):
         return value.tolist()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        # Field by field, because pydantic would use up an iterator among them.
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return to_jsonable_python(value)
 
 
@@ -51,10 +57,10 @@ def recordable(value: object) -> Any:
         [[kept]] = snapshot([[value]])
     except InputError:
         kept = repr(value)
-    text = kept if isinstance(kept, str) else json.dumps(kept)
-    if len(text) <= _LONGEST_OUTPUT:
+    if len(written := json.dumps(kept)) <= _MOST_OUTPUT_BYTES:
         return kept
-    half = _LONGEST_OUTPUT // 4
+    text = kept if isinstance(kept, str) else written
+    half = _MOST_OUTPUT_BYTES // _MOST_BYTES_A_CHARACTER // 2
     return f"{text[:half]}\n[{len(text) - 2 * half} characters cut]\n{text[-half:]}"
 
 

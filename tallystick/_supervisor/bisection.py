@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tallystick._supervisor.checks import Outcome
+from tallystick._supervisor.checks import Checker, Outcome
+from tallystick._supervisor.context import bare_environment
 from tallystick._supervisor.git import Repository
+from tallystick._supervisor.memory import make_scratch
+from tallystick._supervisor.runs import Station
 from tallystick._supervisor.watch import Checkpoint
 from tallystick.ledger._entry import Entry
 from tallystick.ledger._errors import UsageError
@@ -55,7 +58,55 @@ def read_history(reader: LogReader, fleet: str, run: str, repository: Repository
     return history
 
 
-def first_bad(history: History, check: Callable[[Checkpoint], Sequence[Outcome]]) -> Finding | None:
+def search(
+    station: Station,
+    repository: Repository,
+    run: str,
+    history: History,
+    suites: list[str],
+    say: Callable[[str], None],
+) -> Finding | None:
+    """Records only the cost: old checkpoints failing again must not move a live run's band."""
+    base, scratch = history.checkpoints[0].commit, make_scratch()
+    checker = Checker(
+        repository,
+        station.policy,
+        base,
+        scratch,
+        bare_environment(),
+        lambda: bool(station.interruption.signal),
+    )
+
+    def check(checkpoint: Checkpoint) -> list[Outcome]:
+        paths = list(repository.edits(base, checkpoint.commit))
+        outcomes = checker.check(checkpoint.commit, suites, paths, last=True)
+        say(f"{checkpoint.name}: {', '.join(map(str, outcomes))}")
+        return outcomes
+
+    try:
+        return _first_bad(history, check)
+    finally:
+        repository.remove_worktrees(scratch)
+        checker.charge(station.recorder(run, say))
+
+
+def describe(repository: Repository, history: History, finding: Finding) -> dict[str, Any]:
+    good, bad = finding.good, finding.bad
+    return {
+        "checkpoint": bad.name,
+        "commit": bad.commit,
+        "step": history.steps[bad.name],
+        "last_good": good and good.name,
+        "last_good_commit": good and good.commit,
+        "last_good_step": good and history.steps[good.name],
+        "failed": {outcome.suite: outcome.fault for outcome in finding.faults},
+        "paths": list(repository.edits(good.commit, bad.commit)) if good else [],
+    }
+
+
+def _first_bad(
+    history: History, check: Callable[[Checkpoint], Sequence[Outcome]]
+) -> Finding | None:
     """A run that was rolled back ends well, so the search ends at its first confirmed failure."""
     checkpoints = history.checkpoints
     known: dict[int, list[Outcome]] = {}

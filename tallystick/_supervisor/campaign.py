@@ -31,7 +31,7 @@ class Campaign:
     def run(self) -> dict[str, Result]:
         """Jobs that ended in an earlier invocation are not run again."""
         for job in self._plan.jobs:
-            check_tag(self._repository, self._station.policy, job.tag)
+            check_tag(self._repository, self._station.policy, job.git_tag)
         with self._claim(), ThreadPoolExecutor(self._plan.parallel) as threads:
             base = self._base()
             results = threads.map(lambda job: self._see_through(job, base), self._plan.jobs)
@@ -99,7 +99,7 @@ class Campaign:
     def _worktree(self, job: PlannedJob, base: str) -> Path:
         folder, ready = self._folder / job.name / "tree", self._records / f"{job.name}.ready"
         if not ready.exists():
-            start = f"refs/tags/{job.tag}^{{commit}}" if job.tag else base
+            start = f"refs/tags/{job.git_tag}^{{commit}}" if job.git_tag else base
             links = self._station.policy.supervisor.link
             self._repository.remove_worktrees(folder)
             self._repository.add_worktree(folder, self._repository.git("rev-parse", start), links)
@@ -117,7 +117,7 @@ class Campaign:
             run=run,
             agent=plan.name,
             task=job.task,
-            tag=job.tag,
+            git_tag=job.git_tag,
             resubmit=True,
             env=job.env,
             labels={"campaign": plan.name, "job": job.name},

@@ -20,8 +20,8 @@ class Assignment:
     run: str | None = None
     agent: str | None = None
     task: str | None = None
-    tag: str | None = None
-    """A git tag that the code must match. It makes the run one of tier 2."""
+    git_tag: str | None = None
+    """The code must match it. It makes the run one of tier 2."""
     resubmit: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)

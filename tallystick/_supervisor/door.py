@@ -3,6 +3,7 @@
 import contextlib
 import json
 import secrets
+import socket
 import socketserver
 import threading
 from collections.abc import Callable, Collection
@@ -52,10 +53,12 @@ class Door:
         self._count = 0
         address.unlink(missing_ok=True)
         self._server = _Server(address, self._answer)
-        threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def close(self) -> None:
         self._closed = True
+        with contextlib.suppress(OSError):
+            self._server.socket.shutdown(socket.SHUT_RDWR)  # Wakes the loop before its next poll.
         self._server.shutdown()
         self._server.server_close()
         self._address.unlink(missing_ok=True)

@@ -124,6 +124,8 @@ class Fork:
             faults.append("the governor halted it")
         elif ending.code:
             faults.append(f"its command failed: {read_cause(ending).line}")
+        elif self._branch.progress.gave_up:
+            faults.append("its command gave up")
         elif self._did_nothing(checkpoint):
             faults.append("its command ended without changing a file, unlike the run's")
         else:

@@ -36,12 +36,13 @@ class GitError(TallystickError):
     """A git command failed."""
 
 
-def _git(words: Sequence[str], folder: Path, env: dict[str, str], stdin: str = "") -> str:
+def _git(words: Sequence[str], folder: Path, added: dict[str, str], stdin: str = "") -> str:
+    env = {name: os.environ[name] for name in os.environ if name not in LOCATING_VARIABLES}
     # In a session of its own, so that Ctrl-C cannot stop git halfway through a rollback.
     done = subprocess.run(
         ["git", *_OPTIONS, *words],
         cwd=folder,
-        env=env,
+        env=env | added,
         input=os.fsencode(stdin),
         capture_output=True,
         start_new_session=True,
@@ -67,9 +68,8 @@ class Repository:
     @staticmethod
     def containing(folder: Path) -> "Repository":
         words = ["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir"]
-        env = {name: os.environ[name] for name in os.environ if name not in LOCATING_VARIABLES}
         try:
-            root, git_dir, common_dir = _git(words, folder, env).split("\n")
+            root, git_dir, common_dir = _git(words, folder, {}).split("\n")
         except FileNotFoundError:
             raise UsageError("checkpoints need git, which is not on the PATH") from None
         except GitError as error:
@@ -77,8 +77,7 @@ class Repository:
         return Repository(Path(root), Path(git_dir), (folder / common_dir).resolve())
 
     def git(self, *words: str, stdin: str = "", index: Path | None = None) -> str:
-        env = {name: os.environ[name] for name in os.environ if name not in LOCATING_VARIABLES}
-        env |= _IDENTITY | {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.root)}
+        env = _IDENTITY | {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.root)}
         if index is not None:
             env["GIT_INDEX_FILE"] = str(index)
         return _git(words, self.root, env, stdin)
@@ -89,8 +88,8 @@ class Repository:
         except GitError:
             return None
 
-    def commit(self, tree: str, message: str, *parents: str | None) -> str:
-        flags = [word for parent in parents if parent for word in ("-p", parent)]
+    def commit(self, tree: str, message: str, parent: str | None) -> str:
+        flags = ["-p", parent] if parent else []
         return self.git("commit-tree", "--no-gpg-sign", *flags, "-m", message, tree)
 
     def refs(self, prefix: str) -> dict[str, str]:

@@ -9,8 +9,9 @@ import threading
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, PrivateAttr
+from pydantic import BaseModel, PrivateAttr, ValidationError
 
+from tallystick.ledger._errors import InputError
 from tallystick.ledger._files import write_durably
 
 _FILE = "run.json"
@@ -28,6 +29,8 @@ class Progress(BaseModel):
     attempts: int = 0
     reported_cpu_seconds: float = 0.0
     reported_tree: str | None = None
+    gave_up: bool = False
+    """Whether this attempt has told the SDK that it failed."""
 
 
 class Branch(BaseModel):
@@ -87,6 +90,11 @@ class Memory(BaseModel):
                 found[file.parent] = cls.model_validate_json(file.read_bytes())
             except FileNotFoundError:
                 continue  # That run has just ended.
+            except ValidationError:
+                raise InputError(
+                    f"{file} is damaged, so its run cannot be picked up. Remove that folder to "
+                    "go on; the run's checkpoints stay under refs/tallystick/"
+                ) from None
         return found
 
 

@@ -6,9 +6,10 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from tallystick.ledger._errors import InputError, UsageError
+from tallystick.ledger._table import Table
 from tallystick.streams._text import decode_text
 
 _Name = Annotated[str, Field(pattern=r"^\w[\w.=+-]*$", max_length=60)]
@@ -21,11 +22,7 @@ def _through_a_shell(command: object) -> object:
     return ["/bin/sh", "-c", command] if isinstance(command, str) and command.strip() else command
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class SchedulerSettings(_Table):
+class SchedulerSettings(Table):
     submit: _Shell
     status: _Shell
     cancel: _Shell
@@ -45,18 +42,18 @@ class SchedulerSettings(_Table):
         return self
 
 
-class PlannedJob(_Table):
+class PlannedJob(Table):
     name: _Name
     command: Annotated[list[_Word], Field(min_length=1), BeforeValidator(_through_a_shell)]
     env: _Variables = {}
-    tag: _Word | None = None
+    git_tag: _Word | None = None
 
     @property
     def task(self) -> str:
         return shlex.join([*(f"{name}={value}" for name, value in self.env.items()), *self.command])
 
 
-class Plan(_Table):
+class Plan(Table):
     name: _Name
     parallel: int = Field(2, ge=1, le=1000)
     jobs: list[PlannedJob] = Field(min_length=1)

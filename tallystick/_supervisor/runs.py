@@ -37,9 +37,13 @@ class Station:
     interruption: Interruption = field(default_factory=Interruption)
 
     @property
+    def ledger_folder(self) -> Path | None:
+        return None if "://" in self.location else Path(self.location).expanduser()
+
+    @property
     def folders(self) -> list[Path]:
         """Ours, and so no part of any run's work."""
-        return [home(), *([] if "://" in self.location else [Path(self.location).expanduser()])]
+        return [home(), self.ledger_folder] if self.ledger_folder else [home()]
 
     def recorder(self, run: str, say: Callable[[str], None]) -> Recorder:
         return Recorder(self.connection, self.sender, self.fleet, run, say, self.interruption)
@@ -80,8 +84,7 @@ def supervise(
     repository = Repository.containing(assignment.folder)
     outside = paths_outside(repository, station.policy.supervisor, station.folders)
     recorder = station.recorder("", say)
-    folder = None if "://" in station.location else station.folders[-1].resolve()
-    where = folder or station.location
+    where = station.ledger_folder.resolve() if station.ledger_folder else station.location
     key = digest(where, station.fleet, assignment.folder, list(assignment.command), assignment.run)
     memory = _pick_up(repository, key, recorder) or _open(repository, key, recorder, assignment)
     recorder = replace(recorder, run=memory.run)
@@ -149,17 +152,18 @@ def _open(repository: Repository, key: str, recorder: Recorder, assignment: Assi
 def _announce(station: Station, context: Context, recorder: Recorder) -> Result | None:
     """Records the start. Gives a result only if the run may not begin."""
     assignment, memory = context.assignment, context.memory
+    pinned = {"git_tag": assignment.git_tag} if assignment.git_tag else {}
     started = recorder.event(
         "run.started",
         agent=assignment.agent or printable(Path(assignment.command[0]).name),
         task=assignment.task or storable(shlex.join(assignment.command)),
-        tier=2 if assignment.tag else None,
-        tags=dict(assignment.labels) | ({"tag": assignment.tag} if assignment.tag else {}) or None,
+        tier=2 if pinned else None,
+        tags={**assignment.labels, **pinned} or None,
     )
     recorder.send([started], policy_tables(station.policy) if station.sets_policy else None)
     memory.terminated = False
     memory.save()
-    if assignment.tag and recorder.status()["tier"] != 2 and not memory.progress.attempts:
+    if pinned and recorder.status()["tier"] != 2 and not memory.progress.attempts:
         reason = f"agent {started['agent']} has not earned tier 2, which a run on a tag needs"
         recorder.record("run.finished", outcome="halted", summary=reason)
         return Result(memory.run, "halted", reason)

@@ -1,9 +1,7 @@
 """The loop that carries out the governor's directives for one run. It decides nothing itself."""
 
-import shlex
 import signal
 import threading
-import time
 from typing import NamedTuple
 
 from tallystick._supervisor.context import Context
@@ -13,6 +11,7 @@ from tallystick._supervisor.errands import Errands
 from tallystick._supervisor.jobs import Ending, Launcher, run_shell
 from tallystick._supervisor.memory import Phase, digest
 from tallystick._supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
+from tallystick._supervisor.waiting import Waiting
 from tallystick._supervisor.watch import Checkpoint, Watch
 
 
@@ -35,15 +34,15 @@ class Supervisor:
         self._delivery: Delivery | None = None
         self._begun: set[int] = set()
         self._inherited = self._memory.phase == "work"
-        self._waiting: tuple[str, float] | None = None
+        self._waiting = Waiting(recorder, context.settings.wait_minutes)
         self._result: Result | None = None
 
     def supervise(self) -> Result:
         try:
             if self._inherited:
                 self._watch.attach(self._launcher)
-            elif not self._memory.progress.attempts and self._context.assignment.tag:
-                self._compare_with_tag(self._context.assignment.tag)
+            elif not self._memory.progress.attempts and self._context.assignment.git_tag:
+                self._compare_with_tag(self._context.assignment.git_tag)
             while self._result is None:
                 self._woken.clear()
                 if not self._turn():
@@ -145,7 +144,9 @@ class Supervisor:
     def _compare_with_tag(self, tag: str) -> None:
         changes = self._context.repository.changes(f"refs/tags/{tag}", self._watch.latest.commit)
         paths = [storable(path) for path in changes]
-        self._recorder.record("action.done", tool="tag.compared", args={"tag": tag}, paths=paths)
+        self._recorder.record(
+            "action.done", tool="tag.compared", args={"git_tag": tag}, paths=paths
+        )
 
     def _start(self) -> None:
         assignment, self._inherited = self._context.assignment, False
@@ -223,6 +224,9 @@ class Supervisor:
         return True
 
     def _deliver(self, status: Json) -> bool:
+        if self._memory.progress.gave_up:
+            self._finish("failed", "the command exited 0, but had told the SDK that it failed")
+            return True
         if self._delivery is None:
             base, result = self._watch.checkpoints["c0"], self._present()
             self._delivery = Delivery(self._context, self._recorder, base, result)
@@ -235,8 +239,8 @@ class Supervisor:
         if delivery.allowed:
             ref = f"{self._context.refs}/delivered"
             self._context.repository.git("update-ref", ref, delivery.result.commit)
-            checked = "checked" if self._context.suites and status["enforced"] else "unchecked"
-            checked = checked if self._context.policy.checks.final else "unchecked"
+            final = self._context.policy.checks.final and status["enforced"]
+            checked = "checked" if final and self._context.suites else "unchecked"
             count = len(delivery.changes)
             if self._watch.has_unsaved_changes():
                 self._say(f"the files have changed since the command ended; {ref} is its result")
@@ -246,38 +250,13 @@ class Supervisor:
         return True
 
     def _wait_for_a_person(self, status: Json) -> bool:
-        advice = self._advice(status)
-        if advice is None:
-            self._waiting = None
-            return False
-        if self._waiting is None or self._waiting[0] != advice:
-            self._waiting = advice, time.monotonic()
-            self._say(advice)
-        limit = self._context.settings.wait_minutes
+        self._waiting.update(status, self._delivery.answer if self._delivery else None)
         at_work = status["state"] == "running" and self._memory.phase == "work"
-        if limit is None or at_work or time.monotonic() - self._waiting[1] < limit * 60:
+        if at_work or not self._waiting.overdue:
             return False
-        self._finish(
-            "halted", "; ".join([*self._errands.faults, "nobody answered within wait_minutes"])
-        )
+        reasons = [*self._errands.faults, "nobody answered within wait_minutes"]
+        self._finish("halted", "; ".join(reasons))
         return True
-
-    def _advice(self, status: Json) -> str | None:
-        run = shlex.quote(self._recorder.run)
-        if status["state"] == "paused":
-            return (
-                f"waiting for a person: see `tallystick inbox`, then `tallystick resume {run}` "
-                f"or `tallystick halt {run}`"
-            )
-        if self._delivery and self._delivery.answer:
-            return (
-                f"delivery is waiting for a person ({self._delivery.answer['reason']}): "
-                "see `tallystick inbox`"
-            )
-        waiting = [name for name, r in status["requests"].items() if r["state"] == "waiting"]
-        if waiting:
-            return f"the job's action {waiting[0]} is waiting for a person: see `tallystick inbox`"
-        return None
 
     def _halt(self, status: Json) -> None:
         self._watch.end_job()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tallystick._sdk.supervised import GAVE_UP
 from tallystick._supervisor.context import Context
 from tallystick._supervisor.door import Door
 from tallystick._supervisor.git import GitError, Repository
@@ -50,7 +51,9 @@ class Watch:
         self._began = self._saved_at = self._charged_at = self._told_at = time.monotonic()
         self._next_scan, self._steps, self._peak_bytes = 0.0, 0, 0
         self._claimed: set[str] | None = None
+        """Writes that the job reported and we have yet to see. None if it reports no action."""
         self._untold: dict[str, int] = {}
+        """The lines changed in each file that no event names yet."""
         self._told: Collection[str] = ()
         self._boundaries: dict[int, Checkpoint] = {}
 
@@ -59,8 +62,9 @@ class Watch:
         self._files = Snapshots(repository, index, self._settings, outside, recorder.say)
         taken = repository.refs(self.refs)
         self.checkpoints = {f"c{n}": taken[f"c{n}"] for n in range(len(taken)) if f"c{n}" in taken}
-        self._saved_tree = self.checkpoints and repository.find(f"{self.latest.commit}^{{tree}}")
-        if not self.checkpoints:
+        if self.checkpoints:
+            self._saved_tree = repository.find(f"{self.latest.commit}^{{tree}}")
+        else:
             self._files.take()
             progress.reported_tree = self._files.tree
             self._commit(repository.find("HEAD"))
@@ -78,6 +82,7 @@ class Watch:
         progress = self._progress
         with self.lock:
             progress.attempts, progress.reported_cpu_seconds = progress.attempts + 1, 0.0
+            progress.gave_up = False
             env = env | self.door.environment | {"TALLYSTICK_ATTEMPT": str(progress.attempts)}
             self.job, self._speed = launcher.start(command, folder, env, self._wake), 1.0
             progress.job = self.job.handle
@@ -146,9 +151,10 @@ class Watch:
 
     def _tell_changes(self, *, at_once: bool, tool: str = "files.changed", **fields: Any) -> None:
         """Reports the changes that the job did not report itself, as one action."""
-        for path in self._claimed & self._untold.keys() if self._claimed else ():
-            del self._untold[path]
-            self._claimed = (self._claimed or set()) - {path}
+        if self._claimed:
+            for path in self._claimed & self._untold.keys():
+                del self._untold[path]
+                self._claimed.remove(path)
         if not at_once and time.monotonic() - self._told_at < self._delay():
             return
         changes, self._untold = self._untold, {}
@@ -179,6 +185,9 @@ class Watch:
                 root = f"{self._repository.root}/"
                 written = {path.removeprefix(root) for path in event.get("paths", ())}
                 self._claimed, self._steps = (self._claimed or set()) | written, self._steps + 1
+            elif event["type"] == "value.observed" and event["name"] == GAVE_UP:
+                self._progress.gave_up = bool(event["value"])
+                self._context.memory.save()
         directives = {
             decision["kind"]: decision["seq"]
             for decision in decisions
@@ -220,16 +229,19 @@ class Watch:
         with self.lock:
             self._scan(whole=True, also=also)
             self._tell_changes(at_once=True)
-            if self._files.tree != self._saved_tree:
-                self._commit(self.latest.commit)
-            self._saved_at, self._steps = time.monotonic(), 0
+            self._save()
             return self.latest
 
-    def _commit(self, *parents: str | None) -> None:
+    def _save(self) -> None:
+        """The files as they were last seen."""
+        if self._files.tree != self._saved_tree:
+            self._commit(self.latest.commit)
+        self._saved_at, self._steps = time.monotonic(), 0
+
+    def _commit(self, parent: str | None) -> None:
         name, tree = f"c{len(self.checkpoints)}", self._files.tree
-        commit = self._repository.commit(
-            tree, f"Checkpoint {name} of {self._recorder.run}", *parents
-        )
+        message = f"Checkpoint {name} of {self._recorder.run}"
+        commit = self._repository.commit(tree, message, parent)
         self._repository.git("update-ref", f"{self.refs}/{name}", commit)
         self.checkpoints[name], self._saved_tree = commit, tree
         self._recorder.record("checkpoint.taken", checkpoint=name, ref=commit)
@@ -247,23 +259,26 @@ class Watch:
             self._scan(whole=True)
             self._tell_changes(at_once=True)
             self._claimed = None
-            self.record_command("process.exited", ending)
+            self._tell_ending("process.exited", ending)
         return ending
 
     def record_command(self, tool: str, ending: Ending, **fields: Any) -> None:
         """Records a command that has ended, with what it changed, and takes a checkpoint."""
         with self.lock:
             self._scan(whole=True)
-            self._tell_changes(
-                at_once=True,
-                tool=tool,
-                exit_code=ending.exit_code,
-                ok=None if ending.code is None else ending.code == 0,
-                seconds=ending.seconds,
-                output=ending.log if ending.code or fields else None,
-                **fields,
-            )
-            self.checkpoint()
+            self._tell_ending(tool, ending, **fields)
+
+    def _tell_ending(self, tool: str, ending: Ending, **fields: Any) -> None:
+        self._tell_changes(
+            at_once=True,
+            tool=tool,
+            exit_code=ending.exit_code,
+            ok=None if ending.code is None else ending.code == 0,
+            seconds=ending.seconds,
+            output=ending.log if ending.code or fields else None,
+            **fields,
+        )
+        self._save()
 
     def adopt(self, commit: str) -> Checkpoint:
         """Puts a fork's files in the working tree. Returns the checkpoint of what was there."""
@@ -273,5 +288,5 @@ class Watch:
             self._files.restore(commit)
             self._seen = self._progress.reported_tree = self._files.tree
             self._commit(commit)
-            self._boundaries = {}
+            self._boundaries, self._progress.gave_up = {}, False
             return discarded

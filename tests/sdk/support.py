@@ -4,13 +4,13 @@ import subprocess
 import sys
 import textwrap
 import threading
-import time
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 
 from tallystick._connect import connect
 from tallystick.ledger._content import open_content
 from tallystick.ledger._entry import Entry
+from tests.support import eventually
 
 POLICY = """
 [checks.low]
@@ -36,14 +36,6 @@ def entries(location, kind=None, fleet="default"):
 
 def field(location, kind, name):
     return [entry.data.get(name) for entry in entries(location, kind)]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
 
 
 def waiting(ledger, run, count=1):

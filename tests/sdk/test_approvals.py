@@ -4,16 +4,14 @@ from pathlib import Path
 import pytest
 
 import tallystick
-from tests.sdk.support import agent, background, entries, eventually, field, waiting
+from tests.sdk.support import agent, background, entries, field, waiting
+from tests.support import eventually
 
 ALL = '[gate]\nmode = "all"'
 
 PAYER = """
-    def refund(usd):
-        print("paid", usd, flush=True)
-
     with tallystick.Ledger(sys.argv[1]) as ledger, ledger.run("r") as run:
-        run.call(refund, {"usd": 5})
+        run.call(print, {"usd": 5}, tool="refund")
 """
 
 
@@ -47,16 +45,16 @@ def test_of_two_requests_only_the_approved_one_runs(cli, sdk, tools):
     assert tools == [("refund", {"n": 2})]
 
 
-def test_a_request_survives_the_death_of_everything(cli, sdk):
+def test_a_request_survives_the_death_of_everything(cli, sdk, tools):
     with sdk() as ledger, agent(PAYER, cli.ledger):
         [action] = waiting(ledger, "r")
         cli("pause", "r")
-    with agent(PAYER, cli.ledger) as second:
-        eventually(lambda: len(entries(cli.ledger, "run.started")) == 2)
+    with sdk().run("r") as run:
+        again = background(run.call, tools.refund, {"usd": 5})
         cli("approve", "r", action)
-        assert not entries(cli.ledger, "action.done")
+        assert not tools
         cli("resume", "r")
-        assert second.communicate(timeout=120)[0] == "paid 5\n"
+        assert again.result(120) == "paid"
     assert len(entries(cli.ledger, "approval.requested")) == 1
     assert field(cli.ledger, "run.finished", "outcome") == ["delivered"]
 

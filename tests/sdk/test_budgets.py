@@ -5,7 +5,7 @@ import pytest
 import tallystick
 from tallystick.ledger._times import parse_time
 from tallystick.streams._folder import FolderLedger
-from tests.sdk.support import agent, field
+from tests.sdk.support import agent, entries, field
 
 NOBODY_ASKED = '[gate]\nmode = "none"\n[budget]\n'
 
@@ -14,37 +14,39 @@ RACE = """
     import multiprocessing
     import tallystick.streams._writer
 
-    def spend(start, answered):
-        run = tallystick.Ledger(sys.argv[1]).run()
+    def spend(fleet, usd, start, answered):
+        run = tallystick.Ledger(sys.argv[1], fleet=fleet).run()
         start.wait()
         try:
-            run.call(answered.wait, {}, tool="train", estimate_usd=float(sys.argv[3]))
+            run.call(answered.wait, {}, tool="train", estimate_usd=usd)
         except tallystick.DeniedError as denial:
             answered.wait()
             sys.exit(3 if denial.code == "over_budget" else 1)
 
     tallystick.Ledger
-    context, count = multiprocessing.get_context("fork"), int(sys.argv[2])
-    barriers = context.Barrier(count, timeout=100), context.Barrier(count, timeout=100)
-    racers = [context.Process(target=spend, args=barriers) for _ in range(count)]
-    for racer in racers:
-        racer.start()
-    for racer in racers:
-        racer.join()
-    print(*sorted(racer.exitcode for racer in racers))
+    context = multiprocessing.get_context("fork")
+    for race in sys.argv[2:]:
+        fleet, count, usd = race.split()
+        barriers = [context.Barrier(int(count), timeout=100) for _ in range(2)]
+        args = fleet, float(usd), *barriers
+        racers = [context.Process(target=spend, args=args) for _ in range(int(count))]
+        for racer in racers:
+            racer.start()
+        for racer in racers:
+            racer.join()
+        print(*sorted(racer.exitcode for racer in racers), flush=True)
 """
 
 
-@pytest.mark.parametrize(
-    ("caps", "processes", "usd", "allowed"),
-    [("fleet_usd = 1.00", 10, 0.30, 3), ("fleet_usd = 100\nrun_usd = 60", 2, 60, 1)],
-)
-def test_processes_that_race_never_pass_a_cap(cli, policy, caps, processes, usd, allowed):
-    cli("policy", "set", policy(NOBODY_ASKED + caps))
-    with agent(RACE, cli.ledger, processes, usd) as race:
-        exits = race.communicate(timeout=200)[0].split()
-    assert exits == ["0"] * allowed + ["3"] * (processes - allowed)
-    assert field(cli.ledger, "action.done", "nano_usd") == [round(usd * 1e9)] * allowed
+def test_processes_that_race_never_pass_a_cap(cli, policy):
+    caps = {"many": "fleet_usd = 1.00", "two": "fleet_usd = 100\nrun_usd = 60"}
+    for fleet, cap in caps.items():
+        cli("policy", "set", policy(NOBODY_ASKED + cap), "--fleet", fleet)
+    with agent(RACE, cli.ledger, "many 10 0.30", "two 2 60") as race:
+        exits = race.communicate(timeout=200)[0].splitlines()
+    assert exits == ["0 0 0 3 3 3 3 3 3 3", "0 3"]
+    spent = [[e.data["nano_usd"] for e in entries(cli.ledger, "action.done", f)] for f in caps]
+    assert spent == [[300_000_000] * 3, [60_000_000_000]]
 
 
 @pytest.mark.parametrize("usd", [math.nan, math.inf, -50])

@@ -3,7 +3,8 @@ import time
 import pytest
 
 import tallystick
-from tests.sdk.support import background, entries, eventually, field
+from tests.sdk.support import background, entries, field
+from tests.support import eventually
 
 
 def fork(branch, directive):
@@ -54,6 +55,8 @@ def test_leaving_the_block_with_a_failed_check_fails_the_run(cli, sdk):
 def test_an_exit_code_is_not_taken_for_a_verdict(sdk):
     with pytest.raises(TypeError, match="bool"):
         sdk().run(checks={"tests": lambda _: 1}).deliver()
+    with pytest.raises(TypeError, match="bool"):
+        sdk().run().check("tests", 1)
 
 
 def test_a_check_cannot_chase_its_own_tail(sdk, tools):

@@ -1,6 +1,5 @@
 import asyncio
-import subprocess
-import sys
+import runpy
 
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -65,10 +64,12 @@ def test_an_async_graph_tells_the_model_of_a_rejection(cli, policy, tools):
     assert len(tools) == 1
 
 
-def test_the_example_is_killed_and_repeats_no_effect():
-    command = [sys.executable, ROOT / "examples" / "langgraph_approvals" / "experiment.py"]
-    out = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    figures = dict(map(str.strip, line.split("  ", 1)) for line in out.splitlines())
+def test_the_example_is_killed_and_repeats_no_effect(tmp_path, monkeypatch):
+    example = ROOT / "examples" / "langgraph_approvals"
+    monkeypatch.syspath_prepend(example)
+    experiment = runpy.run_path(str(example / "experiment.py"))["experiment"]
+    with tallystick.Ledger(tmp_path / "ledger", fleet="support", role="reviewer") as ledger:
+        figures = {name: str(figure) for name, figure in experiment(tmp_path, ledger).items()}
     assert figures.items() >= {
         ("tasks delivered", "20"),
         ("waiting when killed", "20, on 2 workers"),

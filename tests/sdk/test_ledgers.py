@@ -31,23 +31,23 @@ def test_on_kafka(kafka_url, policy, tools):
     refund_with_an_edit(kafka_url, policy(), tools)
 
 
-def test_under_a_supervisor_the_agent_joins_its_run(cli, tmp_path):
+def test_under_a_supervisor_the_agent_joins_its_run(cli, tmp_path, monkeypatch, capfd):
     """The job is the first example, as it stands."""
     tree = tmp_path / "tree"
     subprocess.run(["git", "init", "-q", tree], check=True)
-    who = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
-    subprocess.run(["git", *who, "commit", "-qm", "Start", "--allow-empty"], cwd=tree, check=True)
     job = [sys.executable, ROOT / "examples" / "first_agent.py"]
-    with (
-        tallystick.Ledger(cli.ledger) as ledger,
-        cli.spawn("run", "--name", "r", "--", *job, cwd=tree, stdout=subprocess.PIPE) as process,
-    ):
-        try:
-            cli("approve", "r", *waiting(ledger, "r"))
-            assert b"refunded 30 USD" in process.communicate(timeout=120)[0]
-        finally:
-            process.terminate()
-    assert process.returncode == 0
+    monkeypatch.chdir(tree)
+
+    def approve(ledger):
+        [action] = waiting(ledger, "r")
+        review = {"run": "r", "action": action, "decision": "approve", "reviewer": "ada"}
+        ledger.append([{"type": "review.decided", **review}])
+
+    with tallystick.Ledger(cli.ledger, role="reviewer") as ledger:
+        ledger.flush()
+        background(approve, ledger)
+        cli("run", "--name", "r", "--", *job)
+    assert "refunded 30 USD" in capfd.readouterr().out
     assert [entry.run for entry in entries(cli.ledger, "run.started")] == ["r"]
     assert {"read_file", "refund"} <= set(field(cli.ledger, "action.done", "tool"))
     assert field(cli.ledger, "run.finished", "outcome") == ["delivered"]

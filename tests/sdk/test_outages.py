@@ -140,9 +140,11 @@ def test_the_spool_of_a_killed_process_is_sent_once_by_the_next(cli, spools):
     assert "not written whole" in refused
 
 
-def test_a_supervised_job_spools_to_its_supervisors_file(tmp_path, monkeypatch, tools):
+@pytest.mark.parametrize("socket", [{"SOCKET": "gone"}, {}], ids=["no answer", "on a cluster"])
+def test_a_supervised_job_spools_to_its_supervisors_file(tmp_path, monkeypatch, tools, socket):
     events = tmp_path / "events"
-    for name, value in {"SOCKET": tmp_path / "gone", "EVENTS": events, "RUN": "job"}.items():
+    monkeypatch.chdir(tmp_path)
+    for name, value in {**socket, "EVENTS": events, "RUN": "job"}.items():
         monkeypatch.setenv(f"TALLYSTICK_{name}", str(value))
     with tallystick.Ledger() as ledger, ledger.run("ignored") as run:
         run.observe("n", 1)

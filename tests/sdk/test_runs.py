@@ -79,8 +79,9 @@ def test_any_result_is_recorded(cli, sdk, result, recorded):
 def test_recording_neither_drains_nor_refuses_a_result(cli, sdk):
     run = sdk().run()
     assert list(run.call(lambda: iter([1, 2]), {}, tool="look")) == [1, 2]
-    run.call(lambda: "a" * 20_000_000, {}, tool="look")
-    assert "characters cut]" in field(cli.ledger, "action.done", "output")[1]
+    assert list(run.call(lambda: Point(iter([1, 2])), {}, tool="look").x) == [1, 2]
+    run.call(lambda: bytes(3_000_000), {}, tool="look")  # Six times as long in JSON.
+    assert "characters cut]" in field(cli.ledger, "action.done", "output")[2]
 
 
 def test_arguments_that_no_approval_could_bind_are_refused(sdk, tools):

@@ -3,21 +3,22 @@
 import contextlib
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import psutil
 import tomli_w
 
+from tallystick._supervisor.campaign import Campaign
 from tallystick._supervisor.context import Assignment
 from tallystick._supervisor.jobs import LocalLauncher
+from tallystick._supervisor.plans import load_plan
 from tallystick._supervisor.runs import Station, supervise
 from tallystick.governor._policy_file import resolve_policy
 from tallystick.ledger._content import open_content
 from tallystick.ledger._entry import Entry
 from tallystick.streams._connection import Sender
-from tests.support import event
+from tests.support import event, eventually
 
 IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
 NO_SURPRISES = {band: {"surprise_rate": 0} for band in ("low", "medium")}
@@ -41,14 +42,6 @@ def sh(script):
 def python(script):
     """A job that has `ask` and `send` to speak to its supervisor."""
     return [sys.executable, "-S", "-c", CLIENT + script]
-
-
-def eventually(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
 
 
 def alive(pid):
@@ -126,7 +119,7 @@ class Site:
         return set(listing.split("\0")[:-1])
 
     def tables(self, **tables):
-        tables["supervisor"] = {"poll_seconds": 0.02} | tables.get("supervisor", {})
+        tables["supervisor"] = {"poll_seconds": 0.1} | tables.get("supervisor", {})
         tables["checks"] = NO_SURPRISES | tables.get("checks", {})
         return tables
 
@@ -150,10 +143,17 @@ class Site:
 
     def start(self, command, **tables):
         """The run `r` in a thread, so that the test can play the person."""
-        policy = resolve_policy(self.tables(**tables))
+        assignment = Assignment(command, self.tree, "r")
+        return self._start(lambda at, say: supervise(at, assignment, LocalLauncher, say), tables)
+
+    def start_campaign(self, file, **tables):
+        plan, jobs = load_plan(file), self.tree / "c.jobs"
+        return self._start(lambda at, say: Campaign(at, plan, self.tree, jobs, say).run(), tables)
+
+    def _start(self, work, tables):
+        policy, said = resolve_policy(self.tables(**tables)), []
         station = Station(self.ledger, str(self.ledger.folder), "default", "test", policy, True)
-        assignment, said = Assignment(command, self.tree, "r"), []
-        future = self._threads.submit(supervise, station, assignment, LocalLauncher, said.append)
+        future = self._threads.submit(work, station, said.append)
         self._started.append(Background(future, said, station))
         return self._started[-1]
 

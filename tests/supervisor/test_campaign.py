@@ -3,7 +3,8 @@ import signal
 import pytest
 import tomli_w
 
-from tests.supervisor.site import PID, WAIT, alive, eventually, frozen
+from tests.supervisor.site import PID, WAIT, alive, frozen
+from tests.support import eventually
 
 
 def plan(site, jobs, **tables):
@@ -86,7 +87,7 @@ def test_a_scheduler_runs_resubmits_and_cancels(site):
         "endless": f"{PID}; exec sleep 600",
     }
     file = plan(site, jobs, scheduler=SCHEDULER)
-    campaign = site.cli.spawn("campaign", file, "--policy", site.policy())
+    campaign = site.start_campaign(file)
     [pid] = site.pids()
 
     site.review("run.paused", "c.endless")
@@ -95,7 +96,7 @@ def test_a_scheduler_runs_resubmits_and_cancels(site):
     _, second = site.pids(2)
     site.review("run.halted", "c.endless")
 
-    assert campaign.wait() == 1 and not alive(second)
+    assert campaign.result()["endless"].outcome == "halted" and not alive(second)
     assert site.read("c.jobs/flaky/tree/out") == "it's done"
     assert [crash["kind"] for crash in site.entries("job.crashed")] == ["out_of_memory"]
     usage = site.entries("usage.recorded", "c.flaky")

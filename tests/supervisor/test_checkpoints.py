@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
-from tests.supervisor.site import WAIT, eventually, python, sh
-from tests.support import Cli
+from tests.supervisor.site import WAIT, python, sh
+from tests.support import Cli, eventually
 
 
 def test_the_users_branch_index_and_stash_are_untouched(site):
@@ -104,7 +104,7 @@ def test_changes_are_recorded_and_saved_while_the_job_runs(site):
     [
         ([], "give a command"),
         (["--", "no-such-program"], "no such program"),
-        (["--tag", "v1", "--", "true"], "has no tag v1"),
+        (["--git-tag", "v1", "--", "true"], "has no tag v1"),
         (["--fleet", "a\nb", "--", "true"], "printable"),
         (["--ledger", ".", "--", "true"], "a folder of its own"),
     ],

@@ -46,7 +46,7 @@ def test_a_check_that_overruns_fails_and_leaves_nothing(site):
     command = f"setsid sh -c '{PID}; exec sleep 600' & wait"
     (site.folder / "pids").touch()  # On a busy machine the limit may come first.
     once = {"high": {"on_entry": False}}
-    said = site.refused(["true"], suites=suite(command, timeout_minutes=0.03), checks=once)
+    said = site.refused(["true"], suites=suite(command, timeout_minutes=0.01), checks=once)
     assert "stopped at its limit" in said
     assert not any(map(alive, site.pids(0)))
 

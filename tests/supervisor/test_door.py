@@ -79,15 +79,17 @@ open("hidden", "w").write("1")
     assert writes == [("agent", [str(site.tree / "told")]), ("supervisor", ["hidden"])]
 
 
-def test_a_job_that_uses_the_sdk(site):
+def test_a_job_that_gives_up_through_the_sdk_is_not_delivered(site):
     script = """
 import tallystick
-with tallystick.Ledger() as ledger, ledger.run() as run:
-    run.claim("rows", 3)
+with tallystick.Ledger() as ledger, ledger.run("own-name") as run:
+    run.claim("state", ledger.status("own-name").state)
+    run.fail("It cannot be done.")
 """
-    site.run([sys.executable, "-c", script])
-    assert [(c["run"], c["role"]) for c in site.entries("claim.made")] == [("r", "agent")]
-    assert [end["role"] for end in site.entries("run.finished")] == ["supervisor"]
+    assert "told the SDK that it failed" in site.run([sys.executable, "-c", script], code=1).err
+    [claim], [end] = site.entries("claim.made"), site.entries("run.finished")
+    assert (claim["run"], claim["role"], claim["value"]) == ("r", "agent", "running")
+    assert (end["role"], end["outcome"]) == ("supervisor", "failed")
 
 
 def test_an_outage_loses_and_doubles_nothing(site, monkeypatch):

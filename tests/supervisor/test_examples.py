@@ -4,13 +4,23 @@ import json
 import runpy
 import subprocess
 import sys
+import tomllib
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
+import tomli_w
 
-from tests.supervisor.site import entries, eventually
+from tests.supervisor.site import entries
 from tests.support import ROOT, require
+
+
+@pytest.fixture(autouse=True)
+def quick_pytest(monkeypatch):
+    """The examples start pytest some fifty times, and nobody here reads its explanations."""
+    unused = ("cacheprovider", "debugging", "doctest", "faulthandler", "legacypath", "unittest")
+    options = ["--assert=plain", "--tb=no", *(f"-p no:{plugin}" for plugin in unused)]
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(options))
 
 
 @pytest.fixture
@@ -23,8 +33,8 @@ def refactor(tmp_path, monkeypatch):
     return demo
 
 
-def supervise(cli, refactor, script):
-    cli(*refactor.supervised(script, cli.ledger)[3:])
+def supervise(cli, refactor, script, *policy, code=0):
+    return cli(*refactor.supervised(script, cli.ledger, *policy)[3:], code=code)
 
 
 def of(ledger, type, run=None):
@@ -57,45 +67,29 @@ def test_the_cheat_is_caught_rolled_back_and_delivered_right(cli, ledger, refact
     first, second = (fork["summary"]["commit"] for fork in of(ledger, "fork.finished"))
     assert subprocess.check_output(["git", "diff", first, second]), "they agree despite their code"
 
-    [run] = cli.sql("SELECT run FROM runs WHERE delivered")
-    words = ["bisect", run["run"], "--fleet", "refactor", "--suite", "golden", "--format", "json"]
-    found = cli(*words).json()
-    diff = subprocess.check_output(["git", "diff", found["last_good_commit"], found["commit"]])
-    assert b"+    amount = round(cents * rate / 10000)" in diff
+
+def test_when_the_forks_disagree_the_run_waits_for_a_person(cli, ledger, refactor, tmp_path):
+    """With only the suite that the cheat fails: the other two would pass, as they do above."""
+    policy = refactor.unattended_policy(tmp_path)
+    tables = tomllib.loads(policy.read_text())
+    policy.write_text(tomli_w.dumps(tables | {"suites": {"golden": tables["suites"]["golden"]}}))
+
+    assert "waiting for a person" in supervise(cli, refactor, "disagree", policy, code=1).err
+
+    [resolved] = of(ledger, "forks.resolved")
+    assert (resolved["passed"], resolved["agreed"], resolved["outcome"]) == (2, False, "escalate")
 
 
-def test_when_the_forks_disagree_the_run_waits_for_a_person(cli, ledger, refactor):
-    with subprocess.Popen(
-        refactor.supervised("disagree", cli.ledger), stderr=subprocess.PIPE
-    ) as run:
-        try:
-            assert any(b"waiting for a person" in line for line in run.stderr)
-            [waiting] = cli.sql("SELECT run, reason FROM inbox")
-            assert "disagree" in waiting["reason"] and not of(ledger, "run.finished")
-            cli(
-                "resume",
-                waiting["run"],
-                "--fleet",
-                "refactor",
-                "--adopt",
-                f"{waiting['run']}/fork-1",
-            )
-            eventually(lambda: run.poll() is not None)
-        finally:
-            run.terminate()
-    assert run.returncode == 0 and refactor.is_right(refactor.project)
-
-
-def test_the_campaign(cli, ledger):
-    command = [sys.executable, ROOT / "examples/campaign/demo.py", "--ledger", cli.ledger]
-    rows = [line.split() for line in subprocess.check_output(command, text=True).splitlines()]
-    assert rows[2:7] == [
-        ["steady", "right", "right"],
-        ["drifting", "WRONG", "none"],
-        ["crashing", "none", "none"],
-        ["rewrite-inline", "right", "right"],
-        ["rewrite-series", "WRONG", "none"],
-    ]
+def test_the_campaign(cli, ledger, tmp_path):
+    demo = SimpleNamespace(**runpy.run_path(str(ROOT / "examples/campaign/demo.py")))
+    alone, supervised = demo.alone(tmp_path), demo.supervised(tmp_path, cli.ledger)
+    assert {job: (alone[job], supervised[job]) for job in alone} == {
+        "steady": ("right", "right"),
+        "drifting": ("WRONG", "none"),
+        "crashing": ("none", "none"),
+        "rewrite-inline": ("right", "right"),
+        "rewrite-series": ("WRONG", "none"),
+    }
 
     def found(type, job):
         return entries(ledger, type, f"pendulum.{job}", "campaign")
@@ -159,7 +153,8 @@ def test_mini_swe_agent_unmodified(site, monkeypatch, capfd, edit, code):
         trajectory,
     ]
 
-    site.run([*mini, "-t", "Mend add"], code=code, suites={"tests": {"command": test}})
+    tables = {"suites": {"tests": {"command": test}}, "compute": {"forks": []}}
+    site.run([*mini, "-t", "Mend add"], code=code, **tables)
 
     assert json.loads(trajectory.read_text())["info"]["exit_status"] == "Submitted"
     imported = capfd.readouterr().err

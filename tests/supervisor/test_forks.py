@@ -1,6 +1,7 @@
 import json
 
-from tests.supervisor.site import PID, WAIT, alive, eventually, python, sh
+from tests.supervisor.site import PID, WAIT, alive, python, sh
+from tests.support import eventually
 
 GOLDEN = {"golden": {"command": "grep -q good value"}}
 FAILS = "send('check.done', suite='contract', passed=False)\n"
@@ -28,6 +29,8 @@ def test_adopting_loses_nothing_and_spares_the_ledger_and_the_index(site):
     assert all(f"+{text}\n" in kept for text in ("bad", "the user's, ignored", "retry"))
     assert (site.tree / ".git/index").read_bytes() == index
     assert site.cli.sql("SELECT run FROM runs WHERE delivered") == [{"run": "r"}]
+    found = site.cli("bisect", "r", "--suite", "golden", "--format", "json").json()
+    assert site.git("show", f"{found['commit']}:value") == "bad", "though the run ended well"
     assert site.leftovers() == 0
 
 
@@ -70,12 +73,19 @@ def test_a_fork_that_overspends_is_halted_and_fails(site):
     assert site.entries("forks.resolved")[0]["outcome"] == "escalate"
 
 
-def test_forks_that_change_the_contract_differently_disagree(site):
+def test_forks_that_change_the_contract_differently_wait_for_a_person_to_choose(site):
     site.commit({"value": "good", "api/v": "0"})
     fork = "echo $TALLYSTICK_FORK > api/v"
-    site.run(spoils(fork), code=1, suites=GOLDEN)
+    run = site.start(spoils(fork), suites=GOLDEN)
+    run.says("waiting for a person")
     [resolved] = site.entries("forks.resolved")
     assert (resolved["passed"], resolved["agreed"]) == (2, False)
+    [waiting] = site.cli.sql("SELECT reason FROM inbox")
+    assert "disagree" in waiting["reason"] and not site.entries("run.finished")
+
+    site.cli("resume", "r", "--adopt", "r/fork-2")
+
+    assert run.result().outcome == "delivered" and site.read("api/v") == "retry"
 
 
 def test_halting_ends_the_forks_and_keeps_their_work(site):

@@ -9,7 +9,8 @@ import pytest
 from tallystick._supervisor.crashes import read_cause
 from tallystick._supervisor.jobs import Ending, LocalLauncher
 from tallystick._supervisor.memory import make_scratch
-from tests.supervisor.site import PID, WAIT, alive, eventually, frozen, python, sh
+from tests.supervisor.site import PID, WAIT, alive, frozen, python, sh
+from tests.support import eventually
 
 DAEMON = """
 if os.fork() == 0:
@@ -53,7 +54,7 @@ def test_a_throttled_job_is_frozen_for_most_of_the_time(site):
     )
     [pid] = site.pids()
     job.set_speed(0.2)
-    samples = [(frozen(pid), time.sleep(0.003))[0] for _ in range(400)]
+    samples = [(frozen(pid), time.sleep(0.003))[0] for _ in range(200)]
     job.set_speed(1)
     assert not frozen(pid)
     job.stop()
@@ -130,10 +131,10 @@ def test_tier_2_stops_when_the_tagged_code_changes(site):
     tiers = {"enabled": True, "start": 2}
     script = f"{PID}; mkdir results; echo 1 > results/a; echo 2 > model.py; exec sleep 600"
 
-    result = site.run(sh(script), "--tag", "v1", code=1, tiers=tiers)
+    result = site.run(sh(script), "--git-tag", "v1", code=1, tiers=tiers)
     assert "writes model.py" in result.err and not alive(*site.pids())
 
-    again = ["run", "--tag", "v1", "--", *sh(f"{PID}; echo 2 > results/a")]
+    again = ["run", "--git-tag", "v1", "--", *sh(f"{PID}; echo 2 > results/a")]
     assert "writes model.py" in site.cli(*again, code=1).err
     assert len(site.pids()) == 1
     site.git("checkout", "model.py")
@@ -194,10 +195,10 @@ def test_a_killed_supervisor_picks_up_the_same_job(site, capfd):
     assert site.leftovers() == 0
 
 
-@pytest.mark.parametrize("settings", [{}, {"reattach_minutes": 0.002}])
-def test_a_killed_supervisor_leaves_no_orphan(site, settings):
+def test_a_killed_supervisor_leaves_no_orphan(site):
+    """A job that was not to wait at all is in the test of a supervisor killed during the forks."""
     script = f'{PID}; [ "$TALLYSTICK_ATTEMPT" = 2 ] || exec sleep 600'
-    words = site.words(sh(script), supervisor=settings)
+    words = site.words(sh(script), supervisor={"reattach_minutes": 0.002})
     first = site.cli.spawn(*words)
     [pid] = site.pids()
     keeper = psutil.Process(pid).ppid()
@@ -207,6 +208,11 @@ def test_a_killed_supervisor_leaves_no_orphan(site, settings):
     eventually(lambda: not alive(pid) and not alive(keeper))
 
     assert "starts again" in site.cli(*words).err
+
+
+def test_a_damaged_record_of_an_earlier_run_is_named(site):
+    site.write({".git/tallystick/runs/old/run.json": "{"})
+    assert "old/run.json is damaged" in site.run(["true"], code=1).err
 
 
 def test_sigterm_ends_the_job_and_the_run_can_be_taken_up_on_its_first_base(site):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tallystick._cli.common import user_name
 from tallystick._reports.text import printable
 
 if TYPE_CHECKING:
@@ -25,7 +26,9 @@ def name(text: str) -> str:
 
 
 def add_policy_options(parser: argparse.ArgumentParser, about: str) -> None:
-    parser.add_argument("--fleet", type=name, default="default", metavar="F", help="the fleet")
+    parser.add_argument(
+        "--fleet", type=name, default="default", help="the run's fleet (default: default)"
+    )
     parser.add_argument("--policy", type=Path, metavar="FILE", help=about)
     parser.add_argument(
         "--trust",
@@ -52,7 +55,7 @@ def _load_writer() -> None:
 
 @contextlib.contextmanager
 def open_station(
-    args: argparse.Namespace, sender: str, *, create: bool, only: str | None = None
+    args: argparse.Namespace, *, create: bool, only: str | None = None
 ) -> Iterator["Station"]:
     """`only` is a command that stands in for all the commands of the policy."""
     from tallystick._connect import connect, resolve_location
@@ -73,6 +76,6 @@ def open_station(
             accept_commands(policy, f"the policy of fleet {args.fleet}", trust=args.trust)
         if "://" not in location:
             _load_writer()
-        station = Station(connection, location, args.fleet, sender, policy, given is not None)
+        station = Station(connection, location, args.fleet, user_name(), policy, given is not None)
         with catching_signals(station.interruption):
             yield station
