@@ -79,7 +79,6 @@ class Reader:
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C is for the server, which then stops its children.
             )
-        _give_way(process.pid)
         return process, ours, scratch
 
     def _stop(self) -> None:
@@ -89,17 +88,6 @@ class Reader:
             process.wait()
             pipe.close()
             shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _give_way(pid: int) -> None:
-    """Priority alone lets a reader finish its time slice, so one core is kept free of readers.
-
-    The lowest priority would do as well, but on a machine full of agents it starves the inbox.
-    """
-    with suppress(OSError):
-        os.setpriority(os.PRIO_PROCESS, pid, os.nice(0) + _NICENESS)
-        if sys.platform == "linux" and len(cores := sorted(os.sched_getaffinity(0))) > 1:
-            os.sched_setaffinity(pid, cores[1:])
 
 
 def _serve(served: str, location: str, pipe: Pipe) -> None:
@@ -122,6 +110,7 @@ def _serve(served: str, location: str, pipe: Pipe) -> None:
 
 
 def _main(served: str, location: str, descriptor: str, scratch: str) -> None:
+    os.nice(_NICENESS)
     tempfile.tempdir = scratch
     # The pipe closes when the server dies, however it dies.
     with suppress(EOFError, ConnectionError), closing(Pipe(int(descriptor))) as pipe:
