@@ -23,7 +23,10 @@ _log = logging.getLogger("tallystick.worker")
 
 _SWEEP_SECONDS = 2
 _LAST_ANSWERS_SECONDS = 10
-"""How long clients get to read the answers that a redaction removes."""
+"""How long clients get to read the answers that a redaction removes. No less than an urgent
+segment stays open."""
+_CLEARINGS = 2
+"""The first can end inside an open segment, which then stays on disk. The second covers it all."""
 _ERASURE_SECONDS = 300
 _ABANDONED_SECONDS = 30
 
@@ -42,7 +45,7 @@ class Housekeeper:
         self._open_segments: dict[TopicPartition, float] = {}
         self._took_over_at: float | None = None
         self._inherited = False
-        self._redacted = False
+        self._clearings_due = 0
         self._erasing_until: float | None = None
         self._doomed: dict[TopicPartition, int] = {}
         self._doomed_at = 0.0
@@ -72,7 +75,8 @@ class Housekeeper:
 
     def after_redaction(self) -> None:
         with self._lock:
-            self._redacted, self._erasing_until = True, time.monotonic() + _ERASURE_SECONDS
+            self._clearings_due = _CLEARINGS
+            self._erasing_until = time.monotonic() + _ERASURE_SECONDS
 
     def _run(self) -> None:
         while not self._stop.is_set():
@@ -127,11 +131,12 @@ class Housekeeper:
         self._clear_transient(admin, producer)
         _sweep(producer, self._partitions(producer, topics.ERASABLE))
         with self._lock:
-            over = time.monotonic() > self._erasing_until and not (self._redacted or self._doomed)
+            cleared = not (self._clearings_due or self._doomed)
+            over = cleared and time.monotonic() > self._erasing_until
         # Set again and again, because another worker resets it when its own erasure ends.
         topics.set_urgent(self._cluster, admin, not over)
         with self._lock:
-            if over and not self._redacted:
+            if over and not self._clearings_due:
                 self._erasing_until = None
 
     def _clear_transient(self, admin: Any, producer: Any) -> None:
@@ -139,13 +144,14 @@ class Housekeeper:
         if self._doomed and time.monotonic() > self._doomed_at + _LAST_ANSWERS_SECONDS:
             admin.delete_records(self._doomed)
             self._doomed = {}
-        if self._redacted and not self._doomed:
+        if self._clearings_due and not self._doomed:
             partitions = self._partitions(producer, topics.TRANSIENT)
-            self._redacted = False
+            with self._lock:
+                self._clearings_due -= 1
             try:
                 self._doomed = ends(self._cluster, admin, partitions)
             except BaseException:
-                self._redacted = True
+                self._clearings_due = _CLEARINGS
                 raise
             self._doomed_at = time.monotonic()
 
