@@ -11,6 +11,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import (
     AuthorizationError,
+    KafkaConnectionError,
     KafkaError,
     KafkaTimeoutError,
     SaslAuthenticationFailedError,
@@ -113,9 +114,7 @@ class Cluster:
         network: list[Any] = []
 
         def keep(**settings: object) -> Any:
-            network.append(KafkaNetClient(**settings))
-            # No option reaches this. At its 100 ms, each topic that is new to a client costs that.
-            network[0].cluster.config["retry_backoff_ms"] = 20
+            network.append(_Network(**settings))
             return network[0]
 
         defaults = {
@@ -144,6 +143,20 @@ def discard(producer: Any) -> None:
     producer._sender.force_close()
     producer._closed = True
     producer._unregister_cleanup()
+
+
+class _Network(KafkaNetClient):  # type: ignore[misc]
+    def __init__(self, **settings: object) -> None:
+        super().__init__(**settings)
+        # No option reaches this. At its 100 ms, each topic that is new to a client costs that.
+        self.cluster.config["retry_backoff_ms"] = 20
+
+    def await_ready(self, node_id: object, timeout_ms: int = 30_000) -> bool:
+        """If this raises, a producer drops its request to a coordinator, and waits in vain."""
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except KafkaConnectionError:
+            return False
 
 
 class _Causes(logging.Handler):

@@ -9,6 +9,7 @@ from tools.kafka_broker import Cluster
 
 # The broker's periodic chores, more often than its defaults, so that tests need not wait for them.
 BRISK = {
+    "group.min.session.timeout.ms": 1000,
     "log.cleaner.backoff.ms": 1000,
     "log.retention.check.interval.ms": 1000,
     "log.initial.task.delay.ms": 1000,

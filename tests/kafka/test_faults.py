@@ -32,6 +32,11 @@ PARTITIONS = 4
 FLEETS = [f"fleet-{n}" for n in range(8)]
 PLAIN_FLEETS = FLEETS[:2]
 BATCH = max(50, EVENTS // 200)
+QUICK_TO_NOTICE = {
+    "group.min.session.timeout.ms": 1000,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 4000,
+}
 
 
 def make_event(fleet, number):
@@ -91,7 +96,7 @@ class Traffic:
 def cluster(tmp_path_factory):
     """The last test kills its brokers."""
     require_kafka()
-    with Cluster(tmp_path_factory.mktemp("brokers"), nodes=3) as cluster:
+    with Cluster(tmp_path_factory.mktemp("brokers"), nodes=3, settings=QUICK_TO_NOTICE) as cluster:
         yield cluster
 
 

@@ -8,14 +8,17 @@ from unittest.mock import ANY
 
 import pytest
 from kafka import TopicPartition
+from kafka.errors import KafkaConnectionError
+from kafka.net.compat import KafkaNetClient
 
 from tallystick._connect import connect
 from tallystick.ledger._errors import LedgerError
 from tallystick.streams._kafka.cluster import Cluster
 from tallystick.streams._kafka.topics import configure, prepare_topics, settings_of
+from tallystick.streams._kafka.transactions import Message, PartitionProducer
 from tallystick.streams._kafka.worker import serve
 from tests.kafka.support import assert_in_order, done, ids, on_kafka
-from tests.support import Cli
+from tests.support import Cli, eventually
 
 pytestmark = on_kafka
 
@@ -109,6 +112,18 @@ def test_the_topics_hold_format_1(site, original):
         {"v": 1, **identity, "instance": ANY, "state": state, "moved_to": None}
         for state in ("copying", "open")
     ]
+
+
+def test_a_commit_outlasts_a_coordinator_that_is_out_of_reach(site, monkeypatch):
+    def unreachable_once(*_):
+        monkeypatch.undo()
+        raise KafkaConnectionError
+
+    with closing(PartitionProducer(Cluster.parse(site.url), 0)) as producer:
+        monkeypatch.setattr(KafkaNetClient, "await_ready", unreachable_once)
+        producer.commit([Message(site.topic("answers"), 0, b"key", b"sent")])
+    assert KafkaNetClient.await_ready is not unreachable_once
+    assert eventually(lambda: [record.value for record in site.records("answers")]) == [b"sent"]
 
 
 def test_a_newer_format_is_refused(site):

@@ -2,7 +2,7 @@
 
 The first argument is a file. Once it says, for example, `before-commit SIGKILL`, the trap is set.
 The write path also fails on any event of the run `poison`, as a fault in it would, and an entry
-of over a megabyte is too large.
+of over a megabyte is too large. Its session is short, so that its death is noticed sooner.
 """
 
 import os
@@ -14,7 +14,7 @@ from kafka.producer.transaction_manager import TransactionManager
 
 from tallystick._cli.main import main
 from tallystick.streams import _transaction
-from tallystick.streams._kafka import partition
+from tallystick.streams._kafka import group, partition
 
 TRAP = Path(sys.argv[1])
 
@@ -56,5 +56,6 @@ before(
     lambda _, reached: any(t.endswith(".entries") for t in reached) and spring("after-commit"),
 )
 before(_transaction, "sequence_event", lambda _, event, *rest: event.run == "poison" and 1 / 0)
+group.SESSION_SECONDS = 3
 partition._MAX_ENTRY_BYTES = 2**20
 sys.exit(main(sys.argv[2:]))
