@@ -3,13 +3,14 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from tallystick.detectors import _settings as detection
 from tallystick.detectors._settings import DetectorSettings
 from tallystick.governor._supervision import SuiteSettings, SupervisorSettings
 from tallystick.governor._tool_settings import ToolSettings
 from tallystick.ledger._decisions import Band
+from tallystick.ledger._table import Table
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Quantity = Annotated[float, Field(ge=0, le=1e15, strict=True)]
@@ -17,10 +18,6 @@ Duration = Annotated[float, Field(gt=0, le=1e7, strict=True)]
 Steps = Annotated[int, Field(ge=0, le=10**9)]
 
 RESET_TIME = re.compile(r"([01]\d|2[0-3]):([0-5]\d)(?:Z|([+-])([01]\d):([0-5]\d))")
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Gate(Table):

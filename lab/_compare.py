@@ -39,7 +39,7 @@ def with_baselines(policies: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*BASELINES, *policies]))
 
 
-def score(
+def _score(
     world: World, settings: Mapping[str, Settings], runs: int, seed: int, pool: Workers
 ) -> dict[str, Report]:
     """Many runs make several fleets, each with a governor and a budget of its own."""
@@ -69,11 +69,11 @@ def compare(
         name: tuned[FAMILIES[name].tuned_as or name] if FAMILIES[name].tuned else Settings()
         for name in with_baselines(policies)
     }
-    reports = score(world, settings, runs, seed, pool)
-    return [describe(world, name, settings[name], reports) for name in policies]
+    reports = _score(world, settings, runs, seed, pool)
+    return [_describe(world, name, settings[name], reports) for name in policies]
 
 
-def describe(world: World, policy: str, settings: Settings, reports: Mapping[str, Report]) -> Row:
+def _describe(world: World, policy: str, settings: Settings, reports: Mapping[str, Report]) -> Row:
     report = reports[policy]
     outcomes, runs = report.outcomes, len(report.outcomes)
     wrong, exposed = report.column("wrong"), report.column("exposed")
@@ -103,15 +103,10 @@ def describe(world: World, policy: str, settings: Settings, reports: Mapping[str
             f"errors_{cause}": sum(o.cause == cause for o in outcomes)
             for cause in ("missed", "hidden", "unseen")
         },
-        **{
-            f"vs_{name}": paired_ratio(reports[name].column("wrong"), wrong)
-            for name in BASELINES
-            if name in reports
-        },
+        **{f"vs_{name}": paired_ratio(reports[name].column("wrong"), wrong) for name in BASELINES},
         **{
             f"catastrophe_steps_vs_{name}": paired_ratio(reports[name].column("exposed"), exposed)
             for name in BASELINES
-            if name in reports
         },
         "estimated_from_audits": audited._asdict(),
         "compute_by_purpose": spent,

@@ -192,7 +192,7 @@ def plot_tuning(histories: Mapping[str, list[float]], folder: Path) -> list[Path
         best = list(accumulate(losses, min))
         colour, marker = _STYLES[policy]
         axes.plot(range(1, len(best) + 1), best, label=policy, color=colour, marker=marker)
-    axes.set(xlabel="trial", ylabel="runs that end wrong, on the tuning seeds", ylim=(0, None))
+    axes.set(xlabel="trial", ylabel="loss, on the tuning seeds", ylim=(0, None))
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.yaxis.set_major_formatter(PercentFormatter(1, 1))
     _legend(figure, axes)

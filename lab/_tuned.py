@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 from tallystick.lab._policies import Settings
-from tallystick.lab._world import World, default_world
+from tallystick.lab._world import World
 
 TUNED_FILE = "tuned.json"
 
@@ -16,12 +16,6 @@ def on_file() -> list[dict[str, Any]]:
         files("tallystick.lab").joinpath(TUNED_FILE).read_bytes()
     )
     return entries
-
-
-def world_of(entry: dict[str, Any]) -> World:
-    return default_world().changed(
-        signal={"auroc": entry["signal_auroc"]}, budget={"compute": entry["compute_budget"]}
-    )
 
 
 def nearest(world: World) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from tallystick.governor._policy_file import describe_fault
 from tallystick.ledger._errors import InputError, UsageError
+from tallystick.ledger._table import Table
 from tallystick.streams._text import decode_text
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -20,8 +21,8 @@ Count = Annotated[int, Field(ge=1, le=10**6)]
 _MOST_STRETCHES = 200
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
+class _Table(Table):
+    model_config = ConfigDict(strict=True)
 
 
 class Work(_Table):

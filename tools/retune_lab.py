@@ -1,6 +1,6 @@
 """Tunes the lab's policies for every world of the sweep, and rewrites lab/tuned.json.
 
-It takes about 30 core-minutes. Run it after a change to the governor or the detectors:
+It takes about 20 core-minutes. Run it after a change to the governor or the detectors:
 `python tools/retune_lab.py`.
 """
 

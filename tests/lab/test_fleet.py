@@ -8,7 +8,7 @@ from tallystick.lab._compare import estimate, paired_ratio
 from tallystick.lab._fleet import Fleet, Job, simulate
 from tallystick.lab._link import Link, QuickLink
 from tallystick.lab._metrics import Ranking
-from tallystick.lab._tuned import on_file, settings_of, world_of
+from tallystick.lab._tuned import on_file, settings_of
 from tallystick.lab._tuning import TUNABLE
 from tests.lab.support import extra_steps, job, short, world
 
@@ -102,7 +102,10 @@ def test_paired_intervals_cover_the_true_ratio():
 )
 def test_the_settings_on_file_still_meet_their_budget(entry):
     """If this fails after a change to the governor, run tools/retune_lab.py."""
-    of_world, settings = world_of(entry), settings_of(entry)
+    of_world = world(
+        signal={"auroc": entry["signal_auroc"]}, budget={"compute": entry["compute_budget"]}
+    )
+    settings = settings_of(entry)
     assert list(settings) == TUNABLE
     for policy in ("fixed", "joint"):
         report = simulate(Job(of_world, policy, settings[policy], "budget", 120))
