@@ -2,7 +2,8 @@
 
 The job is a fixed amount of computing, about a minute's, in a repository of 1,000 files. It edits
 one of them after each of its 120 steps, and says nothing to the supervisor. The time under
-`tallystick run` includes the supervisor's own start and the delivery.
+`tallystick run` includes the supervisor's own start and the delivery. The job notes its own times,
+which tell the supervisor's cost from a machine whose speed varies between two runs.
 """
 
 import argparse
@@ -14,14 +15,17 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 FILES, STEPS, TARGET = 1000, 120, 0.05
 JOB = f"""
-import hashlib, sys
+import hashlib, sys, time
+began = time.time()
 for step in range({STEPS}):
     digest = hashlib.pbkdf2_hmac("sha256", b"", b"", int(sys.argv[1]))
     with open(f"part{{step % 20}}/module{{step}}.py", "a") as file:
         print("#", digest.hex(), file=file)
+print(began, time.time(), time.process_time())
 """
 
 
@@ -35,12 +39,44 @@ def make_repository(folder):
         subprocess.run(["git", *identity, *words], cwd=folder, check=True)
 
 
-def timed(command, folder):
-    """Seconds on the clock, and of CPU in the whole process tree."""
+class Times(NamedTuple):
+    """In seconds. The first four add up to the time on the clock."""
+
+    before_the_job: float
+    job_computing: float
+    job_not_computing: float
+    after_the_job: float
+    all_cpu: float
+
+    @property
+    def wall(self):
+        return sum(self[:4])
+
+
+def cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def timed(prefix, rounds, folder):
+    command = [*prefix, sys.executable, "-c", JOB, str(rounds)]
     env = os.environ | {"TALLYSTICK_HOME": str(folder.parent / "home")}
-    cpu, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-    subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True)
-    return time.perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu
+    cpu, start = cpu_seconds(), time.time()
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True)
+    end, cpu = time.time(), cpu_seconds() - cpu
+    began, ended, computing = map(float, done.stdout.split())
+    return Times(began - start, computing, ended - began - computing, end - ended, cpu)
+
+
+def measure(seconds, count):
+    """Pairs of runs, alone and supervised. They take turns to go first."""
+    with tempfile.TemporaryDirectory() as name:
+        tree = Path(name, "tree")
+        make_repository(tree)
+        run = [sys.executable, "-m", "tallystick", "--ledger", f"{name}/ledger", "run", "--"]
+        rounds = round(50_000 * seconds / timed(run, 50_000, tree).job_computing)
+        for number in range(count):
+            step = -1 if number % 2 else 1
+            yield [timed(prefix, rounds, tree) for prefix in [[], run][::step]][::step]
 
 
 def main():
@@ -48,20 +84,15 @@ def main():
     parser.add_argument("--seconds", type=float, default=60, help="the job's length")
     parser.add_argument("--pairs", type=int, default=3, help="runs of each kind")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        tree = Path(name, "tree")
-        make_repository(tree)
-        run = [sys.executable, "-m", "tallystick", "--ledger", f"{name}/ledger", "run", "--"]
-        _, sample = timed([sys.executable, "-c", JOB, "50000"], tree)
-        job = [sys.executable, "-c", JOB, str(round(50000 * args.seconds / sample))]
-        fixed = statistics.median(timed([*run, "true"], tree)[0] for _ in range(3))
-        pairs = [(timed(job, tree), timed([*run, *job], tree)) for _ in range(args.pairs)]
+    pairs = list(measure(args.seconds, args.pairs))
     for alone, under in pairs:
-        print(f"alone {alone[0]:.1f} s, supervised {under[0]:.1f} s")
-    wall, cpu = (statistics.median(b[n] / a[n] - 1 for a, b in pairs) for n in (0, 1))
-    print(f"supervising a command that does nothing takes {fixed:.1f} s")
-    print(f"CPU time, the supervisor's included: {cpu:+.1%}")
-    print(f"{wall:+.1%}  target at most {TARGET:+.0%}: {'met' if wall <= TARGET else 'MISSED'}")
+        print(f"alone {alone.wall:.1f} s, supervised {under.wall:.1f} s")
+    print("median seconds added:")
+    for part, name in enumerate(Times._fields):
+        added = statistics.median(under[part] - alone[part] for alone, under in pairs)
+        print(f"  {name.replace('_', ' '):<19}{added:+.2f}")
+    cost = statistics.median(under.wall / alone.wall - 1 for alone, under in pairs)
+    print(f"{cost:+.1%}  target at most {TARGET:+.0%}: {'met' if cost <= TARGET else 'MISSED'}")
 
 
 if __name__ == "__main__":
