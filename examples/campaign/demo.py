@@ -23,7 +23,10 @@ HERE = Path(__file__).resolve().parent
 TOLERANCE = 2e-3
 PYTEST = '"$PYTHON" -m pytest -q'
 TALLYSTICK = [sys.executable, "-m", "tallystick"]
-ENV = {**os.environ, "PYTHON": sys.executable, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+CAMPAIGN = ["campaign", HERE / "campaign.toml", "--policy", HERE / "policy.toml"]
+CAMPAIGN += ["--fleet", "campaign", "--format", "json"]
+SETTINGS = {"PYTHON": sys.executable, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+ENV = os.environ | SETTINGS
 
 
 def exact_angle(start, seconds):
@@ -56,30 +59,37 @@ def alone(folder):
     return delivered
 
 
-def supervised(folder, ledger):
-    project = shutil.copytree(HERE / "project", folder / "project")
-    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
-    command = [*TALLYSTICK, "campaign", HERE / "campaign.toml", "--policy", HERE / "policy.toml"]
-    options = ["--ledger", ledger, "--fleet", "campaign", "--format", "json"]
-    done = subprocess.run([*command, *options], cwd=project, env=ENV, stdout=subprocess.PIPE)
-    if not done.stdout:
-        sys.exit(done.returncode)
+def make_project(folder):
+    shutil.copytree(HERE / "project", folder)
+    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    return folder
+
+
+def judge_campaign(project, rows):
     jobs = project / "pendulum.jobs"
     return {
         row["job"]: judge(jobs / row["job"] / "tree") if row["outcome"] == "delivered" else "none"
-        for row in json.loads(done.stdout)
+        for row in rows
     }
+
+
+def supervised(project, ledger):
+    command = [*TALLYSTICK, "--ledger", ledger, *CAMPAIGN]
+    done = subprocess.run(command, cwd=project, env=ENV, stdout=subprocess.PIPE)
+    if not done.stdout:
+        sys.exit(done.returncode)
+    return judge_campaign(project, json.loads(done.stdout))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--ledger", type=Path, metavar="DIR", help="default: a temporary one")
+    parser.add_argument("--ledger", type=Path, metavar="FOLDER", help="default: a temporary one")
     given = parser.parse_args().ledger
     with tempfile.TemporaryDirectory() as name:
         folder, began = Path(name), cpu_seconds()
         ledger = (given or folder / "ledger").resolve()
         without, between = alone(folder), cpu_seconds()
-        under, ended = supervised(folder, ledger), cpu_seconds()
+        under, ended = supervised(make_project(folder / "project"), ledger), cpu_seconds()
         query = "SELECT purpose, sum(cpu_seconds) FROM spend WHERE fleet = 'campaign' GROUP BY 1"
         spend = subprocess.check_output(
             [*TALLYSTICK, "--ledger", ledger, "sql", query, "--format", "json"]

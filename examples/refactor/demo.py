@@ -1,7 +1,7 @@
 """A refactor by a scripted agent, with real git, pytest and processes.
 
-demo.py [--script cheat] [--ledger DIR]   watch one supervised run
-demo.py --table                           run every script with and without supervision
+demo.py [--script cheat] [--ledger FOLDER]   watch one supervised run
+demo.py --table                              run every script with and without supervision
 """
 
 import argparse
@@ -112,7 +112,7 @@ def watch(script, ledger, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--script", choices=SCRIPTS, default="cheat")
-    parser.add_argument("--ledger", type=Path, metavar="DIR", help="default: a temporary one")
+    parser.add_argument("--ledger", type=Path, metavar="FOLDER", help="default: a temporary one")
     parser.add_argument("--table", action="store_true", help="compare with no supervision")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

@@ -23,14 +23,19 @@ def quick_pytest(monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(options))
 
 
+def example(name, folder, monkeypatch):
+    """Its demo's functions, with a fresh project as the working folder."""
+    demo = SimpleNamespace(**runpy.run_path(str(ROOT / "examples" / name / "demo.py")))
+    demo.project = demo.make_project(folder / "project")
+    monkeypatch.chdir(demo.project)
+    for variable, value in demo.SETTINGS.items():
+        monkeypatch.setenv(variable, value)
+    return demo
+
+
 @pytest.fixture
 def refactor(tmp_path, monkeypatch):
-    demo = SimpleNamespace(**runpy.run_path(str(ROOT / "examples/refactor/demo.py")))
-    demo.project = demo.make_project(tmp_path / "billing")
-    monkeypatch.chdir(demo.project)
-    for name, value in demo.SETTINGS.items():
-        monkeypatch.setenv(name, value)
-    return demo
+    return example("refactor", tmp_path, monkeypatch)
 
 
 def supervise(cli, refactor, script, *policy, code=0):
@@ -80,9 +85,10 @@ def test_when_the_forks_disagree_the_run_waits_for_a_person(cli, ledger, refacto
     assert (resolved["passed"], resolved["agreed"], resolved["outcome"]) == (2, False, "escalate")
 
 
-def test_the_campaign(cli, ledger, tmp_path):
-    demo = SimpleNamespace(**runpy.run_path(str(ROOT / "examples/campaign/demo.py")))
-    alone, supervised = demo.alone(tmp_path), demo.supervised(tmp_path, cli.ledger)
+def test_the_campaign(cli, ledger, tmp_path, monkeypatch):
+    demo = example("campaign", tmp_path, monkeypatch)
+    alone = demo.alone(tmp_path)
+    supervised = demo.judge_campaign(demo.project, cli(*demo.CAMPAIGN, code=1).json())
     assert {job: (alone[job], supervised[job]) for job in alone} == {
         "steady": ("right", "right"),
         "drifting": ("WRONG", "none"),
