@@ -40,6 +40,7 @@ def shown(record: Record, content_characters: int = 0) -> Row:
         "cause": entry.cause,
         "reason": entry.reason,
         "data": entry.data,
+        "failed": entry.failed if entry.type == "action.done" else None,
         "redacted": entry.content is not None and content is None,
         "preview": _preview(content or {}),
     }

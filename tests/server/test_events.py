@@ -132,10 +132,13 @@ def test_a_full_disk_is_a_503_and_unhealthy_until_an_event_is_recorded(site, fle
     eventually(lambda: site.http.get("/health").status_code == 200)
 
 
-def test_it_is_unhealthy_while_another_process_holds_the_ledger(site, monkeypatch):
+def test_it_is_unhealthy_while_another_process_holds_the_ledger(site, fleet, monkeypatch):
+    site.post([event("run.started", fleet=fleet)])
+    eventually(lambda: site.http.get("/health").status_code == 200)
     monkeypatch.setattr(service, "_STALLED_SECONDS", 0.3)
     with closing(SqliteLog(site.location)) as log, log.exclusive():
         eventually(lambda: site.http.get("/health").status_code == 503)
+        assert "another process" in site.service.trouble
     monkeypatch.undo()
     eventually(lambda: site.http.get("/health").status_code == 200)
 
@@ -188,6 +191,14 @@ def test_the_inbox_counts_all_that_wait_and_lists_a_hundred_with_the_one_that_is
 def test_the_console_shows_an_event_at_its_own_time_even_the_epoch(site, fleet):
     site.post([event("run.started", id="old", fleet=fleet, at="1970-01-01T00:00:00Z")])
     assert site.get("/console/entry", fleet=fleet, id="old")["time"].startswith("1970-01-01")
+
+
+def test_the_console_does_not_call_a_search_that_found_nothing_failed(site, fleet):
+    ran = {"fleet": fleet, "tool": "bash", "exit_code": 1}
+    site.post([event("action.done", args={"command": c}, **ran) for c in ("grep x a", "make")])
+    page = site.get("/console/run", fleet=fleet, run="r")
+    assert [mark["good"] for mark in page["course"] if mark["lane"] == "action"] == [True, False]
+    assert [e["failed"] for e in page["timeline"] if e["type"] == "action.done"] == [True, False]
 
 
 def test_a_review_that_comes_second_is_told_so(site, fleet):

@@ -137,8 +137,8 @@ export function controls(fleet, { run, state, mode }) {
 }
 
 /** An entry in a few words, and whether it is good or bad news. */
-export function headline({ type, data }) {
-  const failed = (data.passed ?? data.ok ?? !data.exit_code) === false;
+export function headline({ type, data, failed }) {
+  failed ??= (data.passed ?? data.ok ?? !data.exit_code) === false;
   const tone = failed ? "high" : undefined;
   switch (type) {
     case "action.done":
