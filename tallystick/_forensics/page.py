@@ -9,6 +9,7 @@ from tallystick._reports.page import templates
 from tallystick._reports.text import printable
 
 _WIDTH, _HEIGHT = 1000, 160
+_LAST_STEP, _NARROWEST = 30, 6
 
 
 def render_incident(incident: dict[str, Any]) -> str:
@@ -26,20 +27,17 @@ def _chart(incident: dict[str, Any]) -> dict[str, Any] | None:
     steps = incident["standing"]["steps"]
     if not steps or not incident["risks"]:
         return None
-    scale = _WIDTH / steps
+    # The last step needs room too: it is often the one that raised the alarm.
+    scale = (_WIDTH - _LAST_STEP) / steps
     heights = [(step * scale, (1 - risk) * _HEIGHT) for step, risk in incident["risks"]]
     path = "".join(f"H{x:.1f}V{y:.1f}" for x, y in heights)
-    edges = [(0, "low"), *incident["bands"], (steps, None)]
+    edges = [(0, "low"), *((step * scale, band) for step, band in incident["bands"]), (_WIDTH, "")]
     return {
         "width": _WIDTH,
         "height": _HEIGHT,
         "path": f"M0 {heights[0][1]:.1f}{path}H{_WIDTH}",
         "stretches": [
-            {
-                "band": band,
-                "x": min(start * scale, _WIDTH - 6),
-                "width": max((end - start) * scale, 6),
-            }
+            {"band": band, "x": start, "width": max(end - start, _NARROWEST)}
             for (start, band), (end, _) in pairwise(edges)
         ],
     }
