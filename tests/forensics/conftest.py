@@ -1,13 +1,23 @@
+import shutil
+
 import pytest
 
-from tests.support import event
+from tests.support import Cli, event
 
 MARKUP = "<script>document.title='pwned'</script>\x1b[2J"
 
 
 @pytest.fixture
-def night(cli):
+def night(cli, recorded_night):
+    """A copy that a test may change."""
+    shutil.copytree(recorded_night.ledger, cli.ledger)
+    return cli
+
+
+@pytest.fixture(scope="session")
+def recorded_night(tmp_path_factory):
     """A run that was sound until 02:00, broke its contract, and was delivered all the same."""
+    cli = Cli(tmp_path_factory.mktemp("night") / "ledger")
 
     def at(minute, kind, run="r", **fields):
         return event(kind, run, at=f"2026-03-01T02:{minute:02}:00Z", **fields)
@@ -52,4 +62,5 @@ def night(cli):
             at(17, "run.finished", outcome="delivered"),
         ]
     )
+    cli.sql("SELECT 1")  # Its copies then start with the files that queries read.
     return cli

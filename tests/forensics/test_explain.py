@@ -1,7 +1,5 @@
 import subprocess
 
-import pytest
-
 from tests.forensics.conftest import MARKUP
 from tests.support import event
 
@@ -28,9 +26,9 @@ def test_it_says_who_approved_what_under_which_policy(night):
     assert '{"to": "staging"}' in text
 
 
-@pytest.mark.parametrize("when", ["slip", "2026-03-01T02:07:30Z", "2026-03-01 11:07:00+09:00"])
-def test_a_run_as_of_an_event_or_a_time(night, when):
-    then = explained(night, "r", "--as-of", when)
+def test_a_run_as_of_an_event_an_entry_or_a_time(night):
+    times = ["2026-03-01T02:07:30Z", "2026-03-01 11:07:00+09:00"]
+    then = explained(night, "r", "--as-of", "slip")
     now = then["standing"]
     assert (now["steps"], now["band"], now["state"], now["checkpoint"]) == (
         2,
@@ -39,7 +37,7 @@ def test_a_run_as_of_an_event_or_a_time(night, when):
         "sound",
     )
     assert then["relatives"] == []
-    assert explained(night, "r", "--as-of", then["as_of"]) == then
+    assert all(explained(night, "r", "--as-of", when) == then for when in [then["as_of"], *times])
 
 
 def test_as_of_an_event_takes_in_its_decisions(night):
@@ -95,8 +93,19 @@ def test_users_text_stays_text_and_redacted_text_stays_gone(night):
     assert "http" not in page.replace("http-equiv", "")
     assert "\x1b" not in page + text
     night("redact", "--containing", MARKUP[:20])
-    assert "pwned" not in night("explain", "r", "--all").out
-    assert "[redacted]" in night("explain", "r", "--all").out
+    text = night("explain", "r", "--all").out
+    assert "pwned" not in text
+    assert "[redacted]" in text
+
+
+def test_a_search_that_found_nothing_is_neither_failed_nor_suspect(cli):
+    def ran(command):
+        return event("action.done", id=command, tool="bash", args={"command": command}, exit_code=1)
+
+    cli.append([ran("grep x a"), ran("make"), event("check.done", suite="tests", passed=False)])
+    incident = explained(cli, "r")
+    assert incident["standing"]["failed_steps"] == 1
+    assert [row["id"] for row in incident["suspect"]] == ["make"]
 
 
 def test_an_unknown_or_ambiguous_run(night):

@@ -60,14 +60,18 @@ def pass_for_whole_with_less(lines):
     lines[0] |= {"whole": True, "entries": len(lines) - 1}
 
 
-@pytest.mark.parametrize("scope", [["r"], []])
+@pytest.fixture(scope="module", params=[["r"], []], ids=["run", "fleet"])
+def exported(recorded_night, request):
+    return recorded_night("export", *request.param).out
+
+
 @pytest.mark.parametrize(
     "tamper",
     [change_an_entry, change_content, pass_for_whole_with_less, list.pop, list.reverse, list.clear],
 )
-def test_a_changed_bundle_fails(night, key, tmp_path, scope, tamper):
+def test_a_changed_bundle_fails(night, key, tmp_path, exported, tamper):
     bundle = tmp_path / "bundle.jsonl"
-    lines = export(night, bundle, *scope)
+    lines = [json.loads(line) for line in exported.splitlines()]
     tamper(lines)
     bundle.write_text("".join(json.dumps(line) + "\n" for line in lines))
     assert night("verify", "--bundle", bundle, "--key", key, code=1).out.startswith("FAILED")

@@ -14,6 +14,10 @@ from tests.support import event
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script></pre><b>bold</b>'
 WAIT_MS = 90_000
+QUICK_POLLS = """{
+  const later = window.setTimeout;
+  window.setTimeout = (act, ms) => later(act, act.name === "refresh" ? 300 : ms);
+}"""
 
 expect.set_options(timeout=WAIT_MS)
 
@@ -30,6 +34,7 @@ def page(browser):
     faults, origins = [], set()
     with browser.new_context() as context:
         context.set_default_timeout(WAIT_MS)
+        context.add_init_script(QUICK_POLLS)
         tab = context.new_page()
         tab.on("pageerror", faults.append)
         tab.on("console", lambda m: "Failed to load" in m.text or faults.append(m.text))

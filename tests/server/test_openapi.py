@@ -31,6 +31,7 @@ values = ["r"]
 
 def test_schemathesis_finds_no_server_error_and_no_reply_that_is_not_described(site, tmp_path):
     site.post([event("action.proposed", id="r", action="a", tool="refund")])
+    operations = sum(map(len, site.get("/openapi.json")["paths"].values()))
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     (tmp_path / "hooks.py").write_text(HOOKS)
     result = subprocess.run(
@@ -45,5 +46,5 @@ def test_schemathesis_finds_no_server_error_and_no_reply_that_is_not_described(s
         text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Tested: 25" in result.stdout, result.stdout
+    assert f"Tested: {operations}" in result.stdout, result.stdout
     site.local("verify")
