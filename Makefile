@@ -10,6 +10,7 @@ setup: .venv/.product
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt -e . pytest
+	$(BIN)/python -m compileall -q detectors governor lab ledger queries streams tallystick
 	touch $@
 
 .venv/.tests: .venv/.product
