@@ -69,3 +69,19 @@ def test_content_that_is_redacted_while_it_is_being_projected_never_reaches_the_
     monkeypatch.setattr(_contents, "_rows", redact_after_reading)
     assert story.rows(TEXTS) == [("harmless",)]
     assert on_disk(story) == '{"output":"harmless"}'
+
+
+def test_a_redaction_just_before_the_lock_is_taken_is_noticed_under_it(story, monkeypatch):
+    for text in ("secret", "harmless"):
+        story.add("action.done", tool="t", content={"output": text})
+    encode = _contents._parquet
+
+    def redact_after_encoding(frame):
+        monkeypatch.setattr(_contents, "_parquet", encode)
+        story.add("content.redacted", None, entries=[0])
+        story.commit()
+        return encode(frame)
+
+    monkeypatch.setattr(_contents, "_parquet", redact_after_encoding)
+    assert story.rows(TEXTS) == [("harmless",)]
+    assert on_disk(story) == '{"output":"harmless"}'
