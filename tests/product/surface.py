@@ -107,6 +107,8 @@ def views_and_routes():
                         yield f"view {view} {column['column_name']}"
         with serving(folder) as site:
             for path, methods in site.get("/openapi.json")["paths"].items():
+                if path.startswith("/console/"):  # The console's own, and documented as private.
+                    continue
                 for method, route in methods.items():
                     yield (where := f"route {method.upper()} {path}")
                     yield from (f"{where} {p['name']}" for p in route.get("parameters", ()))
