@@ -211,8 +211,6 @@ class AsyncRun:
         steering = self._steering
         await self._begin()
         if steering.link.supervised_run:
-            if self._gave_up:
-                await self.observe(GAVE_UP, False)
             return await self._finish("delivered", summary)
         await steering.obey()
         steering.failed_final = []
@@ -239,14 +237,15 @@ class AsyncRun:
     async def fail(self, summary: str | None = None) -> None:
         """Ends the run with nothing delivered."""
         await self._finish("failed", summary)
-        if self._steering.link.supervised_run:
-            await self.observe(GAVE_UP, True)
 
     async def _finish(self, outcome: Outcome, summary: str | None) -> None:
-        if not self._steering.link.supervised_run:
+        if self._steering.link.supervised_run:
+            # The supervisor ends the run, and goes by the last of these that the job sent.
+            if summary:
+                await self.message(summary)
+            await self.observe(GAVE_UP, outcome == "failed")
+        else:
             await self._record("run.finished", outcome=outcome, summary=values.recordable(summary))
-        elif summary:
-            await self.message(summary)
         self._finished, self._gave_up = True, outcome == "failed"
 
 

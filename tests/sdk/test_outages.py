@@ -7,6 +7,7 @@ import stat
 import pytest
 
 import tallystick
+from tallystick._sdk.supervised import GAVE_UP
 from tallystick.ledger._errors import LedgerUnavailableError
 from tallystick.streams._folder import FolderLedger
 from tests.sdk.support import agent, entries, field
@@ -150,8 +151,8 @@ def test_a_supervised_job_spools_to_its_supervisors_file(tmp_path, monkeypatch, 
         run.observe("n", 1)
         with pytest.raises(LedgerUnavailableError):
             run.call(tools.refund, {})
-    kept = json.loads(events.read_text())
-    assert (kept["type"], kept["run"]) == ("value.observed", "job")
+    kept = [json.loads(line) for line in events.read_text().splitlines() if line]
+    assert [(sent["run"], sent["name"]) for sent in kept] == [("job", "n"), ("job", GAVE_UP)]
 
 
 def test_a_change_with_an_id_of_its_own_is_not_repeated_in_an_outage(sdk, tools, line):

@@ -1,6 +1,8 @@
 import json
 import sys
 
+import pytest
+
 from tallystick.ledger._errors import LedgerUnavailableError
 from tests.server.support import serving
 from tests.supervisor.site import entries, python, sh
@@ -90,6 +92,19 @@ with tallystick.Ledger() as ledger, ledger.run("own-name") as run:
     [claim], [end] = site.entries("claim.made"), site.entries("run.finished")
     assert (claim["run"], claim["role"], claim["value"]) == ("r", "agent", "running")
     assert (end["role"], end["outcome"]) == ("supervisor", "failed")
+
+
+@pytest.mark.parametrize(("attempts", "code"), [("1, 0", 1), ("0, 1", 0)])
+def test_the_last_attempt_of_a_job_decides_whether_it_is_delivered(site, attempts, code):
+    script = f"""
+import contextlib, tallystick
+for divisor in ({attempts}):
+    with contextlib.suppress(ZeroDivisionError), tallystick.Ledger() as ledger, ledger.run():
+        1 / divisor
+"""
+    site.run([sys.executable, "-c", script], code=code)
+    [end] = site.entries("run.finished")
+    assert end["outcome"] == ("failed" if code else "delivered")
 
 
 def test_an_outage_loses_and_doubles_nothing(site, monkeypatch):
