@@ -323,6 +323,13 @@ def test_a_budget_counts_what_the_gate_counts_when_the_period_changes(story):
         ) == [("begun", UNNAMED_AGENT, 20, 14), ("ended", UNNAMED_AGENT, 10, 15)]
 
 
+def test_the_fork_of_a_run_without_an_agent_has_none(story):
+    story.add("run.started")
+    story.add("run.forked", "branch", parent="r", checkpoint="c")
+    story.add("run.started", "branch", agent="its-own")
+    assert story.rows("SELECT DISTINCT agent FROM runs") == [(None,)]
+
+
 def test_a_verdict_that_was_taken_back_confirms_nothing(story):
     story.deliver("r")
     for by, wrong in [("ann", True), ("ann", False), ("bob", True), ("bob", True)]:

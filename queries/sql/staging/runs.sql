@@ -6,7 +6,14 @@ WITH lives AS MATERIALIZED (
 ),
 
 inherited AS (
-    SELECT forks.fleet, forks.run, forks.root, lives.agent, lives.task_id, lives.tags
+    SELECT
+        forks.fleet,
+        forks.run,
+        forks.root,
+        lives.run IS NOT NULL AS root_is_known,
+        lives.agent,
+        lives.task_id,
+        lives.tags
     FROM staging.forks
     LEFT JOIN lives ON forks.fleet = lives.fleet AND forks.root = lives.run
 ),
@@ -60,7 +67,7 @@ steering AS (
 
 SELECT
     lives.* REPLACE (
-        coalesce(inherited.agent, lives.agent) AS agent,
+        if(inherited.root_is_known, inherited.agent, lives.agent) AS agent,
         coalesce(lives.task_id, inherited.task_id) AS task_id,
         coalesce(lives.tags, inherited.tags) AS tags,
         coalesce(unswayed.risk, lives.risk) AS risk,
