@@ -242,9 +242,8 @@ class Transaction:
             work.flush()
 
     @property
-    def staged(self) -> list[tuple[str, Record]]:
-        """Each new entry with its fleet, in order."""
-        self.flush()
+    def written(self) -> list[tuple[str, Record]]:
+        """Each new entry with its fleet, in order, as of the last `flush`."""
         return [
             (fleet, Record(row.seq, row.leaf, row.body, row.content))
             for fleet, work in self.work.items()

@@ -138,7 +138,7 @@ class Partition:
                 self._ticked_at = time.monotonic()
                 transaction.tick()
             _apply(batch, transaction)
-            staged = transaction.staged
+            staged = transaction.written
             if any(len(r.body) + len(r.content or b"") > _MAX_ENTRY_BYTES for _, r in staged):
                 raise _UnprocessableError("it makes an entry that is too large for Kafka")
             erased = list(_redacted(staged))
@@ -173,6 +173,7 @@ class Partition:
 def _apply(batch: Batch, transaction: Transaction) -> None:
     try:
         batch.apply(transaction)
+        transaction.flush()
     except (LedgerError, StaleSnapshotError, sqlite3.Error, OSError, MemoryError):
         raise  # The worker's own trouble, which the record must outlast.
     except Exception as error:
