@@ -6,15 +6,16 @@ import tomli_w
 
 from tallystick.lab._compare import Row
 from tallystick.lab._policies import FAMILIES, Floors, Rung, Settings, tables
+from tallystick.lab._tuning import CATASTROPHE_WEIGHT
 from tallystick.lab._world import World
 from tallystick.ledger._errors import UsageError
 
 CANDIDATES = ("fixed", "fixed_ranked", "dynamic", "governance", "joint")
-"""From the simplest. A policy with no floor is never advised."""
+"""From the simplest, which wins a tie. A policy with no floor is never advised."""
 
 
 def best_of(rows: list[Row], world: World) -> Row:
-    """The most correct deliveries within the budget; the simpler of equals."""
+    """The most correct deliveries within the budget, less the price of catastrophe steps."""
     allowed = rows[0]["runs"] * world.work.steps * (1 + world.budget.compute)
     affordable = [row for row in rows if row["meets_budget"] or row["compute"] < allowed]
     if not affordable:
@@ -23,7 +24,10 @@ def best_of(rows: list[Row], world: World) -> Row:
             f"no policy fits a compute budget of {world.budget.compute:g}: one final check and "
             f"the rework after it already take {least:.2f}"
         )
-    return max(affordable, key=lambda row: row["correct_deliveries"])
+    price = CATASTROPHE_WEIGHT / world.work.steps
+    return max(
+        affordable, key=lambda row: row["correct_deliveries"] - price * row["catastrophe_steps"]
+    )
 
 
 def _rung(row: Row, stretch: int) -> Rung:

@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
+from tallystick.lab._compare import MAIN_POLICIES
+
 Row = dict[str, Any]
 
 _STYLES = {
@@ -37,7 +39,10 @@ _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 
 
 def plot_comparison(rows: list[Row], folder: Path) -> list[Path]:
-    """The frontier and the crossover need a sweep. The rest show its most often used world."""
+    """The frontier and the crossover need a sweep. The rest show its most often used world.
+
+    The first two draw a line for each policy, and leave out the variants to stay legible.
+    """
     steady = [row for row in rows if not row["signal_faded"]]
     usual = {key: _commonest(rows, key) for key in ("signal_auroc", "compute_budget")}
     of_signal = [row for row in steady if row["signal_auroc"] == usual["signal_auroc"]]
@@ -45,10 +50,14 @@ def plot_comparison(rows: list[Row], folder: Path) -> list[Path]:
     shown = [row for row in of_signal if row in of_budget] or rows
     paths = [_kinds(shown, folder), _causes(shown, folder)]
     if len({row["compute_budget"] for row in of_signal}) > 1:
-        paths.append(_frontier(of_signal, folder))
+        paths.append(_frontier(_main(of_signal), folder))
     if len({row["signal_auroc"] for row in of_budget}) > 1:
-        paths.append(_crossover(of_budget, folder))
+        paths.append(_crossover(_main(of_budget), folder))
     return paths
+
+
+def _main(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row["policy"] in MAIN_POLICIES] or rows
 
 
 def _commonest(rows: list[Row], key: str) -> Any:

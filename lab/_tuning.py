@@ -22,7 +22,7 @@ _FINALISTS = 4
 _FINAL_RUNS = 4
 _DEAF = 12.0
 """A threshold that only a catastrophe reaches."""
-_CATASTROPHE_WEIGHT = 3
+CATASTROPHE_WEIGHT = 3
 """The wrong runs that a run's length of steps under an undetected catastrophe counts as."""
 
 _GUESSES = (
@@ -165,5 +165,5 @@ def _loss(world: World, family: Family, report: Report) -> float:
     overspend = 4 * max(0, compute) + 20 * max(0, compute - 0.01) + 5 * max(0, attention - 0.01)
     harm = report.column("error_chance")
     if family.steered:
-        harm += _CATASTROPHE_WEIGHT * report.column("exposed") / steps
+        harm += CATASTROPHE_WEIGHT * report.column("exposed") / steps
     return float(weights @ harm * (1 + overspend))

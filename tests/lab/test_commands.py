@@ -92,8 +92,8 @@ def test_tune_writes_the_best_policy_in_the_fleets_own_steps(cli, small, tmp_pat
     words = ["--quick", "--trials", 2, "--runs", 100, "--compute-budget", "40%", "--output", path]
     rows = cli("lab", "tune", *small, *words, "--format", "json", "--plots", tmp_path / "p").json()
     (chosen,) = [row for row in rows if row["chosen"]]
-    affordable = [row for row in rows if row["meets_budget"]]
-    assert chosen["correct_deliveries"] >= max(row["correct_deliveries"] for row in affordable)
+    worth = {r["policy"]: r["correct_deliveries"] - r["catastrophe_steps"] / 100 for r in rows}
+    assert all(worth[chosen["policy"]] >= worth[r["policy"]] for r in rows if r["meets_budget"])
     checks = load_policy(path).checks
     assert checks.floor_steps == chosen["usual_floor"]["every_steps"]
     assert checks.low.final_repeats == chosen["usual_floor"]["final_checks"]
