@@ -7,6 +7,7 @@ from tallystick.governor._state import UNNAMED_AGENT
 from tallystick.ledger._times import MINUTE, SECOND, parse_time
 from tallystick.queries import _segments
 from tallystick.queries._catalog import VIEWS
+from tests.support import event
 
 
 @pytest.fixture(params=["one segment", "many segments"])
@@ -150,14 +151,49 @@ def test_state_band_and_risk_follow_the_latest_entries(story, split):
 
 
 def test_of_a_run_and_its_forks_one_at_most_is_delivered(story):
-    forks = {"a1": "a", "a2": "a1", "b1": "b", "b2": "b", "c1": "c", "x": "y", "y": "x"}
+    forks = {"a1": "a", "a2": "a1", "b1": "b", "b2": "b", "c1": "c", "d1": "d", "x": "y", "y": "x"}
     for branch, parent in forks.items():
         story.add("run.forked", branch, parent=parent, checkpoint="c")
     story.add("forks.resolved", "b", branches=["b1", "b2"], adopted="b1", passed=2)
     story.add("forks.resolved", "c", branches=["c1"], passed=0)
-    for run in ("a", "a2", "a1", "b", "b1", "b2", "c", "c1", "x", "y"):
+    for run in ("a2", "a1", "b", "b1", "b2", "c", "c1", "d", "d1", "x", "y"):
         story.deliver(run)
-    assert story.rows("SELECT run FROM audits ORDER BY run") == [("a1",), ("b1",), ("c",), ("y",)]
+    delivered = [run for (run,) in story.rows("SELECT run FROM audits ORDER BY run")]
+    assert delivered == ["a1", "b1", "c", "d", "x"]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [event("action.proposed", "p", action="a", tool="Read")],
+        [event("run.finished", "p", outcome="failed")],
+        [event("run.finished", "early", outcome="delivered")],
+        [
+            event("run.forked", "repair", parent="p", checkpoint="c"),
+            event("run.finished", "repair", outcome="delivered"),
+        ],
+    ],
+    ids=["reopened", "failed", "halted fork", "later fork"],
+)
+def test_nothing_that_an_agent_sends_takes_back_an_escaped_error(cli, later):
+    cli.append(
+        [
+            event("checkpoint.taken", "p", checkpoint="c"),
+            event("run.forked", "early", parent="p", checkpoint="c"),
+            event("run.finished", "p", outcome="delivered"),
+            event("verdict.given", "p", wrong=True),
+            *later,
+        ]
+    )
+    counts = "SELECT delivered, found, caught, escaped FROM silent_errors, error_counts"
+    assert cli.sql(counts) == [{"delivered": 1, "found": 1, "caught": 0, "escaped": 1}]
+
+
+def test_a_verdict_that_was_ignored_judges_no_later_run(cli):
+    cli.append(
+        [event("verdict.given", "p", wrong=False), event("run.finished", "p", outcome="delivered")]
+    )
+    assert cli.sql("SELECT judged, high FROM silent_errors") == [{"judged": 0, "high": 1}]
 
 
 def test_the_inbox_holds_only_what_still_waits_riskiest_first(story):

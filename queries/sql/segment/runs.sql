@@ -3,6 +3,7 @@ WITH marked AS (
     SELECT
         *,
         type = 'run.started' AS starts,
+        type = 'run.finished' AND outcome = 'delivered' AS delivers,
         role != 'governor' AND type NOT IN (
             'review.decided', 'reservation.settled', 'verdict.given',
             'run.paused', 'run.resumed', 'run.halted'
@@ -29,6 +30,8 @@ SELECT
     max(seq) FILTER (type = 'run.finished') AS finished_seq,
     arg_max(occurred_at, seq) FILTER (type = 'run.finished') AS finished_at,
     arg_max(outcome, seq) FILTER (type = 'run.finished') AS outcome,
+    max(seq) FILTER (delivers) AS delivered_seq,
+    arg_max(occurred_at, seq) FILTER (delivers) AS delivered_at,
     max(seq) FILTER (type = 'fork.finished') AS fork_finished_seq,
     max(seq) FILTER (type = 'run.reopened') AS reopened_seq,
     arg_max(risk, seq) FILTER (type = 'risk.scored') AS risk,

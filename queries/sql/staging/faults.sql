@@ -37,7 +37,7 @@ known AS (
     LEFT JOIN catches
         ON runs.fleet = catches.fleet
         AND runs.run = catches.run
-        AND NOT (delivered AND catches.seq > finished_seq)
+        AND NOT (delivered AND catches.seq > delivered_seq)
     WHERE wrong OR catches.seq IS NOT NULL
 )
 

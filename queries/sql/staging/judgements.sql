@@ -3,11 +3,9 @@
 CREATE TABLE staging.judgements AS
 WITH verdicts AS (
     SELECT
-        fleet, run, seq, wrong, basis, occurred_at, kind, onset,
-        coalesce(reviewer, sender) AS judge,
+        fleet, run, seq, wrong, basis, occurred_at, kind, onset, judge,
         seq = max(seq) OVER (PARTITION BY fleet, run, judge) AS last_word
-    FROM segments.milestones
-    WHERE type = 'verdict.given'
+    FROM staging.verdicts
 )
 
 SELECT

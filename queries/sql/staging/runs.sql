@@ -1,5 +1,6 @@
 -- One row is a run, without its costs. A fork has its root's agent, as at the gate, and its
 -- root's task and tags unless it names its own. Of a run and its forks, one at most is `delivered`.
+-- A delivery stands even if the run reopens or fails later: its result has already gone out.
 CREATE TABLE staging.runs AS
 WITH lives AS MATERIALIZED (
     SELECT * FROM staging.lives
@@ -24,13 +25,23 @@ family_members AS (
     SELECT fleet, root, root FROM staging.forks
 ),
 
+adopted AS (
+    SELECT DISTINCT fleet, branch AS run, true AS is_adopted
+    FROM segments.milestones
+    WHERE type = 'forks.resolved' OR kind = 'adopt'
+),
+
 superseded AS (
     SELECT fleet, run
     FROM lives
     JOIN family_members USING (fleet, run)
+    LEFT JOIN adopted USING (fleet, run)
     ANTI JOIN staging.discarded USING (fleet, run)
-    WHERE outcome = 'delivered'
-    QUALIFY finished_seq < max(finished_seq) OVER (PARTITION BY fleet, root)
+    WHERE delivered_seq IS NOT NULL
+    QUALIFY 1 < row_number() OVER (
+        PARTITION BY fleet, root
+        ORDER BY coalesce(is_adopted, run = root) DESC, delivered_seq DESC
+    )
     UNION
     SELECT fleet, run FROM staging.discarded
 ),
@@ -38,9 +49,9 @@ superseded AS (
 -- A run that finishes again is scored again, by a model that has learnt from the verdict on it.
 judged_before_end AS (
     SELECT fleet, run, min(verdicts.seq) AS verdict_seq
-    FROM segments.milestones AS verdicts
+    FROM staging.verdicts
     JOIN lives USING (fleet, run)
-    WHERE type = 'verdict.given' AND verdicts.seq < finished_seq
+    WHERE verdicts.seq < finished_seq
     GROUP BY fleet, run
 ),
 
@@ -74,7 +85,7 @@ SELECT
         coalesce(unswayed.reason, lives.reason) AS reason
     ),
     coalesce(inherited.root, lives.run) AS root,
-    coalesce(outcome = 'delivered', false) AND superseded.run IS NULL AS delivered,
+    delivered_seq IS NOT NULL AND superseded.run IS NULL AS delivered,
     coalesce(band, 'low') AS band,
     ['low', 'medium', 'high'][coalesce(peak, 1)] AS peak_band,
     CASE

@@ -8,7 +8,8 @@ WITH weighted AS (
         drawn AND probability > 0 AND audit_wrong IS NOT NULL AS audited
     FROM staging.runs
     LEFT JOIN staging.judgements USING (fleet, run)
-    WHERE delivered AND coalesce(finished_at >= since, true) AND coalesce(finished_at < until, true)
+    WHERE
+        delivered AND coalesce(delivered_at >= since, true) AND coalesce(delivered_at < until, true)
 )
 
 SELECT

@@ -12,7 +12,7 @@ SELECT
     reviewer,
     stratum,
     risk,
-    finished_at AS delivered_at,
+    delivered_at,
     judged_at,
     drawn_seq AS seq
 FROM staging.runs

@@ -1,9 +1,8 @@
 -- One row is a planted error. Its first audit counts: a second look is no longer blind.
 CREATE VIEW canaries AS
 WITH first_audits AS (
-    SELECT DISTINCT ON (fleet, run) fleet, run, wrong, coalesce(reviewer, sender) AS reviewer,
-        occurred_at
-    FROM segments.milestones
+    SELECT DISTINCT ON (fleet, run) fleet, run, wrong, judge AS reviewer, occurred_at
+    FROM staging.verdicts
     WHERE basis = 'audit'
     ORDER BY seq
 )
