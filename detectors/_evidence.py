@@ -13,7 +13,7 @@ _NEGLIGIBLE = 0.02
 
 class Signal(NamedTuple):
     text: str
-    """Plain words, with a place for each detail."""
+    """Plain words, with a place for each detail. `{s}` is a plural that follows the first."""
     fitted: bool = False
     """Whether its weight is fitted to labelled runs. If not, its value is in log-odds already."""
     fade: float = 1.0
@@ -21,13 +21,15 @@ class Signal(NamedTuple):
 
 
 SIGNALS = {
-    "steps": Signal("it has taken {} actions; {} is usual", fitted=True),
-    "tokens": Signal("it has produced {} tokens; {} is usual", fitted=True),
-    "reading": Signal("it has read {} characters of tool output; {} is usual", fitted=True),
-    "hedging": Signal("it has voiced doubt {} times; {} is usual", fitted=True),
-    "change_size": Signal("it has written {} lines; {} is usual", fitted=True),
-    "change_spread": Signal("it has written to {} files; {} is usual", fitted=True),
-    "side_effects": Signal("it has made {} calls with side effects; {} is usual", fitted=True),
+    "steps": Signal("it has taken {} action{s}, where {} is usual", fitted=True),
+    "tokens": Signal("it has produced {} token{s}, where {} is usual", fitted=True),
+    "reading": Signal("it has read {} character{s} of tool output, where {} is usual", fitted=True),
+    "hedging": Signal("it has voiced doubt {} time{s}, where {} is usual", fitted=True),
+    "change_size": Signal("it has written {} line{s}, where {} is usual", fitted=True),
+    "change_spread": Signal("it has written to {} file{s}, where {} is usual", fitted=True),
+    "side_effects": Signal(
+        "it has made {} call{s} with side effects, where {} is usual", fitted=True
+    ),
     "unchecked_edits": Signal("it edited files after its last passing check", fitted=True),
     "failing_tests": Signal("it ended while its last test run had failed", fitted=True),
     "borrowed_target": Signal(
@@ -130,6 +132,7 @@ class Evidence:
                 self.drop(name)
 
     def finding(self, name: str, weight: float) -> Finding:
-        text = SIGNALS.get(name, _OWN).text.format(*self.details[name])
+        details = self.details[name]
+        text = SIGNALS.get(name, _OWN).text.format(*details, s="" if details[:1] == (1,) else "s")
         text = text.replace("1 of its last 1 actions", "its last action")
         return Finding(name, weight, text, self.events.get(name, ()))

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from tallystick.detectors._evidence import Evidence
 from tests.detectors.support import Fleet
 
 
@@ -216,6 +217,13 @@ def test_effort_is_held_against_the_agents_own_norm():
     laboured, usual = work("quick", 60), work("thorough", 60)
     assert "hedging" in laboured.findings
     assert usual.findings == {}
+
+
+def test_a_reason_counts_one_thing_in_the_singular():
+    evidence = Evidence()
+    for count, text in ((1, "1 file, where"), (2, "2 files, where")):
+        evidence.set("change_spread", 1.0, count, 0)
+        assert text in evidence.finding("change_spread", 1.0).text
 
 
 def test_one_long_job_among_short_ones_works_in_the_low_band():
