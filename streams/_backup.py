@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tallystick.ledger._errors import UsageError
 from tallystick.ledger._files import sync_folder
-from tallystick.streams._folder import KEYS_FILE
+from tallystick.streams._folder import KEYS_FILE, hide_from_git
 from tallystick.streams._sqlite_file import LOG_FILE, explained, open_file
 
 
@@ -16,6 +16,7 @@ def back_up(source: Path, target: Path, *, keys: bool) -> None:
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UsageError(f"{target} is not an empty folder")
     target.mkdir(parents=True, exist_ok=True)
+    hide_from_git(target)
     if keys:
         shutil.copy2(source / KEYS_FILE, target / KEYS_FILE)
     partial = target / f".{LOG_FILE}.partial"

@@ -74,6 +74,11 @@ class FolderLedger:
             self._log.close()
 
 
+def hide_from_git(folder: Path) -> None:
+    """A ledger in a working tree would otherwise be committed, with its private keys."""
+    (folder / ".gitignore").write_text("*\n")
+
+
 def _create(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -87,5 +92,5 @@ def _create(folder: Path) -> None:
             LedgerKeys.generate().save(folder / KEYS_FILE)
         keys = LedgerKeys.load(folder / KEYS_FILE)
         if {path.name for path in folder.iterdir()} <= {KEYS_FILE, "queue.lock", "write.lock"}:
-            (folder / ".gitignore").write_text("*\n")
+            hide_from_git(folder)
         create_file(folder, keys.ledger_id, keys.verifier_key)

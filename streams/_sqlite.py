@@ -47,7 +47,8 @@ class SqliteLog:
     def __init__(self, folder: Path) -> None:
         if not (folder / LOG_FILE).exists():
             raise LedgerError(
-                f"there is no ledger at {folder}; `tallystick import` or `append` starts one"
+                f"there is no ledger at {folder}; name one with --ledger, or start one with "
+                "`tallystick import`, `append` or `demo`"
             )
         self.folder = folder
         self.cache = folder / "cache"

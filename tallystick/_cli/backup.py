@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from contextlib import closing
 
+    from tallystick._server.tokens import Tokens
     from tallystick._verification import verify_log
     from tallystick.streams._backup import back_up
     from tallystick.streams._folder import FolderLedger
@@ -27,6 +28,10 @@ def run(args: argparse.Namespace) -> int:
         if not isinstance(ledger, FolderLedger):
             raise UsageError("backup copies a folder ledger: run it where the folder is")
         back_up(ledger.folder, args.target, keys=not args.without_keys)
+        # Copied tokens would bring back those revoked since, and no file would let everyone in.
+        if Tokens(ledger.folder).exist:
+            Tokens(args.target).require()
+            warn("tokens are not copied: a server on the copy refuses everyone until you make some")
     with closing(SqliteLog(args.target)) as copy:
         fleets, problems = verify_log(copy)
     problems += [f"fleet {fleet.fleet}: {fault}" for fleet in fleets for fault in fleet.problems]

@@ -39,6 +39,11 @@ class Tokens:
         self._path = folder / "tokens.json"
         self._cached: tuple[object, dict[str, Token]] | None = None
 
+    @property
+    def exist(self) -> bool:
+        """Whether one was ever made."""
+        return self._path.exists()
+
     def by_hash(self) -> dict[str, Token] | None:
         """None until the first token is made. Revoking the last does not open the server again."""
         try:
@@ -68,6 +73,11 @@ class Tokens:
                 "created_at": format_time(now() // SECOND * SECOND),
             }
         return secret
+
+    def require(self) -> None:
+        """Makes a server ask for a token even before one is made."""
+        with self._editing():
+            pass
 
     def revoke(self, name: str) -> None:
         with self._editing() as tokens:

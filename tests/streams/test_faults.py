@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tallystick._server.tokens import Tokens
 from tallystick._verification import verify_log
 from tallystick.governor._policy import Policy
 from tallystick.governor._rules import Rules
@@ -278,6 +279,17 @@ def test_a_backup_taken_beside_a_writer_restores(cli, ledger, tmp_path):
         assert Counter(r.status for r in again) == {"duplicate": 200, "recorded": 100}
     type(cli)(tmp_path / "backup")("verify", "--anchor", tmp_path / "anchor")
     assert (tmp_path / "backup" / "keys.json").stat().st_mode & 0o077 == 0
+
+
+def test_a_backup_is_hidden_from_git_and_as_closed_as_its_ledger(cli, tmp_path):
+    cli.append([event("run.started")])
+    subprocess.run(["git", "init", "-q", tmp_path / "tree"], check=True)
+    cli("backup", tmp_path / "tree/open")
+    cli("token", "create", "night", "--role", "agent")
+    assert "tokens are not copied" in cli("backup", tmp_path / "tree/closed").err
+    assert Tokens(tmp_path / "tree/open").by_hash() is None
+    assert Tokens(tmp_path / "tree/closed").by_hash() == {}
+    assert subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path / "tree") == b""
 
 
 def test_a_backup_without_keys_reads_but_does_not_write(cli, tmp_path):
