@@ -80,7 +80,11 @@ def silent_headline(silent: Row) -> Headline:
     delivered, estimate, low, high = (silent[k] for k in ("delivered", "estimate", "low", "high"))
     of = f"of {counted(delivered, 'delivered run')}"
     if not delivered:
-        return Headline("None", "because no run has been delivered", "")
+        return Headline(
+            "Not counted",
+            "because no run has been delivered",
+            "Runs from logs that can still grow stay open until imported with --finished.",
+        )
     if estimate is None:
         return Headline(
             "Unknown",
@@ -251,4 +255,5 @@ def budget_share(budget: Row) -> float:
 
 
 def standing(run: Row) -> str:
-    return str(run["outcome"] or run["state"])
+    now = str(run["outcome"] or run["state"])
+    return f"was high, {now}" if run["peak_band"] == "high" != run["band"] else now

@@ -147,6 +147,17 @@ def test_rounding_never_makes_something_of_nothing_or_nothing_of_something(show,
     assert show(number) == text
 
 
+def test_with_no_delivery_nothing_is_counted_and_a_past_alarm_is_listed_first(story):
+    for number in range(12):
+        story.add("run.started", f"r{number}")
+        story.add("risk.scored", f"r{number}", risk=number / 100, step=1)
+    story.add("band.changed", "r0", from_band="low", to_band="high")
+    story.add("band.changed", "r0", from_band="high", to_band="low")
+    text = text_of(report_of(story))
+    assert "Not counted because no run has been delivered" in text
+    assert "Riskiest runs 0.00 r0 low, was high, running" in text
+
+
 def test_each_run_is_counted_under_one_standing(story):
     for run in ("defiant", "obedient"):
         story.add("directive.issued", run, kind="halt")
