@@ -66,12 +66,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         default=Path("tuned-policy.toml"),
         metavar="FILE",
-        help="write the policy there (default: %(default)s)",
+        help="a new file for the policy (default: %(default)s)",
     )
     gates.add_argument(
         "--tasks", type=_count, metavar="N", help=f"tasks for each row (default: {_TASKS})"
     )
-    fit.add_argument("--output", type=Path, metavar="FILE", help="write the world there")
+    fit.add_argument("--output", type=Path, metavar="FILE", help="a new file for the world")
 
 
 def _add_simulation_options(parser: argparse.ArgumentParser) -> None:
@@ -109,6 +109,8 @@ def run(args: argparse.Namespace) -> int:
     output = getattr(args, "output", None)
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise UsageError(f"--output: cannot write {output}")
+    if output and output.is_file():
+        raise UsageError(f"--output: {output} exists; name another file")
     if getattr(args, "plots", None):
         from tallystick.lab._extra import needing_extra
 
@@ -161,6 +163,14 @@ def _show_comparison(args: argparse.Namespace, rows: list[dict[str, Any]]) -> No
     for row in rows:
         for caution in tables.cautions(row):
             warn(caution)
+
+
+def _write_new(path: Path, text: str) -> None:
+    """Spares a file that appeared during the work. A pipe or a device holds nothing to lose."""
+    with path.open(
+        "w" if path.is_fifo() or path.is_char_device() else "x", encoding="utf-8"
+    ) as file:
+        file.write(text)
 
 
 def _wrote(paths: list[Path]) -> None:
@@ -223,9 +233,7 @@ def _tune(args: argparse.Namespace) -> None:
         tuned = {name: search.best for name, search in searches.items()}
         rows = _compare.compare(world, names, tuned, runs, args.seed, pool)
     best = _advice.best_of(rows, world)
-    args.output.write_text(
-        _advice.policy_file(best, rows[names.index("fixed")], world), encoding="utf-8"
-    )
+    _write_new(args.output, _advice.policy_file(best, rows[names.index("fixed")], world))
     _show_comparison(args, [row | {"chosen": row is best} for row in rows])
     warn(f"wrote {best['policy']} to {args.output}")
     if args.plots:
@@ -275,5 +283,5 @@ def _fit(args: argparse.Namespace) -> None:
         estimates = fit(database, args.fleet, default_world())
     _show(args, [estimate._asdict() for estimate in estimates], tables.print_fit)
     if args.output:
-        args.output.write_text(world_file(estimates), encoding="utf-8")
+        _write_new(args.output, world_file(estimates))
         _wrote([args.output])

@@ -78,6 +78,14 @@ def test_wrong_usage_is_refused_before_any_work(cli, words, message):
     assert message in cli("lab", *words, code=2).err
 
 
+@pytest.mark.parametrize("words", [["fit"], ["tune", "--quick", "--trials", 1, "--runs", 2]])
+def test_output_never_replaces_a_file(cli, words, tmp_path):
+    mine = tmp_path / "policy.toml"
+    mine.write_text("# mine")
+    assert "policy.toml exists" in cli("lab", *words, "--output", mine, code=2).err
+    assert mine.read_text() == "# mine"
+
+
 def test_only_tuning_and_plots_need_the_extra(cli, small, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
