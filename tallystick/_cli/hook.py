@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tallystick._connect import resolve_location
-    from tallystick._hooks.install import Setup, install, settings_path, uninstall
+    from tallystick._hooks.install import Setup, access_warning, install, settings_path, uninstall
     from tallystick._server.transport import Address
 
     path = args.settings or settings_path(args.agent, for_user=args.user)
@@ -52,10 +52,13 @@ def run(args: argparse.Namespace) -> int:
     location = resolve_location(args.ledger)
     url = location if location.startswith(("http://", "https://")) else _LOCAL_SERVER
     Address.parse(url)  # A hook with a bad address would deny every call.
-    install(path, Setup(args.agent, url, args.fleet, args.shadow, args.wait, args.token_file))
+    setup = Setup(args.agent, url, args.fleet, args.shadow, args.wait, args.token_file)
+    install(path, setup)
     print(printable(f"{path}: {'shadow' if args.shadow else 'live'} hook installed, for {url}"))
     if url != location:
         warn(f"The hook needs the server: tallystick serve --ledger {location}")
+    elif warning := access_warning(setup):
+        warn(warning)
     if not args.shadow:
         warn("While the server is out of reach, every tool call is denied.")
     if args.agent == "codex":

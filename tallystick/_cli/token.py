@@ -38,8 +38,15 @@ def run(args: argparse.Namespace) -> int:
     with opened(args, create=args.action == "create") as ledger:
         tokens = tokens_of(ledger)
         if args.action == "create":
+            first = not tokens.exist
             print(tokens.create(args.name, args.role, args.fleet))
             warn("Keep it: only its hash is stored. Clients read it from TALLYSTICK_TOKEN.")
+            if first:
+                warn(
+                    "This is the first token: the server now refuses every client without one, on "
+                    "this machine too.\nA live hook without one denies every tool call until you "
+                    "install it again with --token-file."
+                )
         elif args.action == "revoke":
             tokens.revoke(args.name)
             warn(f"Revoked {args.name}.")

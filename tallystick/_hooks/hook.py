@@ -25,6 +25,21 @@ class RefusedError(Exception):
     """The server answered, and sending the same again would not help."""
 
 
+class AccessError(OSError):
+    """The hook has no token that will do. Like an outage it can be mended, so results are kept."""
+
+    def __init__(self, settings: dict[str, str], fault: str) -> None:
+        save = (
+            f"in {settings['token_file']}"
+            if "token_file" in settings
+            else ("in a file, and install the hook again with --token-file FILE")
+        )
+        super().__init__(
+            f"The hook cannot use Tallystick at {settings['url']}: {fault}. Whoever runs the "
+            f"server should save the output of `tallystick token create NAME --role agent` {save}."
+        )
+
+
 class Hook:
     def __init__(self, settings: dict[str, str], call: Json) -> None:
         self._settings, self._call = settings, call
@@ -107,7 +122,8 @@ class Hook:
         return request
 
     def _status(self) -> Json:
-        status: Json = json.loads(self._send("GET", f"/v1/status?{urlencode(self._where)}"))
+        path = f"/v1/status?{urlencode(self._where)}"
+        status: Json = json.loads(send(self._settings, "GET", path))
         return status
 
     def _result(self) -> Json:
@@ -181,27 +197,53 @@ class Hook:
         start = {"id": f"hook:{run}", "type": "run.started", "agent": agent}
         lines = [start | {"fleet": events[0]["fleet"], "run": run}, *events]
         body = "".join(json.dumps(line) + "\n" for line in lines).encode()
-        reply = self._send("POST", "/v1/events" + ("?mode=shadow" if self._shadow else ""), body)
+        path = "/v1/events" + ("?mode=shadow" if self._shadow else "")
+        reply = send(self._settings, "POST", path, body)
         return [json.loads(line) for line in reply.splitlines()]
 
-    def _send(self, method: str, path: str, body: bytes | None = None) -> bytes:
-        url = urlsplit(self._settings["url"])
-        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-        headers = {"Content-Type": "application/x-ndjson"}
-        if token_file := self._settings.get("token_file"):
-            with open(token_file, encoding="utf-8-sig") as file:
-                headers["Authorization"] = f"Bearer {file.read().strip()}"
-        connection = kind(url.netloc, timeout=REQUEST_SECONDS)
-        try:
-            connection.request(method, url.path.rstrip("/") + path, body, headers)
-            response = connection.getresponse()
-            reply = response.read()
-        finally:
-            connection.close()
-        if response.status == 200:
-            return reply
-        said = f"the server answered {response.status}: {reply[-300:].decode(errors='replace')}"
-        raise RefusedError(said) if response.status in (400, 409, 413, 422) else OSError(said)
+
+def send(settings: dict[str, str], method: str, path: str, body: bytes | None = None) -> bytes:
+    url = urlsplit(settings["url"])
+    kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+    headers = {"Content-Type": "application/x-ndjson"}
+    if "token_file" in settings:
+        headers["Authorization"] = f"Bearer {_token(settings)}"
+    connection = kind(url.netloc, timeout=REQUEST_SECONDS)
+    try:
+        connection.request(method, url.path.rstrip("/") + path, body, headers)
+        response = connection.getresponse()
+        reply = response.read()
+    finally:
+        connection.close()
+    if response.status == 200:
+        return reply
+    if response.status == 401 and "token_file" in settings:
+        raise AccessError(settings, "its token is wrong or revoked")
+    if response.status == 401:
+        raise AccessError(settings, "the server needs a token, and the hook has none")
+    if response.status == 403:
+        raise AccessError(settings, _complaint(reply))
+    said = f"the server answered {response.status}: {_complaint(reply)}"
+    raise RefusedError(said) if response.status in (400, 409, 413, 422) else OSError(said)
+
+
+def _token(settings: dict[str, str]) -> str:
+    try:
+        with open(settings["token_file"], encoding="utf-8-sig", errors="replace") as file:
+            token = file.read().strip()
+    except OSError as error:
+        raise AccessError(settings, f"its token file cannot be read ({error.strerror})") from None
+    # A header that cannot be sent would be quoted, secret and all, in what the agent is told.
+    if not (token and token.isascii() and token.isprintable()):
+        raise AccessError(settings, "its token file must hold one token and nothing else")
+    return token
+
+
+def _complaint(reply: bytes) -> str:
+    try:
+        return re.sub(r"^line \d+: ", "", json.loads(reply.splitlines()[-1])["error"])[:300]
+    except (ValueError, LookupError, TypeError):
+        return reply[-300:].decode(errors="replace")
 
 
 def _digest(value: object) -> str:
@@ -233,10 +275,12 @@ def main(arguments: list[str]) -> None:
     try:
         answer = Hook(settings, json.loads(sys.stdin.buffer.read())).answer()
     except Exception as error:
-        trouble = f"Tallystick at {settings['url']} gave no answer ({error!r})"
+        trouble = f"Tallystick at {settings['url']} gave no answer ({error!r})."
+        if isinstance(error, AccessError):
+            trouble = str(error)
         print(trouble, file=sys.stderr)
         gates = settings["mode"] == "live" and settings["event"] == "PreToolUse"
-        answer = deny(f"{trouble}, so this call may not run.") if gates else None
+        answer = deny(f"This call may not run. {trouble}") if gates else None
     signal.alarm(0)
     if answer is not None:
         print(json.dumps(answer))

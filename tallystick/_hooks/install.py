@@ -1,5 +1,6 @@
 """Adds the hook to a host's settings, or takes it out, and leaves the rest of them as they are."""
 
+import http.client
 import json
 import shlex
 import sys
@@ -68,6 +69,24 @@ def install(path: Path, setup: Setup) -> None:
         handler = {"type": "command", "command": setup.command(event), "timeout": timeout}
         settings.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [handler]})
     _write(path, settings)
+
+
+def access_warning(setup: Setup) -> str | None:
+    """Asks the server, just as the hook would, whether it may report."""
+    settings = {"url": setup.url}
+    if setup.token_file:
+        settings["token_file"] = str(setup.token_file)
+    try:
+        me = json.loads(hook.send(settings, "GET", "/v1/me"))
+        if me["role"] == "reviewer":
+            raise hook.AccessError(settings, "a reviewer's token cannot report an agent's calls")
+        if me["fleets"] is not None and setup.fleet not in me["fleets"]:
+            raise hook.AccessError(settings, f"its token is not for fleet {setup.fleet}")
+    except hook.AccessError as error:
+        return str(error)
+    except (OSError, http.client.HTTPException, hook.RefusedError, ValueError, KeyError, TypeError):
+        return f"The hook's access could not be checked: is `tallystick serve` at {setup.url}?"
+    return None
 
 
 def uninstall(path: Path) -> bool:

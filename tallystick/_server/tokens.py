@@ -113,6 +113,11 @@ class RemoteTokens:
     def __init__(self, ledger: HttpLedger) -> None:
         self._ask = ledger.transport.ask
 
+    @property
+    def exist(self) -> bool:
+        """A server names every caller from its first token on."""
+        return self._ask("GET", "/v1/me")["name"] is not None
+
     def listing(self) -> list[Token]:
         return list(self._ask("GET", "/v1/tokens"))
 

@@ -19,7 +19,7 @@ PUSH = {"command": "git push origin main"}
 class Host:
     def __init__(self, url, folder, agent="claude-code", *options):
         self.settings = folder / "settings.json"
-        Cli(url)("hook", "install", agent, "--settings", self.settings, *options)
+        self.warned = Cli(url)("hook", "install", agent, "--settings", self.settings, *options).err
 
     def command(self, name):
         return json.loads(self.settings.read_text())["hooks"][name][-1]["hooks"][0]["command"]
@@ -129,6 +129,50 @@ def test_a_result_that_cannot_be_sent_is_sent_later(site, tmp_path):
     token.write_text(real + "\n")
     assert answer(host.before({"command": "ls"})) is None
     assert site.local.sql("select tool_calls from runs") == [{"tool_calls": 1}]
+
+
+@pytest.mark.parametrize("way", ["local", "cli"])
+def test_the_first_token_warns_that_it_shuts_out_hooks(site, tmp_path, way):
+    host = Host(site.url, tmp_path)
+    assert "token" not in host.warned
+    assert "--token-file" in getattr(site, way)("token", "create", "a", "--role", "agent").err
+    assert "--token-file" not in site.local("token", "create", "b", "--role", "agent").err
+    for said in (
+        answer(host.before(PUSH))["permissionDecisionReason"],
+        Host(site.url, tmp_path).warned,
+    ):
+        assert "needs a token" in said
+        assert "--token-file" in said
+        assert "Error" not in said
+
+
+@pytest.mark.parametrize(
+    ("rights", "text", "expected"),
+    [
+        (["agent"], "{}x", "wrong or revoked"),
+        (["agent"], "{}\nKeep it: only its hash is stored.", "one token"),
+        (["agent"], "", "one token"),
+        (["agent", "other"], "{}", "fleet default"),
+        (["reviewer"], "{}", "reviewer"),
+    ],
+)
+def test_a_token_that_will_not_do_is_explained(site, tmp_path, rights, text, expected):
+    token, secret = tmp_path / "token", site.token("laptop", *rights)
+    token.write_text(text.format(secret))
+    host = Host(site.url, tmp_path, "codex", "--token-file", token)
+    denied = answer(host.before({"command": "ls"}))
+    assert denied["permissionDecision"] == "deny"
+    for said in (host.warned, denied["permissionDecisionReason"]):
+        assert expected in said
+        assert "tallystick token create NAME --role agent" in said
+        assert not [word for word in ("Error", "{", secret) if word in said]
+
+
+def test_installing_is_quiet_about_a_good_token_and_needs_no_server(site, nobody, tmp_path):
+    token = tmp_path / "token"
+    token.write_text(site.token("laptop", "agent", "default"))
+    assert "token" not in Host(site.url, tmp_path, "codex", "--token-file", token).warned
+    assert "could not be checked" in Host(nobody, tmp_path, "codex", "--token-file", token).warned
 
 
 @pytest.mark.parametrize("hook_first", [True, False])
