@@ -12,7 +12,9 @@ from tallystick.ledger._json import MAX_EVENT_BYTES
 _BATCH = 1000
 _CHUNK_BYTES = 1 << 20
 _ERRORS = "tallystick-windows-1252"
+_BYTES_TO_TELL = 256
 
+_AFTER_EARLY_NULS = re.compile(rb"[^\0]?\0+([^\0]*)(\0?)")
 _GAP = re.compile(rb"(?:[ \t\n,\x1a\x1e]|\xef\xbb\xbf)*+")
 _ARRAY_START = re.compile(rb"\[[ \t\n]*+(?:[{\]]|(\Z))")
 _STRING_REST = re.compile(rb'(?:[^"\\\n]++|\\[^\n])*+')
@@ -34,8 +36,19 @@ def decode_text(data: bytes) -> str:
 
 
 def _encoding(head: bytes) -> str:
-    # A crash can leave NULs at the start of a log, which would otherwise pass for UTF-32.
-    return json.detect_encoding(head[:4].replace(b"\0\0\0\0", b""))
+    """A crash can leave NULs at the start of a log. Only in UTF-16 and -32 do they keep coming."""
+    if early := _AFTER_EARLY_NULS.match(head[:_BYTES_TO_TELL]):
+        between, next_nul = early.groups()
+        has_plain_lines = not next_nul and b"\n" in between[:-1]
+        if has_plain_lines or b'{"' in between or head.startswith(b"\0\0\0\0"):
+            return "utf-8"
+    return json.detect_encoding(head[:4])
+
+
+def _tells_encoding(head: bytes) -> bool:
+    if early := _AFTER_EARLY_NULS.match(head):
+        return len(head) >= _BYTES_TO_TELL or b'{"' in early[1] or bool(early[2] and head[3:])
+    return len(head) >= 4 or b"\n" in head[1:]
 
 
 class Line(NamedTuple):
@@ -77,8 +90,7 @@ class JsonValues:
         last = not chunk
         if self._decoder is None:
             chunk = self._head = self._head + chunk
-            is_line = b"\n" in chunk[1:] and b"\0" not in chunk
-            if len(chunk) < 4 and not (last or is_line):
+            if not (last or _tells_encoding(chunk)):
                 return []
             characters = codecs.getincrementaldecoder(_encoding(chunk))(_ERRORS)
             self._decoder = io.IncrementalNewlineDecoder(characters, translate=True)

@@ -80,3 +80,24 @@ def test_a_complete_line_is_handed_over_before_more_is_read():
 @given(st.text('{}[]",\\\n a', max_size=40), st.integers(1, 5))
 def test_how_input_arrives_changes_nothing(text, size):
     assert read(text.encode(), size) == read(text.encode())
+
+
+@pytest.mark.parametrize(
+    "bad", [b"\0", b"\0\0", b"\0\0\0", b"x\0", b"\xff\0", b"x\0\0\0", b"x\0yz"]
+)
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("size", [1, 1000])
+def test_nuls_in_the_first_line_do_not_pass_for_a_wide_encoding(bad, newline, size):
+    for good in ('{"a":"café"}', '{ "a": "café" }'):
+        data = newline.join([bad, good.encode(), good.encode()])
+        first, *rest = read(data, size)
+        assert first.number == 1
+        assert [line[:2] for line in rest] == [(2, good.encode()), (3, good.encode())]
+        assert decode_text(data).endswith(good)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("text", ['\n{"a":1}\n', '"名前です上海",x\n', "\n上海\n", "a", "\n"])
+def test_wide_text_needs_no_mark_however_it_starts(encoding, text):
+    assert decode_text(text.encode(encoding)) == text
+    assert read(text.encode(encoding), 1) == read(text.encode())
