@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 
 from tallystick.detectors import _settings as defaults
+from tallystick.lab._scope import IN_SCOPE, Scope
 from tallystick.ledger._errors import InputError
 from tallystick.queries._database import Database
 
 _PRECISION = 10_000
 
-_PILOT_RUNS = """
+_PILOT_RUNS = f"""
 WITH peaks AS (
     SELECT fleet, run, max((body::JSON ->> '$.data.peak')::DOUBLE) AS peak
     FROM entries
@@ -19,7 +20,7 @@ WITH peaks AS (
 SELECT peak, wrong
 FROM runs
 JOIN peaks USING (fleet, run)
-WHERE delivered AND run = root AND wrong IS NOT TRUE AND coalesce(fleet = $1::TEXT, true)
+WHERE delivered AND run = root AND wrong IS NOT TRUE AND {IN_SCOPE}
 ORDER BY peak
 """
 
@@ -33,9 +34,9 @@ class Calibration:
     reaching_high: int
 
 
-def calibrate(database: Database, fleet: str | None, medium: float, high: float) -> Calibration:
+def calibrate(database: Database, scope: Scope, medium: float, high: float) -> Calibration:
     """Takes every delivered run that was not judged wrong as a healthy one."""
-    rows = database.rows(_PILOT_RUNS, [fleet])
+    rows = database.rows(_PILOT_RUNS, scope.parameters)
     peaks = [row["peak"] for row in rows]
     high_up, medium_up = threshold(peaks, high), threshold(peaks, medium)
     return Calibration(

@@ -8,13 +8,13 @@ import numpy as np
 
 from tallystick.lab._gates import catch_rate
 from tallystick.lab._metrics import Ranking, share
+from tallystick.lab._scope import IN_SCOPE, OF_FLEET, Scope
 from tallystick.lab._world import Gates, World
 from tallystick.ledger._errors import UsageError
 from tallystick.queries._database import Database
 
 _FEWEST = 10
 _STRETCHES = 30
-_OF_FLEET = "($fleet::VARCHAR IS NULL OR fleet = $fleet)"
 
 _RUNS = f"""
 SELECT
@@ -25,24 +25,35 @@ SELECT
 FROM runs
 LEFT JOIN audits USING (fleet, run)
 LEFT JOIN errors USING (fleet, run)
-WHERE {_OF_FLEET} AND outcome IS NOT NULL AND coalesce(root, run) = run
+WHERE {IN_SCOPE} AND outcome IS NOT NULL AND coalesce(root, run) = run
 ORDER BY fleet, run
+"""
+
+# The report's figures. They are a whole fleet's, so one that is partly simulated has none to give.
+_SILENT_ERRORS = f"""
+SELECT
+    sum(estimate) / nullif(sum(delivered), 0) AS share,
+    coalesce(sum(if(judged = delivered, judged, audited)), 0) AS verdicts
+FROM silent_errors
+WHERE {OF_FLEET} AND estimate IS NOT NULL AND fleet NOT IN (
+    SELECT fleet FROM staging.runs WHERE 'simulated' IN tags AND NOT $simulated
+)
 """
 
 _COSTS = f"""
 WITH checks AS (
     SELECT sum(seconds) AS seconds
     FROM segments.entries
-    WHERE {_OF_FLEET} AND type = 'check.done' AND directive IS NOT NULL AND seconds IS NOT NULL
+    WHERE {IN_SCOPE} AND type = 'check.done' AND directive IS NOT NULL AND seconds IS NOT NULL
     GROUP BY fleet, run, directive
 )
 SELECT
     (SELECT count(*) FROM checks) AS checks,
     (SELECT avg(seconds)::DOUBLE FROM checks) AS check_seconds,
-    (SELECT avg(seconds)::DOUBLE FROM segments.entries WHERE {_OF_FLEET} AND type = 'action.done')
+    (SELECT avg(seconds)::DOUBLE FROM segments.entries WHERE {IN_SCOPE} AND type = 'action.done')
         AS action_seconds,
-    (SELECT sum(cpu_seconds) FROM spend WHERE {_OF_FLEET} AND purpose = 'work')
-        / (SELECT nullif(sum(tool_calls), 0) FROM runs WHERE {_OF_FLEET}) AS work_seconds
+    (SELECT sum(cpu_seconds) FROM spend WHERE {IN_SCOPE} AND purpose = 'work')
+        / (SELECT nullif(sum(tool_calls), 0) FROM runs WHERE {IN_SCOPE}) AS work_seconds
 """
 
 _PEOPLE = f"""
@@ -52,7 +63,7 @@ SELECT
     count(*) FILTER (canary) AS canaries,
     count(*) FILTER (canary AND decision = 'wrong') AS caught
 FROM reviews
-WHERE {_OF_FLEET} AND kind = 'audit'
+WHERE {IN_SCOPE} AND kind = 'audit'
 """
 
 _CATCHES = f"""
@@ -61,7 +72,7 @@ SELECT
     count(*) AS canaries,
     count(*) FILTER (decision IN ('wrong', 'reject', 'edit')) AS caught
 FROM reviews
-WHERE {_OF_FLEET} AND canary
+WHERE {OF_FLEET} AND canary
 GROUP BY (recent_load >= 10)::INTEGER + (recent_load >= 30)::INTEGER
 ORDER BY load
 """
@@ -73,25 +84,23 @@ class Estimate(NamedTuple):
     basis: str
 
 
-def fit(database: Database, fleet: str | None, base: World) -> list[Estimate]:
+def fit(database: Database, scope: Scope, base: World) -> list[Estimate]:
     """The keys that at least ten observations speak to, and the lengths that follow from them."""
-    asked = {"fleet": fleet}
+    asked = scope.parameters
     runs = database.rows(_RUNS, asked)
     if len(runs) < _FEWEST:
-        where = "the ledger" if fleet is None else f"fleet {fleet}"
+        where = "the ledger" if scope.fleet is None else f"fleet {scope.fleet}"
         raise UsageError(f"a fit needs {_FEWEST} finished runs, and {where} has {len(runs)}")
     length = max(1, round(float(np.median([run["tool_calls"] for run in runs]))))
     stretch = math.ceil(length / _STRETCHES)
     steps = stretch * round(length / stretch)
-    people = list(_people(database.rows(_PEOPLE, asked)[0]))
-    sensitivity = next((e.value for e in people if e.key == "people.audit_catch"), 1.0)
     return [
         Estimate("work.steps", steps, f"the median tool calls of {len(runs)} runs"),
         Estimate("work.stretch", stretch, f"so that a run has at most {_STRETCHES} stretches"),
         *_lengths(base, steps, database.rows(_COSTS, asked)[0]),
-        *_faults(runs, sensitivity, base),
+        *_faults(runs, database.rows(_SILENT_ERRORS, asked)[0], base),
         *_signal(runs),
-        *people,
+        *_people(database.rows(_PEOPLE, asked)[0]),
     ]
 
 
@@ -116,13 +125,12 @@ def _judged(runs: list[dict[str, Any]]) -> list[tuple[dict[str, Any], float]]:
     return [(run, 1 / run["probability"]) for run in delivered if run["audited"]]
 
 
-def _faults(runs: list[dict[str, Any]], sensitivity: float, base: World) -> Iterator[Estimate]:
+def _faults(runs: list[dict[str, Any]], silent: dict[str, Any], base: World) -> Iterator[Estimate]:
     """A run had a fault if one was caught on the way, or else if it was delivered wrong."""
-    judged = _judged(runs)
-    if len(judged) < _FEWEST:
+    if silent["verdicts"] < _FEWEST:
         return
     caught = sum(bool(run["caught"]) for run in runs) / len(runs)
-    wrong = sum(w for run, w in judged if run["wrong"]) / sum(w for _, w in judged) / sensitivity
+    wrong = silent["share"]
     rate = -math.log(max(1 - caught, 0.01) * max(1 - wrong, 0.01))
     basis = f"{caught:.1%} of runs had a fault caught, and {wrong:.1%} were delivered wrong"
     kinds = [run["kind"] for run in runs if run["kind"] in ("drift", "catastrophe")]
@@ -164,8 +172,9 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def world_file(estimates: list[Estimate]) -> str:
-    lines = ["# A world fitted to a ledger. Every other key keeps its invented default."]
+def world_file(estimates: list[Estimate], scope: Scope) -> str:
+    source = "simulated runs" if scope.simulated else "a ledger"
+    lines = [f"# A world fitted to {source}. Every other key keeps its invented default."]
     for table in dict.fromkeys(estimate.key.split(".")[0] for estimate in estimates):
         lines += ["", f"[{table}]"]
         lines += [

@@ -34,6 +34,7 @@ def run(args: argparse.Namespace) -> int:
     import tomli_w
 
     from tallystick.lab._calibration import calibrate
+    from tallystick.lab._scope import scope_of
     from tallystick.queries._database import Database
     from tallystick.streams._policy_file import load_policy
 
@@ -44,10 +45,14 @@ def run(args: argparse.Namespace) -> int:
         tables = load_policy(args.policy).model_dump(mode="json", exclude_unset=True)
     with opened(args) as ledger, Database(ledger.reader()) as database:
         database.require_fleet(args.fleet)
-        result = calibrate(database, args.fleet, args.medium, args.high)
+        scope = scope_of(database, args.fleet)
+        if scope.notice:
+            warn(scope.notice)
+        result = calibrate(database, scope, args.medium, args.high)
     tables["bands"] = tables.get("bands", {}) | result.bands
     print(
-        f"# Calibrated on {result.runs} pilot runs, for {100 * args.medium:g}% of healthy runs "
+        f"# Calibrated on {result.runs} {'simulated' if scope.simulated else 'pilot'} runs, "
+        f"for {100 * args.medium:g}% of healthy runs "
         f"leaving low and {100 * args.high:g}% reaching high.\n"
         f"# Of those runs, {result.reaching_medium} would have left low and "
         f"{result.reaching_high} reached high."

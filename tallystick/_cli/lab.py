@@ -275,13 +275,17 @@ def _measured_attention(args: argparse.Namespace, world: "World") -> list[dict[s
 
 def _fit(args: argparse.Namespace) -> None:
     from tallystick.lab._fit import fit, world_file
+    from tallystick.lab._scope import scope_of
     from tallystick.lab._world import default_world
     from tallystick.queries._database import Database
 
     with opened(args) as ledger, Database(ledger.reader()) as database:
         database.require_fleet(args.fleet)
-        estimates = fit(database, args.fleet, default_world())
+        scope = scope_of(database, args.fleet)
+        if scope.notice:
+            warn(scope.notice)
+        estimates = fit(database, scope, default_world())
     _show(args, [estimate._asdict() for estimate in estimates], tables.print_fit)
     if args.output:
-        _write_new(args.output, world_file(estimates))
+        _write_new(args.output, world_file(estimates, scope))
         _wrote([args.output])

@@ -191,3 +191,13 @@ def test_fit_needs_runs(cli):
 def test_a_misspelt_fleet_is_refused_with_the_real_ones(cli, words):
     cli.append([event("run.started")])
     assert "no fleet 'nihgt'; it has 'default'" in cli(*words, "--fleet", "nihgt", code=1).err
+
+
+def test_fit_takes_the_share_delivered_wrong_from_the_report(cli, tmp_path):
+    (tmp_path / "policy.toml").write_text("[audit]\nrate = 1\nsensitivity = 0.5\n")
+    runs = [f"r{number}" for number in range(40)]
+    events = [event("run.finished", run, outcome="delivered") for run in runs]
+    events += [event("verdict.given", run, wrong=run in runs[:4]) for run in runs[:30]]
+    cli.append(events, "--policy", tmp_path / "policy.toml")
+    [row] = cli.sql("SELECT estimate / delivered AS share FROM silent_errors")
+    assert f"{row['share']:.1%} were delivered wrong" in cli("lab", "fit").out

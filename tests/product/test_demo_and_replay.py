@@ -58,3 +58,16 @@ def test_replay_counts_the_reviews_that_imported_calls_would_have_needed(cli, tm
     assert "approvals asked" in cli("replay", "--policy", tmp_path / "p.toml").out
     [trial] = cli("replay", "--policy", tmp_path / "p.toml", "--format", "json").json()
     assert (trial["recorded"]["approvals_asked"], trial["replayed"]["approvals_asked"]) == (0, 1)
+
+
+def test_fit_and_calibrate_never_pool_simulated_runs_with_real_ones(demo, tmp_path):
+    real = Cli(tmp_path / "real")
+    for cli in (demo, real):
+        for run in map(str, range(20)):
+            done = event("action.done", run, tool="read_file")
+            cli.append([done, event("run.finished", run, outcome="delivered")])
+    for words in (["lab", "fit"], ["calibrate", "--high", "5%"]):
+        result = demo(*words)
+        assert result.out == real(*words).out
+        assert "left out 120 simulated runs" in result.err
+        assert "Simulated" in demo(*words, "--fleet", "demo").err
