@@ -103,3 +103,41 @@ def test_anchors_are_written_on_a_schedule_when_the_ledger_has_grown(night, tmp_
             sealer.kill()
     assert len(list(folder.iterdir())) == 2
     assert "all match the anchor" in night("verify", "--anchor", folder).out
+
+
+@pytest.mark.parametrize("name", ["log.db", "keys.json", "log.db-journal", "cache/bundle.jsonl"])
+def test_a_bundle_is_never_written_into_a_ledger(night, tmp_path, name):
+    other = shutil.copytree(night.ledger, tmp_path / "other")
+    (tmp_path / "link").symlink_to(night.ledger / name)
+    for path in (night.ledger / name, other / name, tmp_path / "link"):
+        assert "belongs to the ledger" in night("export", "--output", path, code=2).err
+    night("verify")
+
+
+def test_a_bundle_replaces_nothing_but_a_bundle(night, tmp_path):
+    path = tmp_path / "notes"
+    path.write_text("Mine.")
+    assert "is not a bundle" in night("export", "--output", path, code=2).err
+    assert path.read_text() == "Mine."
+    assert "is a folder" in night("export", "--output", tmp_path, code=2).err
+    assert "no folder" in night("export", "--output", tmp_path / "gone" / "b", code=2).err
+    path.write_text("")
+    path.chmod(0o600)
+    assert "Replaced" not in night("export", "r", "--output", path).err
+    assert "Replaced" in night("export", "--output", path).err
+    assert path.stat().st_mode & 0o777 == 0o600
+    night("export", "--output", "/dev/null")
+
+
+def test_a_failed_export_leaves_the_earlier_bundle(night, tmp_path, monkeypatch):
+    def failing(*_, **__):
+        yield "{}"
+        raise OSError("No space left on device")
+
+    (tmp_path / "out").mkdir()
+    path = tmp_path / "out" / "bundle.jsonl"
+    earlier = export(night, path)
+    monkeypatch.setattr("tallystick.ledger._bundle.bundle_lines", failing)
+    night("export", "--output", path, code=1)
+    assert [json.loads(line) for line in path.read_text().splitlines()] == earlier
+    assert list(path.parent.iterdir()) == [path]
