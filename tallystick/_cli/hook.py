@@ -36,7 +36,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tallystick._connect import resolve_location
-    from tallystick._hooks.install import Setup, access_warning, install, settings_path, uninstall
+    from tallystick._hooks.install import (
+        Setup,
+        access_warning,
+        hooks_are_disabled,
+        install,
+        settings_path,
+        uninstall,
+    )
     from tallystick._server.transport import Address
 
     path = args.settings or settings_path(args.agent, for_user=args.user)
@@ -55,6 +62,8 @@ def run(args: argparse.Namespace) -> int:
     setup = Setup(args.agent, url, args.fleet, args.shadow, args.wait, args.token_file)
     install(path, setup)
     print(printable(f"{path}: {'shadow' if args.shadow else 'live'} hook installed, for {url}"))
+    if hooks_are_disabled(path):
+        warn(f"{path} sets disableAllHooks: nothing is gated or recorded until you take that out.")
     if url != location:
         warn(f"The hook needs the server: tallystick serve --ledger {location}")
     elif warning := access_warning(setup):

@@ -71,6 +71,10 @@ def install(path: Path, setup: Setup) -> None:
     _write(path, settings)
 
 
+def hooks_are_disabled(path: Path) -> bool:
+    return bool(_read(path).get("disableAllHooks"))
+
+
 def access_warning(setup: Setup) -> str | None:
     """Asks the server, just as the hook would, whether it may report."""
     settings = {"url": setup.url}

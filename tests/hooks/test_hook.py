@@ -217,6 +217,15 @@ def test_installing_keeps_the_users_other_settings(cli, tmp_path, monkeypatch):
     assert path.read_text() == '{"hooks": '
 
 
+@pytest.mark.parametrize("disabled", [True, False])
+def test_installing_warns_if_the_settings_turn_all_hooks_off(cli, tmp_path, disabled):
+    path = tmp_path / "settings.json"
+    path.write_text(json.dumps({"disableAllHooks": disabled}))
+    warned = cli("hook", "install", "claude-code", "--settings", path).err
+    assert ("disableAllHooks" in warned) is disabled
+    assert json.loads(path.read_text())["disableAllHooks"] is disabled
+
+
 def test_the_hook_imports_only_the_standard_library():
     nodes = list(ast.walk(ast.parse(Path(hook.__file__).read_text())))
     names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
