@@ -1,14 +1,24 @@
 """Opens the ledger that a location names."""
 
 import os
+import re
 from pathlib import Path
 
 from tallystick.ledger._errors import UsageError
 from tallystick.streams._connection import Connection
 
+_HOST_AND_PORT = re.compile(r"(\[[\da-fA-F:]+\]|[\w.-]+):\d{1,5}([,/].*)?")
+
 
 def resolve_location(location: str | os.PathLike[str] | None) -> str:
-    return os.fspath(location or os.environ.get("TALLYSTICK_LEDGER") or ".tallystick")
+    where = location or os.environ.get("TALLYSTICK_LEDGER") or ".tallystick"
+    if isinstance(where, str) and _HOST_AND_PORT.fullmatch(where) and not Path(where).is_dir():
+        address, _, name = where.partition("/")
+        raise UsageError(
+            f"cannot open {where}: write http://{address} for a server, "
+            f"kafka://{address}/{name or 'NAME'} for Kafka, or ./{where} for a folder"
+        )
+    return os.fspath(where)
 
 
 def connect(location: str | os.PathLike[str] | None = None, *, create: bool = False) -> Connection:

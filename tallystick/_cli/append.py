@@ -3,7 +3,7 @@ import json
 import sys
 from pathlib import Path
 
-from tallystick._cli.common import new_event, opened, record, user_name, warn
+from tallystick._cli.common import new_event, record, user_name, warn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tallystick._cli.newness import recording
     from tallystick.governor._policy_file import policy_tables
     from tallystick.streams._connection import Sender
     from tallystick.streams._policy_file import load_policy
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     policy = policy_tables(load_policy(args.policy)) if args.policy else None
     sender = Sender(user_name(), args.role, "shadow" if args.shadow else "live")
     refused, policy_waits = 0, policy is not None
-    with opened(args, create=True) as ledger:
+    with recording(args, warn, has_policy=policy is not None) as (ledger, note_fleet):
         for lines in read_events(sys.stdin.buffer):
             events = [line.data for line in lines if line.data is not None]
             receipts = iter(ledger.submit(events, sender, policy) if events else ())
@@ -41,10 +42,13 @@ def run(args: argparse.Namespace) -> int:
                     cause = line.error if receipt is None else receipt.error
                     warn(f"standard input, line {line.number}: {cause}")
                     continue
+                if receipt.status == "recorded" and receipt.fleet is not None:
+                    note_fleet(receipt.fleet)
                 for decision in receipt.decisions:
                     print(json.dumps(decision))
             sys.stdout.flush()
             policy_waits = policy_waits and not events
         if policy_waits:
+            note_fleet("default")
             record(ledger, [new_event("policy.set", policy=policy)], sender)
     return 1 if refused else 0

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tallystick._cli.common import new_event, opened, queried, record, user_name, warn
+from tallystick._cli.common import new_event, queried, record, user_name, warn
 from tallystick._cli.main import add_ledger_option
 from tallystick._reports.text import printable
 from tallystick.ledger._errors import UsageError
@@ -60,6 +60,7 @@ def _check(args: argparse.Namespace) -> None:
 def _set(args: argparse.Namespace) -> None:
     from pydantic import TypeAdapter, ValidationError
 
+    from tallystick._cli.newness import recording
     from tallystick._cli.policy_words import cautions
     from tallystick.governor._policy_file import policy_tables
     from tallystick.ledger._events import Name
@@ -72,7 +73,8 @@ def _set(args: argparse.Namespace) -> None:
     except ValidationError as error:
         raise UsageError(f"--fleet: {error.errors()[0]['msg']}") from None
     change = new_event("policy.set", fleet=args.fleet, policy=policy_tables(policy))
-    with opened(args, create=True) as ledger:
+    with recording(args, warn, has_policy=True) as (ledger, note_fleet):
+        note_fleet(args.fleet)
         [receipt] = record(ledger, [change], Sender(user_name(), "admin"))
     print(printable(f"{args.file} is in force in fleet {args.fleet}, from entry {receipt.seq}"))
     for caution in cautions(policy):

@@ -58,6 +58,7 @@ def open_station(
     args: argparse.Namespace, *, create: bool, only: str | None = None
 ) -> Iterator["Station"]:
     """`only` is a command that stands in for all the commands of the policy."""
+    from tallystick._cli.newness import recording
     from tallystick._connect import connect, resolve_location
     from tallystick._supervisor.policies import accept_commands, policy_in_force
     from tallystick._supervisor.runs import Station, catching_signals
@@ -68,7 +69,13 @@ def open_station(
     if given is not None and only is None:
         accept_commands(given, str(args.policy), trust=True)
     location = resolve_location(args.ledger)
-    with contextlib.closing(connect(location, create=create)) as connection:
+    with contextlib.ExitStack() as stack:
+        if create:
+            opening = recording(args, say, has_policy=given is not None)
+            connection, note_fleet = stack.enter_context(opening)
+            note_fleet(args.fleet)
+        else:
+            connection = stack.enter_context(contextlib.closing(connect(location)))
         policy = given or policy_in_force(connection, args.fleet)
         if only is not None:
             policy = policy.model_copy(update={"suites": {"check": SuiteSettings(command=only)}})

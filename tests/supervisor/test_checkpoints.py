@@ -115,6 +115,12 @@ def test_wrong_usage_records_nothing(site, words, complaint):
     assert site.git("for-each-ref") == ""
 
 
+def test_a_fleet_that_may_be_misspelt_is_said_to_be_new(site):
+    assert "is new" not in site.cli("run", "--fleet", "night", "--", "true").err
+    said = site.cli("run", "--fleet", "nihgt", "--", "true").err
+    assert "'nihgt' is new to this ledger, which has 'night'; it starts on the default" in said
+
+
 def test_outside_a_repository(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
