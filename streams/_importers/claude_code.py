@@ -21,12 +21,13 @@ from tallystick.streams._importers.fields import (
 )
 from tallystick.streams._importers.messages import Turn, read_turn
 from tallystick.streams._importers.reader import Reader
-from tallystick.streams._importers.run import Log, Run, run_id
+from tallystick.streams._importers.run import LastWord, Log, Run, run_id
 from tallystick.streams._importers.usage import Usage, provider_usage
 
 _MOST_LINES_BEFORE_A_MODEL = 200
 _REMEMBERED_RESPONSES = 50_000
 _END_OF_TIME_SECONDS = 2**34 - 1
+_INTERRUPTED = "[Request interrupted by user"
 
 
 @dataclass(slots=True)
@@ -49,6 +50,7 @@ class _Session:
     """Lines that wait for the model's name, which `run.started` needs. None once it is known."""
     responses: dict[str, _Response] = field(default_factory=dict)
     unreported: str | None = None
+    last: LastWord | None = None
 
 
 class ClaudeCode(Reader):
@@ -100,7 +102,7 @@ class ClaudeCode(Reader):
         for session in self._sessions.values():
             _start(session)
             _report(session)
-            session.run.leave_unanswered()
+            session.run.leave_open(None if session.parent else session.last)
 
     def _session(self, record: Json) -> _Session:
         main = label(record, "sessionId", "session_id") or self._main or run_id(None, record)
@@ -117,7 +119,7 @@ class ClaudeCode(Reader):
         usd = amount(result, "total_cost_usd")
         _start(session)
         _report(session)
-        run = session.run
+        run, session.last = session.run, None
         if usd and session.responses:
             for key, response in session.responses.items():
                 usage = replace(response.usage, usd=None)
@@ -164,6 +166,8 @@ def _read_line(session: _Session, record: Json, turn: Turn) -> None:
         _report(session)
     run.advance(moment(record, "timestamp"))
     run.owner_rank = _owner_rank(session, record)
+    if not (record.get("isSidechain") or record.get("forkedFrom")):
+        _note_last_word(session, record, turn, place)
     if _is_made_up(record) or record.get("isMeta") or record.get("isCompactSummary"):
         turn.speaker = "system"
     run.take(turn, place)
@@ -179,6 +183,17 @@ def _read_line(session: _Session, record: Json, turn: Turn) -> None:
     else:
         known.usage = known.usage.largest(usage)
     session.unreported = key
+
+
+def _note_last_word(session: _Session, record: Json, turn: Turn, place: str) -> None:
+    """What the user types after an answer, such as `/exit`, does not take the answer back."""
+    is_reply = turn.speaker == "agent" and not _is_made_up(record)
+    is_interruption = turn.speaker == "user" and turn.text.startswith(_INTERRUPTED)
+    goes_on = turn.calls or label(record["message"], "stop_reason") == "tool_use"
+    if is_reply and turn.text.strip() and not goes_on:
+        session.last = LastWord("delivered", session.run.at, place, turn.text)
+    elif is_reply or is_interruption or record.get("isApiErrorMessage") or not session.last:
+        session.last = LastWord("failed", session.run.at, place)
 
 
 def _remember(session: _Session, key: str) -> None:

@@ -20,7 +20,7 @@ from tallystick.streams._importers.fields import (
 )
 from tallystick.streams._importers.messages import Turn, read_turn
 from tallystick.streams._importers.reader import Reader
-from tallystick.streams._importers.run import Log, Run, run_id
+from tallystick.streams._importers.run import LastWord, Log, Run, run_id
 from tallystick.streams._importers.tools import Result
 from tallystick.streams._importers.usage import Usage, provider_usage
 
@@ -45,6 +45,8 @@ class Codex(Reader):
         self._restarts = 0
         """How often the running total has begun again."""
         self._unnamed: Counter[str] = Counter()
+        self._is_subagent = False
+        self._last: LastWord | None = None
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -65,7 +67,12 @@ class Codex(Reader):
         if kind == "turn_context" or payload.get("type") == "task_started":
             self._begin_turn(run, payload)
         elif kind == "response_item":
-            self._take(run, at, read_turn(payload))
+            self._take(run, at, turn := read_turn(payload))
+            if turn.speaker == "agent":
+                goes_on = turn.calls or payload.get("phase") == "commentary"
+                self._note_last_word(record, at, None if goes_on else turn.text.strip())
+        elif kind == "event_msg" and _is_failure(payload):
+            self._note_last_word(record, at, None)
         elif kind == "event_msg" and payload.get("type") == "token_count":
             self._count(run, at, part(payload, "info"))
 
@@ -84,14 +91,20 @@ class Codex(Reader):
         if self._run:
             self._start(self._run)
             self.pause()
-            self._run.leave_unanswered()
+            last = self._last or LastWord("failed", None, "")
+            self._run.leave_open(None if self._is_subagent else last)
+
+    def _note_last_word(self, record: Json, at: int | None, answer: str | None) -> None:
+        self._last = LastWord(
+            "delivered" if answer else "failed", at, digest(record), answer or None
+        )
 
     def _read_meta(self, meta: Json, created: int | None) -> None:
         if (id := text(meta, "id")) is None:
             raise InputError("`session_meta` has no `id`")
         parent = label({**_spawn(meta), **meta}, "forked_from_id", "parent_thread_id")
         if self._run is None:
-            self._open(id, parent, created)
+            self._open(id, parent, created, _is_subagent(meta))
         elif id == self._run.id:
             return
         elif id == self._family or self._held == []:
@@ -100,9 +113,12 @@ class Codex(Reader):
             self._run.owner_rank = (self._run.owner_rank or 0) % _END_OF_TIME_MS
         else:
             self.end()
-            self._open(id, parent, created)
+            self._open(id, parent, created, _is_subagent(meta))
 
-    def _open(self, id: str, parent: str | None, created: int | None) -> Run:
+    def _open(
+        self, id: str, parent: str | None, created: int | None, is_subagent: bool = False
+    ) -> Run:
+        self._is_subagent, self._last = is_subagent, None
         self._run = run = Run(self.log, id, streamed=True)
         self._parent, self._family, self._turn = parent, parent or id, None
         self._held, self._total, self._restarts = [], Usage(), 0
@@ -179,6 +195,18 @@ class Codex(Reader):
             self._copied.append((at, last, self._place()))
         else:
             run.spend(last, self._key())
+
+
+def _is_failure(event: Json) -> bool:
+    kind = event.get("type")
+    return kind in ("error", "turn_aborted") or (
+        kind == "task_complete" and bool(event.get("error"))
+    )
+
+
+def _is_subagent(meta: Json) -> bool:
+    source = meta.get("source")
+    return (isinstance(source, dict) and "subagent" in source) or bool(meta.get("parent_thread_id"))
 
 
 def _spawn(meta: Json) -> Json:

@@ -21,7 +21,7 @@ from tallystick.streams._importers.formats import (
 from tallystick.streams._importers.otlp import Otlp
 from tallystick.streams._importers.prices import Prices
 from tallystick.streams._importers.reader import ListReader
-from tallystick.streams._importers.run import Log
+from tallystick.streams._importers.run import Event, Log
 from tallystick.streams._importers.spool import Spool
 from tallystick.streams._importers.summary import NO_RUN, Summary
 from tallystick.streams._importers.unpack import Member, members
@@ -37,6 +37,8 @@ class Collector:
         self.spool = Spool()
         self.summary = summary
         self.fleet = fleet
+        self.endings: dict[str, tuple[str, Event]] = {}
+        """By open session, the source that holds the most of it, and what would finish it."""
         self._prices = prices
         self._shared: Json = {}
 
@@ -72,6 +74,7 @@ class Collector:
             self.spool.discard(member.source)
             return cause_of(error)
         else:
+            self._keep_endings(member.source, file.log)
             if self.spool.added > events and file.reader:
                 summary.read[member.source] = file.reader.name
             elif summary.refused[member.source] == refusals:
@@ -87,6 +90,12 @@ class Collector:
         if spans := self._shared.get(Otlp.name):
             self.summary.partial_traces = spans.partial_traces()
         self.spool.close()
+
+    def _keep_endings(self, source: str, log: Log) -> None:
+        for run, ending in log.endings.items():
+            known = self.endings.get(run)
+            if known is None or _lateness(ending) > _lateness(known[1]):
+                self.endings[run] = (source, ending)
 
     def _drain(self, source: str, log: Log, line: int) -> None:
         if log.events:
@@ -106,6 +115,10 @@ class Collector:
             raise InputError(f"{relative}, which belongs to it: {error}") from None
         self.summary.companions.add(source)
         return value
+
+
+def _lateness(ending: Event) -> tuple[int, bytes]:
+    return ending.at or 0, ending.identity
 
 
 def is_protobuf(head: bytes) -> bool:

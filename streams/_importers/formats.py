@@ -97,7 +97,7 @@ class LogFile:
         self, log: Log, drain: Callable[[Log, int], None], refuse: Callable[[int, str], None]
     ) -> None:
         self.reader: Reader | None = None
-        self._log = log
+        self.log = log
         self._drain = drain
         self._refuse = refuse
         self._values = JsonValues(MAX_DOCUMENT_BYTES)
@@ -119,17 +119,17 @@ class LogFile:
         self._values = JsonValues(MAX_DOCUMENT_BYTES)
 
     def feed_protobuf(self, request: bytes) -> None:
-        reader = self.reader = self.reader if isinstance(self.reader, Otlp) else Otlp(self._log)
+        reader = self.reader = self.reader if isinstance(self.reader, Otlp) else Otlp(self.log)
         try:
             reader.read_protobuf(request)
         except InputError as error:
             self._refuse(0, str(error))
-        self._drain(self._log, 0)
+        self._drain(self.log, 0)
 
     def pause(self) -> None:
         if self.reader:
             self.reader.pause()
-            self._drain(self._log, 0)
+            self._drain(self.log, 0)
 
     def stop(self) -> None:
         """Leave a file that is still being written. Its last line may well be partial."""
@@ -144,7 +144,7 @@ class LogFile:
             self.reader.end()
         except RecursionError:
             raise InputError("the JSON is nested too deeply") from None
-        self._drain(self._log, 0)
+        self._drain(self.log, 0)
 
     def _take(self, line: Line) -> None:
         if self.reader:
@@ -155,7 +155,7 @@ class LogFile:
         except InputError:
             record = {}
         if kind := next((kind for kind in READERS if kind.recognises(record)), None):
-            self.reader = kind(self._log)
+            self.reader = kind(self.log)
             for earlier in self._unread:
                 self._read(self.reader, earlier)
             self._unread, self._held_bytes = [], 0
@@ -179,7 +179,7 @@ class LogFile:
             if whole:
                 raise InputError(f"line {line.number}: {cause}") from None
             self._refuse(line.number, cause)
-        self._drain(self._log, line.number)
+        self._drain(self.log, line.number)
         self._held_bytes += len(line.data or b"") if whole else 0
         if self._held_bytes > MAX_DOCUMENT_BYTES:
             raise InputError(f"one run is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")

@@ -29,7 +29,10 @@ class Recorder:
         ledger: Connection,
         sender: Sender,
         policy: Mapping[str, Any] | None,
+        *,
+        finish_sessions: bool = False,
     ) -> None:
+        self._finish_sessions = finish_sessions
         self._collector, self._ledger = collector, ledger
         self._sender, self._policy = sender, policy
         self._summary = collector.summary
@@ -52,8 +55,26 @@ class Recorder:
         self._collector.spool.clear()
         self._log = None
 
+    def left_sessions_open(self) -> bool:
+        """Whether `finish_sessions` would have finished any."""
+        statuses = (self._status(run) for run in self._collector.endings)
+        return any(s and s["state"] == "running" and not s["enforced"] for s in statuses)
+
+    def _status(self, run: str) -> dict[str, Any] | None:
+        return self._ledger.status(self._collector.fleet, run)
+
+    def _session_endings(self) -> dict[str, list[_Queued]]:
+        """By source. A session that a hook governs is for the hook to finish."""
+        by_source: dict[str, list[_Queued]] = {}
+        for run, (source, ending) in sorted(self._collector.endings.items()):
+            status = self._status(run)
+            if not (status and (status["enforced"] or status["state"] == "halted")):
+                by_source.setdefault(source, []).append(_Queued(source, 0, ending.data))
+        return by_source
+
     def _queue(self) -> Iterator[_Queued]:
         spool = self._collector.spool
+        session_endings = self._session_endings() if self._finish_sessions else {}
         previous = None
         for unit in spool.ordered():
             # The same events under another path sort next to these.
@@ -70,6 +91,7 @@ class Recorder:
                     yield _Queued(
                         unit.source, line, _apart(data, unit) if ending == "other" else data
                     )
+            yield from session_endings.pop(unit.source, ())
 
     def _earlier_ending(self, unit: Unit) -> str | None:
         """A run is named by how it starts. One that has ended otherwise is another run."""
@@ -77,13 +99,12 @@ class Recorder:
             return None
         if unit.run in self._endings:
             return "same" if self._endings[unit.run] == unit.ending else "other"
-        fleet = self._collector.fleet
-        status = self._ledger.status(fleet, unit.run)
+        status = self._status(unit.run)
         if status is None or status["state"] != "finished":
             self._endings[unit.run] = unit.ending
             return None
         self._log = self._log or self._ledger.reader()
-        return "same" if self._log.find(fleet, unit.ending) else "other"
+        return "same" if self._log.find(self._collector.fleet, unit.ending) else "other"
 
     def _submit(self, batch: list[_Queued]) -> None:
         if not batch:

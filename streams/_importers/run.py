@@ -37,6 +37,15 @@ class Event(NamedTuple):
     is_native: bool = False
 
 
+class LastWord(NamedTuple):
+    """How a session that can still be resumed has ended so far."""
+
+    outcome: Outcome
+    at: int | None
+    place: str
+    summary: str | None = None
+
+
 @dataclass(slots=True)
 class Log:
     """One file as its reader sees it, and what the reader has made of it so far."""
@@ -52,6 +61,8 @@ class Log:
     """Of a log that is read line by line."""
     runs: list["Run"] = field(default_factory=list)
     """Of a log that holds whole runs, each to be taken in its own turn."""
+    endings: dict[str, Event] = field(default_factory=dict)
+    """By run, the `run.finished` of each open session, in case the user says that it is over."""
     unpriced: Counter[str] = field(default_factory=Counter)
     estimated: Counter[str] = field(default_factory=Counter)
 
@@ -191,6 +202,14 @@ class Run:
         self._settle()
         self.ending = f"end:{digest(self.id, whole)}" if whole else None
         self._add("run.finished", "", id=self.ending, outcome=outcome, summary=summary or None)
+
+    def leave_open(self, last: LastWord | None) -> None:
+        """The log stops here, but may grow. With no `last`, the run is never finished for that."""
+        self.leave_unanswered()
+        if last:
+            self.advance(last.at)
+            self._add("run.finished", last.place, outcome=last.outcome, summary=last.summary)
+            self._log.endings[self.id] = self.events.pop()
 
     def close(self) -> None:
         """Hand over a run that was read whole."""

@@ -25,6 +25,7 @@ class Summary:
     already_there: int = 0
     copies: int = 0
     partial_traces: int = 0
+    left_open: bool = False
     unpriced: Counter[str] = field(default_factory=Counter)
     estimated: Counter[str] = field(default_factory=Counter)
 
@@ -73,6 +74,8 @@ class Summary:
             "Estimated": self.estimated and f"the cost of {', '.join(sorted(self.estimated))}",
             "No price": self.unpriced
             and f"for {', '.join(sorted(self.unpriced))}: that cost is unknown (see --prices)",
+            "Open": self.left_open
+            and "sessions count as delivered only once they are imported with --finished",
         }
         return [f"{title:<10} {about}" for title, about in rows.items() if about]
 

@@ -33,6 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--policy", type=Path, metavar="FILE", help="score under this policy")
     parser.add_argument("--prices", type=Path, metavar="FILE", help="your own price table, in TOML")
     parser.add_argument("--follow", action="store_true", help="keep reading as the logs grow")
+    parser.add_argument(
+        "--finished",
+        action="store_true",
+        help="the Claude Code and Codex sessions are over: finish their runs",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -50,6 +55,8 @@ def run(args: argparse.Namespace) -> int:
 
     if not args.fleet or clean(args.fleet, 512) != args.fleet:
         raise UsageError("--fleet must be 1 to 512 printable characters")
+    if args.follow and args.finished:
+        raise UsageError("--finished is for logs that are complete, so it cannot go with --follow")
     piped = STANDARD_INPUT in args.paths
     if args.follow and piped and len(args.paths) > 1:
         raise UsageError("--follow takes either standard input or paths")
@@ -62,9 +69,11 @@ def run(args: argparse.Namespace) -> int:
         opened(args, create=True) as ledger,
         closing(Collector(summary, args.fleet, prices)) as collector,
     ):
-        recorder = Recorder(collector, ledger, Sender(user_name(), mode="imported"), policy)
+        sender = Sender(user_name(), mode="imported")
+        recorder = Recorder(collector, ledger, sender, policy, finish_sessions=args.finished)
         if not args.follow:
             _import(collector, recorder, files, piped)
+            summary.left_open = not args.finished and recorder.left_sessions_open()
         elif piped:
             follow_stream(collector, sys.stdin.buffer, recorder.record)
         else:
