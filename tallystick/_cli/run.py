@@ -1,4 +1,6 @@
 import argparse
+import os
+import shlex
 import shutil
 import signal
 from pathlib import Path
@@ -36,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("give a command to supervise: tallystick run -- COMMAND")
     repository = Repository.containing(Path.cwd())
     if shutil.which(command[0]) is None:
-        raise UsageError(f"cannot run {command[0]!a}: there is no such program")
+        raise UsageError(f"cannot run {command[0]!a}: {_why_not(command[0])}")
     assignment = Assignment(
         command, Path.cwd(), args.name, args.agent, args.task, args.git_tag, args.resubmit
     )
@@ -51,3 +53,17 @@ def run(args: argparse.Namespace) -> int:
         return 0
     say(f"not delivered: {result.reason}")
     return 130 if station.interruption.signal == signal.SIGINT else 1
+
+
+def _why_not(program: str) -> str:
+    found = shutil.which(program, os.F_OK) or program
+    if not os.access(found, os.F_OK):
+        return "there is no such program"
+    if Path(found).is_dir():
+        return "it is a folder"
+    if os.access(found, os.X_OK):
+        return f"it is not on the PATH; write {shlex.quote(f'./{program}')}"
+    return (
+        f"it is not executable; run `chmod +x {shlex.quote(found)}`, "
+        "or put its interpreter before it"
+    )

@@ -1,5 +1,6 @@
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -113,6 +114,14 @@ def test_wrong_usage_records_nothing(site, words, complaint):
     assert complaint in site.cli("run", *words, code=2).err
     assert site.ledger.reader().heads() == []
     assert site.git("for-each-ref") == ""
+
+
+def test_a_file_that_cannot_be_run_is_told_from_a_missing_one(site):
+    Path("agent.sh").write_text("#!/bin/sh\n")
+    assert "`chmod +x ./agent.sh`" in site.cli("run", "--", "./agent.sh", code=2).err
+    Path("agent.sh").chmod(0o755)
+    assert "write ./agent.sh" in site.cli("run", "--", "agent.sh", code=2).err
+    assert "is a folder" in site.cli("run", "--", "./", code=2).err
 
 
 def test_a_fleet_that_may_be_misspelt_is_said_to_be_new(site):
