@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from tallystick._forensics.history import History
+from tallystick._forensics.history import History, happened_at
 from tallystick._forensics.narration import brief, narrate
 from tallystick._forensics.standing import standing
 from tallystick.ledger._entry import Entry
@@ -76,7 +76,7 @@ def _timeline(history: History) -> dict[int, dict[str, Any]]:
             continue
         is_step = entry.type == "action.done" and entry.counted is None
         steps[entry.run] = steps.get(entry.run, 0) + is_step
-        times[entry.id] = at = entry.at or times.get(entry.cause, entry.recorded_at)
+        times[entry.id] = at = times.get(entry.cause) or happened_at(history.log, entry)
         rows[entry.seq] = {
             "seq": entry.seq,
             "id": entry.id,

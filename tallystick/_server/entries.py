@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from tallystick._forensics.history import happened_at
 from tallystick.ledger._content import open_content
 from tallystick.ledger._entry import Entry
 from tallystick.ledger._reader import LogReader, Record
@@ -26,7 +27,7 @@ def record_at(log: LogReader, fleet: str, seq: int) -> Record:
     return record
 
 
-def shown(record: Record, content_characters: int = 0) -> Row:
+def shown(log: LogReader, record: Record, content_characters: int = 0) -> Row:
     """With a line of preview, and with the content itself if it is given room."""
     entry, content = Entry.decode(record.body), open_content(record.content)
     row = {
@@ -34,7 +35,7 @@ def shown(record: Record, content_characters: int = 0) -> Row:
         "seq": entry.seq,
         "type": entry.type,
         "run": entry.run,
-        "time": format_time(entry.recorded_at if entry.at is None else entry.at),
+        "time": format_time(happened_at(log, entry)),
         "sender": entry.sender,
         "role": entry.role,
         "cause": entry.cause,

@@ -189,7 +189,7 @@ class _Pages:
             run=run,
             **given,
         )
-        return [shown(record_at(self._log, fleet, row["seq"])) for row in rows]
+        return [shown(self._log, record_at(self._log, fleet, row["seq"])) for row in rows]
 
     def _task(self, fleet: str, run: str) -> str:
         starts = self._entries(fleet, run, "type = 'run.started'", _ALARMS)
@@ -197,13 +197,13 @@ class _Pages:
 
     def _with_evidence(self, fleet: str, decision: Row) -> Row:
         cited = (self._log.find(fleet, event_id) for event_id in decision["data"]["evidence"])
-        return decision | {"evidence": [shown(record) for record in cited if record]}
+        return decision | {"evidence": [shown(self._log, record) for record in cited if record]}
 
     def entry(self, fleet: str, event_id: str) -> Row:
         record = self._log.find(fleet, event_id)
         if record is None:
             raise RefusalError(404, f"fleet {fleet} has no event {event_id}")
-        return shown(record, _ENTRY_CHARACTERS) | {"leaf": record.leaf.hex()}
+        return shown(self._log, record, _ENTRY_CHARACTERS) | {"leaf": record.leaf.hex()}
 
     def _waiting(self, fleet: str, opened: str | None) -> list[Row]:
         items = self._rows(
@@ -219,7 +219,7 @@ class _Pages:
         for item in items:
             if item["proposal"] is not None:
                 proposal = record_at(self._log, fleet, item["proposal"])
-                item["request"] = shown(proposal, _REQUEST_CHARACTERS)
+                item["request"] = shown(self._log, proposal, _REQUEST_CHARACTERS)
             if item["kind"] == "escalation":
                 item["forks"] = [
                     self._fork(fleet, row)
@@ -230,7 +230,7 @@ class _Pages:
 
     def _fork(self, fleet: str, row: Row) -> Row:
         result = row["result_id"] and self._log.find(fleet, row["result_id"])
-        return row | {"summary": shown(result)["preview"] if result else ""}
+        return row | {"summary": shown(self._log, result)["preview"] if result else ""}
 
     def inbox(self, fleet: str | None, reviewer: str, opened: str | None) -> Row:
         """The item that the reviewer has `opened` stays listed, however many come before it."""

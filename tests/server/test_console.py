@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import tallystick
 from tests.server.browser import chromium
 from tests.server.fleet import FLEET, plant
-from tests.support import event
+from tests.support import event, ndjson
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script></pre><b>bold</b>'
 WAIT_MS = 90_000
@@ -226,3 +226,16 @@ def test_a_reviewer_signs_in_then_pauses_and_halts_a_run_that_appears_live(serve
     expect(page.get_by_role("status")).to_contain_text("halted")
     status = server.get("/v1/status", agent, run="night")
     assert (status["state"], status["directives"][-1]["reason"]) == ("halted", "halted by on-call")
+
+
+def test_a_decision_stands_at_the_time_of_its_cause_as_in_explain(site, fleet, tmp_path):
+    then, log = "2025-03-01T02:00:00Z", tmp_path / "history.jsonl"
+    failed = event("check.done", fleet=fleet, at=then, suite="golden", passed=False)
+    log.write_text(ndjson([failed]))
+    site.local("import", log)
+    told = site.local("explain", "r", "--fleet", fleet, "--format", "json").json()["timeline"]
+    times = {row["id"]: row["at"] for row in told}
+    run = site.get("/console/run", fleet=fleet, run="r")
+    [alarm] = run["alarms"]
+    for row in (alarm, *run["timeline"]):
+        assert row["time"] == times[row["id"]] == times[failed["id"]]

@@ -179,11 +179,7 @@ function family({ family, fleet, run }) {
 }
 
 function timeline({ timeline, earlier, fleet, run }, place) {
-  // A decision stands at the time of its cause, which may have been reported long after it happened.
-  const times = new Map(timeline.map((entry) => [entry.id, entry.time]));
-  const entries = timeline
-    .filter((entry) => view.usage || entry.type !== "usage.recorded")
-    .map((entry) => ({ ...entry, time: times.get(entry.cause) ?? entry.time }));
+  const entries = timeline.filter((entry) => view.usage || entry.type !== "usage.recorded");
   const onchange = ({ target }) => parts.change(view, { usage: target.checked });
   const page = (text, before) =>
     h("a", { href: link("run", { fleet, run: run.run, before }) }, text);
