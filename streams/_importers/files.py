@@ -17,15 +17,18 @@ _ONE_EVENT = re.compile(r"/events/(?:event-)?(\d{1,18})(?:-[\w-]+)?\.json$")
 def find_files(words: Iterable[str], *, must_exist: bool = True) -> dict[str, list[Path]]:
     """The files that the words name, by source."""
     found: dict[str, Path] = {}
+    missing = []
     for word in words:
         named = os.path.expanduser(word)  # noqa: PTH111
         matches = [named] if os.path.lexists(named) else glob.glob(named, recursive=True)  # noqa: PTH207
-        if not matches and must_exist:
-            raise UsageError(f"{word}: no such file or folder")
+        if not matches:
+            missing.append(word)
         for match in sorted(matches):
             # Links stay as they are, so that a source ends the way the user knows it.
             top = Path(os.path.abspath(match))  # noqa: PTH100
             found.update((path.as_posix(), path) for path in _walk(top))
+    if missing and must_exist:
+        raise UsageError(f"{', '.join(missing)}: no such file or folder, so nothing was imported")
     return grouped(found)
 
 

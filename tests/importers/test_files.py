@@ -176,3 +176,11 @@ def test_oversized_input_is_refused_within_a_gibibyte_of_memory(cli, tmp_path):
     assert "the limit of 256 MiB" in string
     assert "the limit of 2 GiB" in member
     assert "nested too deeply" in nesting
+
+
+def test_missing_paths_are_all_named_and_nothing_is_imported(cli, tmp_path):
+    log = write(tmp_path / "a.jsonl", [claude("m", 1)])
+    said = cli("import", tmp_path / "gone", log, tmp_path / "lost", code=2).err
+    assert "gone, " in said
+    assert "lost: no such file or folder, so nothing was imported" in said
+    assert not cli.ledger.exists()
