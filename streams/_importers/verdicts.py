@@ -1,8 +1,10 @@
 """The rows of a table become verdicts on the runs that they name."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tallystick.ledger._errors import InputError
 from tallystick.streams._importers.fields import Json
@@ -60,21 +62,31 @@ def _number(written: str) -> float | None:
     return float(written.replace(",", ".")) if _NUMBER.fullmatch(written) else None
 
 
-def match_runs(names: Iterable[str], runs: Iterable[Json]) -> dict[str, list[RunName]]:
+def match_runs(names: Iterable[str], runs: Sequence[Json]) -> dict[str, list[RunName]]:
+    """As written or, failing that, in NFC: macOS writes an accent apart from its letter."""
+    matches = _match(names, runs, str)
+    if unmatched := [name for name, found in matches.items() if not found]:
+        matches |= _match(unmatched, runs, partial(unicodedata.normalize, "NFC"))
+    return matches
+
+
+def _match(
+    names: Iterable[str], runs: Sequence[Json], spell: Callable[[str], str]
+) -> dict[str, list[RunName]]:
     """The runs with each name as their id or, failing that, as the last parts of their source."""
-    spellings = {name: (name, name.removeprefix("'")) for name in names}
+    spellings = {name: (spell(name), spell(name).removeprefix("'")) for name in names}
     by_id: dict[str, list[RunName]] = {id: [] for ids in spellings.values() for id in ids}
     by_path: dict[tuple[str, ...], list[RunName]] = {_path_parts(id): [] for id in by_id}
     for run in runs:
         named = (run["fleet"], run["run"])
-        by_id.get(run["run"], []).append(named)
-        written = run["source"] or ""
+        by_id.get(spell(run["run"]), []).append(named)
+        written = spell(run["source"] or "")
         for source in map(_path_parts, {written, _COMPRESSED.sub("", written)}):
             for start in range(len(source)):
                 by_path.get(source[start:], []).append(named)
     return {
-        name: by_id[name] or by_id[unguarded] or by_path[_path_parts(unguarded)]
-        for name, (_, unguarded) in spellings.items()
+        name: by_id[whole] or by_id[unguarded] or by_path[_path_parts(unguarded)]
+        for name, (whole, unguarded) in spellings.items()
     }
 
 

@@ -12,10 +12,7 @@ if TYPE_CHECKING:
 
 _BATCH = 1000
 _RUNS = "SELECT fleet, run, source FROM staging.lives WHERE fleet = coalesce(?, fleet)"
-_VERDICTS = """
-    SELECT fleet, run, seq, wrong, basis, coalesce(reviewer, sender) AS judge
-    FROM segments.milestones WHERE type = 'verdict.given' ORDER BY seq
-"""
+_VERDICTS = "SELECT fleet, run, seq, wrong, basis, judge FROM staging.verdicts ORDER BY seq"
 
 _Refuse = Callable[[int, object], None]
 

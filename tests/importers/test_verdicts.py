@@ -113,3 +113,17 @@ def test_a_run_in_two_fleets_needs_the_fleet(cli, judge):
     judge("a,1\n", "--fleet", "other")
     assert cli.sql("select fleet from runs where wrong") == [{"fleet": "other"}]
     assert "no fleet" in judge("a,1\n", "--fleet", "typo", code=1).err
+
+
+def test_a_name_matches_exactly_or_else_in_another_unicode_form(cli, judge):
+    cli.append([event("run.started", run) for run in ("n\u00e9", "ne\u0301")])
+    cli.append([event("run.started", "mac", source="/logs/e\u0301te\u0301.json")])
+    judge("cafe\u0301,1\nn\u00e9,1\nne\u0301,0\n\u00e9t\u00e9.json,0\n")
+    assert standing(cli) == {"café": True, "n\u00e9": True, "ne\u0301": False, "mac": False}
+
+
+def test_a_verdict_that_came_before_its_run_is_not_taken_for_a_repeat(cli, judge):
+    cli.append([event("verdict.given", "late", wrong=True, basis="audit", by="ada")])
+    cli.append([event("run.started", "late")])
+    assert "New verdicts: 1." in judge("late,yes\n", "--reviewer", "ada").out
+    assert standing(cli) == {"late": True}
