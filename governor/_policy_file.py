@@ -1,9 +1,10 @@
-"""Reads a policy from TOML, and says what is wrong with one."""
+"""Reads a policy or other settings from TOML, and says what is wrong with them."""
 
 import difflib
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -11,25 +12,26 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tallystick.governor._policy import Policy
-from tallystick.ledger._errors import PolicyError
+from tallystick.ledger._errors import PolicyError, UsageError
 from tallystick.ledger._scrub import scrub
 
 
 def parse_policy(text: str, source: str) -> Policy:
+    return resolve_policy(parse_toml(text, source, PolicyError), source, text)
+
+
+def parse_toml(text: str, source: str, refusal: type[UsageError] = UsageError) -> dict[str, Any]:
     try:
-        tables = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise PolicyError(f"{source}: not TOML: {error}") from None
-    return resolve_policy(tables, source, text)
+        return tomllib.loads("\n".join(_lines(text)))
+    except (ValueError, RecursionError) as error:
+        raise refusal(f"{source}: not TOML: {error}") from None
 
 
 def resolve_policy(tables: Mapping[str, Any], source: str = "policy", text: str = "") -> Policy:
     try:
         policy = Policy.model_validate(tables)
     except ValidationError as error:
-        known = Policy().model_dump()
-        faults = [describe_fault(fault, source, text, known) for fault in error.errors()]
-        raise PolicyError("\n".join(faults)) from None
+        raise PolicyError(describe_faults(error, source, text, Policy().model_dump())) from None
     _check_recordable(policy, source)
     return policy
 
@@ -54,10 +56,14 @@ def policy_tables(policy: Policy) -> dict[str, Any]:
     return policy.model_dump(mode="json", exclude_none=True)
 
 
+def describe_faults(error: ValidationError, source: str, text: str, known: dict[str, Any]) -> str:
+    return "\n".join(describe_fault(fault, source, text, known) for fault in error.errors())
+
+
 def describe_fault(fault: ErrorDetails, source: str, text: str, known: dict[str, Any]) -> str:
     """`known` holds the tables and keys that the file may have."""
     path = [part for part in fault["loc"] if isinstance(part, str)]
-    line = _line_of(path, text)
+    line = _line_of(fault["loc"][:-1] if fault["type"] == "missing" else fault["loc"], text)
     where = f"{source}, line {line}" if line else source
     if fault["type"] != "extra_forbidden":
         return f"{where}: {'.'.join(path)}: {fault['msg'].removeprefix('Value error, ')}"
@@ -68,12 +74,25 @@ def describe_fault(fault: ErrorDetails, source: str, text: str, known: dict[str,
     return f"{where}: unknown key {'.'.join(path)}{hint}"
 
 
-def _line_of(path: list[str], text: str) -> int | None:
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text)
+
+
+def _line_of(path: Sequence[str | int], text: str) -> int | None:
     """tomllib keeps no positions, so look for each part of the path below the one before."""
     found = None
-    lines = text.splitlines()
+    lines = _lines(text)
     for part in path:
-        key = re.compile(rf"""^[^#]*?(?<![\w-])["']?{re.escape(part)}["']?\s*[=.\]]""")
         start = found or 0
-        found = next((n for n in range(start, len(lines)) if key.match(lines[n])), found)
+        if isinstance(part, str):
+            name = re.escape(part)
+            mark, skipped = re.compile(rf"""([^#]*?[\[.{{,])?\s*(["']?){name}\2\s*[=.\]]"""), 0
+        elif header := re.match(r"\s*(\[\[.*?\]\])", lines[start]):
+            mark, skipped = re.compile(rf"\s*{re.escape(header[1])}"), part
+        elif re.match(r"[^=]*=\s*\[\s*\{", "".join(lines[start : start + 2])):
+            mark, skipped = re.compile(r"([^#]*?=\s*\[)?\s*\{"), part
+        else:
+            break
+        below = (n for n in range(start, len(lines)) if mark.match(lines[n]))
+        found = next(islice(below, skipped, None), found)
     return None if found is None else found + 1

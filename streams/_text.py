@@ -5,8 +5,10 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from tallystick.ledger._errors import UsageError
 from tallystick.ledger._json import MAX_EVENT_BYTES
 
 _BATCH = 1000
@@ -33,6 +35,13 @@ codecs.register_error(_ERRORS, _as_windows_1252)
 def decode_text(data: bytes) -> str:
     """UTF-8, -16 or -32, with or without a byte-order mark. Other bytes are Windows-1252."""
     return data.decode(_encoding(data), _ERRORS)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode_text(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
 
 
 def _encoding(head: bytes) -> str:

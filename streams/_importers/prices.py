@@ -1,7 +1,6 @@
 """What calls cost when the log does not say: the user's table first, then genai-prices."""
 
 import re
-import tomllib
 from datetime import UTC, datetime
 from decimal import Decimal
 from fnmatch import fnmatchcase
@@ -11,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from tallystick.governor._policy_file import describe_faults, parse_toml
 from tallystick.ledger._errors import UsageError
 from tallystick.ledger._times import to_datetime
 from tallystick.streams._importers.usage import Usage
-from tallystick.streams._text import decode_text
+from tallystick.streams._text import read_text
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, TieredPrices
@@ -64,17 +64,13 @@ class Prices:
 
 
 def load_prices(path: Path) -> Prices:
+    text = read_text(path)
+    tables = parse_toml(text, str(path))
     try:
-        tables = tomllib.loads(decode_text(path.read_bytes()))
         return Prices(TypeAdapter(dict[str, Rates]).validate_python(tables))
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: not TOML: {error}") from None
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise UsageError(f"{path}: {place}: {first['msg']}. {_FORM}") from None
+        faults = describe_faults(error, str(path), text, dict.fromkeys(tables, Rates.model_fields))
+        raise UsageError(f"{faults}\n{_FORM}") from None
 
 
 def _cost(usage: Usage, *rates: float | None) -> float | None:

@@ -1,18 +1,36 @@
 """A campaign's file: its jobs, and the scheduler that runs them."""
 
 import shlex
-import tomllib
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails
 
-from tallystick.ledger._errors import InputError, UsageError
+from tallystick.governor._policy_file import describe_faults, parse_toml
+from tallystick.ledger._errors import UsageError
 from tallystick.ledger._table import Table
-from tallystick.streams._text import decode_text
+from tallystick.streams._text import read_text
 
-_Name = Annotated[str, Field(pattern=r"^\w[\w.=+-]*$", max_length=60)]
+
+def _explain_name(name: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(name)
+    except ValidationError as error:
+        if error.errors()[0]["type"] != "string_pattern_mismatch":
+            raise
+    raise ValueError("use letters, digits and _ . = + -, starting with a letter or digit")
+
+
+_Name = Annotated[str, Field(pattern=r"^\w[\w.=+-]*$", max_length=60), WrapValidator(_explain_name)]
 _Word = Annotated[str, Field(pattern=r"^[^\x00]*$", coerce_numbers_to_str=True)]
 _Variables = dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], _Word]
 _Shell = Annotated[str, Field(pattern=r"^[^\x00]+$")]
@@ -61,28 +79,24 @@ class Plan(Table):
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        name, count = Counter(job.name.lower() for job in self.jobs).most_common(1)[0]
+        names = [job.name.lower() for job in self.jobs]
+        name, count = Counter(names).most_common(1)[0]
         if count > 1:
-            raise ValueError(f"{count} jobs are named {name}")
+            repeat = InitErrorDetails(
+                type="value_error",
+                loc=("jobs", names.index(name, names.index(name) + 1), "name"),
+                input=name,
+                ctx={"error": f"{count} jobs are named {name}"},
+            )
+            raise ValidationError.from_exception_data("Plan", [repeat])
         return self
 
 
 def load_plan(path: Path) -> Plan:
+    text = read_text(path)
     try:
-        text = decode_text(path.read_bytes())
-        return Plan.model_validate(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-    except (InputError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: not TOML: {error}") from None
+        return Plan.model_validate(parse_toml(text, str(path)))
     except ValidationError as error:
-        faults = (_describe(path, f["loc"], f["type"], f["msg"]) for f in error.errors())
-        raise UsageError("\n".join(faults)) from None
-
-
-def _describe(path: Path, where: tuple[int | str, ...], kind: str, message: str) -> str:
-    key = "".join(f" number {part + 1}" if isinstance(part, int) else f", {part}" for part in where)
-    if kind == "string_pattern_mismatch" and where[-1] == "name":
-        message = "use letters, digits and _ . = + -, starting with a letter or digit"
-    cause = "unknown key" if kind == "extra_forbidden" else message.removeprefix("Value error, ")
-    return f"{path}{key}: {cause}"
+        tables = {"jobs": PlannedJob.model_fields, "scheduler": SchedulerSettings.model_fields}
+        known = dict.fromkeys(Plan.model_fields) | tables
+        raise UsageError(describe_faults(error, str(path), text, known)) from None

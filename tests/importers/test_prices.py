@@ -64,3 +64,17 @@ def test_a_runs_total_is_not_priced_as_one_huge_request():
 
 def test_a_recorded_zero_is_not_replaced_by_a_list_price():
     assert Prices().estimate("gpt-4o", Usage(input=10, usd=0), None) is None
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_every_fault_of_a_table_is_named_with_its_line(cli, tmp_path, newline):
+    lines = ['["gpt-4.1"]', "input = 1", "output = 2", '["gpt-4"]', "input = 1", "ouput = 2"]
+    lines += ["[m]", 'input = "1"', "output = 2"]
+    log, table = write(tmp_path / "a.jsonl", [claude("m", 1)]), tmp_path / "prices.toml"
+    table.write_bytes(newline.join(lines).encode())
+    said = cli("import", log, "--prices", table, code=2).err
+    assert "prices.toml, line 4: gpt-4.output: Field required" in said
+    assert "prices.toml, line 6: unknown key gpt-4.ouput; did you mean output?" in said
+    assert "prices.toml, line 8: m.input: Input should be a valid number" in said
+    table.write_bytes(newline.join(lines[:3]).encode())
+    cli("import", log, "--prices", table)

@@ -112,9 +112,27 @@ def test_a_submit_command_that_fails_is_reported(site):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ('name = "c"\n[[jobs]]\nname = "a"\ncomand = "x"', "jobs number 1, comand: unknown key"),
+        (
+            'name = "c"\n[[jobs]]\nname = "a"\ncomand = "x"',
+            "line 4: unknown key jobs.comand; did you mean command?",
+        ),
+        (
+            'name = "c"\n[[jobs]]\nname = "a"\n[[jobs]]\nname = "b"\ncommand = "x"',
+            "line 2: jobs.command",
+        ),
+        (
+            'name = "c"\n[[jobs]]\nname = "a"\ncommand = "x"\n[[jobs]]\nname = "/"',
+            "line 6: jobs.name",
+        ),
+        (
+            'name = "c"\njobs = [\n{name = "a", command = "x"},\n{name = "b"}]',
+            "line 4: jobs.command",
+        ),
         ('name = "c"\n[[jobs]]\nname = "../a"\ncommand = "x"', "letters, digits"),
-        ('name = "c"\n' + '[[jobs]]\nname = "a"\ncommand = "x"\n' * 2, "2 jobs are named a"),
+        (
+            'name = "c"\n' + '[[jobs]]\nname = "a"\ncommand = "x"\n' * 2,
+            "line 6: jobs.name: 2 jobs are named a",
+        ),
         ('name = "c"\njobs = [', "not TOML"),
     ],
 )
