@@ -3,11 +3,11 @@
 import random
 from collections.abc import Callable, Generator, Iterator
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from tallystick.ledger import _times
 from tallystick.ledger._entry import Entry
-from tallystick.ledger._errors import InputError
+from tallystick.ledger._errors import InputError, UsageError
 from tallystick.streams._connection import Connection, Sender
 
 FLEET = "demo"
@@ -113,15 +113,35 @@ class _Run:
             self.fault = None
 
 
+def stage(ledger: Connection) -> Literal["absent", "begun", "complete"]:
+    """How far an earlier demo got. Its verdicts come last, in one commit."""
+    reader = ledger.reader()
+    if all(head.fleet != FLEET for head in reader.heads()):
+        return "absent"
+    if _began(ledger) is None:
+        raise UsageError(
+            f"the ledger has a fleet {FLEET} that is not the simulated one; name another --ledger"
+        )
+    entries = (Entry.decode(r.body) for r in reader.records(FLEET) if b'"verdict.given"' in r.body)
+    judged = any(e.type == "verdict.given" and e.data.get("by") == "simulation" for e in entries)
+    return "complete" if judged else "begun"
+
+
+def _began(ledger: Connection) -> int | None:
+    record = ledger.reader().find(FLEET, "policy")
+    entry = None if record is None else Entry.decode(record.body)
+    return (entry.at or entry.recorded_at) if entry and entry.type == "policy.set" else None
+
+
 def stream(ledger: Connection, advance: Callable[[int], None]) -> None:
-    """Plays a night's work, then the audits of the morning after."""
-    began = _times.now() - 8 * 60 * _times.MINUTE
+    """Plays a night's work, then the audits of the morning after.
+
+    After an interruption it sends the same events again, and so gets the first answers again.
+    """
+    began = _began(ledger) or (_times.now() // _times.MINUTE - 8 * 60) * _times.MINUTE
     runs = {(run := _Run(n, began + n * 3 * _times.MINUTE)).name: run for n in range(1, RUNS + 1)}
-    _send(
-        ledger,
-        [{"id": "policy", "type": "policy.set", "fleet": FLEET, "policy": POLICY}],
-        Sender("simulation"),
-    )
+    opening = {"id": "policy", "type": "policy.set", "at": _times.format_time(began)}
+    _send(ledger, [{**opening, "fleet": FLEET, "policy": POLICY}], Sender("simulation"))
     waiting = [run.script() for run in reversed(runs.values())]
     working: dict[Script, list[Event]] = {}
     while waiting or working:

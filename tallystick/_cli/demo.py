@@ -10,19 +10,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tallystick._reports.terminal import print_report
-    from tallystick.lab._demo import FLEET, RUNS, stream
+    from tallystick.lab._demo import FLEET, RUNS, stage, stream
     from tallystick.ledger._seals import parse_seals
     from tallystick.ledger._verify import verify_ledger
     from tallystick.queries._database import Database
     from tallystick.queries._report import build_report
 
     with opened(args, create=True) as ledger:
-        if any(head.fleet == FLEET for head in ledger.reader().heads()):
+        reached = stage(ledger)
+        if reached == "complete":
             warn(f"The ledger already has the fleet {FLEET}.")
         else:
-            warn(f"Streaming a simulated fleet of {RUNS} runs; its auditor is simulated too.")
-            with progress("Simulating", RUNS) as advance:
-                stream(ledger, advance)
+            doing = "Streaming a" if reached == "absent" else "Finishing the interrupted"
+            warn(f"{doing} simulated fleet of {RUNS} runs; its auditor is simulated too.")
+            try:
+                with progress("Simulating", RUNS) as advance:
+                    stream(ledger, advance)
+            except KeyboardInterrupt:
+                warn("Interrupted. The same command finishes the fleet.")
+                raise
         anchors = parse_seals("".join(ledger.seal()))
         results = verify_ledger(ledger.reader(), anchors)
         if any(result.problems for result in results):

@@ -1,9 +1,13 @@
 import json
 import shutil
+import time
+from itertools import count
 
 import pytest
 
 from tallystick.governor import _bands
+from tallystick.lab import _demo
+from tallystick.ledger import _times
 from tests.support import Cli, event
 
 pytestmark = pytest.mark.xdist_group("demo")
@@ -71,3 +75,28 @@ def test_fit_and_calibrate_never_pool_simulated_runs_with_real_ones(demo, tmp_pa
         assert result.out == real(*words).out
         assert "left out 120 simulated runs" in result.err
         assert "Simulated" in demo(*words, "--fleet", "demo").err
+
+
+def test_an_interrupted_demo_is_finished_by_running_it_again(cli, monkeypatch):
+    send, batches = _demo._send, count()
+
+    def interrupted(*arguments):
+        if next(batches) == 90:
+            raise KeyboardInterrupt
+        return send(*arguments)
+
+    monkeypatch.setattr(_demo, "_send", interrupted)
+    assert "same command finishes" in cli("demo", code=130).err
+    next_day = _times.now() + 24 * 60 * _times.MINUTE
+    monkeypatch.setattr(time, "time_ns", lambda: next_day * 1000)
+    result = cli("demo")
+    assert "Finishing the interrupted" in result.err
+    assert "95% interval" in result.out
+    [runs] = cli.sql("select count(*) as n, sum(delivered::int) as done from runs where run = root")
+    assert runs["n"] == 120 and runs["done"] > 100
+    assert "already has" in cli("demo").err
+
+
+def test_the_demo_adds_nothing_to_a_real_fleet_of_its_name(cli):
+    cli.append([event("run.started", fleet="demo")])
+    assert "not the simulated one" in cli("demo", code=2).err
