@@ -30,6 +30,10 @@ def kind(span: Span) -> Kind | None:
     return _KINDS.get(stated.lower(), "other") if stated else None
 
 
+def agent(span: Span) -> str | None:
+    return label(span.attributes, "gen_ai.agent.name")
+
+
 def model(span: Span) -> str | None:
     return label(span.attributes, "gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
 

@@ -49,7 +49,8 @@ class _Node:
 
 @dataclass(slots=True)
 class _Trace:
-    service: str | None
+    agent: str | None
+    """Its service, unless a span has named an agent by the time that the run starts."""
     nodes: dict[str, _Node] = field(default_factory=dict)
     root: tuple[int | None, bool] | None = None
     """When its root span ended, and whether it failed."""
@@ -62,6 +63,10 @@ class _Trace:
     """The span that first quoted each thing that the user said, by its digest."""
 
 
+def _outermost_first(span: Span) -> tuple[bool, int]:
+    return span.parent is not None, span.start or 0
+
+
 class SpanMemory:
     """The shape of recent traces. It links spans whose go-betweens came in other requests."""
 
@@ -72,7 +77,7 @@ class SpanMemory:
 
     def trace(self, fleet: str, spans: list[Span]) -> _Trace:
         name = (fleet, spans[0].trace)
-        outermost = min(spans, key=lambda span: (span.parent is not None, span.start or 0))
+        outermost = min(spans, key=_outermost_first)
         trace = self._traces.setdefault(name, _Trace(outermost.service, started=outermost.start))
         self._traces.move_to_end(name)
         named = {id for span in spans for id in (span.id, span.parent) if id}
@@ -172,11 +177,14 @@ def _read_traces(log: Log, spans: list[_Read], memory: SpanMemory) -> None:
 
 
 def _read_trace(run: Run, spans: list[_Read], trace: _Trace) -> None:
+    if not trace.is_agent:
+        ordered = sorted((read.span for read in spans), key=_outermost_first)
+        trace.agent = next(filter(None, map(conventions.agent, ordered)), trace.agent)
     for read in spans:
         _link(trace, *read)
     if not trace.is_agent:
         return
-    run.start(trace.service)
+    run.start(trace.agent)
     for key in _repeats(trace, [read.span for read in spans]):
         run.void(key)
     for span, kind, usage in spans:

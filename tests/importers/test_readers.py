@@ -12,7 +12,7 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from tallystick.ledger._errors import InputError
-from tallystick.streams._importers.otlp import request_events
+from tallystick.streams._importers.otlp import SpanMemory, request_events
 from tallystick.streams._importers.tools import Call, Result, arguments, with_status
 from tests.importers.logs import (
     claude_call,
@@ -244,3 +244,22 @@ def test_an_embedded_atif_subagent_is_a_run_that_is_not_delivered(tmp_path):
     runs = {event["agent"]: event for event in events_of(path, "run.started")}
     assert runs["sub"]["parent"] == runs["main"]["run"]
     assert [event["run"] for event in events_of(path, "run.finished")] == [runs["main"]["run"]]
+
+
+def test_the_outermost_agent_of_a_trace_names_its_run(tmp_path):
+    inner = span(3, 2, "chat", 5, **{"gen_ai.agent.name": "coder"})
+    outer = span(2, 1, "invoke_agent", **{"gen_ai.agent.name": "planner"})
+    log = request(inner, outer, span(1), span(4, None, "chat", 5, trace=2))
+    service = {"key": "service.name", "value": {"stringValue": "shop"}}
+    log["resourceSpans"][0]["resource"] = {"attributes": [service]}
+    starts = events_of(write(tmp_path / "a.json", log), "run.started")
+    assert {int(start["run"]): start["agent"] for start in starts} == {1: "planner", 2: "shop"}
+
+
+def test_a_name_that_comes_late_does_not_start_a_live_run_again():
+    memory, starts = SpanMemory(), set()
+    for sent in span(2, 1, "chat", 5), span(1, **{"gen_ai.agent.name": "planner"}):
+        body = json.dumps(request(sent)).encode()
+        events = request_events(body, protobuf=False, fleet="f", memory=memory)
+        starts |= {event for event in events if b"run.started" in event}
+    assert len(starts) == 1
