@@ -15,6 +15,7 @@ _EPOCH_TEXT = re.compile(r"\d{9,19}(\.\d+)?")
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
 _NAMED_UTC = re.compile(r"\s*(UTC|GMT|Z)$")
 _SPACED_OFFSET = re.compile(r"\s*(?:UTC|GMT)?\s*([+-]\d\d(:?\d\d)?)$")
+_LEAP_SECOND = re.compile(r"(?:(?<=\d\d:\d\d:)|(?<=[Tt]\d{4}))60(?!\d)")
 _LONGEST = 80
 _EXAMPLE = "write it like 2026-03-01T09:30:00Z"
 
@@ -46,11 +47,18 @@ def parse_time(value: object) -> int:
         raise ValueError(f"too long for a time; {_EXAMPLE}")
     if _EPOCH_TEXT.fullmatch(text):
         return _from_unix(float(text) if "." in text else int(text))
-    moment = _from_text(text)
+    ordinary = _LEAP_SECOND.sub("59", text)
+    if (moment := _from_text(ordinary)) is None:
+        raise ValueError(f"cannot read the time {text[:60]!r}; {_EXAMPLE}")
     if moment.tzinfo is None:
         raise ValueError(f"the time {text!r} has no zone that is certain; {_EXAMPLE}")
     if not 1 < moment.year < 9999:
         raise ValueError(f"the time {text!r} is out of range")
+    if ordinary != text:
+        if "23:59" not in (f"{moment:%H:%M}", f"{moment.astimezone(UTC):%H:%M}"):
+            raise ValueError(f"the time {text!r} has a leap second, which only 23:59 can have")
+        # Unix time has no leap seconds. The instant before keeps both the day and the order.
+        moment = moment.replace(microsecond=SECOND - 1)
     return from_datetime(moment)
 
 
@@ -62,7 +70,7 @@ def _from_unix(number: float) -> int:
     raise ValueError(f"the number is not a Unix time; {_EXAMPLE}")
 
 
-def _from_text(text: str) -> datetime:
+def _from_text(text: str) -> datetime | None:
     try:
         return datetime.fromisoformat(text)
     except ValueError:
@@ -76,4 +84,4 @@ def _from_text(text: str) -> datetime:
     try:
         return parsedate_to_datetime(text)
     except (ValueError, OverflowError):
-        raise ValueError(f"cannot read the time {text[:60]!r}; {_EXAMPLE}") from None
+        return None

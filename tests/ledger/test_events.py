@@ -93,6 +93,26 @@ def test_spellings_of_one_time(spelling):
 
 
 @pytest.mark.parametrize(
+    "spelling",
+    [
+        "2016-12-31T23:59:60Z",
+        "2016-12-31 23:59:60.5 UTC",
+        "2017-01-01T05:29:60+05:30",
+        "20161231T235960Z",
+        "Sat, 31 Dec 2016 23:59:60 GMT",
+    ],
+)
+def test_a_leap_second_is_the_last_instant_of_its_day(spelling):
+    assert parse_time(spelling) == parse_time("2017-01-01T00:00:00Z") - 1
+
+
+@pytest.mark.parametrize("clock", ["12:30:60", "23:59:61", "23:60:00"])
+def test_no_other_minute_has_a_second_too_many(clock):
+    with pytest.raises(ValueError, match=clock):
+        parse_time(f"2016-12-31T{clock}Z")
+
+
+@pytest.mark.parametrize(
     ("one", "other", "same"),
     [
         ('{"a": 1, "b": [2]}', '{"b": [2], "a": 1}', True),
