@@ -28,7 +28,7 @@ def _side(history: History, other: History) -> dict[str, Any]:
     entries = history.of(history.run)
     whole = standing(history.run, entries)
     parted = _parting(entries, history.run, standing(other.run, other.of(other.run)))
-    since = standing(history.run, (entry for entry in entries if entry.seq > parted))
+    since = standing(history.run, [entry for entry in entries if entry.seq > parted])
     costs = [row["usd"] for row in history.spend if row["run"] == history.run]
     known = [usd for usd in costs if usd is not None]
     return asdict(whole) | {

@@ -6,7 +6,7 @@ from typing import Any
 
 from tallystick._forensics.history import History, happened_at
 from tallystick._forensics.narration import brief, narrate
-from tallystick._forensics.standing import standing
+from tallystick._forensics.standing import latest_verdict, standing
 from tallystick.ledger._entry import Entry
 from tallystick.ledger._times import format_time, parse_time
 
@@ -124,7 +124,7 @@ def _trouble_began(own: list[Entry]) -> int | None:
         began = episode if began is None or data.get("to_band") == "high" else began
         if data.get("to_band") == "high":
             break
-    verdict = next((entry for entry in reversed(own) if entry.type == "verdict.given"), None)
+    verdict = latest_verdict(own)
     if verdict is None or not verdict.data["wrong"]:
         return began
     # A wrong result that every check passed, with no signal and no onset, could be from any step.

@@ -1,11 +1,21 @@
 """One entry, as a line that a person can read."""
 
 import json
+import re
 from typing import Any
 
+from tallystick._forensics.wording import UNITS
 from tallystick.ledger._entry import NANO, Entry
 
 _BRIEF = 90
+_AMOUNTS = {
+    "input_tokens": "{:,} tokens in",
+    "output_tokens": "{:,} tokens out",
+    "cache_read_tokens": "{:,} tokens from cache",
+    "cache_write_tokens": "{:,} tokens to cache",
+    **UNITS,
+    "memory_bytes": "{:,} bytes of memory",
+}
 
 
 def brief(value: Any, room: int = _BRIEF) -> str:
@@ -16,6 +26,11 @@ def brief(value: Any, room: int = _BRIEF) -> str:
     return text if len(text) <= room else text[: room - 1] + "…"
 
 
+def gist(summary: Any) -> Any:
+    """The supervisor's summaries hold commits and logs beside their sentence."""
+    return summary.get("text", summary) if isinstance(summary, dict) else summary
+
+
 def narrate(entry: Entry, content: dict[str, Any] | None) -> str:
     """`content` is None if it was redacted."""
     data = entry.data
@@ -23,10 +38,12 @@ def narrate(entry: Entry, content: dict[str, Any] | None) -> str:
     def quoted(name: str, lead: str = ": ") -> str:
         if content is None:
             return f"{lead}[redacted]"
-        return f"{lead}{brief(content[name])}" if name in content else ""
+        if name not in content:
+            return ""
+        return lead + brief(gist(content[name]) if name == "summary" else content[name])
 
     if entry.cause is not None:
-        return f"{_decided(entry)}: {entry.reason}"
+        return f"{_decided(entry)}: {_reason(entry)}"
     match entry.type:
         case "run.started":
             return f"started by {data.get('agent', 'an unnamed agent')}{quoted('task')}"
@@ -61,11 +78,36 @@ def narrate(entry: Entry, content: dict[str, Any] | None) -> str:
             return f"judged {'WRONG' if data['wrong'] else 'right'}{by}{quoted('note')}"
         case "run.paused" | "run.resumed" | "run.halted":
             return f"{entry.type.removeprefix('run.')} by {data['reviewer']}{quoted('note')}"
-    shown = {
-        name.removeprefix("nano_"): n / NANO if name == "nano_usd" else n
-        for name, n in data.items()
-    }
-    return f"{entry.type.replace('.', ' ')}: {brief(shown)}"
+        case "usage.recorded":
+            return _usage(data)
+        case "reservation.settled":
+            usd = UNITS["usd"].format(data["nano_usd"] / NANO)
+            return f"{data['reviewer']} settled {data['action']} at {usd}{quoted('note')}"
+        case "directive.acknowledged":
+            return f"directive #{data['directive']} {data.get('status', 'done')}"
+        case "canary.planted":
+            copy = f", a copy of {data['copy_of']}" if "copy_of" in data else ""
+            return f"planted as a canary{copy}"
+    return entry.type.replace(".", " ")
+
+
+def _usage(data: dict[str, Any]) -> str:
+    amounts = data | ({"usd": data["nano_usd"] / NANO} if "nano_usd" in data else {})
+    spent = [unit.format(amounts[name]) for name, unit in _AMOUNTS.items() if name in amounts]
+    model = f" of {data['model']}" if "model" in data else ""
+    purpose = f" for {data['purpose']}" if "purpose" in data else ""
+    return f"usage{model}{purpose}: {', '.join(spent) or 'no amount recorded'}"
+
+
+def _reason(entry: Entry) -> str:
+    """An alarm's recorded reason leads with its check, which is also among its findings."""
+    reason = entry.reason or ""
+    alarm = re.fullmatch(r"(the (.+?) check failed, at risk [\d.]+): (.*)", reason)
+    if alarm is None:
+        return reason
+    lead, suite, findings = alarm.groups()
+    others = [text for text in findings.split("; ") if text != f"the check `{suite}` failed"]
+    return f"{lead}: {'; '.join(others)}" if others else lead
 
 
 def _decided(entry: Entry) -> str:

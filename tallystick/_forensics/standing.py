@@ -1,6 +1,6 @@
 """Where a run stands after its entries so far. It reads recorded decisions and makes none."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tallystick.ledger._decisions import BANDS, Band
@@ -33,7 +33,15 @@ class Standing:
     """Actions that wait for a reviewer."""
 
 
-def standing(run: str, entries: Iterable[Entry]) -> Standing:
+def latest_verdict(entries: Sequence[Entry]) -> Entry | None:
+    """One on a run that the fleet did not yet have was ignored, and does not count."""
+    ignored = {entry.cause for entry in entries if entry.type == "event.ignored"}
+    return next(
+        (e for e in reversed(entries) if e.type == "verdict.given" and e.id not in ignored), None
+    )
+
+
+def standing(run: str, entries: Sequence[Entry]) -> Standing:
     now, files = Standing(run), set[str]()
     for entry in entries:
         data = entry.data
@@ -70,7 +78,7 @@ def standing(run: str, entries: Iterable[Entry]) -> Standing:
             case "fork.finished":
                 now.state = "passed" if data["passed"] else "failed"
                 now.result = data.get("result")
-            case "verdict.given":
-                now.wrong = data["wrong"]
+    if verdict := latest_verdict(entries):
+        now.wrong = verdict.data["wrong"]
     now.files = sorted(files)
     return now

@@ -33,7 +33,7 @@ def incident_lines(incident: Row, *, everything: bool) -> Iterator[str]:
     if incident["task"]:
         yield f"  task: {incident['task']}"
 
-    yield "\nFirst signal"
+    yield f"\n{wording.signal_heading(incident)}"
     signal = incident["first_signal"]
     yield line(signal) if signal else f"  {wording.no_signal_text(incident)}"
     if incident["evidence"]:

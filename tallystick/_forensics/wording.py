@@ -4,6 +4,13 @@ from typing import Any
 
 Row = dict[str, Any]
 
+UNITS = {
+    "usd": "${:,.4f}",
+    "cpu_seconds": "{:,.1f} s CPU",
+    "gpu_seconds": "{:,.1f} s GPU",
+    "human_minutes": "{:,.1f} min human",
+}
+
 
 def standing_text(run: Row) -> str:
     risk = "" if run["risk"] is None else f" at risk {run['risk']:.2f}"
@@ -21,6 +28,11 @@ def origin_text(run: Row) -> str:
     if run["forked_from"]:
         return f"fork of {run['parent']} from {run['forked_from']}"
     return f"child of {run['parent']}" if run["parent"] else ""
+
+
+def signal_heading(incident: Row) -> str:
+    signal = incident["first_signal"]
+    return f"First signal (UTC, on {signal['at'][:10]})" if signal else "First signal"
 
 
 def no_signal_text(incident: Row) -> str:
@@ -53,15 +65,9 @@ def cost_lines(spend: list[Row]) -> list[tuple[str, str]]:
 
 
 def _cost(rows: list[Row]) -> str:
-    units = {
-        "usd": "${:,.4f}",
-        "cpu_seconds": "{:,.1f} s CPU",
-        "gpu_seconds": "{:,.1f} s GPU",
-        "human_minutes": "{:,.1f} min human",
-    }
     parts = [
         unit.format(sum(amounts))
-        for name, unit in units.items()
+        for name, unit in UNITS.items()
         if (amounts := [row[name] for row in rows if row[name] is not None])
     ]
     if any(row["usd_estimated"] for row in rows):

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from tallystick._forensics.history import happened_at
+from tallystick._forensics.narration import gist
 from tallystick.ledger._content import open_content
 from tallystick.ledger._entry import Entry
 from tallystick.ledger._reader import LogReader, Record
@@ -51,7 +52,8 @@ def shown(log: LogReader, record: Record, content_characters: int = 0) -> Row:
 
 
 def _preview(content: Row) -> str:
-    value = next((content[name] for name in _PREVIEWED if name in content), "")
+    name = next((name for name in _PREVIEWED if name in content), "")
+    value = gist(content[name]) if name == "summary" else content.get(name, "")
     if isinstance(value, dict) and len(value) == 1:
         [value] = value.values()
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,5 +1,9 @@
 import subprocess
+from contextlib import closing
 
+from tallystick._connect import connect
+from tallystick._forensics.narration import narrate
+from tallystick.ledger._entry import Entry
 from tests.forensics.conftest import MARKUP
 from tests.support import event
 
@@ -113,3 +117,45 @@ def test_an_unknown_or_ambiguous_run(night):
     night.append([event("run.started", fleet="other", source="logs/r.json")])
     assert "--fleet" in night("explain", "r", code=2).err
     assert explained(night, "r.json")["fleet"] == "other"
+
+
+def test_the_first_signal_has_its_date_and_an_alarm_names_its_check_once(night):
+    for form in ("text", "html"):
+        assert "First signal (UTC, on 2026-03-01)" in night("explain", "r", "--format", form).out
+    [alarm] = [row for row in explained(night, "r")["timeline"] if row["type"] == "band.changed"]
+    assert alarm["text"].count("golden") == 1
+    assert not alarm["text"].endswith((":", " "))
+
+
+def test_costs_forks_and_halts_are_told_in_words(cli):
+    usage = {"input_tokens": 90_000, "output_tokens": 40, "usd": 2.5, "cpu_seconds": 3}
+    cli.append(
+        [
+            event("usage.recorded", id="dear", model="m", **usage),
+            event("run.forked", "f", parent="r", checkpoint="c"),
+            event("fork.finished", "f", passed=False, summary={"text": "it hung", "log": "…"}),
+            event("reservation.settled", action="pay", usd=1.5, reviewer="ann"),
+            event("run.finished", outcome="halted", summary={"text": "no budget", "base": "a"}),
+        ]
+    )
+    text = cli("explain", "r", "--all").out
+    assert "fork FAILED: it hung\n" in text
+    assert "finished, halted: no budget\n" in text
+    assert "ann settled pay at $1.5000\n" in text
+    assert "{" not in text
+    with closing(connect(cli.ledger)) as ledger:
+        dear = Entry.decode(ledger.reader().find("default", "dear").body)
+    assert narrate(dear, {}) == "usage of m: 90,000 tokens in, 40 tokens out, $2.5000, 3.0 s CPU"
+
+
+def test_a_verdict_from_before_its_run_began_does_not_count(cli):
+    cli.append(
+        [
+            event("verdict.given", wrong=True),
+            event("action.done", tool="edit", paths=["a.py"]),
+            event("run.finished", outcome="delivered"),
+        ]
+    )
+    incident = explained(cli, "r")
+    assert incident["standing"]["wrong"] is None
+    assert (incident["troubled"], incident["suspect"]) == (False, [])

@@ -239,3 +239,9 @@ def test_a_decision_stands_at_the_time_of_its_cause_as_in_explain(site, fleet, t
     [alarm] = run["alarms"]
     for row in (alarm, *run["timeline"]):
         assert row["time"] == times[row["id"]] == times[failed["id"]]
+
+
+def test_a_supervisors_summary_is_previewed_as_its_sentence(site, fleet):
+    summary = {"text": "no budget", "commit": "a" * 40}
+    site.post([event("run.finished", id="end", fleet=fleet, outcome="halted", summary=summary)])
+    assert site.get("/console/entry", fleet=fleet, id="end")["preview"] == "no budget"
