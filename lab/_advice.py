@@ -1,9 +1,12 @@
 """Turns tuning into one policy file for a real fleet."""
 
+import shlex
 import textwrap
+from pathlib import Path
 
 import tomli_w
 
+from tallystick.lab._calibration import runs_needed
 from tallystick.lab._compare import Row
 from tallystick.lab._policies import FAMILIES, Floors, Rung, Settings, tables
 from tallystick.lab._tuning import CATASTROPHE_WEIGHT
@@ -12,6 +15,9 @@ from tallystick.ledger._errors import UsageError
 
 CANDIDATES = ("fixed", "fixed_ranked", "dynamic", "governance", "joint")
 """From the simplest, which wins a tie. A policy with no floor is never advised."""
+
+_RAREST_ALARM = 0.01
+"""A rarer one takes hundreds of pilot runs to calibrate."""
 
 
 def best_of(rows: list[Row], world: World) -> Row:
@@ -34,7 +40,7 @@ def _rung(row: Row, stretch: int) -> Rung:
     return Rung(row["usual_floor"]["every_steps"] // stretch, row["usual_floor"]["final_checks"])
 
 
-def policy_file(row: Row, fixed: Row, world: World) -> str:
+def policy_file(row: Row, fixed: Row, world: World, path: Path) -> str:
     """Band thresholds belong to a signal, so the file says how to find them and sets none."""
     name, stretch = row["policy"], world.work.stretch
     family, floors = FAMILIES[name], Floors(_rung(row, stretch), _rung(fixed, stretch))
@@ -47,15 +53,26 @@ def policy_file(row: Row, fixed: Row, world: World) -> str:
         + ("the riskiest first." if family.ranked else "at random.")
         + " No simulated agent games its checks, so surprise checks are off.",
     ]
+    notes.append(
+        "It sets no budgets, tools, suites or protected paths, and a policy replaces the last one "
+        "whole: add yours before you put it in force."
+    )
+    lines = [line for note in notes for line in textwrap.wrap(note, 96)]
     if family.steered:
-        high = max(row["healthy_runs_high"], 0.001)
-        medium = min(max(row["healthy_runs_medium"], high), 0.999)
-        notes.append(
-            "For thresholds that alarm as often on your own signal, run:\n"
-            f"tallystick calibrate --medium {medium:.3g} --high {min(high, medium):.3g} "
-            "--policy THIS_FILE"
-        )
-    lines = [
-        line for note in notes for part in note.split("\n") for line in textwrap.wrap(part, 96)
-    ]
+        lines += _how_to_calibrate(row, path)
     return "".join(f"# {line}\n" for line in lines) + "\n" + tomli_w.dumps(policy)
+
+
+def _how_to_calibrate(row: Row, path: Path) -> list[str]:
+    high = min(max(round(row["healthy_runs_high"], 3), _RAREST_ALARM), 0.999)
+    medium = min(max(round(row["healthy_runs_medium"], 3), high), 0.999)
+    note = (
+        f"In the simulation {row['healthy_runs_medium']:.1%} of healthy runs left the low band and "
+        f"{row['healthy_runs_high']:.1%} reached high. For such thresholds on your own signal, "
+        f"with neither share under {_RAREST_ALARM:.0%}, record at least {runs_needed(high)} "
+        "healthy runs and run:"
+    )
+    target = path.with_name(f"{path.stem}-calibrated.toml")
+    files = " > ".join(shlex.quote(str(file)) for file in (path, target))
+    command = f"tallystick calibrate --medium {medium:g} --high {high:g} --policy {files}"
+    return [*textwrap.wrap(note, 96), *command.splitlines()]

@@ -65,11 +65,15 @@ def threshold(peaks: list[float], budget: float) -> float:
     allowed = math.floor(budget * (len(peaks) + 1) + 1e-9)
     if not allowed:
         raise InputError(
-            f"a budget of {100 * budget:g}% needs at least {math.ceil(1 / budget - 1e-9) - 1} "
+            f"a budget of {100 * budget:g}% needs at least {runs_needed(budget)} "
             f"delivered runs that are not judged wrong, and there are {len(peaks)}; "
             "record more, or allow more false alarms"
         )
     return min(1.0, (math.floor(peaks[-allowed] * _PRECISION + 1e-6) + 1) / _PRECISION)
+
+
+def runs_needed(budget: float) -> int:
+    return math.ceil(1 / budget - 1e-9) - 1
 
 
 def _below(up: float, default_up: float, default_down: float) -> float:

@@ -1,6 +1,9 @@
 """`tallystick calibrate`: band thresholds from pilot runs, printed as a policy."""
 
 import argparse
+import contextlib
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +45,11 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--high cannot be more than --medium: a high run has left the low band")
     tables: dict[str, Any] = {}
     if args.policy:
+        if _is_standard_output(args.policy):
+            raise UsageError(
+                f"{args.policy} is also where the output goes, and `>` empties a file before it is "
+                "read; restore it, and redirect to another"
+            )
         tables = load_policy(args.policy).model_dump(mode="json", exclude_unset=True)
     with opened(args) as ledger, Database(ledger.reader()) as database:
         database.require_fleet(args.fleet)
@@ -64,3 +72,9 @@ def run(args: argparse.Namespace) -> int:
             "healthy; any wrong ones among them make the thresholds too lax"
         )
     return 0
+
+
+def _is_standard_output(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return path.is_file() and os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    return False

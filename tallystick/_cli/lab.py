@@ -233,7 +233,8 @@ def _tune(args: argparse.Namespace) -> None:
         tuned = {name: search.best for name, search in searches.items()}
         rows = _compare.compare(world, names, tuned, runs, args.seed, pool)
     best = _advice.best_of(rows, world)
-    _write_new(args.output, _advice.policy_file(best, rows[names.index("fixed")], world))
+    fixed = rows[names.index("fixed")]
+    _write_new(args.output, _advice.policy_file(best, fixed, world, args.output))
     _show_comparison(args, [row | {"chosen": row is best} for row in rows])
     warn(f"wrote {best['policy']} to {args.output}")
     if args.plots:

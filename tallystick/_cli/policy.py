@@ -1,6 +1,7 @@
 """`tallystick policy`: explains a policy file, puts one in force, or shows the one in force."""
 
 import argparse
+import contextlib
 import json
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from tallystick._cli.common import new_event, queried, record, user_name, warn
 from tallystick._cli.main import add_ledger_option
 from tallystick._reports.text import printable
-from tallystick.ledger._errors import UsageError
+from tallystick.ledger._errors import TallystickError, UsageError
 
 _IN_FORCE = """
     SELECT policy FROM segments.milestones
@@ -61,7 +62,8 @@ def _set(args: argparse.Namespace) -> None:
     from pydantic import TypeAdapter, ValidationError
 
     from tallystick._cli.newness import recording
-    from tallystick._cli.policy_words import cautions
+    from tallystick._cli.policy_words import cautions, dropped
+    from tallystick._supervisor.policies import policy_in_force
     from tallystick.governor._policy_file import policy_tables
     from tallystick.ledger._events import Name
     from tallystick.streams._connection import Sender
@@ -75,9 +77,13 @@ def _set(args: argparse.Namespace) -> None:
     change = new_event("policy.set", fleet=args.fleet, policy=policy_tables(policy))
     with recording(args, warn, has_policy=True) as (ledger, note_fleet):
         note_fleet(args.fleet)
+        losses: list[str] = []
+        # A policy that cannot be read here can still be replaced.
+        with contextlib.suppress(TallystickError):
+            losses += dropped(policy_in_force(ledger, args.fleet), policy)
         [receipt] = record(ledger, [change], Sender(user_name(), "admin"))
     print(printable(f"{args.file} is in force in fleet {args.fleet}, from entry {receipt.seq}"))
-    for caution in cautions(policy):
+    for caution in (*losses, *cautions(policy)):
         warn(f"{args.file}: {caution}")
 
 

@@ -173,6 +173,25 @@ def cautions(policy: Policy) -> Iterator[str]:
         yield "with an audit rate of 0, silent errors cannot be estimated and no tier is earned"
 
 
+def dropped(old: Policy, new: Policy) -> Iterator[str]:
+    """The safeguards that `old` has and `new` lacks."""
+    caps = [f"{scope}_{name}" for scope in ("run", "agent", "fleet") for name in RESOURCES]
+    lost = {
+        "caps": [
+            f"{key} = {cap:.15g}"
+            for key in caps
+            if (cap := getattr(old.budget, key)) is not None and getattr(new.budget, key) is None
+        ],
+        "suites": [name for name in old.suites if name not in new.suites],
+        "protected paths": [
+            path for path in old.contract.protected if path not in new.contract.protected
+        ],
+    }
+    for kind, items in lost.items():
+        if items:
+            yield f"drops the fleet's {kind}: {', '.join(items)}"
+
+
 def describe_call(policy: Policy, tool: str, command: str | None) -> Iterator[str]:
     classifier = Classifier(policy.tools)
     args = {} if command is None else {"command": command}

@@ -1,11 +1,12 @@
 import sys
 from contextlib import closing
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 
 from tallystick.governor._policy_file import policy_tables
-from tallystick.lab import _tuning
+from tallystick.lab import _advice, _tuning
 from tallystick.lab._compare import estimate
 from tallystick.lab._fleet import Fleet
 from tallystick.lab._link import FLEET, Link, sender_of
@@ -106,6 +107,16 @@ def test_tune_writes_the_best_policy_in_the_fleets_own_steps(cli, small, tmp_pat
     assert checks.floor_steps == chosen["usual_floor"]["every_steps"]
     assert checks.low.final_repeats == chosen["usual_floor"]["final_checks"]
     assert "lab-tuning.png" in plots(tmp_path / "p")
+
+
+def test_a_tuned_file_asks_for_a_pilot_of_fair_size_and_says_what_it_lacks(cli, small):
+    words = ["--runs", 4, "--policies", "joint,fixed", "--format", "json"]
+    joint, fixed = cli("lab", "compare", *small, *words).json()
+    joint |= {"healthy_runs_high": 0.0, "healthy_runs_medium": 0.25}
+    text = _advice.policy_file(joint, fixed, load_world(small[1]), Path("a b.toml"))
+    assert "--medium 0.25 --high 0.01 --policy 'a b.toml' > 'a b-calibrated.toml'\n" in text
+    prose = text.replace("\n# ", " ")
+    assert "at least 99 healthy runs" in prose and "sets no budgets" in prose
 
 
 def test_gates_shows_a_ledgers_catch_rate_beside_the_model(cli, small, tmp_path):
