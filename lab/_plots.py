@@ -172,7 +172,16 @@ def _kinds(rows: list[Row], folder: Path) -> Path:
         for row in _checked(rows):
             colour, marker = _STYLES[row["policy"]]
             x, y = [1000 * row[name] / row["runs"] for name in ("drift_errors", key)]
-            axes.scatter(x, y, label=row["policy"], color=colour, marker=marker, s=60)
+            axes.scatter(
+                x,
+                y,
+                label=row["policy"],
+                color=colour,
+                marker=marker,
+                s=60,
+                clip_on=False,
+                zorder=3,
+            )
         axes.update_datalim([(0, 0)])
         axes.margins(0.08)
         axes.set(title=label, xlabel="drifts delivered, per 1,000 runs")

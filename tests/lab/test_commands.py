@@ -1,3 +1,4 @@
+import shlex
 import sys
 from contextlib import closing
 from itertools import groupby
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tallystick.governor._policy_file import policy_tables
-from tallystick.lab import _advice, _tuning
+from tallystick.lab import _advice, _plots, _tuning
 from tallystick.lab._compare import estimate
 from tallystick.lab._fleet import Fleet
 from tallystick.lab._link import FLEET, Link, sender_of
@@ -15,7 +16,7 @@ from tallystick.streams._connection import Sender
 from tallystick.streams._folder import FolderLedger
 from tallystick.streams._policy_file import load_policy
 from tests.lab.support import job, short
-from tests.support import Cli, event
+from tests.support import ROOT, Cli, event
 
 PNG = b"\x89PNG"
 
@@ -57,6 +58,14 @@ def test_a_sweep_prints_every_world_and_draws_its_plots(cli, small, tmp_path):
     assert plots(tmp_path / "plots") == [f"lab-{name}.png" for name in names]
 
 
+def test_a_marker_at_zero_is_drawn_whole(cli, small, tmp_path, monkeypatch):
+    figures = {}
+    monkeypatch.setattr(_plots, "_save", lambda figure, _, name: figures.setdefault(name, figure))
+    cli("lab", "compare", *small, "--runs", 2, "--policies", "fixed", "--plots", tmp_path)
+    markers = [marker for axes in figures["kinds"].axes for marker in axes.collections]
+    assert markers and not any(marker.get_clip_on() for marker in markers)
+
+
 def test_a_budget_that_cannot_be_met_is_said(cli, small):
     result = cli(
         "lab", "compare", *small, "--runs", 40, "--policies", "fixed", "--compute-budget", 0
@@ -91,8 +100,9 @@ def test_only_tuning_and_plots_need_the_extra(cli, small, tmp_path, monkeypatch)
     monkeypatch.setitem(sys.modules, "optuna", None)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "fixed_ranked" in cli("lab", "compare", *small, "--runs", 2).out
-    assert ".[lab]" in cli("lab", "tune", *small, code=2).err
-    assert ".[lab]" in cli("lab", "compare", "--plots", tmp_path, code=2).err
+    hint = shlex.join([sys.executable, "-m", "pip", "install", "-e", f"{ROOT}[lab]"])
+    assert hint in cli("lab", "tune", *small, code=2).err
+    assert hint in cli("lab", "compare", "--plots", tmp_path, code=2).err
 
 
 def test_tune_writes_the_best_policy_in_the_fleets_own_steps(cli, small, tmp_path, monkeypatch):
