@@ -93,6 +93,13 @@ def test_the_waiting_agent_runs_the_call_as_the_reviewer_edited_it(site, page, f
     assert 0 < review["minutes"] < 5
 
 
+def test_the_queue_names_the_tool_of_each_request(site, page, fleet):
+    args = {"to": "production"}
+    site.post([event("action.proposed", fleet=fleet, action="a", tool="deploy", args=args)])
+    visit(page, site, "inbox", fleet=fleet)
+    assert page.locator(".queue .detail").inner_text() == "deploy production"
+
+
 def test_audits_by_keyboard_move_the_estimate(site, page, fleet):
     set_policy(site, fleet, audit={"rate": 1})
     site.post([event("run.finished", f"r{n}", fleet=fleet, outcome="delivered") for n in range(4)])

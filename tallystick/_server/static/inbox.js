@@ -87,6 +87,10 @@ function elsewhere({ fleets, fleet }) {
   return others.length > 0 && h("p.elsewhere", "Also waiting in ", others.map(named));
 }
 
+function detail({ tool, request, reason }) {
+  return tool ? [h("strong", tool), " ", request?.preview] : reason;
+}
+
 function groups(data, queue, chosen, href) {
   const row = (item) =>
     h(
@@ -96,8 +100,7 @@ function groups(data, queue, chosen, href) {
         "a.item",
         { href: href(item), "aria-current": item === chosen && "true", "data-stop": "follow" },
         h("div.between", h("strong", item.name), item.band && parts.bandPill(item.band)),
-        item.kind !== "audit" &&
-          h("span.detail", item.request?.preview || item.tool || item.reason),
+        item.kind !== "audit" && h("span.detail", detail(item)),
       ),
     );
   return Object.entries(GROUPS).map(([kind, title]) => {
