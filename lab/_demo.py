@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Generator, Iterator
+from hashlib import sha256
 from itertools import count
 from typing import Any, Literal
 
@@ -82,7 +83,9 @@ class _Run:
 
     def _obey(self, decisions: list[Event]) -> Generator[list[Event], list[Event], bool]:
         """False if the run must wait for a person."""
-        while directives := [d for d in decisions if d["type"] == "directive.issued"]:
+        while directives := [
+            d for d in decisions if d["type"] == "directive.issued" and d["run"] == self.name
+        ]:
             if any(decision["type"] == "run.escalated" for decision in decisions):
                 return False
             decisions = yield [event for order in directives for event in self._carry_out(order)]
@@ -98,19 +101,29 @@ class _Run:
                 yield self.event("check.done", suite=suite, passed=suite != "golden" or not seen)
                 yield self.event("usage.recorded", purpose="check", cpu_seconds=40, usd=0.01)
         elif directive["kind"] == "fork":
-            branch, start = directive["branch"], directive.get("checkpoint", "start")
-            result = "right" if self._random.random() < 0.88 else branch
-            kind = directive["fork_kind"]
-            yield self.event(
-                "run.forked", run=branch, parent=self.name, checkpoint=start, kind=kind
-            )
-            yield self.event("usage.recorded", run=branch, usd=0.2, cpu_seconds=160)
-            same = self.fault is None
-            yield self.event(
-                "fork.finished", run=branch, passed=True, result=result, matches_parent=same
-            )
+            yield from self._fork(directive)
         elif directive["kind"] == "adopt":
             self.fault = None
+
+    def _fork(self, directive: Event) -> Iterator[Event]:
+        """Redoes the last edits. Most forks come to the same files as each other."""
+        branch, start = directive["branch"], directive.get("checkpoint", "start")
+        usual = self._random.random() < 0.88
+        origin = {"parent": self.name, "checkpoint": start, "kind": directive["fork_kind"]}
+        yield self.event("run.forked", run=branch, **origin)
+        paths = [f"src/module_{number}.py" for number in range(2 if usual else 3)]
+        for path in paths:
+            edit = {"tool": "edit_file", "args": {"path": path}, "paths": [path]}
+            yield self.event("action.done", run=branch, ok=True, **edit)
+        yield self.event("usage.recorded", run=branch, usd=0.2, cpu_seconds=160)
+        yield self.event(
+            "fork.finished",
+            run=branch,
+            passed=True,
+            result=sha256(f"{self.name} {paths}".encode()).hexdigest()[:12],
+            matches_parent=usual and self.fault is None,
+            summary=f"Redid the work in {len(paths)} modules.",
+        )
 
 
 def stage(ledger: Connection) -> Literal["absent", "begun", "complete"]:

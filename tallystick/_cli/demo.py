@@ -1,7 +1,24 @@
 import argparse
+import shlex
 
 from tallystick._cli.common import opened, progress, warn
+from tallystick._reports.text import printable
 from tallystick.ledger._errors import LedgerError
+
+# Surprise checks are drawn with the ledger's key, so a run's story differs between ledgers.
+_WORTH_EXPLAINING = """
+    WITH rolled_back AS (
+        SELECT parent FROM segments.entries
+        WHERE fleet = $fleet AND type = 'run.forked' AND checkpoint != 'start'
+    )
+    SELECT run
+    FROM runs
+    LEFT JOIN (SELECT fleet, run, caught_by FROM errors) USING (fleet, run)
+    WHERE fleet = $fleet AND run = root AND peak_band = 'high'
+    ORDER BY
+        run IN (FROM rolled_back) DESC, delivered DESC, caught_by = 'check' DESC NULLS LAST, run
+    LIMIT 1
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,4 +53,8 @@ def run(args: argparse.Namespace) -> int:
         warn(f"Sealed and verified {sum(result.entries for result in results):,} entries.\n")
         with Database(ledger.reader()) as database:
             print_report(build_report(database, FLEET))
+            for row in database.rows(_WORTH_EXPLAINING, {"fleet": FLEET}):
+                words = ["tallystick", "explain", row["run"], "--fleet", FLEET]
+                words += ["--ledger", args.ledger] if args.ledger else []
+                print(printable(f"\nTo follow one run through its alarm:\n  {shlex.join(words)}"))
     return 0

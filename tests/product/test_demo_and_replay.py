@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import time
 from itertools import count
@@ -26,6 +27,14 @@ def test_the_demo_is_declared_simulated_and_shows_the_governor_at_work(demo):
     seen = {row["type"] for row in demo.sql("select distinct type from entries")}
     assert {"band.changed", "forks.resolved", "approval.requested", "verdict.given"} <= seen
     demo("verify")
+
+
+def test_the_demo_names_a_run_whose_alarm_and_forks_are_worth_reading(demo):
+    program, *words = shlex.split(demo("demo").out.splitlines()[-1])
+    assert (program, words[0]) == ("tallystick", "explain")
+    story = demo(*words).out
+    assert "peak high" in story and "Redid the work" in story
+    assert "; 0 steps" not in story
 
 
 def test_replay_gives_the_same_decisions_and_notices_other_ones(demo, monkeypatch):
