@@ -1,9 +1,13 @@
 import argparse
 import shlex
+from typing import TYPE_CHECKING
 
 from tallystick._cli.common import opened, progress, warn
 from tallystick._reports.text import printable
 from tallystick.ledger._errors import LedgerError
+
+if TYPE_CHECKING:
+    from tallystick.queries._database import Database
 
 # Surprise checks are drawn with the ledger's key, so a run's story differs between ledgers.
 _WORTH_EXPLAINING = """
@@ -17,7 +21,6 @@ _WORTH_EXPLAINING = """
     WHERE fleet = $fleet AND run = root AND peak_band = 'high'
     ORDER BY
         run IN (FROM rolled_back) DESC, delivered DESC, caught_by = 'check' DESC NULLS LAST, run
-    LIMIT 1
 """
 
 
@@ -53,8 +56,20 @@ def run(args: argparse.Namespace) -> int:
         warn(f"Sealed and verified {sum(result.entries for result in results):,} entries.\n")
         with Database(ledger.reader()) as database:
             print_report(build_report(database, FLEET))
-            for row in database.rows(_WORTH_EXPLAINING, {"fleet": FLEET}):
-                words = ["tallystick", "explain", row["run"], "--fleet", FLEET]
+            if example := _example(database, FLEET):
+                words = ["tallystick", "explain", example, "--fleet", FLEET]
                 words += ["--ledger", args.ledger] if args.ledger else []
                 print(printable(f"\nTo follow one run through its alarm:\n  {shlex.join(words)}"))
     return 0
+
+
+def _example(database: "Database", fleet: str) -> str | None:
+    """A run that raised an alarm, after a good checkpoint if there is such a run."""
+    from tallystick._forensics import history, incident
+
+    runs: list[str] = [row["run"] for row in database.rows(_WORTH_EXPLAINING, {"fleet": fleet})]
+    for name in runs:
+        past = history.gather(database.reader, database, fleet, name, None)
+        if incident.explain(past)["last_good_checkpoint"]:
+            return name
+    return runs[0] if runs else None
