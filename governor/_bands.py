@@ -46,7 +46,9 @@ def assess(state: FleetState, run: RunState, cause: Entry) -> Iterator[BaseDecis
     if band == run.band:
         return
     if alarm:
-        reason = f"the {cause.data['suite']} check failed, at risk {risk:.2f}: {why}"
+        reason = f"the {cause.data['suite']} check failed, at risk {risk:.2f}"
+        if others := [found.text for found in findings if found.signal != "failed_check"]:
+            reason += f": {'; '.join(others[:_REASONS])}"
     elif BANDS.index(band) > BANDS.index(run.band):
         reason = f"risk rose to {risk:.2f}: {why}"
     else:

@@ -57,11 +57,11 @@ def policy_tables(policy: Policy) -> dict[str, Any]:
 
 
 def describe_faults(error: ValidationError, source: str, text: str, known: dict[str, Any]) -> str:
-    return "\n".join(describe_fault(fault, source, text, known) for fault in error.errors())
-
-
-def describe_fault(fault: ErrorDetails, source: str, text: str, known: dict[str, Any]) -> str:
     """`known` holds the tables and keys that the file may have."""
+    return "\n".join(_describe(fault, source, text, known) for fault in error.errors())
+
+
+def _describe(fault: ErrorDetails, source: str, text: str, known: dict[str, Any]) -> str:
     path = [part for part in fault["loc"] if isinstance(part, str)]
     line = _line_of(fault["loc"][:-1] if fault["type"] == "missing" else fault["loc"], text)
     where = f"{source}, line {line}" if line else source

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
-from tallystick.governor._policy_file import describe_fault
-from tallystick.ledger._errors import InputError, UsageError
+from tallystick.governor._policy_file import describe_faults, parse_toml
+from tallystick.ledger._errors import UsageError
 from tallystick.ledger._table import Table
-from tallystick.streams._text import decode_text
+from tallystick.streams._text import read_text
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, le=5)]
@@ -127,14 +127,8 @@ def default_world() -> World:
 
 def load_world(path: Path) -> World:
     """The default world, changed by whatever the file says."""
-    try:
-        text = "\n".join(decode_text(path.read_bytes()).splitlines())
-        tables = tomllib.loads(text)
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-    except (InputError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: not TOML: {error}") from None
-    return _validated(default_world().model_dump(), tables, str(path), text)
+    text = read_text(path)
+    return _validated(default_world().model_dump(), parse_toml(text, str(path)), str(path), text)
 
 
 def _validated(
@@ -147,5 +141,4 @@ def _validated(
     try:
         return World.model_validate(merged)
     except ValidationError as error:
-        faults = [describe_fault(fault, source, text, base) for fault in error.errors()]
-        raise UsageError("\n".join(faults)) from None
+        raise UsageError(describe_faults(error, source, text, base)) from None

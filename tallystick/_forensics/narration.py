@@ -1,7 +1,6 @@
 """One entry, as a line that a person can read."""
 
 import json
-import re
 from typing import Any
 
 from tallystick._forensics.wording import UNITS
@@ -43,7 +42,7 @@ def narrate(entry: Entry, content: dict[str, Any] | None) -> str:
         return lead + brief(gist(content[name]) if name == "summary" else content[name])
 
     if entry.cause is not None:
-        return f"{_decided(entry)}: {_reason(entry)}"
+        return f"{_decided(entry)}: {entry.reason}"
     match entry.type:
         case "run.started":
             return f"started by {data.get('agent', 'an unnamed agent')}{quoted('task')}"
@@ -97,17 +96,6 @@ def _usage(data: dict[str, Any]) -> str:
     model = f" of {data['model']}" if "model" in data else ""
     purpose = f" for {data['purpose']}" if "purpose" in data else ""
     return f"usage{model}{purpose}: {', '.join(spent) or 'no amount recorded'}"
-
-
-def _reason(entry: Entry) -> str:
-    """An alarm's recorded reason leads with its check, which is also among its findings."""
-    reason = entry.reason or ""
-    alarm = re.fullmatch(r"(the (.+?) check failed, at risk [\d.]+): (.*)", reason)
-    if alarm is None:
-        return reason
-    lead, suite, findings = alarm.groups()
-    others = [text for text in findings.split("; ") if text != f"the check `{suite}` failed"]
-    return f"{lead}: {'; '.join(others)}" if others else lead
 
 
 def _decided(entry: Entry) -> str:

@@ -33,7 +33,10 @@ def test_a_ledger_of_each_format_opens_whole_and_verifies(version, tmp_path):
     # Its fingerprints still match: what it has is known again, and its approval still binds.
     assert cli("append", stdin=(kept / "events.jsonl").read_bytes()).lines() == expected["answers"]
     call = {"fleet": "kept", "action": "open", "tool": "refund"}
-    asks = [event("action.proposed", "approved", args={"usd": usd}, **call) for usd in (1, 2**60)]
+    asks = [
+        event("action.proposed", "approved", id=f"ask-{usd}", args={"usd": usd}, **call)
+        for usd in (1, 2**60)
+    ]
     answers = [d["decision"] for d in cli.append(asks) if d["type"] == "gate.decided"]
     assert answers == ["deny", "allow"]
     cli("verify", "--anchor", kept / "anchor")
