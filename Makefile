@@ -13,9 +13,11 @@ setup: .venv/.product
 	$(BIN)/python -m compileall -q detectors governor lab ledger queries streams tallystick
 	touch $@
 
+# Tests start many processes, and each starts half as fast without the libraries' bytecode.
 .venv/.tests: .venv/.product
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-		--compile-bytecode -e '.[lab,langgraph]' --group dev
+		-e '.[lab,langgraph]' --group dev
+	-$(BIN)/python -m compileall -qq -j0 .venv/lib
 	touch $@
 
 demo: .venv/.product

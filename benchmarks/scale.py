@@ -63,6 +63,12 @@ def open_and_append(folder, n):
     return middle - start, time.perf_counter() - middle
 
 
+def private_memory():
+    """Pages of mapped files are left out: the kernel drops them when it likes."""
+    used = psutil.Process().memory_info()
+    return used.rss - getattr(used, "shared", 0)
+
+
 def verdict(ratio, target):
     return f"{ratio:.2f}x  target at most {target}: {'met' if ratio <= target else 'MISSED'}"
 
@@ -71,15 +77,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000)
     large = parser.parse_args().events
-    small, stream, memory = large // 10, with_turnover(large), psutil.Process().memory_info
+    small, stream = large // 10, with_turnover(large)
     with tempfile.TemporaryDirectory() as scratch:
         short, long = Path(scratch, "short"), Path(scratch, "long")
         with closing(FolderLedger(long, create=True)) as ledger:
             seconds = write(ledger, stream, small)
-            early = memory().rss
+            early = private_memory()
             shutil.copytree(long, short)
             seconds += write(ledger, stream, large - small)
-            late = memory().rss
+            late = private_memory()
             [head] = ledger.reader().heads()
         print(f"one fleet's ceiling: {large / seconds:,.0f} events a second over {large:,} events")
         print(
