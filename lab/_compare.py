@@ -130,11 +130,7 @@ def paired_ratio(above: Floats, below: Floats) -> dict[str, float | None]:
         return {"ratio": None, "low": None, "high": None}
     ratio = float(above.sum() / below.sum())
     reach = math.exp(1.96 * np.linalg.norm(above / above.sum() - below / below.sum()))
-    return {
-        "ratio": round(ratio, 3),
-        "low": round(ratio / reach, 3),
-        "high": round(ratio * reach, 3),
-    }
+    return {"ratio": ratio, "low": ratio / reach, "high": ratio * reach}
 
 
 def estimate(world: World, outcomes: Sequence[Outcome]) -> Count:

@@ -88,6 +88,12 @@ def test_the_estimate_from_audits_covers_the_true_count():
     assert estimated == pytest.approx(truth, rel=0.15)
 
 
+def test_a_ratio_is_rounded_only_when_it_is_printed():
+    runs = np.arange(1000)
+    ratio = paired_ratio(1.0 * (runs < 454), 1.0 * (runs < 182))["ratio"]
+    assert f"{ratio:.2f}" == "2.49"
+
+
 def test_paired_intervals_cover_the_true_ratio():
     chance, covered = np.random.default_rng(0), 0
     for _ in range(400):
