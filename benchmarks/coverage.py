@@ -20,15 +20,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tallystick._cli.main import main as tallystick
-from tallystick.governor._policy import Policy
-from tallystick.ledger._entry import Entry
-from tallystick.ledger._reader import Head, Record
-from tallystick.ledger._tree import leaf_hash
-from tallystick.queries._database import Database
-from tallystick.streams._connection import Sender
-from tallystick.streams._folder import FolderLedger
-from tallystick.streams._memory import MemoryFleet
+from tallystick.cli.main import main as tallystick
+from tallystick.governor.policy.settings import Policy
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.reader import Head, Record
+from tallystick.ledger.tree import leaf_hash
+from tallystick.queries.database import Database
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.memory import MemoryFleet
 
 LEAST_COVERAGE = 0.93
 MOST_WIDTH = 0.7

@@ -24,9 +24,9 @@ from benchmarks.trace_sets import (
     add_traces_option,
     score_set,
 )
-from tallystick._reports.tables import write_table
-from tallystick.lab._metrics import Bootstrap, Figure, Ranking, share
-from tallystick.ledger._decisions import BANDS
+from tallystick.ledger.decisions import BANDS
+from tallystick.queries.metrics import Bootstrap, Figure, Ranking, share
+from tallystick.render.tables import write_table
 
 
 class Line(NamedTuple):

@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from benchmarks.trace_sets import AGENTDOJO, SWE_BENCH, Run, add_traces_option, score_set
-from tallystick.detectors._model import Weights
+from tallystick.detectors.model import Weights
 
 FOLDS = 5
 

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tallystick._hooks.install import Setup
+from tallystick.hooks.install import Setup
 from tests.server.support import spawned
 
 CALLS, TARGET = 100, 2

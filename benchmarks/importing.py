@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-from tallystick.ledger._times import SECOND, format_time
+from tallystick.ledger.times import SECOND, format_time
 
 MB = 10**6
 CALLS_A_SESSION = 500

@@ -22,10 +22,10 @@ import psutil
 from kafka import OffsetAndMetadata
 
 from benchmarks.workload import events
-from tallystick.streams._connection import Sender
-from tallystick.streams._kafka.client import KafkaLedger
-from tallystick.streams._kafka.cluster import Cluster
-from tallystick.streams._kafka.identity import DEFAULT_PARTITIONS, Identity
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.kafka.client import KafkaLedger
+from tallystick.streams.kafka.cluster import Cluster
+from tallystick.streams.kafka.identity import DEFAULT_PARTITIONS, Identity
 from tools import kafka_broker
 
 TARGET = 0.3

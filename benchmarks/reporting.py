@@ -19,15 +19,15 @@ from typing import Any
 
 import duckdb
 
-from tallystick._reports.terminal import print_report
-from tallystick.governor._policy import Policy
-from tallystick.ledger._entry import Entry
-from tallystick.ledger._reader import Head, Record
-from tallystick.ledger._times import MINUTE, SECOND, parse_time
-from tallystick.ledger._tree import leaf_hash
-from tallystick.queries._database import Database
-from tallystick.queries._report import build_report
-from tallystick.streams._memory import MemoryFleet
+from tallystick.governor.policy.settings import Policy
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.reader import Head, Record
+from tallystick.ledger.times import MINUTE, SECOND, parse_time
+from tallystick.ledger.tree import leaf_hash
+from tallystick.queries.database import Database
+from tallystick.queries.report import build_report
+from tallystick.render.terminal import print_report
+from tallystick.streams.memory import MemoryFleet
 
 TARGET = 8
 OPEN_RUNS = 200

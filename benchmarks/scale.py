@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.workload import RUNS, events
-from tallystick.streams._connection import Sender
-from tallystick.streams._folder import FolderLedger
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
 
 SENDER = Sender("bench")
 EVENTS_PER_RUN = 500

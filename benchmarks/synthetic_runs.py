@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tallystick.ledger._decisions import BANDS
-from tallystick.ledger._times import SECOND
-from tallystick.streams._memory import MemoryFleet
+from tallystick.ledger.decisions import BANDS
+from tallystick.ledger.times import SECOND
+from tallystick.streams.memory import MemoryFleet
 
 Event = dict[str, Any]
 Fault = Literal["none", "abrupt", "slow"]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tallystick.ledger._decisions import BANDS
-from tallystick.streams._connection import Sender
-from tallystick.streams._importers.collect import read_runs
-from tallystick.streams._memory import MemoryFleet
+from tallystick.importers.collect import read_runs
+from tallystick.ledger.decisions import BANDS
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.memory import MemoryFleet
 
 SWE_BENCH = "swebench-verified-mini"
 AGENTDOJO = "agentdojo"

@@ -14,10 +14,10 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.workload import RUNS, events
-from tallystick._verification import verify_log
-from tallystick.streams._connection import Sender
-from tallystick.streams._folder import FolderLedger
-from tallystick.streams._sqlite import SqliteLog
+from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
+from tallystick.verification import verify_log
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv" / "peers" / "bin" / "python"

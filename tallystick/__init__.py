@@ -8,25 +8,25 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tallystick._sdk.async_run import AsyncRun
-    from tallystick._sdk.errors import DeniedError, HaltedError, PendingError
-    from tallystick._sdk.ledgers import AsyncLedger, Ledger
-    from tallystick._sdk.sync_run import Run
-    from tallystick._sdk.types import (
-        CheckResult,
-        Directive,
-        ForkResult,
-        RunOptions,
-        Status,
-        ToolOptions,
-    )
-    from tallystick.ledger._errors import (
+    from tallystick.ledger.errors import (
         InputError,
         LedgerError,
         LedgerUnavailableError,
         PolicyError,
         TallystickError,
         UsageError,
+    )
+    from tallystick.sdk.async_run import AsyncRun
+    from tallystick.sdk.errors import DeniedError, HaltedError, PendingError
+    from tallystick.sdk.ledgers import AsyncLedger, Ledger
+    from tallystick.sdk.sync_run import Run
+    from tallystick.sdk.types import (
+        CheckResult,
+        Directive,
+        ForkResult,
+        RunOptions,
+        Status,
+        ToolOptions,
     )
 
 __all__ = [
@@ -52,12 +52,12 @@ __all__ = [
 ]
 
 _LIGHTEST_FIRST = (
-    "ledger._errors",
-    "_sdk.errors",
-    "_sdk.types",
-    "_sdk.async_run",
-    "_sdk.sync_run",
-    "_sdk.ledgers",
+    "ledger.errors",
+    "sdk.errors",
+    "sdk.types",
+    "sdk.async_run",
+    "sdk.sync_run",
+    "sdk.ledgers",
 )
 
 if not TYPE_CHECKING:

@@ -1,5 +1,5 @@
 import sys
 
-from tallystick._cli.main import main
+from tallystick.cli.main import main
 
 sys.exit(main())

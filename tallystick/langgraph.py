@@ -13,12 +13,12 @@ from langchain_core.messages import ToolMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
-from tallystick._sdk.async_run import AsyncRun
-from tallystick._sdk.errors import DeniedError, PendingError
-from tallystick._sdk.ledgers import AsyncLedger, Ledger
-from tallystick._sdk.sync_run import Run
-from tallystick._sdk.types import RunOptions, Status, ToolOptions
-from tallystick.ledger._errors import UsageError
+from tallystick.ledger.errors import UsageError
+from tallystick.sdk.async_run import AsyncRun
+from tallystick.sdk.errors import DeniedError, PendingError
+from tallystick.sdk.ledgers import AsyncLedger, Ledger
+from tallystick.sdk.sync_run import Run
+from tallystick.sdk.types import RunOptions, Status, ToolOptions
 
 __all__ = ["AsyncGate", "Gate"]
 

@@ -36,7 +36,7 @@ def cli(tmp_path):
 @pytest.fixture
 def ledger(tmp_path):
     """A connection to the folder that `cli` works on."""
-    from tallystick.streams._folder import FolderLedger
+    from tallystick.streams.client.folder import FolderLedger
 
     connection = FolderLedger(tmp_path / "ledger", create=True)
     yield connection

@@ -14,7 +14,7 @@ from unittest import mock
 
 import pytest
 
-from tallystick._cli.main import main
+from tallystick.cli.main import main
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"

@@ -9,11 +9,11 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from tallystick.lab._compare import sweep
-from tallystick.lab._tuned import TUNED_FILE
-from tallystick.lab._tuning import TUNABLE, Effort, tune
-from tallystick.lab._workers import workers
-from tallystick.lab._world import World, default_world
+from tallystick.lab.compare import sweep
+from tallystick.lab.tuned import TUNED_FILE
+from tallystick.lab.tuning import TUNABLE, Effort, tune
+from tallystick.lab.workers import workers
+from tallystick.lab.world import World, default_world
 
 
 def effort_for(world: World) -> Effort:

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tallystick._connect import connect
+from tallystick.streams.client.connect import connect
 from tests.kafka.support import Site, on_kafka
 from tests.support import Cli
 

@@ -6,15 +6,15 @@ from contextlib import closing
 
 import pytest
 
-from tallystick._connect import connect
-from tallystick.ledger._content import open_content
-from tallystick.ledger._decisions import UNDISCLOSED
-from tallystick.ledger._entry import Entry
-from tallystick.ledger._errors import PolicyError
-from tallystick.ledger._json import MAX_EVENT_BYTES
-from tallystick.ledger._seals import parse_seals
-from tallystick.ledger._verify import verify_ledger
-from tallystick.streams._connection import Sender
+from tallystick.ledger.content import open_content
+from tallystick.ledger.decisions import UNDISCLOSED
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import PolicyError
+from tallystick.ledger.json import MAX_EVENT_BYTES
+from tallystick.ledger.seals import parse_seals
+from tallystick.ledger.verify import verify_ledger
+from tallystick.streams.client.connect import connect
+from tallystick.streams.client.connection import Sender
 from tests.kafka.support import events_of
 from tests.support import event, eventually, ndjson
 

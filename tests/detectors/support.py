@@ -1,8 +1,8 @@
 """Drives the detectors through the real intake and governor, in memory."""
 
-from tallystick.governor._policy import Policy
-from tallystick.streams._connection import Sender
-from tallystick.streams._memory import MemoryFleet
+from tallystick.governor.policy.settings import Policy
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.memory import MemoryFleet
 from tests.support import event
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from tallystick.lab._calibration import threshold
-from tallystick.lab._metrics import Bootstrap, Ranking
+from tallystick.lab.calibration import threshold
+from tallystick.queries.metrics import Bootstrap, Ranking
 from tests.support import event, ndjson
 
 

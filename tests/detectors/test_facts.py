@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallystick.detectors._facts import extract
-from tallystick.ledger._events import CONTENT_FIELDS
+from tallystick.detectors.facts import extract
+from tallystick.ledger.events import CONTENT_FIELDS
 
 
 def digest(text):
@@ -172,7 +172,7 @@ def test_facts_quote_no_content():
 
 def test_intake_does_not_load_river():
     code = (
-        "import sys, tallystick.detectors._facts, tallystick.detectors._settings;"
+        "import sys, tallystick.detectors.facts, tallystick.detectors.settings;"
         "sys.exit('river' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -4,10 +4,10 @@ import random
 import pytest
 
 from benchmarks.synthetic_runs import World, band_changes, simulate
-from tallystick.detectors._evidence import SIGNALS
-from tallystick.detectors._model import shipped_weights
-from tallystick.detectors._risk import FleetDetectors
-from tallystick.detectors._settings import MEDIUM_UP, DetectorSettings
+from tallystick.detectors.evidence import SIGNALS
+from tallystick.detectors.model import shipped_weights
+from tallystick.detectors.risk import FleetDetectors
+from tallystick.detectors.settings import MEDIUM_UP, DetectorSettings
 from tests.detectors.support import Fleet
 
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tallystick.detectors._evidence import Evidence
+from tallystick.detectors.evidence import Evidence
 from tests.detectors.support import Fleet
 
 

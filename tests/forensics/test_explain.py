@@ -1,9 +1,9 @@
 import subprocess
 from contextlib import closing
 
-from tallystick._connect import connect
-from tallystick._forensics.narration import narrate
-from tallystick.ledger._entry import Entry
+from tallystick.ledger.entry import Entry
+from tallystick.queries.incidents.narration import narrate
+from tallystick.streams.client.connect import connect
 from tests.forensics.conftest import MARKUP
 from tests.support import event
 

@@ -2,12 +2,12 @@
 
 import jsonschema
 
-from tallystick.governor._policy_file import resolve_policy
-from tallystick.governor._status import status
-from tallystick.ledger._decisions import DELIVER_TOOL, decision_schema
-from tallystick.ledger._times import MINUTE, parse_time
-from tallystick.streams._connection import Sender
-from tallystick.streams._memory import MemoryFleet
+from tallystick.governor.policy.file import resolve_policy
+from tallystick.governor.status import status
+from tallystick.ledger.decisions import DELIVER_TOOL, decision_schema
+from tallystick.ledger.times import MINUTE, parse_time
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.memory import MemoryFleet
 from tests.support import event
 
 TOOLS = {"low": ["read"], "reversible": ["edit"], "irreversible": ["push"], "costly": ["train"]}

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from tallystick.governor._budgets import period_end
-from tallystick.governor._policy import Budget
-from tallystick.ledger._times import parse_time
+from tallystick.governor.policy.settings import Budget
+from tallystick.governor.rules.budgets import period_end
+from tallystick.ledger.times import parse_time
 from tests.governor.fleet import Fleet, kinds, of
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tallystick.ledger._errors import InputError
+from tallystick.ledger.errors import InputError
 from tests.governor.fleet import Fleet, of
 
 

@@ -5,11 +5,11 @@ from copy import deepcopy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tallystick.governor._decide import govern
-from tallystick.governor._evolve import evolve
-from tallystick.governor._state import FleetState
-from tallystick.ledger._decisions import DELIVER_TOOL, FORK_TOOL
-from tallystick.ledger._entry import NANO, Entry
+from tallystick.governor.decide import govern
+from tallystick.governor.evolve import evolve
+from tallystick.governor.state import FleetState
+from tallystick.ledger.decisions import DELIVER_TOOL, FORK_TOOL
+from tallystick.ledger.entry import NANO, Entry
 from tests.governor.fleet import Fleet
 
 RUN_CAP, FLEET_CAP, FLOOR = 6, 10, 4

@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tallystick.governor._bands import _band_for
-from tallystick.governor._globs import PathPatterns
-from tallystick.governor._policy import Bands
-from tallystick.ledger._decisions import FORK_TOOL
+from tallystick.governor.policy.globs import PathPatterns
+from tallystick.governor.policy.settings import Bands
+from tallystick.governor.rules.bands import _band_for
+from tallystick.ledger.decisions import FORK_TOOL
 from tests.governor.fleet import NO_SURPRISES, Fleet, kinds, of
 
 MEDIUM = {"medium_up": 0, "medium_down": 0}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tallystick._hooks import hook
+from tallystick.hooks import hook
 from tests.server.support import serving
 from tests.support import Cli, event, eventually, shared
 

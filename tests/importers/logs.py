@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from tallystick.streams._importers.collect import read_runs
+from tallystick.importers.collect import read_runs
 from tests.support import ndjson
 
 TOTALS = """

@@ -4,9 +4,9 @@ from itertools import permutations
 
 import pytest
 
-from tallystick.streams._connection import Sender
-from tallystick.streams._importers import claude_code, run
-from tallystick.streams._importers.otlp import SpanMemory, request_events
+from tallystick.importers import claude_code, run
+from tallystick.importers.otlp import SpanMemory, request_events
+from tallystick.streams.client.connection import Sender
 from tests.importers.logs import (
     claude,
     claude_call,

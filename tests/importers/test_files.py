@@ -13,7 +13,7 @@ import zipfile
 import pytest
 import zstandard
 
-from tallystick.streams._importers import formats, unpack
+from tallystick.importers import formats, unpack
 from tests.importers.logs import claude, claude_call, claude_result, events_of, mini, write
 from tests.support import event, ndjson
 
@@ -152,7 +152,7 @@ def test_each_limit_is_named_when_it_is_passed(cli, monkeypatch):
 
 CAPPED = """
 import resource, sys
-from tallystick._cli.main import main
+from tallystick.cli.main import main
 resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 sys.exit(main(sys.argv[1:]))
 """

@@ -5,14 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from tallystick.streams._connection import Sender
-from tallystick.streams._importers.collect import Collector
-from tallystick.streams._importers.follow import Follower
-from tallystick.streams._importers.prices import Prices
-from tallystick.streams._importers.record import Recorder
-from tallystick.streams._importers.run import Event
-from tallystick.streams._importers.spool import Spool
-from tallystick.streams._importers.summary import Summary
+from tallystick.importers.collect import Collector
+from tallystick.importers.follow import Follower
+from tallystick.importers.prices import Prices
+from tallystick.importers.record import Recorder
+from tallystick.importers.run import Event
+from tallystick.importers.spool import Spool
+from tallystick.importers.summary import Summary
+from tallystick.streams.client.connection import Sender
 from tests.importers.logs import (
     TOTALS,
     claude,

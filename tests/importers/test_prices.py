@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 import genai_prices
 import pytest
 
-from tallystick.ledger._times import from_datetime
-from tallystick.streams._importers.prices import Prices
-from tallystick.streams._importers.usage import Usage
+from tallystick.importers.prices import Prices
+from tallystick.importers.usage import Usage
+from tallystick.ledger.times import from_datetime
 from tests.importers.logs import claude, write
 
 CACHED = {

@@ -11,9 +11,9 @@ import zstandard
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from tallystick.ledger._errors import InputError
-from tallystick.streams._importers.otlp import SpanMemory, request_events
-from tallystick.streams._importers.tools import Call, Result, arguments, with_status
+from tallystick.importers.otlp import SpanMemory, request_events
+from tallystick.importers.tools import Call, Result, arguments, with_status
+from tallystick.ledger.errors import InputError
 from tests.importers.logs import (
     claude_call,
     claude_result,

@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from tallystick.streams._importers.collect import read_runs
+from tallystick.importers.collect import read_runs
 from tests.importers.logs import TOTALS
 from tests.support import Cli, shared
 

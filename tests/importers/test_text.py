@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallystick.streams._text import decode_text, read_events
+from tallystick.streams.text import decode_text, read_events
 
 EVENTS = [{"id": "é€", "args": {"a": [{"b": '}\\"{\n'}]}}, {"id": "2"}, {"id": "3", "x": []}]
 LINES = "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in EVENTS)

@@ -3,9 +3,9 @@ import io
 import pytest
 from openpyxl import Workbook
 
-from tallystick.ledger._errors import InputError, UsageError
-from tallystick.streams._importers.verdict_table import read_table
-from tallystick.streams._importers.verdicts import read_verdict
+from tallystick.importers.verdict_table import read_table
+from tallystick.importers.verdicts import read_verdict
+from tallystick.ledger.errors import InputError, UsageError
 from tests.support import event
 
 SOURCES = {"a": "/logs/x/1.json", "b": "/logs/y/1.json", "café": "/logs/y/11.json.gz", "=7": None}

@@ -19,8 +19,8 @@ from pathlib import Path
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
-from tallystick._connect import connect
-from tallystick.ledger._entry import Entry
+from tallystick.ledger.entry import Entry
+from tallystick.streams.client.connect import connect
 from tests.support import TALLYSTICK, Cli, event, eventually, require
 from tools.kafka_broker import LIBS
 

@@ -10,10 +10,10 @@ from contextlib import closing
 
 import pytest
 
-from tallystick._connect import connect
-from tallystick.ledger._errors import LedgerUnavailableError
-from tallystick.streams._connection import Sender
-from tallystick.streams._home import home
+from tallystick.ledger.errors import LedgerUnavailableError
+from tallystick.streams.client.connect import connect
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.home import home
 from tests.kafka.support import assert_in_order, done, ids, on_kafka
 from tests.support import Cli, event, eventually, ndjson
 from tools.kafka_broker import free_ports
@@ -50,7 +50,7 @@ def test_a_folder_has_no_worker(cli):
 
 
 def test_a_client_does_not_load_the_detectors():
-    code = "import sys, tallystick.streams._kafka.client; sys.exit('river' in sys.modules)"
+    code = "import sys, tallystick.streams.kafka.client; sys.exit('river' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -66,7 +66,7 @@ def test_with_the_broker_down_a_client_gets_a_clear_error_within_ten_seconds(fro
 
 @on_kafka
 def test_a_name_with_no_ledger_says_what_to_do_and_creates_nothing(kafka_site, monkeypatch):
-    monkeypatch.setattr("tallystick.streams._kafka.client._READER_WAIT_SECONDS", 0.5)
+    monkeypatch.setattr("tallystick.streams.kafka.client._READER_WAIT_SECONDS", 0.5)
     assert "tallystick worker --ledger" in kafka_site.cli("sql", "SELECT 1", code=1).err
     with kafka_site.admin() as admin:
         assert not any(name.startswith(kafka_site.topic("")) for name in admin.list_topics())
@@ -93,7 +93,7 @@ def test_the_life_of_a_ledger(kafka_site, monkeypatch, tmp_path):
     assert "/default\n" in site.cli("seal").out
     site.cli("verify")
     with closing(connect(site.url)) as ledger, monkeypatch.context() as patch:
-        patch.setattr("tallystick.streams._kafka.patience.PATIENCE_SECONDS", 1)
+        patch.setattr("tallystick.streams.kafka.patience.PATIENCE_SECONDS", 1)
         with pytest.raises(LedgerUnavailableError, match="is `tallystick worker` running"):
             ledger.submit([waiting], Sender("me"))
 

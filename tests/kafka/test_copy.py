@@ -3,10 +3,10 @@ from contextlib import closing
 
 import pytest
 
-from tallystick._connect import connect
-from tallystick.ledger._errors import LedgerError, LedgerUnavailableError
-from tallystick.streams._connection import Sender
-from tallystick.streams._kafka import moving
+from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
+from tallystick.streams.client.connect import connect
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.kafka import moving
 from tests.kafka.support import Site, done, ids, on_kafka
 from tests.support import Cli, event, ndjson
 

@@ -15,14 +15,14 @@ import confluent_kafka
 import psutil
 import pytest
 
-from tallystick._connect import connect
-from tallystick.ledger._entry import Entry
-from tallystick.ledger._errors import LedgerUnavailableError
-from tallystick.ledger._seals import parse_seals
-from tallystick.ledger._verify import verify_ledger
-from tallystick.streams._connection import Sender
-from tallystick.streams._kafka.cluster import Cluster as Address
-from tallystick.streams._kafka.worker import _reach
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import LedgerUnavailableError
+from tallystick.ledger.seals import parse_seals
+from tallystick.ledger.verify import verify_ledger
+from tallystick.streams.client.connect import connect
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.kafka.cluster import Cluster as Address
+from tallystick.streams.kafka.worker import _reach
 from tests.kafka.support import Site, on_kafka, require_kafka
 from tests.support import eventually
 from tools.kafka_broker import Cluster

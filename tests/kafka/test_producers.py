@@ -8,8 +8,8 @@ from contextlib import closing
 import confluent_kafka
 import pytest
 
-from tallystick._connect import connect
-from tallystick.streams._kafka.wire import REQUEST_HEADER, Request, join_events
+from tallystick.streams.client.connect import connect
+from tallystick.streams.kafka.wire import REQUEST_HEADER, Request, join_events
 from tests.kafka.support import Site, assert_in_order, done, ids, on_kafka, recorded
 from tests.support import event, eventually, require
 

@@ -2,9 +2,9 @@ import json
 import time
 from contextlib import closing
 
-from tallystick._connect import connect
-from tallystick.streams._connection import Sender
-from tallystick.streams._home import home
+from tallystick.streams.client.connect import connect
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.home import home
 from tests.kafka.support import done, on_kafka
 from tests.support import event, eventually
 

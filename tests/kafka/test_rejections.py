@@ -1,6 +1,6 @@
 import json
 
-from tallystick.streams._kafka.batch import _scrubbed
+from tallystick.streams.kafka.batch import _scrubbed
 
 
 def test_a_rejected_record_loses_the_secrets_that_an_accepted_one_would():

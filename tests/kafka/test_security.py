@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from kafka import admin as acl
 
-from tallystick._connect import connect
-from tallystick.ledger._errors import LedgerError
-from tallystick.streams._connection import Sender
+from tallystick.ledger.errors import LedgerError
+from tallystick.streams.client.connect import connect
+from tallystick.streams.client.connection import Sender
 from tests.kafka.support import Site, done, ids, on_kafka, require_kafka
 from tests.support import Cli, event
 from tools.kafka_broker import Cluster

@@ -11,12 +11,12 @@ from kafka import TopicPartition
 from kafka.errors import KafkaConnectionError
 from kafka.net.compat import KafkaNetClient
 
-from tallystick._connect import connect
-from tallystick.ledger._errors import LedgerError
-from tallystick.streams._kafka.cluster import Cluster
-from tallystick.streams._kafka.topics import configure, prepare_topics, settings_of
-from tallystick.streams._kafka.transactions import Message, PartitionProducer
-from tallystick.streams._kafka.worker import serve
+from tallystick.ledger.errors import LedgerError
+from tallystick.streams.client.connect import connect
+from tallystick.streams.kafka.cluster import Cluster
+from tallystick.streams.kafka.topics import configure, prepare_topics, settings_of
+from tallystick.streams.kafka.transactions import Message, PartitionProducer
+from tallystick.streams.kafka.worker import serve
 from tests.kafka.support import assert_in_order, done, ids, on_kafka
 from tests.support import Cli, eventually
 

@@ -1,6 +1,6 @@
-from tallystick.lab._fleet import Job
-from tallystick.lab._policies import Settings
-from tallystick.lab._world import default_world
+from tallystick.lab.fleet import Job
+from tallystick.lab.policies import Settings
+from tallystick.lab.world import default_world
 
 
 def world(**tables):

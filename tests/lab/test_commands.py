@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from tallystick.governor._policy_file import policy_tables
-from tallystick.lab import _advice, _plots, _tuning
-from tallystick.lab._compare import estimate
-from tallystick.lab._fleet import Fleet
-from tallystick.lab._link import FLEET, Link, sender_of
-from tallystick.lab._world import load_world
-from tallystick.streams._connection import Sender
-from tallystick.streams._folder import FolderLedger
-from tallystick.streams._policy_file import load_policy
+from tallystick.governor.policy.file import policy_tables
+from tallystick.lab import advice, plots, tuning
+from tallystick.lab.compare import estimate
+from tallystick.lab.fleet import Fleet
+from tallystick.lab.link import FLEET, Link, sender_of
+from tallystick.lab.world import load_world
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.policy_file import load_policy
 from tests.lab.support import job, short
 from tests.support import ROOT, Cli, event
 
@@ -28,7 +28,7 @@ def small(tmp_path):
     return "--world", path
 
 
-def plots(folder):
+def pictures(folder):
     return sorted(path.name for path in folder.iterdir() if path.read_bytes().startswith(PNG))
 
 
@@ -55,12 +55,12 @@ def test_a_sweep_prints_every_world_and_draws_its_plots(cli, small, tmp_path):
     assert "faded since tuning" in result.out and "joint_no_fallback" in result.out
     assert "about 6,000 runs" in result.err
     names = ["causes", "crossover", "frontier", "kinds"]
-    assert plots(tmp_path / "plots") == [f"lab-{name}.png" for name in names]
+    assert pictures(tmp_path / "plots") == [f"lab-{name}.png" for name in names]
 
 
 def test_a_marker_at_zero_is_drawn_whole(cli, small, tmp_path, monkeypatch):
     figures = {}
-    monkeypatch.setattr(_plots, "_save", lambda figure, _, name: figures.setdefault(name, figure))
+    monkeypatch.setattr(plots, "_save", lambda figure, _, name: figures.setdefault(name, figure))
     cli("lab", "compare", *small, "--runs", 2, "--policies", "fixed", "--plots", tmp_path)
     markers = [marker for axes in figures["kinds"].axes for marker in axes.collections]
     assert markers and not any(marker.get_clip_on() for marker in markers)
@@ -106,7 +106,7 @@ def test_only_tuning_and_plots_need_the_extra(cli, small, tmp_path, monkeypatch)
 
 
 def test_tune_writes_the_best_policy_in_the_fleets_own_steps(cli, small, tmp_path, monkeypatch):
-    monkeypatch.setattr(_tuning, "QUICK", _tuning.Effort(runs=10))
+    monkeypatch.setattr(tuning, "QUICK", tuning.Effort(runs=10))
     path = tmp_path / "policy.toml"
     words = ["--quick", "--trials", 2, "--runs", 100, "--compute-budget", "40%", "--output", path]
     rows = cli("lab", "tune", *small, *words, "--format", "json", "--plots", tmp_path / "p").json()
@@ -116,14 +116,14 @@ def test_tune_writes_the_best_policy_in_the_fleets_own_steps(cli, small, tmp_pat
     checks = load_policy(path).checks
     assert checks.floor_steps == chosen["usual_floor"]["every_steps"]
     assert checks.low.final_repeats == chosen["usual_floor"]["final_checks"]
-    assert "lab-tuning.png" in plots(tmp_path / "p")
+    assert "lab-tuning.png" in pictures(tmp_path / "p")
 
 
 def test_a_tuned_file_asks_for_a_pilot_of_fair_size_and_says_what_it_lacks(cli, small):
     words = ["--runs", 4, "--policies", "joint,fixed", "--format", "json"]
     joint, fixed = cli("lab", "compare", *small, *words).json()
     joint |= {"healthy_runs_high": 0.0, "healthy_runs_medium": 0.25}
-    text = _advice.policy_file(joint, fixed, load_world(small[1]), Path("a b.toml"))
+    text = advice.policy_file(joint, fixed, load_world(small[1]), Path("a b.toml"))
     assert "--medium 0.25 --high 0.01 --policy 'a b.toml' > 'a b-calibrated.toml'\n" in text
     prose = text.replace("\n# ", " ")
     assert "at least 99 healthy runs" in prose and "sets no budgets" in prose
@@ -146,7 +146,7 @@ def test_gates_shows_a_ledgers_catch_rate_beside_the_model(cli, small, tmp_path)
     assert {(row["mode"], row["fatigue"]) for row in study["modes"]} == {
         (mode, fatigue) for mode in ("all", "irreversible", "risk") for fatigue in (False, True)
     }
-    assert plots(tmp_path / "plots") == ["lab-attention.png", "lab-gates.png"]
+    assert pictures(tmp_path / "plots") == ["lab-attention.png", "lab-gates.png"]
     assert "Measured on the ledger's canaries" in cli(*words).out
 
 

@@ -3,22 +3,22 @@ import dataclasses
 import numpy as np
 import pytest
 
-from tallystick.governor._policy import Policy
-from tallystick.lab._compare import estimate, paired_ratio
-from tallystick.lab._fleet import Fleet, Job, simulate
-from tallystick.lab._link import Link, QuickLink
-from tallystick.lab._metrics import Ranking
-from tallystick.lab._tuned import on_file, settings_of
-from tallystick.lab._tuning import TUNABLE
+from tallystick.governor.policy.settings import Policy
+from tallystick.lab.compare import estimate, paired_ratio
+from tallystick.lab.fleet import Fleet, Job, simulate
+from tallystick.lab.link import Link, QuickLink
+from tallystick.lab.tuned import on_file, settings_of
+from tallystick.lab.tuning import TUNABLE
+from tallystick.queries.metrics import Ranking
 from tests.lab.support import extra_steps, job, short, world
 
 LOUD = {"auroc": 0.9}
 
 
 def entries_of(link, of_job, monkeypatch):
-    from tallystick.streams import _memory, _sequencer
+    from tallystick.streams import memory, sequencer
 
-    seen, govern = [], _sequencer.govern
+    seen, govern = [], sequencer.govern
 
     def watch(state, event, draw):
         decisions = govern(state, event, draw)
@@ -26,8 +26,8 @@ def entries_of(link, of_job, monkeypatch):
         return decisions
 
     with monkeypatch.context() as patch:
-        patch.setattr(_sequencer, "govern", watch)
-        patch.setattr(_memory, "govern", watch)
+        patch.setattr(sequencer, "govern", watch)
+        patch.setattr(memory, "govern", watch)
         return simulate(of_job, link), seen
 
 

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from tallystick.lab._gates import Setup, crossing, simulate
+from tallystick.lab.gates import Setup, crossing, simulate
 from tests.lab.support import world
 
 TASKS = 150

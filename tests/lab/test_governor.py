@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 
-from tallystick.governor._policy_file import resolve_policy
-from tallystick.lab._fleet import simulate
-from tallystick.lab._link import SIGNAL, Link
-from tallystick.ledger._decisions import DELIVER_TOOL
+from tallystick.governor.policy.file import resolve_policy
+from tallystick.lab.fleet import simulate
+from tallystick.lab.link import SIGNAL, Link
+from tallystick.ledger.decisions import DELIVER_TOOL
 from tests.lab.support import job, short
 
 QUIET = {"every_steps": 0, "surprise_rate": 0, "on_entry": False, "suites": ["golden"]}

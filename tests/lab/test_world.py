@@ -4,9 +4,9 @@ from random import Random
 import numpy as np
 import pytest
 
-from tallystick.lab._nature import Fault, Nature
-from tallystick.lab._world import default_world, load_world
-from tallystick.ledger._errors import UsageError
+from tallystick.lab.nature import Fault, Nature
+from tallystick.lab.world import default_world, load_world
+from tallystick.ledger.errors import UsageError
 from tests.lab.support import world
 
 

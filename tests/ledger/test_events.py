@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallystick.ledger._content import open_content
-from tallystick.ledger._decisions import decision_schema
-from tallystick.ledger._entry import Entry
-from tallystick.ledger._errors import InputError
-from tallystick.ledger._events import EVENT_MODELS, event_schema
-from tallystick.ledger._json import _CANONICAL, canonical, parse_json
-from tallystick.ledger._keys import LedgerKeys
-from tallystick.ledger._times import parse_time
-from tallystick.streams._intake import parse_event, prepare
-from tallystick.streams._memory import MemoryFleet
+from tallystick.ledger.content import open_content
+from tallystick.ledger.decisions import decision_schema
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import InputError
+from tallystick.ledger.events import EVENT_MODELS, event_schema
+from tallystick.ledger.json import _CANONICAL, canonical, parse_json
+from tallystick.ledger.keys import LedgerKeys
+from tallystick.ledger.times import parse_time
+from tallystick.streams.intake import parse_event, prepare
+from tallystick.streams.memory import MemoryFleet
 from tests.support import ROOT, event
 
 KEYS = LedgerKeys("0", bytes(32), bytes(32))

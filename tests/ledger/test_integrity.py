@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from tallystick.ledger._content import open_content
-from tallystick.ledger._tree import Frontier, leaf_hash
+from tallystick.ledger.content import open_content
+from tallystick.ledger.tree import Frontier, leaf_hash
 from tests.support import event, ndjson
 
 

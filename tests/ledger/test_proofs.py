@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallystick.ledger._proofs import ProofError, Prover, check_consistency, check_inclusion
-from tallystick.ledger._tree import Frontier, leaf_hash
+from tallystick.ledger.proofs import ProofError, Prover, check_consistency, check_inclusion
+from tallystick.ledger.tree import Frontier, leaf_hash
 from tests.support import shared
 
 REFERENCE_LEAVES = [

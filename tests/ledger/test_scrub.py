@@ -1,7 +1,7 @@
 import pytest
 
-from tallystick.ledger._json import dump_json
-from tallystick.ledger._scrub import MASK, may_hold_secret, scrub
+from tallystick.ledger.json import dump_json
+from tallystick.ledger.scrub import MASK, may_hold_secret, scrub
 
 # Made up, and assembled here so that no scanner takes this file for a leak.
 BODY = "Zq7" + "x9Lm" * 9

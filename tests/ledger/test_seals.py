@@ -4,11 +4,11 @@ from hashlib import sha256
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from tallystick.ledger._errors import InputError
-from tallystick.ledger._keys import LedgerKeys
-from tallystick.ledger._proofs import ProofError
-from tallystick.ledger._reader import Head
-from tallystick.ledger._seals import parse_seals
+from tallystick.ledger.errors import InputError
+from tallystick.ledger.keys import LedgerKeys
+from tallystick.ledger.proofs import ProofError
+from tallystick.ledger.reader import Head
+from tallystick.ledger.seals import parse_seals
 
 KEYS = LedgerKeys.generate()
 HEAD = Head("night shift/é+", 7, bytes(range(32)))

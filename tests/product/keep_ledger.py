@@ -8,7 +8,7 @@ import json
 import shutil
 from pathlib import Path
 
-from tallystick.ledger._entry import FORMAT_VERSION
+from tallystick.ledger.entry import FORMAT_VERSION
 from tests.streams.workload import workload
 from tests.support import Cli, event, ndjson
 

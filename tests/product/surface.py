@@ -10,14 +10,14 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tallystick._cli.main import COMMANDS
-from tallystick.governor._policy import Policy
-from tallystick.ledger._decisions import decision_schema
-from tallystick.ledger._events import event_schema
-from tallystick.queries._catalog import VIEWS
-from tallystick.queries._database import Database
-from tallystick.streams._connection import Sender
-from tallystick.streams._folder import FolderLedger
+from tallystick.cli.main import COMMANDS
+from tallystick.governor.policy.settings import Policy
+from tallystick.ledger.decisions import decision_schema
+from tallystick.ledger.events import event_schema
+from tallystick.queries.catalog import VIEWS
+from tallystick.queries.database import Database
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
 from tests.server.support import serving
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -58,7 +58,7 @@ def commands():
     for group in COMMANDS.values():
         for name, (module, _) in group.items():
             parser = argparse.ArgumentParser(add_help=False)
-            importlib.import_module(f"tallystick._cli.{module}").configure(parser)
+            importlib.import_module(f"tallystick.cli.{module}").configure(parser)
             yield from options(f"command {name}", parser)
 
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tallystick._cli.main import COMMANDS
+from tallystick.cli.main import COMMANDS
 from tests.support import event, ndjson
 
 NAMES = [name for group in COMMANDS.values() for name in group]

@@ -6,9 +6,9 @@ from itertools import count
 
 import pytest
 
-from tallystick.governor import _bands
-from tallystick.lab import _demo
-from tallystick.ledger import _times
+from tallystick.governor.rules import bands
+from tallystick.lab import demo as simulation
+from tallystick.ledger import times
 from tests.support import Cli, event
 
 pytestmark = pytest.mark.xdist_group("demo")
@@ -41,7 +41,7 @@ def test_replay_gives_the_same_decisions_and_notices_other_ones(demo, monkeypatc
     [result] = demo("replay", "--format", "json").json()
     [counted] = demo.sql("select count(*) as n from entries where body->>'role' = 'governor'")
     assert (result["decisions"], result["difference"]) == (counted["n"], None)
-    monkeypatch.setattr(_bands, "_NOTICEABLE", 0.5)
+    monkeypatch.setattr(bands, "_NOTICEABLE", 0.5)
     assert "now leads to" in demo("replay", code=1).out
 
 
@@ -87,16 +87,16 @@ def test_fit_and_calibrate_never_pool_simulated_runs_with_real_ones(demo, tmp_pa
 
 
 def test_an_interrupted_demo_is_finished_by_running_it_again(cli, monkeypatch):
-    send, batches = _demo._send, count()
+    send, batches = simulation._send, count()
 
     def interrupted(*arguments):
         if next(batches) == 90:
             raise KeyboardInterrupt
         return send(*arguments)
 
-    monkeypatch.setattr(_demo, "_send", interrupted)
+    monkeypatch.setattr(simulation, "_send", interrupted)
     assert "same command finishes" in cli("demo", code=130).err
-    next_day = _times.now() + 24 * 60 * _times.MINUTE
+    next_day = times.now() + 24 * 60 * times.MINUTE
     monkeypatch.setattr(time, "time_ns", lambda: next_day * 1000)
     result = cli("demo")
     assert "Finishing the interrupted" in result.err

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tallystick._cli.main import COMMANDS
-from tallystick.governor._policy_file import parse_policy
+from tallystick.cli.main import COMMANDS
+from tallystick.governor.policy.file import parse_policy
 from tests.support import ROOT, Cli
 
 pytestmark = pytest.mark.xdist_group("demo")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tallystick.ledger._entry import FORMAT_VERSION
+from tallystick.ledger.entry import FORMAT_VERSION
 from tests.product.surface import pinned, surface
 from tests.support import Cli, event
 

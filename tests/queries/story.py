@@ -2,14 +2,14 @@
 
 import json
 
-from tallystick.ledger._content import salt_content
-from tallystick.ledger._decisions import Decision
-from tallystick.ledger._entry import Entry
-from tallystick.ledger._reader import Record
-from tallystick.ledger._times import SECOND, parse_time
-from tallystick.ledger._tree import leaf_hash
-from tallystick.queries._database import Database
-from tallystick.streams._sqlite import SqliteLog
+from tallystick.ledger.content import salt_content
+from tallystick.ledger.decisions import Decision
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.reader import Record
+from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.ledger.times import SECOND, parse_time
+from tallystick.ledger.tree import leaf_hash
+from tallystick.queries.database import Database
 
 DECISIONS = {model.model_fields["type"].default for model in Decision.__args__}
 

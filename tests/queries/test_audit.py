@@ -1,7 +1,7 @@
 import pytest
 
-from tallystick.queries._audit import audit_material
-from tallystick.queries._database import Database
+from tallystick.queries.audit import audit_material
+from tallystick.queries.database import Database
 from tests.support import event
 
 

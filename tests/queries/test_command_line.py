@@ -2,7 +2,7 @@
 
 import pytest
 
-from tallystick._cli.evaluate import _text
+from tallystick.cli.evaluate import _text
 
 
 def test_help_keeps_its_capitals(cli):

@@ -3,8 +3,8 @@ import shutil
 
 import polars as pl
 
-from tallystick.ledger._reader import CONTENT_CACHE
-from tallystick.queries import _contents
+from tallystick.ledger.reader import CONTENT_CACHE
+from tallystick.queries import contents
 
 TEXTS = "SELECT content ->> 'output' FROM contents ORDER BY seq"
 
@@ -27,8 +27,8 @@ def test_content_is_projected_only_when_asked_for_and_comes_back_exactly(story):
 
 
 def test_the_projection_grows_and_is_mended(story, monkeypatch):
-    monkeypatch.setattr(_contents, "_CHUNK_BYTES", 1)
-    monkeypatch.setattr(_contents, "_MERGED_BELOW_BYTES", 1)
+    monkeypatch.setattr(contents, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(contents, "_MERGED_BELOW_BYTES", 1)
     for text in "ab":
         story.add("action.done", tool="t", content={"output": text})
     story.rows(TEXTS)
@@ -59,14 +59,14 @@ def test_content_that_is_redacted_while_it_is_being_projected_never_reaches_the_
 ):
     for text in ("secret", "harmless"):
         story.add("action.done", tool="t", content={"output": text})
-    read = _contents._rows
+    read = contents._rows
 
     def redact_after_reading(records):
         yield from read(records)
         story.add("content.redacted", None, entries=[0])
         story.commit()
 
-    monkeypatch.setattr(_contents, "_rows", redact_after_reading)
+    monkeypatch.setattr(contents, "_rows", redact_after_reading)
     assert story.rows(TEXTS) == [("harmless",)]
     assert on_disk(story) == '{"output":"harmless"}'
 
@@ -74,14 +74,14 @@ def test_content_that_is_redacted_while_it_is_being_projected_never_reaches_the_
 def test_a_redaction_just_before_the_lock_is_taken_is_noticed_under_it(story, monkeypatch):
     for text in ("secret", "harmless"):
         story.add("action.done", tool="t", content={"output": text})
-    encode = _contents._parquet
+    encode = contents._parquet
 
     def redact_after_encoding(frame):
-        monkeypatch.setattr(_contents, "_parquet", encode)
+        monkeypatch.setattr(contents, "_parquet", encode)
         story.add("content.redacted", None, entries=[0])
         story.commit()
         return encode(frame)
 
-    monkeypatch.setattr(_contents, "_parquet", redact_after_encoding)
+    monkeypatch.setattr(contents, "_parquet", redact_after_encoding)
     assert story.rows(TEXTS) == [("harmless",)]
     assert on_disk(story) == '{"output":"harmless"}'

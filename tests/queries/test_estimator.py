@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import coverage
-from tallystick.queries._estimator import Sensitivity, Stratum, count_errors
+from tallystick.queries.estimator import Sensitivity, Stratum, count_errors
 
 COUNT = "SELECT found, estimate, low, high FROM silent_errors"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tallystick.queries._ruled_out import rule_out
+from tallystick.queries.ruled_out import rule_out
 from tests.support import event
 
 MONTH = ["--days", 30, "--task-minutes", 5, "--review-seconds", 30]

@@ -5,10 +5,10 @@ from contextlib import redirect_stdout
 
 import pytest
 
-from tallystick._reports import wording
-from tallystick._reports.page import render_page
-from tallystick._reports.terminal import print_report
-from tallystick.queries._report import build_report
+from tallystick.queries.report import build_report
+from tallystick.render import wording
+from tallystick.render.page import render_page
+from tallystick.render.terminal import print_report
 from tests.server.browser import chromium
 from tests.support import event
 

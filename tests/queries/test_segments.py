@@ -8,10 +8,10 @@ import duckdb
 import polars as pl
 import pytest
 
-from tallystick.ledger._errors import LedgerError
-from tallystick.queries import _segments
-from tallystick.queries._database import Database
-from tallystick.queries._segments import SegmentStore, check_segments
+from tallystick.ledger.errors import LedgerError
+from tallystick.queries import segments
+from tallystick.queries.database import Database
+from tallystick.queries.segments import SegmentStore, check_segments
 from tests.queries.story import Story
 
 TOTAL = "SELECT sum(nano_usd) // 1000000000, (SELECT count(body) FROM entries) FROM runs"
@@ -41,7 +41,7 @@ def flip_a_byte(path, keep_time=False):
 
 
 def test_full_segments_are_kept_and_small_ones_merged(story, monkeypatch):
-    monkeypatch.setattr(_segments, "FULL_ENTRIES", 20)
+    monkeypatch.setattr(segments, "FULL_ENTRIES", 20)
     with Database(spend(story, 25)) as database:
         first = files(story)[0]
         written = first.stat().st_mtime_ns
@@ -62,7 +62,7 @@ def test_other_tools_read_the_segments_as_they_are(story):
 
 
 def test_an_open_database_outlives_another_readers_merge_and_a_deleted_cache(story, monkeypatch):
-    monkeypatch.setattr(_segments, "FULL_ENTRIES", 4)
+    monkeypatch.setattr(segments, "FULL_ENTRIES", 4)
     with Database(spend(story, 6)) as earlier:
         with Database(spend(story, 1)) as later:
             assert (total(earlier), total(later)) == ((6, 6), (7, 7))
@@ -86,7 +86,7 @@ def test_a_damaged_file_is_rebuilt(story, name, caplog):
 def test_damage_to_a_large_file_that_kept_its_time_is_mended_when_a_query_meets_it(
     story, monkeypatch
 ):
-    monkeypatch.setattr(_segments, "_ALWAYS_HASHED_BYTES", 0)
+    monkeypatch.setattr(segments, "_ALWAYS_HASHED_BYTES", 0)
     Database(spend(story, 5)).close()
     flip_a_byte(files(story)[0], keep_time=True)
     assert story.rows(TOTAL) == [(5, 5)]
@@ -98,7 +98,7 @@ def test_verify_finds_rows_that_were_forged_along_with_the_manifest(story):
     rows = f"SELECT * REPLACE (if(seq = 3, 0, nano_usd) AS nano_usd) FROM '{path}'"
     duckdb.connect().execute(f"COPY ({rows}) TO '{path}.new' (FORMAT parquet)")
     path.with_suffix(".parquet.new").replace(path)
-    [segment] = _segments._read_manifest(story.log, folder)
+    [segment] = segments._read_manifest(story.log, folder)
     digests = segment.digests | {"entries": hashlib.sha256(path.read_bytes()).hexdigest()}
     SegmentStore(story.log, folder)._write_manifest([replace(segment, digests=digests)])
     [problem] = check_segments(story.log)
@@ -109,7 +109,7 @@ def test_verify_finds_rows_that_were_forged_along_with_the_manifest(story):
 def test_the_cache_of_a_restored_or_replaced_ledger_is_not_believed(
     story, tmp_path, monkeypatch, entries, ledger_id
 ):
-    monkeypatch.setattr(_segments, "FULL_ENTRIES", 4)
+    monkeypatch.setattr(segments, "FULL_ENTRIES", 4)
     Database(spend(story, 5)).close()
     other = Story(tmp_path / "other", ledger_id)
     shutil.copytree(story.log.cache, other.log.cache)

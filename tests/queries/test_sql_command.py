@@ -8,10 +8,10 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from tallystick.queries._catalog import VIEWS
-from tallystick.queries._database import Database
-from tallystick.queries._sandbox import Limits, QueryError
-from tallystick.streams._sqlite import SqliteLog
+from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.queries.catalog import VIEWS
+from tallystick.queries.database import Database
+from tallystick.queries.sandbox import Limits, QueryError
 from tests.support import Cli, event
 
 
@@ -91,7 +91,7 @@ def test_csv_cannot_run_as_a_formula(cli):
 def test_parquet_needs_neither_pyarrow_nor_the_detectors(cli):
     program = (
         "import sys; sys.modules.update(pyarrow=None, pandas=None, river=None);"
-        "from tallystick._cli.main import main; sys.exit(main(sys.argv[1:]))"
+        "from tallystick.cli.main import main; sys.exit(main(sys.argv[1:]))"
     )
     query = "select sum(input_tokens) n, interval 1 day span from runs"
     words = cli.words(["sql", query, "--format", "parquet"])

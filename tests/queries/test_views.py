@@ -3,10 +3,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tallystick.governor._state import UNNAMED_AGENT
-from tallystick.ledger._times import MINUTE, SECOND, parse_time
-from tallystick.queries import _segments
-from tallystick.queries._catalog import VIEWS
+from tallystick.governor.state import UNNAMED_AGENT
+from tallystick.ledger.times import MINUTE, SECOND, parse_time
+from tallystick.queries import segments
+from tallystick.queries.catalog import VIEWS
 from tests.support import event
 
 
@@ -14,7 +14,7 @@ from tests.support import event
 def split(request, monkeypatch):
     """An answer must not depend on where the segments end."""
     if request.param == "many segments":
-        monkeypatch.setattr(_segments, "FULL_ENTRIES", 5)
+        monkeypatch.setattr(segments, "FULL_ENTRIES", 5)
 
 
 def table(database, sql):
@@ -374,7 +374,7 @@ def test_a_verdict_that_was_taken_back_confirms_nothing(story):
 
 
 def test_the_sums_agree_with_the_costs_whatever_is_corrected(story, monkeypatch):
-    monkeypatch.setattr(_segments, "FULL_ENTRIES", 100)
+    monkeypatch.setattr(segments, "FULL_ENTRIES", 100)
     rng, calls = random.Random(0), {}
     for _ in range(400):
         run = rng.choice("abcdefghijklmnop")
@@ -396,7 +396,7 @@ def test_the_sums_agree_with_the_costs_whatever_is_corrected(story, monkeypatch)
         assert table(database, "SELECT usd FROM fleets") == [
             (sum(data.get("usd", 0) for data in calls.values()),)
         ]
-    assert _segments.check_segments(story.log) == []
+    assert segments.check_segments(story.log) == []
 
 
 def test_a_verdict_never_sways_the_risk_of_its_own_run(story, split):

@@ -7,9 +7,9 @@ import threading
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 
-from tallystick._connect import connect
-from tallystick.ledger._content import open_content
-from tallystick.ledger._entry import Entry
+from tallystick.ledger.content import open_content
+from tallystick.ledger.entry import Entry
+from tallystick.streams.client.connect import connect
 from tests.support import eventually
 
 POLICY = """

@@ -3,8 +3,8 @@ import math
 import pytest
 
 import tallystick
-from tallystick.ledger._times import parse_time
-from tallystick.streams._folder import FolderLedger
+from tallystick.ledger.times import parse_time
+from tallystick.streams.client.folder import FolderLedger
 from tests.sdk.support import agent, entries, field
 
 NOBODY_ASKED = '[gate]\nmode = "none"\n[budget]\n'
@@ -12,7 +12,7 @@ NOBODY_ASKED = '[gate]\nmode = "none"\n[budget]\n'
 # Forked after the imports, which would otherwise be paid for by each of them.
 RACE = """
     import multiprocessing
-    import tallystick.streams._writer
+    import tallystick.streams.writer
 
     def spend(fleet, usd, start, answered):
         run = tallystick.Ledger(sys.argv[1], fleet=fleet).run()
@@ -79,7 +79,7 @@ def test_a_costly_call_with_no_estimate_is_asked_about(sdk, tools):
 def test_a_period_resets_in_its_own_zone(cli, sdk, tools, monkeypatch):
     now = [parse_time("2026-03-01T14:59:58Z")]
     timed = FolderLedger(cli.ledger, create=True, clock=lambda: now[0])
-    monkeypatch.setattr("tallystick._sdk.link.connect", lambda *_, **__: timed)
+    monkeypatch.setattr("tallystick.sdk.link.connect", lambda *_, **__: timed)
     caps = 'fleet_usd = 1\nperiod = "day"\nresets_at = "00:00+09:00"'
     run = sdk(NOBODY_ASKED + caps).run()
     run.call(tools.train, {}, estimate_usd=0.9)

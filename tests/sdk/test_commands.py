@@ -6,11 +6,11 @@ import tomllib
 
 import pytest
 
-from tallystick.governor._policy import Policy
-from tallystick.governor._policy_file import parse_policy, policy_tables
-from tallystick.ledger import _times
-from tallystick.streams._connection import Sender
-from tallystick.streams._folder import FolderLedger
+from tallystick.governor.policy.file import parse_policy, policy_tables
+from tallystick.governor.policy.settings import Policy
+from tallystick.ledger import times
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
 from tests.sdk.support import field
 from tests.support import ROOT, event
 
@@ -68,7 +68,7 @@ def test_the_inbox_is_ranked_by_risk(cli):
 
 
 def test_a_lapsed_request_leaves_and_an_overdue_reservation_is_settled(cli):
-    past = FolderLedger(cli.ledger, create=True, clock=lambda: _times.now() - 3000 * _times.MINUTE)
+    past = FolderLedger(cli.ledger, create=True, clock=lambda: times.now() - 3000 * times.MINUTE)
     paid = event("action.proposed", action="b", tool="Edit", estimate_usd=4)
     past.submit([proposal(), paid], Sender("a"))
     past.close()

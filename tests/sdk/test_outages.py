@@ -7,9 +7,9 @@ import stat
 import pytest
 
 import tallystick
-from tallystick._sdk.supervised import GAVE_UP
-from tallystick.ledger._errors import LedgerUnavailableError
-from tallystick.streams._folder import FolderLedger
+from tallystick.ledger.errors import LedgerUnavailableError
+from tallystick.sdk.supervised import GAVE_UP
+from tallystick.streams.client.folder import FolderLedger
 from tests.sdk.support import agent, entries, field
 from tests.server.support import serving
 
@@ -110,7 +110,7 @@ def test_a_lost_answer_neither_doubles_a_record_nor_loses_a_call(cli, sdk, tools
 
 def test_the_spool_of_a_killed_process_is_sent_once_by_the_next(cli, spools):
     script = """
-        from tallystick.streams._folder import FolderLedger
+        from tallystick.streams.client.folder import FolderLedger
 
         def down(*_):
             raise tallystick.LedgerUnavailableError("the line is down")

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import tallystick
-from tallystick.ledger._json import MAX_DEPTH
+from tallystick.ledger.json import MAX_DEPTH
 from tests.sdk.support import entries, field
 
 

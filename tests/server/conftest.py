@@ -1,6 +1,6 @@
 import pytest
 
-from tallystick._server import service
+from tallystick.server import service
 from tests.server.support import serving
 
 

@@ -4,8 +4,8 @@ import random
 import time
 from contextlib import closing
 
-from tallystick.streams._connection import Sender
-from tallystick.streams._folder import FolderLedger
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
 
 FLEET = "nightly"
 POLICY = {

@@ -10,12 +10,12 @@ from tempfile import TemporaryFile
 
 import httpx
 
-from tallystick._connect import connect
-from tallystick._server.server import Server, bind
-from tallystick._server.service import Service
-from tallystick._server.transport import Address
-from tallystick.ledger._entry import OWN_ID_PREFIX, Entry
-from tallystick.streams._sqlite import SqliteLog
+from tallystick.ledger.entry import OWN_ID_PREFIX, Entry
+from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.server.server import Server, bind
+from tallystick.server.service import Service
+from tallystick.streams.client.connect import connect
+from tallystick.streams.client.transport import Address
 from tests.support import TALLYSTICK, Cli, eventually, ndjson
 
 NDJSON = {"Content-Type": "application/x-ndjson"}

@@ -3,11 +3,11 @@ import json
 import pytest
 from starlette.datastructures import Headers
 
-from tallystick._server.access import identify
-from tallystick._server.replies import RefusalError
-from tallystick._server.tokens import Tokens
-from tallystick.ledger._decisions import UNDISCLOSED
-from tallystick.ledger._events import EVENT_MODELS
+from tallystick.ledger.decisions import UNDISCLOSED
+from tallystick.ledger.events import EVENT_MODELS
+from tallystick.server.access import identify
+from tallystick.server.replies import RefusalError
+from tallystick.server.tokens import Tokens
 from tests.server.support import NDJSON, bearer, recorded
 from tests.support import event, ndjson
 

@@ -10,11 +10,11 @@ from contextlib import closing
 
 import pytest
 
-from tallystick._server import transport
-from tallystick._server.client import HttpLedger
-from tallystick.ledger._errors import LedgerUnavailableError
-from tallystick.streams._connection import Sender
-from tallystick.streams._sqlite import SqliteLog
+from tallystick.ledger.errors import LedgerUnavailableError
+from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.streams.client import transport
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.http import HttpLedger
 from tests.kafka.support import on_kafka
 from tests.server.support import serving
 from tests.support import Cli, event, eventually, ndjson
@@ -112,7 +112,7 @@ def test_a_busy_server_is_waited_for(server, monkeypatch):
 
 
 def test_the_client_loads_no_heavy_library():
-    code = "import sys, tallystick._server.client; print(*sys.modules)"
+    code = "import sys, tallystick.streams.client.http; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"river", "fastapi", "starlette", "duckdb", "polars", "kafka"} & set(loaded)
 

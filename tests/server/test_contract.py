@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tallystick._connect import connect
+from tallystick.streams.client.connect import connect
 from tests.contract.test_contract import *  # noqa: F403
 
 

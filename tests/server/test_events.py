@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tallystick._server import bodies, service, writing
-from tallystick.ledger._errors import LedgerUnavailableError
-from tallystick.streams._sqlite import SqliteLog
-from tallystick.streams._writer import Writer
+from tallystick.ledger.errors import LedgerUnavailableError
+from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.server import bodies, service, writing
+from tallystick.streams.writer import Writer
 from tests.server.support import NDJSON, recorded, serving
 from tests.support import Cli, event, eventually, ndjson
 

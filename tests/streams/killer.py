@@ -8,10 +8,10 @@ import time
 from itertools import islice
 from pathlib import Path
 
-from tallystick.streams import _fleets
-from tallystick.streams._connection import Sender
-from tallystick.streams._folder import FolderLedger
-from tallystick.streams._memory import MemoryFleet
+from tallystick.streams import fleets
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.memory import MemoryFleet
 from tests.streams.workload import POLICY, workload
 
 
@@ -31,7 +31,7 @@ def write_until_killed(folder, seed, pipe):
 
 def kill(folder, times):
     """Prints each id that a writer acknowledged before it died."""
-    _fleets.SNAPSHOT_EVERY = 50
+    fleets.SNAPSHOT_EVERY = 50
     for seed in range(times):
         reading, writing = os.pipe()
         writer = fork(write_until_killed, folder, seed, writing)

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from tallystick.ledger._content import open_content
-from tallystick.streams._connection import Sender
+from tallystick.ledger.content import open_content
+from tallystick.streams.client.connection import Sender
 from tests.support import event, ndjson
 
 OWNER = Sender("test")

@@ -13,18 +13,18 @@ from pathlib import Path
 
 import pytest
 
-from tallystick._server.tokens import Tokens
-from tallystick._verification import verify_log
-from tallystick.governor._policy import Policy
-from tallystick.governor._rules import Rules
-from tallystick.lab._replay import compare
-from tallystick.ledger._errors import LedgerError, LedgerUnavailableError
-from tallystick.ledger._times import MINUTE
-from tallystick.streams import _fleets, _sequencer
-from tallystick.streams._connection import Sender
-from tallystick.streams._folder import FolderLedger
-from tallystick.streams._sqlite import SqliteLog
-from tallystick.streams._transaction import Transaction
+from tallystick.governor.policy.compiled import Rules
+from tallystick.governor.policy.settings import Policy
+from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
+from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.ledger.times import MINUTE
+from tallystick.server.tokens import Tokens
+from tallystick.streams import fleets, sequencer
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.replay import compare
+from tallystick.streams.transaction import Transaction
+from tallystick.verification import verify_log
 from tests.streams.workload import POLICY, workload
 from tests.support import ROOT, event, ndjson
 
@@ -40,9 +40,9 @@ def assert_sound(log, acknowledged):
     stored = Counter(entry["id"] for entry in entries(log) if "fingerprint" in entry)
     assert set(stored.values()) == {1}
     assert set(acknowledged) <= set(stored)
-    fleets, problems = verify_log(log)
-    assert problems + [problem for fleet in fleets for problem in fleet.problems] == []
-    assert [compare(log, head).difference for head in log.heads()] == [None] * len(fleets)
+    verified, problems = verify_log(log)
+    assert problems + [problem for fleet in verified for problem in fleet.problems] == []
+    assert [compare(log, head).difference for head in log.heads()] == [None] * len(verified)
 
 
 class CrashError(Exception):
@@ -56,8 +56,8 @@ def crash(*_):
 @pytest.mark.filterwarnings("ignore:the clock is", "ignore:rebuilding the cache")
 @pytest.mark.parametrize("seed", range(4))
 def test_seeded_simulation_of_writers_that_crash_repeat_and_reorder(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(_fleets, "SNAPSHOT_EVERY", 60)
-    monkeypatch.setattr(_fleets, "_WORTH_SAVING", 10)
+    monkeypatch.setattr(fleets, "SNAPSHOT_EVERY", 60)
+    monkeypatch.setattr(fleets, "_WORTH_SAVING", 10)
     rng, folder, now = random.Random(seed), tmp_path / "ledger", [10**15]
     writers = [FolderLedger(folder, create=True, clock=lambda: now[0]) for _ in range(3)]
     pending, answers = list(workload(seed, 900, fleets=("a", "b"))), {}
@@ -74,9 +74,9 @@ def test_seeded_simulation_of_writers_that_crash_repeat_and_reorder(seed, tmp_pa
                 before_commit = [
                     (Transaction, "flush"),
                     (SqliteLog, "insert"),
-                    (_sequencer, "govern"),
+                    (sequencer, "govern"),
                 ]
-                patch.setattr(*rng.choice([*before_commit, (_fleets.Fleets, "save_due")]), crash)
+                patch.setattr(*rng.choice([*before_commit, (fleets.Fleets, "save_due")]), crash)
             try:
                 receipts = writers[which].submit(batch + repeats, OWNER, POLICY)
             except CrashError:
@@ -205,7 +205,7 @@ class Trap:
 @pytest.mark.filterwarnings("ignore:rebuilding the cache")
 @pytest.mark.parametrize("damage", ["delete", "garbage", "forged fleet", "forged run"])
 def test_a_damaged_or_forged_snapshot_changes_no_answer(cli, tmp_path, monkeypatch, damage):
-    monkeypatch.setattr(_fleets, "SNAPSHOT_EVERY", 100)
+    monkeypatch.setattr(fleets, "SNAPSHOT_EVERY", 100)
     events = list(workload(3, 500))
     cli.append(events[:400])
     [snapshot] = (cli.ledger / "cache").glob("state-*.db")
@@ -234,7 +234,7 @@ def test_deleting_every_cache_changes_no_query(cli):
 
 
 def test_idle_runs_leave_memory(ledger, monkeypatch):
-    monkeypatch.setattr(_fleets, "SNAPSHOT_EVERY", 100)
+    monkeypatch.setattr(fleets, "SNAPSHOT_EVERY", 100)
     for n in range(40):
         ledger.submit([event("run.started", f"run-{n}-{m}") for m in range(20)], OWNER)
     runs = ledger.writer._fleets._loaded["default"].runs
@@ -245,8 +245,8 @@ def test_idle_runs_leave_memory(ledger, monkeypatch):
 def test_an_older_writer_refuses_a_fleet_of_a_newer_governor(tmp_path, monkeypatch):
     with monkeypatch.context() as newer, closing(FolderLedger(tmp_path, create=True)) as ledger:
         ledger.submit([event("run.started")], OWNER)
-        newer.setattr(_sequencer, "GOVERNOR_VERSION", 99)
-        newer.setattr("tallystick.governor._evolve.GOVERNOR_VERSION", 99)
+        newer.setattr(sequencer, "GOVERNOR_VERSION", 99)
+        newer.setattr("tallystick.governor.evolve.GOVERNOR_VERSION", 99)
         ledger.submit([event("run.started", "s")], OWNER)
     with closing(FolderLedger(tmp_path)) as ledger:
         with pytest.raises(LedgerError, match="governor version 99"):
@@ -257,8 +257,8 @@ def test_an_older_writer_refuses_a_fleet_of_a_newer_governor(tmp_path, monkeypat
 def test_an_older_writer_refuses_a_policy_with_a_newer_setting(cli, monkeypatch):
     later = {"governor": 1, "policy": {"gate": {"quorum": 2}}}
     with monkeypatch.context() as newer:
-        newer.setattr(_sequencer, "_policy", lambda rules: later)
-        newer.setattr("tallystick.governor._evolve.rules_from_tables", lambda _: Rules(Policy()))
+        newer.setattr(sequencer, "_policy", lambda rules: later)
+        newer.setattr("tallystick.governor.evolve.rules_from_tables", lambda _: Rules(Policy()))
         cli.append([event("run.started")])
     refused = cli("append", stdin=ndjson([event("run.started", "s")]), code=1)
     assert "does not know (gate.quorum)" in refused.err

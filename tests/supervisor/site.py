@@ -9,15 +9,15 @@ from dataclasses import dataclass
 import psutil
 import tomli_w
 
-from tallystick._supervisor.campaign import Campaign
-from tallystick._supervisor.context import Assignment
-from tallystick._supervisor.jobs import LocalLauncher
-from tallystick._supervisor.plans import load_plan
-from tallystick._supervisor.runs import Station, supervise
-from tallystick.governor._policy_file import resolve_policy
-from tallystick.ledger._content import open_content
-from tallystick.ledger._entry import Entry
-from tallystick.streams._connection import Sender
+from tallystick.governor.policy.file import resolve_policy
+from tallystick.ledger.content import open_content
+from tallystick.ledger.entry import Entry
+from tallystick.streams.client.connection import Sender
+from tallystick.supervisor.campaign import Campaign
+from tallystick.supervisor.context import Assignment
+from tallystick.supervisor.jobs import LocalLauncher
+from tallystick.supervisor.plans import load_plan
+from tallystick.supervisor.runs import Station, supervise
 from tests.support import event, eventually
 
 IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]

@@ -2,8 +2,8 @@ import signal
 
 import pytest
 
-from tallystick._supervisor.results import WORST_MARGIN, compare_numbers, read_junit, read_numbers
-from tallystick.ledger._errors import InputError
+from tallystick.ledger.errors import InputError
+from tallystick.supervisor.results import WORST_MARGIN, compare_numbers, read_junit, read_numbers
 from tests.supervisor.site import PID, alive, python, sh
 
 

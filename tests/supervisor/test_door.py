@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tallystick.ledger._errors import LedgerUnavailableError
+from tallystick.ledger.errors import LedgerUnavailableError
 from tests.server.support import serving
 from tests.supervisor.site import entries, python, sh
 from tests.support import Cli

@@ -6,9 +6,9 @@ import time
 import psutil
 import pytest
 
-from tallystick._supervisor.crashes import read_cause
-from tallystick._supervisor.jobs import Ending, LocalLauncher
-from tallystick._supervisor.memory import make_scratch
+from tallystick.supervisor.crashes import read_cause
+from tallystick.supervisor.jobs import Ending, LocalLauncher
+from tallystick.supervisor.memory import make_scratch
 from tests.supervisor.site import PID, WAIT, alive, frozen, python, sh
 from tests.support import eventually
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallystick.governor._policy_file import parse_policy, policy_tables, resolve_policy
-from tallystick.governor._tool_settings import ToolSettings
-from tallystick.governor._tools import Classifier
-from tallystick.ledger._errors import PolicyError
+from tallystick.governor.policy.file import parse_policy, policy_tables, resolve_policy
+from tallystick.governor.tools.classifier import Classifier
+from tallystick.governor.tools.settings import ToolSettings
+from tallystick.ledger.errors import PolicyError
 from tests.support import event
 
 LOG, PUSH = "bash(git log*)", "bash(git push*)"
@@ -407,7 +407,7 @@ def test_the_gate_uses_the_classes(cli, tmp_path):
 def test_the_parser_is_loaded_only_for_a_command():
     script = """
 import sys
-from tallystick.governor._tools import Classifier, ToolSettings
+from tallystick.governor.tools.classifier import Classifier, ToolSettings
 Classifier(ToolSettings()).classify("Read", {})
 sys.exit("tree_sitter" in sys.modules)
 """

@@ -1,0 +1,147 @@
+"""The governor: a function of the state and an entry, with no clock, network or randomness.
+
+`decide` is lazy. `govern` folds each decision into the state before it asks for the next, so
+that a later rule sees what an earlier one did, and loading a ledger takes the same steps.
+"""
+
+from collections.abc import Iterator
+
+from tallystick.governor.evolve import REVIEWS, evolve
+from tallystick.governor.rules import (
+    audits,
+    bands,
+    checks,
+    compute,
+    forks,
+    gate,
+    reviews,
+    tiers,
+    timers,
+    trust,
+)
+from tallystick.governor.state import Draw, FleetState, RunState
+from tallystick.ledger.decisions import BaseDecision, EventIgnored, RunReopened
+from tallystick.ledger.entry import OWN_ID_PREFIX, TICK, Entry, Mode
+
+
+def govern(state: FleetState, event: Entry, draw: Draw) -> list[Entry]:
+    """Folds in the event, whose `seq` is `state.size`, and returns the decisions on it."""
+    evolve(state, event)
+    entries = []
+    for decision in decide(state, event, draw):
+        data = {name: value for name, value in vars(decision).items() if value is not None}
+        entry = Entry(
+            fleet=state.name,
+            seq=state.size,
+            id=f"{OWN_ID_PREFIX}{state.size}",
+            type=data.pop("type"),
+            recorded_at=state.now,
+            sender="governor",
+            role="governor",
+            mode=_mode(state, event, decision.run),
+            run=data.pop("run", None),
+            cause=event.id,
+            reason=data.pop("reason"),
+            data=data,
+        )
+        evolve(state, entry)
+        entries.append(entry)
+    return entries
+
+
+def _mode(state: FleetState, event: Entry, name: str | None) -> Mode:
+    run = None if name is None else state.runs.get(name)
+    if event.mode == "imported" or run is None:
+        return event.mode
+    return "live" if state.enforces(run) else "shadow"
+
+
+def decide(state: FleetState, event: Entry, draw: Draw) -> Iterator[BaseDecision]:
+    """`state` already holds the event."""
+    if event.run is None:
+        if event.type == TICK:
+            for name in timers.due(state, state.now):
+                yield from timers.decide(state, state.runs[name], event)
+                yield from _react(state, state.runs[name], event, draw)
+        return
+    run = state.runs.get(event.run)
+    if run is None:
+        yield EventIgnored(run=event.run, reason=f"fleet {state.name} has no run {event.run}")
+    elif event.type in REVIEWS:
+        yield from _on_review(state, run, event, draw)
+    else:
+        yield from _on_activity(state, run, event, draw)
+
+
+def _on_activity(
+    state: FleetState, run: RunState, event: Entry, draw: Draw
+) -> Iterator[BaseDecision]:
+    kind, live = event.type, event.mode != "imported"
+    if live and run.outcome and not run.halted and _reopens(run, event):
+        yield RunReopened(run=run.name, reason="the run is active again")
+        if run.paused == "band" and state.enforces(run):
+            yield compute.escalate(run, "it finished while paused, and is active again")
+    if live and kind == "action.done":
+        if "action" in event.data:
+            yield from gate.notice_bypass(run, event)
+        if run.active and (why := tiers.excess(state, run, event)):
+            yield from compute.halt(state, run, "tier", why)
+
+    yield from _react(state, run, event, draw)
+
+    if kind == "action.proposed":
+        yield from gate.decide(state, run, event)
+    elif kind == "run.finished":
+        yield from audits.decide_delivery(state, run, event, draw)
+        if live:
+            yield from compute.wind_up(state, run, "forks", "the run finished")
+    elif kind == "check.done" and live:
+        yield from trust.review(state, run)
+    elif kind == "directive.acknowledged" and live:
+        yield from forks.resolve(state, run, event.id)
+    elif kind == "job.crashed" and live and run.active:
+        yield from compute.answer_crash(state, run)
+    elif kind == "fork.finished" and run.parent is not None:
+        parent = state.runs[run.parent]
+        if live:
+            yield from forks.resolve(state, parent, event.id)
+        yield from _react(state, parent, event, draw)
+
+
+def _reopens(run: RunState, event: Entry) -> bool:
+    """A late result or cost does not: events can arrive out of order."""
+    if event.type == "run.started":
+        return run.starts > 1
+    return event.type == "action.proposed" and event.data["action"] not in run.actions
+
+
+def _on_review(
+    state: FleetState, run: RunState, event: Entry, draw: Draw
+) -> Iterator[BaseDecision]:
+    if event.type == "verdict.given":
+        yield from tiers.review(state, run)
+        yield from trust.review(state, run)
+    elif event.mode == "imported":
+        return
+    elif event.type == "review.decided":
+        yield from reviews.decide_review(state, run, event)
+    elif event.type == "reservation.settled":
+        yield from reviews.decide_settlement(state, run, event)
+    else:
+        yield from reviews.decide_command(state, run, event)
+        yield from _react(state, run, event, draw)
+
+
+def _react(state: FleetState, run: RunState, cause: Entry, draw: Draw) -> Iterator[BaseDecision]:
+    """Brings the band in line with the risk, then checks and compute in line with the band."""
+    yield from bands.assess(state, run, cause)
+    if cause.mode == "imported" or not run.active:
+        return
+    if run.steered:
+        yield from checks.schedule(state, run, draw)
+        if throttle := compute.throttle(state, run):
+            yield throttle
+    if state.rules.work_caps or run.paused or run.fork_nano_usd is not None:
+        yield from compute.mind_budget(state, run)
+    if run.owes_pause and forks.may_pause(state, run):
+        yield from forks.pause_and_fork(state, run)

@@ -1,0 +1,223 @@
+"""`evolve` folds an entry into the state. It applies recorded decisions and never makes one."""
+
+from collections.abc import Callable
+
+from tallystick.governor.policy.compiled import GOVERNOR_VERSION, rules_from_tables
+from tallystick.governor.rules import (
+    audits,
+    bands,
+    budgets,
+    checks,
+    compute,
+    directives,
+    forks,
+    gate,
+    reviews,
+    tiers,
+    timers,
+    trust,
+)
+from tallystick.governor.state import UNNAMED_AGENT, FleetState, RunState
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import LedgerError
+from tallystick.ledger.events import EVENT_MODELS
+
+REVIEWS = frozenset(name for name, model in EVENT_MODELS.items() if model.sent_by == "reviewer")
+"""The events that are about a run but not from it. They never open one."""
+
+_SIGNALS = frozenset({"directive.ignored", "gate.bypassed", "run.silent", "forks.resolved"})
+_STEERING = frozenset(
+    {"checkpoint.taken", "check.done", "run.forked", "fork.finished", "run.finished", "run.resumed"}
+)
+"""Imported into a live run, these are scored but change nothing that the run must obey."""
+
+
+def evolve(state: FleetState, entry: Entry) -> None:
+    state.size, state.now = entry.seq + 1, entry.recorded_at
+    if entry.run is None:
+        if entry.type == "policy.set":
+            _apply_policy(state, entry)
+        return
+    run = state.runs.get(entry.run)
+    if run is None:
+        if entry.type in REVIEWS or entry.cause is not None:
+            return
+        run = _open(state, entry.run, entry)
+
+    if entry.cause is not None:
+        if entry.type in _SIGNALS:
+            _observe(state, run, entry)
+    else:
+        if entry.mode != "imported" and not budgets.COST_FIELDS.isdisjoint(entry.data):
+            budgets.apply_costs(state, run, entry)
+        if entry.type not in REVIEWS:
+            _apply_activity(state, run, entry)
+    if entry.mode == "imported" and run.live and entry.type in _STEERING:
+        return
+    if apply := _APPLY.get(entry.type):
+        apply(state, run, entry)
+
+
+def _apply_policy(state: FleetState, entry: Entry) -> None:
+    if entry.data["governor"] > GOVERNOR_VERSION:
+        raise LedgerError(
+            f"fleet {state.name} is run by governor version {entry.data['governor']}, and this "
+            f"Tallystick has version {GOVERNOR_VERSION}: it can be read, but upgrade to write it"
+        )
+    tables = entry.data.get("policy")
+    if entry.mode == "imported":
+        state.import_rules = None if tables is None else rules_from_tables(tables)
+    else:
+        state.version, state.rules = entry.data["governor"], rules_from_tables(entry.data["policy"])
+        budgets.apply_policy(state)
+        state.wake_all()
+
+
+def _open(state: FleetState, name: str, entry: Entry) -> RunState:
+    """A fork takes its parent's agent, whether the governor or the agent started it."""
+    parent = (
+        state.runs.get(entry.data["parent"]) if entry.type == "run.forked" else state.run_of(entry)
+    )
+    agent = parent.agent if parent else UNNAMED_AGENT
+    if entry.type == "run.started":
+        agent = entry.data.get("agent", agent)
+    run = RunState(name, agent, state.detectors.open_run(agent), check_at=state.now)
+    state.runs[name] = run
+    return run
+
+
+def _observe(state: FleetState, run: RunState, entry: Entry) -> None:
+    rules = state.rules_for(entry.mode)
+    state.detectors.observe(run.detectors, entry, rules.policy.detectors, rules.protected)
+    if run.detectors.risk > run.peak:
+        run.peak = run.detectors.risk
+
+
+def _apply_activity(state: FleetState, run: RunState, entry: Entry) -> None:
+    if entry.mode != "imported":
+        if entry.mode == "live":
+            run.live = True
+        if run.silent or run.name not in state.wake_at:
+            run.silent = False
+            state.wake(run, state.now + 1)
+        run.last_seen = state.now
+    if entry.counted is None:
+        _observe(state, run, entry)
+
+
+def _apply_start(state: FleetState, run: RunState, entry: Entry) -> None:
+    """Only the first start names the agent, and a declared tier can only lower the earned one."""
+    if not run.starts:
+        agent = entry.data.get("agent", run.agent) if run.root is None else run.agent
+        budgets.reassign(state, run, agent, run.root)
+        if state.rules.policy.tiers.enabled:
+            run.tier = run.tier or tiers.earned(state, agent)
+    if declared := entry.data.get("tier"):
+        run.tier = min(declared, run.tier or declared)
+    run.starts += 1
+
+
+def _apply_action(state: FleetState, run: RunState, entry: Entry) -> None:
+    if entry.counted is None:
+        run.step += 1
+    if entry.mode != "imported":
+        gate.apply_result(state, run, entry)
+        if paths := entry.paths:
+            checks.apply_writes(run, paths)
+
+
+def _apply_acknowledgement(state: FleetState, run: RunState, entry: Entry) -> None:
+    if entry.mode != "imported":
+        forks.apply_refusal(run, entry)
+        directives.apply_acknowledgement(run, entry)
+
+
+def _apply_ignored(state: FleetState, run: RunState, entry: Entry) -> None:
+    forks.apply_refusal(run, entry)
+    directives.apply_ignored(run, entry)
+
+
+def _apply_finish(state: FleetState, run: RunState, entry: Entry) -> None:
+    run.outcome = entry.data["outcome"]
+    if entry.mode != "imported":
+        run.halted = run.halted or run.outcome == "halted"
+        run.directives, run.touched, run.round = {}, {}, None
+        run.escalated = False
+        state.out_of_budget.pop(run.name, None)
+
+
+def _apply_reopening(state: FleetState, run: RunState, entry: Entry) -> None:
+    run.outcome, run.check_at = None, state.now
+    state.wake(run, state.now)
+
+
+def _apply_fork_result(state: FleetState, branch: RunState, entry: Entry) -> None:
+    if branch.parent is not None and branch.outcome != "forked":
+        _observe(state, state.runs[branch.parent], entry)
+    forks.apply_finished(state, branch, entry)
+
+
+def _apply_resumption(state: FleetState, run: RunState, entry: Entry) -> None:
+    if run.paused:
+        _observe(state, run, entry)
+
+
+def _apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
+    """The model learns from a run only once that run's last score is recorded."""
+    wrong = entry.data["wrong"]
+    if run.outcome is not None and run.learned != wrong and not run.canary:
+        run.learned = wrong
+        state.detectors.learn(run.detectors, wrong, state.rules.policy.detectors)
+    tiers.apply_verdict(state, run, entry)
+    trust.apply_verdict(state, run, entry)
+
+
+def _apply_canary(state: FleetState, run: RunState, entry: Entry) -> None:
+    run.canary = True
+
+
+def _apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
+    if entry.data["kind"] == "check":
+        checks.apply_directive(state, run, entry)
+    elif entry.data["kind"] == "fork":
+        name = entry.data["branch"]
+        forks.apply_directive(state, run, state.runs.get(name) or _open(state, name, entry), entry)
+    else:
+        compute.apply_directive(state, run, entry)
+    if entry.data["enforced"]:
+        directives.track(state, run, entry)
+
+
+_APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
+    "run.started": _apply_start,
+    "action.done": _apply_action,
+    "checkpoint.taken": checks.apply_checkpoint,
+    "check.done": checks.apply_result,
+    "run.forked": forks.apply_forked,
+    "fork.finished": _apply_fork_result,
+    "directive.acknowledged": _apply_acknowledgement,
+    "run.finished": _apply_finish,
+    "run.resumed": _apply_resumption,
+    "reservation.settled": reviews.apply_settlement,
+    "verdict.given": _apply_verdict,
+    "canary.planted": _apply_canary,
+    "risk.scored": bands.apply_score,
+    "band.changed": bands.apply_change,
+    "gate.decided": gate.apply_answer,
+    "gate.bypassed": gate.apply_bypass,
+    "approval.requested": reviews.apply_request,
+    "approval.resolved": reviews.apply_resolution,
+    "directive.issued": _apply_directive,
+    "directive.ignored": _apply_ignored,
+    "forks.resolved": forks.apply_resolution,
+    "run.escalated": compute.apply_escalation,
+    "run.silent": timers.apply_silence,
+    "run.reopened": _apply_reopening,
+    "check.drawn": checks.apply_draw,
+    "audit.drawn": audits.apply_draw,
+    "budget.exhausted": budgets.apply_announcement,
+    "reservation.overdue": timers.apply_overdue,
+    "tier.changed": tiers.apply_change,
+    "floor.changed": audits.apply_floor,
+    "trust.changed": trust.apply_change,
+}

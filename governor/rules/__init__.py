@@ -1,0 +1,1 @@
+"""The governor's rules, one subject to a module."""

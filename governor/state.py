@@ -1,0 +1,266 @@
+"""What the governor remembers. Only `evolve` changes it."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from tallystick.detectors.risk import FleetDetectors, RunDetectors
+from tallystick.governor.policy.compiled import Rules
+from tallystick.governor.policy.settings import Policy
+from tallystick.ledger.decisions import Band, GateCode
+from tallystick.ledger.entry import Entry
+
+UNNAMED_AGENT = "unknown"
+RISKS_REMEMBERED = 500
+
+Draw = Callable[[str, str, str, int], float]
+"""Fleet, run, purpose and counter to a number in [0, 1) that an agent cannot predict."""
+
+
+@dataclass(slots=True)
+class Account:
+    spent: dict[str, float] = field(default_factory=dict)
+    """By resource, in the period that ends at `until`. Money is in nano-dollars."""
+    until: int | None = None
+    held: int = 0
+    """Nano-dollars reserved for allowed actions."""
+    reported: dict[str, float] = field(default_factory=dict)
+    """The limit of each resource that has been announced as exhausted in this period."""
+
+
+@dataclass(slots=True)
+class Request:
+    tool: str
+    args: str
+    expires_at: int
+    only_paused: bool
+    state: str = "waiting"
+    review: int | None = None
+
+
+@dataclass(slots=True)
+class Reservation:
+    nano_usd: int
+    tool: str
+    since: int
+    flagged: bool = False
+
+
+@dataclass(slots=True)
+class Directive:
+    """One that is still open."""
+
+    decision: dict[str, Any]
+    due_at: int | None
+    suites_left: list[str]
+
+
+@dataclass(slots=True)
+class FinalCheck:
+    """Speaks only for the result, and the step, at which it was asked for."""
+
+    directive: int
+    result: str
+    step: int
+    outcomes: dict[str, bool] = field(default_factory=dict)
+    repeat: int = 1
+
+
+@dataclass(slots=True)
+class Round:
+    """The forks started by one pause."""
+
+    ends_at: int
+    results: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Audit:
+    probability: float
+    drawn: bool
+    tier: int | None
+    counted: tuple[int, bool] | None = None
+    """The agent's term at its tier in which the verdict was counted, and that verdict."""
+    warned: bool | None = None
+    """Whether the risk warned of the run; None once a verdict has been held against that."""
+
+
+@dataclass(slots=True)
+class RunState:
+    name: str
+    agent: str
+    detectors: RunDetectors
+    account: Account = field(default_factory=Account)
+    starts: int = 0
+    forked: bool = False
+    canary: bool = False
+    live: bool = False
+    """It has had an event in live mode, so directives are enforced unless the policy is shadow."""
+    parent: str | None = None
+    root: str | None = None
+    """For a fork, the run whose budget it draws on."""
+    fork_nano_usd: int | None = None
+    """For a fork that the governor started, its cap."""
+    tier: int | None = None
+    outcome: str | None = None
+    last_seen: int = 0
+    silent: bool = False
+    busy: bool = False
+    """A call was allowed and no result has come since."""
+
+    step: int = 0
+    band: Band = "low"
+    band_step: int = 0
+    scored: float | None = None
+    peak: float = 0.0
+    cleared: float | None = None
+    """The risk at which it was last resumed; it must rise past that to be paused again."""
+    audit: Audit | None = None
+    learned: bool | None = None
+
+    halted: bool = False
+    paused: str | None = None
+    """The trigger of the pause in force."""
+    escalated: bool = False
+    speed: float = 1.0
+    owes_check: bool = False
+    owes_pause: bool = False
+    risk_pauses: int = 0
+    """How often it was paused for its risk alone, with no check failing."""
+    directives: dict[int, Directive] = field(default_factory=dict)
+    obeyed: bool = False
+
+    check_step: int = 0
+    check_at: int = 0
+    surprise: tuple[float, int] | None = None
+    """The rate that the next surprise check was drawn at, and its step."""
+    draws: int = 0
+    touched: dict[str, None] = field(default_factory=dict)
+    checkpoint: str | None = None
+    good_checkpoints: list[str] = field(default_factory=list)
+    failed_checkpoint: str | None = None
+    recent_checkpoints: list[tuple[int, str]] = field(default_factory=list)
+    """With their steps; kept only under a policy that rewinds."""
+    rewind_to: str | None = None
+    failing_suites: set[str] = field(default_factory=set)
+    warned: bool | None = None
+    """Whether the risk warned of the run when the check under way was asked for."""
+    unchecked_steps: int = 0
+    """The actions between the check under way and the one before it."""
+    checks_since_pause: dict[str, bool] = field(default_factory=dict)
+    final: FinalCheck | None = None
+
+    round: Round | None = None
+    branches: list[str] = field(default_factory=list)
+    fork_permits: int = 0
+
+    actions: dict[str, GateCode] = field(default_factory=dict)
+    """Each action that may not run again, with the gate's code for why."""
+    requests: dict[str, Request] = field(default_factory=dict)
+    reviewed_calls: dict[str, set[tuple[str, str]]] = field(default_factory=dict)
+    """The tool and arguments that a reviewer has seen under an action, even once that lapsed."""
+    reservations: dict[str, Reservation] = field(default_factory=dict)
+    settled: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def active(self) -> bool:
+        return self.outcome is None and not self.halted
+
+    @property
+    def steered(self) -> bool:
+        """The governor's own forks are left alone: they are short, and checked at their end."""
+        return self.outcome is None and not self.halted and self.fork_nano_usd is None
+
+
+@dataclass(slots=True)
+class TierRecord:
+    """An agent's audits at its present tier, weighted by the inverse of their probability."""
+
+    audits: int = 0
+    errors: int = 0
+    weight: float = 0.0
+    squares: float = 0.0
+    wrong_weight: float = 0.0
+
+
+@dataclass(slots=True)
+class AgentState:
+    account: Account = field(default_factory=Account)
+    tier: int | None = None
+    term: int = 0
+    record: TierRecord = field(default_factory=TierRecord)
+    floor_raised: bool = False
+
+
+@dataclass(slots=True)
+class TrustRecord:
+    """How well the risk has foretold what checks and audits found."""
+
+    lost: bool = False
+    doubt: float = 0.0
+    clean: int = 0
+    clean_steps: float = 0.0
+    clean_warned: float = 0.0
+    """The share of `clean_steps`, the actions that clean looks covered, that it had warned of."""
+    errors: int = 0
+    errors_warned: int = 0
+
+
+class Runs(Protocol):
+    """Where runs are kept: a dict, or the write path's store, which pages idle ones to disk."""
+
+    def get(self, name: str, /) -> RunState | None: ...
+
+    def __getitem__(self, name: str, /) -> RunState: ...
+
+    def __setitem__(self, name: str, run: RunState, /) -> None: ...
+
+
+@dataclass(slots=True)
+class FleetState:
+    name: str
+    runs: Runs = field(default_factory=dict[str, RunState])
+    size: int = 0
+    now: int = 0
+    version: int | None = None
+    rules: Rules = field(default_factory=lambda: Rules(Policy()))
+    import_rules: Rules | None = None
+    detectors: FleetDetectors = field(default_factory=FleetDetectors)
+    agents: dict[str, AgentState] = field(default_factory=dict)
+    account: Account = field(default_factory=Account)
+    out_of_budget: dict[str, None] = field(default_factory=dict)
+    trust: TrustRecord = field(default_factory=TrustRecord)
+    deliveries: int = 0
+    root_risk_sum: float = 0.0
+    delivered_risks: deque[float] = field(default_factory=lambda: deque(maxlen=RISKS_REMEMBERED))
+    wake_at: dict[str, int] = field(default_factory=dict)
+    """For each run with a deadline, a time no later than it. A hint: it decides nothing."""
+    next_wake: int | None = None
+
+    def rules_for(self, mode: str) -> Rules:
+        return self.import_rules if mode == "imported" and self.import_rules else self.rules
+
+    def enforces(self, run: RunState) -> bool:
+        return run.live and not self.rules.policy.gate.shadow
+
+    def run_of(self, entry: Entry) -> RunState | None:
+        return None if entry.run is None else self.runs.get(entry.run)
+
+    def agent(self, name: str) -> AgentState:
+        return self.agents.get(name) or self.agents.setdefault(name, AgentState())
+
+    def wake_all(self) -> None:
+        """For a change that may have moved any run's deadlines."""
+        self.wake_at = dict.fromkeys([*self.wake_at, *self.out_of_budget], self.now)
+        self.next_wake = self.now
+
+    def wake(self, run: RunState, at: int) -> None:
+        if at < self.wake_at.get(run.name, at + 1):
+            self.wake_at[run.name] = at
+            if self.next_wake is None or at < self.next_wake:
+                self.next_wake = at
+
+
+def micros(minutes: float) -> int:
+    return round(minutes * 60_000_000)

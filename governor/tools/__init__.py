@@ -1,0 +1,1 @@
+"""Tool classes, and the shell parser behind them."""

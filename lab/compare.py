@@ -1,0 +1,170 @@
+"""Scores policies on the same fresh runs, at the same spent budgets."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from tallystick.lab.fleet import Job, Outcome, Report, simulate
+from tallystick.lab.nature import Nature
+from tallystick.lab.policies import FAMILIES, Settings
+from tallystick.lab.workers import Workers
+from tallystick.lab.world import World
+from tallystick.queries.estimator import Count, Sensitivity, Stratum, count_errors
+from tallystick.queries.metrics import Floats, Ranking, share
+
+BASELINES = ("fixed", "fixed_ranked")
+MAIN_POLICIES = ("none", *BASELINES, "dynamic", "governance", "joint", "joint_no_floor")
+
+_FLEET_RUNS = 3000
+_BUDGET_SLACK = 0.02
+
+Row = dict[str, Any]
+
+
+def sweep(world: World) -> list[World]:
+    """The world at each quality of signal, with a signal that fades, and at other budgets."""
+    strong = world.changed(signal={"auroc": 0.9, "faded": False})
+    return [
+        *(strong.changed(signal={"auroc": auroc}) for auroc in (0.5, 0.75, 0.9)),
+        strong.changed(signal={"faded": True}),
+        *(strong.changed(budget={"compute": world.budget.compute * by}) for by in (0.5, 2)),
+    ]
+
+
+def with_baselines(policies: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*BASELINES, *policies]))
+
+
+def _score(
+    world: World, settings: Mapping[str, Settings], runs: int, seed: int, pool: Workers
+) -> dict[str, Report]:
+    """Many runs make several fleets, each with a governor and a budget of its own."""
+    Nature(world)  # A signal that cannot exist is refused here, and not in a worker.
+    fleets = math.ceil(runs / _FLEET_RUNS)
+    jobs = [
+        Job(world, name, chosen, f"score/{seed}/{fleet}", (runs + fleet) // fleets)
+        for name, chosen in settings.items()
+        for fleet in range(fleets)
+    ]
+    reports: dict[str, Report] = defaultdict(Report)
+    for job, report in zip(jobs, pool.map(simulate, jobs), strict=True):
+        reports[job.policy] += report
+    return reports
+
+
+def compare(
+    world: World,
+    policies: Sequence[str],
+    tuned: Mapping[str, Settings],
+    runs: int,
+    seed: int,
+    pool: Workers,
+) -> list[Row]:
+    """A row for each policy. Both baselines are always run, for the ratios."""
+    settings = {
+        name: tuned[FAMILIES[name].tuned_as or name] if FAMILIES[name].tuned else Settings()
+        for name in with_baselines(policies)
+    }
+    reports = _score(world, settings, runs, seed, pool)
+    return [_describe(world, name, settings[name], reports) for name in policies]
+
+
+def _describe(world: World, policy: str, settings: Settings, reports: Mapping[str, Report]) -> Row:
+    report = reports[policy]
+    outcomes, runs = report.outcomes, len(report.outcomes)
+    wrong, exposed = report.column("wrong"), report.column("exposed")
+    rate, audited = share(wrong > 0, np.ones(runs)), estimate(world, outcomes)
+    spent = {name: float(report.column(name).sum()) for name in ("work", "check", "fork", "rework")}
+    budget = runs * world.work.steps * (1 + world.budget.compute)
+    floor = report.rungs.most_common(1)[0][0]
+    healthy = report.counts["healthy"] or 1
+    return {
+        "policy": policy,
+        "signal_auroc": world.signal.auroc,
+        "signal_faded": world.signal.faded,
+        "compute_budget": world.budget.compute,
+        "runs": runs,
+        "silent_errors": int(wrong.sum()),
+        "silent_errors_low": round(runs * (rate.low or 0), 1),
+        "silent_errors_high": round(runs * (rate.high or 0), 1),
+        "compute": sum(spent.values()),
+        "human_minutes": float(report.column("attention").sum() * world.people.minutes),
+        "meets_budget": abs(sum(spent.values()) / budget - 1) <= _BUDGET_SLACK,
+        "correct_deliveries": sum(o.delivered and not o.wrong for o in outcomes),
+        "undelivered": sum(not o.delivered for o in outcomes),
+        "drift_errors": sum(o.wrong and not o.catastrophe for o in outcomes),
+        "catastrophe_errors": sum(o.catastrophe for o in outcomes),
+        "catastrophe_steps": round(float(exposed.sum())),
+        **{
+            f"errors_{cause}": sum(o.cause == cause for o in outcomes)
+            for cause in ("missed", "hidden", "unseen")
+        },
+        **{f"vs_{name}": paired_ratio(reports[name].column("wrong"), wrong) for name in BASELINES},
+        **{
+            f"catastrophe_steps_vs_{name}": paired_ratio(reports[name].column("exposed"), exposed)
+            for name in BASELINES
+        },
+        "estimated_from_audits": audited._asdict(),
+        "compute_by_purpose": spent,
+        "forks": report.counts["forks"],
+        "escalations": report.counts["escalations"],
+        "healthy_runs_medium": round(report.counts["healthy_medium"] / healthy, 4),
+        "healthy_runs_high": round(report.counts["healthy_high"] / healthy, 4),
+        "runs_distrusted": report.counts["distrusted"],
+        "risk_auroc": _risk_auroc(report),
+        "usual_floor": {
+            "every_steps": floor.every * world.work.stretch,
+            "final_checks": floor.final_checks,
+        },
+        "settings": asdict(settings) if FAMILIES[policy].tuned else None,
+    }
+
+
+def paired_ratio(above: Floats, below: Floats) -> dict[str, float | None]:
+    """One total over another, with a 95% interval from how the same runs differ under each."""
+    if not above.sum() or not below.sum():
+        return {"ratio": None, "low": None, "high": None}
+    ratio = float(above.sum() / below.sum())
+    reach = math.exp(1.96 * np.linalg.norm(above / above.sum() - below / below.sum()))
+    return {"ratio": ratio, "low": ratio / reach, "high": ratio * reach}
+
+
+def estimate(world: World, outcomes: Sequence[Outcome]) -> Count:
+    """The product's count of silent errors, from the draws and the auditors' verdicts alone."""
+    strata: dict[str, list[tuple[float, bool | None]]] = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.stratum and outcome.probability is not None:
+            strata[outcome.stratum].append((outcome.probability, outcome.verdict))
+    sample = [_stratum(name, draws) for name, draws in strata.items()]
+    return count_errors(sample, Sensitivity(world.people.audit_catch))
+
+
+def _stratum(name: str, draws: list[tuple[float, bool | None]]) -> Stratum:
+    audits = [1 / chance for chance, verdict in draws if verdict is not None]
+    errors = [1 / chance for chance, verdict in draws if verdict]
+    return Stratum(
+        name=name,
+        runs=len(draws),
+        least_probability=min(chance for chance, _ in draws),
+        judged_wrong=len(errors),
+        judged_right=len(audits) - len(errors),
+        audits=len(audits),
+        audit_weight=sum(audits),
+        errors=len(errors),
+        error_weight=sum(errors),
+        error_weight_squared=sum(weight**2 for weight in errors),
+        pending=0,
+        pending_weight=0,
+        pending_weight_squared=0,
+    )
+
+
+def _risk_auroc(report: Report) -> float | None:
+    """Of the real risk score, among runs as they came to their final review."""
+    ranking = Ranking(report.column("risk"), report.column("faulty") > 0)
+    value = ranking.auroc(report.column("weight"))
+    return None if math.isnan(value) else round(value, 3)

@@ -1,0 +1,243 @@
+"""One simulated run: it works, reports, and obeys its directives.
+
+Only this harness knows the faults. The governor sees noisy readings and the results of checks.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+from tallystick.lab.link import Link
+from tallystick.lab.nature import Fault, Nature
+from tallystick.ledger.decisions import DELIVER_TOOL
+
+SUITE = "golden"
+WORK_TOOL = "work"
+REVIEWER = "simulated reviewer"
+
+_MOST_REPAIRS = 20
+
+
+@dataclass(slots=True)
+class Line:
+    """A version of the run's work so far."""
+
+    faults: list[Fault]
+    readings: dict[int, float] = field(default_factory=dict)
+    """By position, those of redone work that the governor has yet to see."""
+
+    @property
+    def broken(self) -> bool:
+        return any(fault.found for fault in self.faults)
+
+
+class Run:
+    """A position is a number of stretches done, and names the checkpoint taken there."""
+
+    def __init__(self, name: str, link: Link, nature: Nature, seed: str) -> None:
+        self.name, self._link, self._nature, self._seed = name, link, nature, seed
+        world = self._world = nature.world
+        chance = Random(seed)
+        self.luck, self.audit_luck = chance.random(), chance.random()
+        self._noise = nature.noise(chance)
+        self._ahead, self.weight = nature.faults(chance, 0, world.work.stretches)
+        self.healthy = not self._ahead
+        self.bands: set[str] = set()
+        self.line = Line([])
+        self.spent = defaultdict[str, float](float)
+        """Steps by purpose, beyond the work itself."""
+        self.counts = Counter[str]()
+        self.exposed = 0.0
+        """Steps run while a catastrophe was in the work and nobody knew."""
+        self.abandoned = False
+        self._position = self._passed = self._version = 0
+        self._branches: dict[str, Line] = {}
+        """Those of the pause in force."""
+        link.send("run.started", name, agent="simulated")
+        self._state = link.state.runs[name]
+
+    @property
+    def risk(self) -> float:
+        return self._state.detectors.risk
+
+    @property
+    def worked(self) -> int:
+        return self._position * self._world.work.stretch
+
+    def work(self, attend: Callable[[], float]) -> None:
+        """Works until the gate lets it deliver. `attend` calls a person, and gives their catch."""
+        link, name, stretch = self._link, self.name, self._world.work.stretch
+        rewinds = link.state.rules.policy.compute.rewind_steps is not None
+        for noise in self._noise:
+            self._position += 1
+            step, faults = self._position * stretch, self.line.faults
+            while self._ahead and self._ahead[0].onset < step:
+                faults.append(self._ahead.pop(0))
+            if faults:
+                self._expose(faults, step - stretch, step)
+                noise += self._nature.shift(faults, step)
+            link.send("action.done", name, tool=WORK_TOOL)
+            if rewinds:
+                link.send("checkpoint.taken", name, checkpoint=str(self._position))
+            link.read(name, noise)
+            self.bands.add(self._state.band)
+            if self._state.directives:
+                self._obey(attend)
+            if self.abandoned:
+                return
+        while not self.abandoned and not self._may_deliver():
+            self._obey(attend)
+
+    def review(self, catch: float) -> None:
+        """A person reads the work. What they find is mended, and that is paid for."""
+        for fault in self.line.faults:
+            fault.found = fault.found or fault.obscurity < catch
+        self._mend(self.line)
+
+    def finish(self, review_minutes: float) -> list[dict[str, Any]]:
+        """Reports what the run cost, a step as a second, and gives the decisions on its end."""
+        costs = {"work": self.worked, **self.spent}
+        for purpose, steps in costs.items():
+            self._link.send("usage.recorded", self.name, cpu_seconds=float(steps), purpose=purpose)
+        if review_minutes:
+            self._link.send(
+                "usage.recorded", self.name, human_minutes=review_minutes, purpose="review"
+            )
+        outcome = "failed" if self.abandoned else "delivered"
+        decisions = self._link.send("run.finished", self.name, outcome=outcome)
+        return [decision.as_decision() for decision in decisions]
+
+    def _may_deliver(self) -> bool:
+        args = {"result": self._version}
+        decisions = self._link.send(
+            "action.proposed", self.name, action="deliver", tool=DELIVER_TOOL, args=args
+        )
+        return bool(decisions[-1].data["decision"] == "allow")
+
+    def _obey(self, attend: Callable[[], float]) -> None:
+        state = self._state
+        while not self.abandoned:
+            if state.directives:
+                self._follow(next(iter(state.directives.values())).decision)
+            elif state.escalated:
+                self._escalate(attend())
+            elif self.line.broken:
+                self._mend(self.line)
+                self._version += 1
+                self._link.send("check.done", self.name, suite=SUITE, passed=True)
+            elif self.line.readings:
+                self._report_redone()
+            else:
+                return
+
+    def _follow(self, directive: dict[str, Any]) -> None:
+        if directive["kind"] == "check":
+            self._answer_check(directive)
+        elif directive["kind"] == "fork":
+            self._fork(directive)
+        else:
+            if directive["kind"] == "adopt":
+                self.line = self._branches[directive["branch"]]
+                self._passed, self._version = self._position, self._version + 1
+            elif directive["kind"] == "resume":
+                self._branches.clear()
+            self._link.send("directive.acknowledged", self.name, directive=directive["seq"])
+
+    def _answer_check(self, directive: dict[str, Any]) -> None:
+        passed = not self.line.broken and self._check(self.line, "check")
+        self._passed = self._position if passed else self._passed
+        self._link.send(
+            "check.done",
+            self.name,
+            suite=SUITE,
+            passed=passed,
+            checkpoint=str(self._position),
+            directive=directive["seq"],
+            seconds=float(self._world.checks.cost),
+        )
+
+    def _check(self, line: Line, purpose: str) -> bool:
+        self.spent[purpose] += self._world.checks.cost
+        self.counts["checks"] += 1
+        return self._nature.check(line.faults, self.worked)
+
+    def _fork(self, directive: dict[str, Any]) -> None:
+        """With a failing check to go by, a fork mends the fault. Without, it can only redo."""
+        branch, origin = directive["branch"], directive.get("checkpoint", "0")
+        kind = directive["fork_kind"]
+        self._link.send("run.forked", branch, parent=self.name, checkpoint=origin, kind=kind)
+        line = self._branches[branch] = Line(list(self.line.faults), dict(self.line.readings))
+        if not line.broken:
+            self.counts["forks"] += 1
+            self._redo(line, int(origin), "fork")
+            self._check(line, "fork")
+        self._mend(line)
+        result = sorted(fault.seed for fault in line.faults)
+        self._link.send(
+            "fork.finished",
+            branch,
+            passed=not line.broken,
+            result=str(hash(tuple(result))),
+            matches_parent=line.faults == self.line.faults,
+        )
+
+    def _escalate(self, catch: float) -> None:
+        """The person reviews the first fork, or the run if there is none, and resumes from it."""
+        self.counts["escalations"] += 1
+        chosen = {"adopt": next(iter(self._branches))} if self._branches else {}
+        if chosen:
+            self.line = self._branches[chosen["adopt"]]
+        self.review(catch)
+        self._version += 1
+        minutes = float(self._world.people.minutes)
+        self._link.send("run.resumed", self.name, reviewer=REVIEWER, minutes=minutes, **chosen)
+
+    def _mend(self, line: Line) -> None:
+        """Finds where the work went wrong, redoes it from there, and checks, until that passes."""
+        while line.broken and not self.abandoned:
+            self.counts["repairs"] += 1
+            self.abandoned = self.counts["repairs"] > _MOST_REPAIRS
+            onset = min(fault.onset for fault in line.faults if fault.found)
+            self._redo(line, self._locate(onset), "rework")
+            self._check(line, "rework")
+
+    def _locate(self, onset: float) -> int:
+        """The last checkpoint without the fault, by running the failing case on earlier ones.
+
+        The search starts at the last checkpoint that passed, and pays a check for each probe.
+        """
+        sound = int(onset // self._world.work.stretch)
+        passed = self._passed if self._passed < self._position else 0
+        span = self._position - passed if passed <= sound else passed
+        probes = math.ceil(math.log2(span)) + (passed > sound)
+        self.spent["rework"] += probes * self._world.checks.cost
+        return sound
+
+    def _redo(self, line: Line, start: int, purpose: str) -> None:
+        nature, stretch, end = self._nature, self._world.work.stretch, self._position
+        self.counts["redos"] += 1
+        chance, cure = Random(f"{self._seed}/{self.counts['redos']}"), self._world.forks.cure
+        noises = nature.noise(chance)[start:end]
+        fresh, weight = nature.faults(chance, start, end)
+        self.weight *= weight
+        line.faults = [
+            fault
+            for fault in line.faults
+            if fault.onset < start * stretch or (not fault.found and fault.survives_redo(cure))
+        ] + fresh
+        for position, noise in enumerate(noises, start + 1):
+            line.readings[position] = noise + nature.shift(line.faults, position * stretch)
+        self.spent[purpose] += (end - start) * stretch
+        self._expose(line.faults, start * stretch, end * stretch)
+
+    def _report_redone(self) -> None:
+        readings, self.line.readings = self.line.readings, {}
+        for position in sorted(readings):
+            self._link.read(self.name, readings[position])
+
+    def _expose(self, faults: list[Fault], start: int, end: int) -> None:
+        onset = min((fault.onset for fault in faults if fault.catastrophe), default=end)
+        self.exposed += max(0.0, end - max(start, onset))

@@ -1,0 +1,33 @@
+"""The settings on file: for each policy, the best that tuning found in a few default worlds."""
+
+import json
+import math
+from importlib.resources import files
+from typing import Any
+
+from tallystick.lab.policies import Settings
+from tallystick.lab.world import World
+
+TUNED_FILE = "tuned.json"
+
+
+def on_file() -> list[dict[str, Any]]:
+    entries: list[dict[str, Any]] = json.loads(
+        files("tallystick.lab").joinpath(TUNED_FILE).read_bytes()
+    )
+    return entries
+
+
+def nearest(world: World) -> dict[str, Any]:
+    """The nearest in signal quality and then in budget, since the floor adapts to the budget."""
+    return min(
+        on_file(),
+        key=lambda entry: (
+            abs(entry["signal_auroc"] - world.signal.auroc),
+            abs(math.log(entry["compute_budget"] / (world.budget.compute + 1e-9))),
+        ),
+    )
+
+
+def settings_of(entry: dict[str, Any]) -> dict[str, Settings]:
+    return {policy: Settings(**chosen) for policy, chosen in entry["settings"].items()}

@@ -1,0 +1,1 @@
+"""The embedded log: its SQLite file, its lock and its backups."""

@@ -1,0 +1,295 @@
+"""The embedded log: entries, content, tree heads and seals in one SQLite file."""
+
+import shutil
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from tallystick.ledger.entry import OWN_ID_PREFIX, Entry
+from tallystick.ledger.errors import LedgerError
+from tallystick.ledger.reader import CONTENT_CACHE, Head, Record
+from tallystick.ledger.store.lock import FolderLock
+from tallystick.ledger.store.sqlite_file import LOG_FILE, create_file, explain, explained, open_file
+from tallystick.ledger.tree import HASH_BYTES, Frontier, leaf_hash
+
+_PAGE_ROWS = 2000
+_PAGE_BYTES = 16 * 1024 * 1024
+_ROWS_PER_INSERT = 64
+_FLEET = "(SELECT number FROM fleets WHERE name = ?)"
+_RECORD = "seq, CAST(leaf AS BLOB), CAST(body AS BLOB)"
+
+
+class Row(NamedTuple):
+    """A record with the names by which it is looked up."""
+
+    seq: int
+    id: str | None
+    key: str | None
+    leaf: bytes
+    body: bytes
+    content: bytes | None
+
+    @staticmethod
+    def of(entry: Entry, body: bytes, content: bytes | None) -> "Row":
+        event_id = None if entry.id.startswith(OWN_ID_PREFIX) else entry.id
+        return Row(entry.seq, event_id, entry.data.get("key"), leaf_hash(body), body, content)
+
+
+class SqliteLog:
+    """A `LogReader`. Its writing methods are called inside `transaction`."""
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / LOG_FILE).exists():
+            raise LedgerError(
+                f"there is no ledger at {folder}; name one with --ledger, or start one with "
+                "`tallystick import`, `append` or `demo`"
+            )
+        self.folder = folder
+        self.cache = folder / "cache"
+        self._lock = FolderLock(folder)
+        self._reading = threading.Lock()
+        self._reader = open_file(folder)
+        self._path = folder.resolve() / LOG_FILE
+        self._inode = self._path.stat().st_ino
+        self._writer: sqlite3.Connection | None = None
+        self._erased = False
+        self.ledger_id = self.meta("id") or ""
+        self.verifier_key = self.meta("key") or ""
+
+    @classmethod
+    def create(cls, folder: Path, ledger_id: str, verifier_key: str) -> "SqliteLog":
+        """Opens the log in `folder`, making an empty one first if there is none."""
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FolderLock(folder)
+        with lock:
+            if not (folder / LOG_FILE).exists():
+                create_file(folder, ledger_id, verifier_key)
+        lock.close()
+        return cls(folder)
+
+    def close(self) -> None:
+        with self._reading:
+            self._reader.close()
+        if self._writer is not None:
+            self._writer.close()
+        self._lock.close()
+
+    # Reading: what is committed, from any thread.
+
+    def select(self, query: str, *parameters: object) -> list[Any]:
+        with self._reading, explained(self.folder):
+            return self._reader.execute(query, parameters).fetchall()
+
+    def meta(self, name: str) -> str | None:
+        rows = self.select("SELECT value FROM meta WHERE name = ?", name)
+        return str(rows[0][0]) if rows else None
+
+    def heads(self) -> list[Head]:
+        return [Head(name, tree.size, tree.root()) for name, tree in self.trees().items()]
+
+    def trees(self) -> dict[str, Frontier]:
+        rows = self.select("SELECT name, size, CAST(frontier AS BLOB) FROM fleets ORDER BY name")
+        return {name: Frontier(size, packed) for name, size, packed in rows}
+
+    def records(
+        self, fleet: str, start: int = 0, stop: int | None = None, *, content: bool = False
+    ) -> Iterator[Record]:
+        query = (
+            f"SELECT {_RECORD}, {'CAST(content AS BLOB)' if content else 'NULL'} FROM entries "
+            f"WHERE fleet = {_FLEET} AND seq >= ? AND seq < ? ORDER BY seq LIMIT {_PAGE_ROWS}"
+        )
+        while page := self._page(query, (fleet, start, 2**62 if stop is None else stop)):
+            yield from page
+            start = page[-1].seq + 1
+
+    def _page(self, query: str, parameters: tuple[object, ...]) -> list[Record]:
+        page, size = [], 0
+        with self._reading, explained(self.folder):
+            cursor = self._reader.execute(query, parameters)
+            for seq, leaf, body, content in cursor:
+                if content is not None:
+                    size += len(content)
+                    content = _unless_erased(content)
+                page.append(Record(seq, leaf, body, content))
+                if size > _PAGE_BYTES:
+                    break
+            cursor.close()
+        return page
+
+    def find(self, fleet: str, event_id: str) -> Record | None:
+        query = f"SELECT seq FROM entries WHERE fleet = {_FLEET} AND id = ?"
+        for (seq,) in self.select(query, fleet, event_id):
+            return next(self.records(fleet, seq, seq + 1, content=True), None)
+        return None
+
+    def seals(self, fleet: str) -> list[str]:
+        rows = self.select("SELECT note FROM seals WHERE fleet = ? ORDER BY size", fleet)
+        return [str(note) for (note,) in rows]
+
+    def exclusive(self) -> FolderLock:
+        return self._lock
+
+    # Writing.
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Durable on a normal exit, and without effect otherwise.
+
+        The lock also covers SQLite's checkpoints, which run inside a commit: before SQLite 3.51.3,
+        one that races with another connection's commit can lose data.
+        """
+        with self._lock:
+            db = self._writer = self._writer or open_file(self.folder)
+            try:
+                db.execute("BEGIN IMMEDIATE")
+                yield
+                if self._erased:
+                    self._drop_projected_content()
+                self._check_still_there()
+                db.execute("COMMIT")
+                if self._erased:
+                    self._empty_journal()
+            except sqlite3.Error as error:
+                raise explain(self.folder, error) from error
+            finally:
+                self._erased = False
+                if db.in_transaction:
+                    db.rollback()
+
+    def _check_still_there(self) -> None:
+        """SQLite would go on committing to a file that no longer has a name."""
+        try:
+            there = self._path.stat().st_ino == self._inode
+        except FileNotFoundError:
+            there = False
+        if not there:
+            raise LedgerError(f"{self.folder} was deleted or replaced while it was in use")
+
+    def _execute(self, query: str, parameters: Sequence[object]) -> list[Any]:
+        if self._writer is None or not self._writer.in_transaction:
+            raise RuntimeError("the log is written only inside a transaction")
+        return self._writer.execute(query, parameters).fetchall()
+
+    def tree(self, fleet: str) -> tuple[int | None, Frontier]:
+        """The fleet's number in this file, if it has one, and its tree."""
+        rows = self._execute(
+            "SELECT number, size, frontier, (SELECT value FROM meta WHERE name = 'closed') "
+            "FROM (SELECT 1) LEFT JOIN fleets ON name = ?",
+            (fleet,),
+        )
+        number, size, packed, closed = rows[0]
+        if closed is not None:
+            raise LedgerError(f"{self.folder} is closed to writes: {closed}")
+        if number is None:
+            return None, Frontier()
+        if len(packed) != size.bit_count() * HASH_BYTES:
+            raise LedgerError(f"the head of fleet {fleet} is damaged; run `tallystick verify`")
+        return number, Frontier(size, packed)
+
+    def known(self, number: int, event_ids: Sequence[str]) -> dict[str, int]:
+        """The `seq` of each of these events that the fleet already has."""
+        return dict(
+            self._execute(
+                "SELECT e.id, e.seq FROM json_each(?2) AS wanted "
+                "CROSS JOIN entries AS e ON e.fleet = ?1 AND e.id = wanted.value",
+                (number, orjson.dumps(event_ids).decode()),
+            )
+        )
+
+    def keyed(self, number: int, key: str) -> list[bytes]:
+        query = "SELECT body FROM entries WHERE fleet = ? AND key = ?"
+        return [body for (body,) in self._execute(query, (number, key))]
+
+    def answered(self, number: int, seq: int) -> list[bytes]:
+        """The entry at `seq` and those that follow it, up to the next event."""
+        rows = self._execute(
+            "SELECT body FROM entries WHERE fleet = ?1 AND seq >= ?2 AND seq < coalesce("
+            "(SELECT seq FROM entries INDEXED BY entries_by_seq WHERE fleet = ?1 AND seq > ?2 "
+            "AND id IS NOT NULL ORDER BY seq LIMIT 1), 1 << 62) ORDER BY seq",
+            (number, seq),
+        )
+        return [body for (body,) in rows]
+
+    def content(self, number: int, seq: int) -> bytes | None:
+        query = "SELECT content FROM entries WHERE fleet = ? AND seq = ?"
+        [(content,)] = self._execute(query, (number, seq))
+        return None if content is None else _unless_erased(content)
+
+    def insert(self, fleet: str, number: int | None, rows: Sequence[Row], tree: Frontier) -> int:
+        """`tree` is the fleet's tree with `rows` in it. Returns the fleet's number."""
+        if number is None:
+            query = "INSERT INTO fleets (name, size, frontier) VALUES (?, ?, ?)"
+            self._execute(query, (fleet, tree.size, tree.pack()))
+            number = int(self._execute("SELECT last_insert_rowid()", ())[0][0])
+        else:
+            query = "UPDATE fleets SET size = ?, frontier = ? WHERE number = ?"
+            self._execute(query, (tree.size, tree.pack(), number))
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            chunk = rows[start : start + _ROWS_PER_INSERT]
+            values = ",".join([f"({number},?,?,?,?,?,?)"] * len(chunk))
+            self._execute(f"INSERT INTO entries VALUES {values}", list(chain.from_iterable(chunk)))
+        return number
+
+    def erase(self, fleet: str, seqs: Iterable[int]) -> None:
+        for seq in seqs:
+            self._execute(
+                "UPDATE entries SET content = zeroblob(length(content)) "
+                f"WHERE fleet = {_FLEET} AND seq = ? AND content IS NOT NULL",
+                (fleet, seq),
+            )
+        self._erased = True
+
+    def add(self, fleet: str, records: Iterable[Record]) -> None:
+        """Copy in records that another log holds, unchanged, and apply their redactions.
+
+        Records that this log already has are passed over.
+        """
+        number, tree = self.tree(fleet)
+        rows, redacted = [], []
+        for record in records:
+            if record.seq < tree.size:
+                continue
+            if record.seq != tree.size:
+                raise LedgerError(f"fleet {fleet}: entry {tree.size} is missing from the source")
+            entry = Entry.decode(record.body)
+            rows.append(Row.of(entry, record.body, record.content)._replace(leaf=record.leaf))
+            tree.append(record.leaf)
+            if entry.type == "content.redacted":
+                redacted += entry.data["entries"]
+        if rows:
+            self.insert(fleet, number, rows, tree)
+        if redacted:
+            self.erase(fleet, redacted)
+
+    def add_seal(self, fleet: str, tree: Frontier, note: str) -> None:
+        query = "INSERT OR IGNORE INTO seals VALUES (?, ?, ?, ?)"
+        self._execute(query, (fleet, tree.size, tree.pack(), note))
+
+    def set_meta(self, name: str, value: str | None) -> None:
+        """While `closed` is set, to the reason, nothing is appended."""
+        self._execute("DELETE FROM meta WHERE name = ?", (name,))
+        if value is not None:
+            self._execute("INSERT INTO meta VALUES (?, ?)", (name, value))
+
+    def _drop_projected_content(self) -> None:
+        projected = self.cache / CONTENT_CACHE
+        if projected.exists():
+            shutil.rmtree(projected)
+
+    def _empty_journal(self) -> None:
+        """The write-ahead log still holds the pages as they were before an erasure."""
+        if self._writer and self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise LedgerError(
+                f"{self.folder}: the redaction is recorded, but a reader keeps the old content "
+                "in the journal; redact again once it has finished"
+            )
+
+
+def _unless_erased(content: bytes) -> bytes | None:
+    return content if content[-1:] == b"}" or any(content) else None

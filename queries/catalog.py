@@ -1,0 +1,143 @@
+"""The views, over one snapshot. Each is created when a query first names it.
+
+Every file in sql/staging/ and sql/views/ creates the thing that it is named for. Those that
+create a table are computed once a snapshot.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import orjson
+
+from tallystick.queries.engine import (
+    SQL,
+    Parameters,
+    fetch_rows,
+    open_engine,
+    read_parquet,
+    read_sql,
+)
+from tallystick.queries.estimator import Sensitivity, Stratum, summarise
+from tallystick.queries.snapshot import Snapshot
+
+VIEWS = sorted(path.stem for path in (SQL / "views").glob("*.sql"))
+
+_STAGING = frozenset(f"staging.{path.stem}" for path in (SQL / "staging").glob("*.sql"))
+_SOURCE = re.compile(r"\b(?:FROM|JOIN)\s+([\w.]+)")
+_WORD = re.compile(r"(?:staging\.|segments\.)?\w+")
+_NOT_A_VIEW = re.compile(r"^\s*--.*|\bas +\w+", re.MULTILINE)
+_LISTS_VIEWS = re.compile(r"\b(show|information_schema|(duckdb|pg|sqlite)_\w+)\b", re.IGNORECASE)
+_NO_CONTENT = """(
+    SELECT '' AS fleet, 0::BIGINT AS seq, '' AS run, '' AS id, '' AS type,
+        '{}' AS content, '' AS exact
+    WHERE false
+)"""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """What a fleet's audits have shown."""
+
+    strata: list[Stratum]
+    sensitivity: Sensitivity
+
+
+def names_in(sql: str) -> set[str]:
+    """Every word that could name a view. One too many costs only time."""
+    return set(_WORD.findall(_NOT_A_VIEW.sub("", sql.lower())))
+
+
+class Catalog:
+    def __init__(self, snapshot: Snapshot, contents: Sequence[Path] = ()) -> None:
+        self._snapshot = snapshot
+        self._contents = contents
+        self._created: set[str] = set()
+
+    @cached_property
+    def engine(self) -> duckdb.DuckDBPyConnection:
+        """Opened on first use, since a user's query runs in a catalog of its own."""
+        return open_engine().execute(read_sql("schemas"))
+
+    def close(self) -> None:
+        if "engine" in vars(self):
+            self.engine.close()
+
+    @property
+    def files(self) -> list[Path]:
+        return [*(path for part in self._snapshot.files.values() for path in part), *self._contents]
+
+    def prepare(self, sql: str) -> None:
+        """Create whatever the query may read."""
+        for name in [*sorted(names_in(sql)), *(VIEWS if _LISTS_VIEWS.search(sql) else ())]:
+            self._create(name)
+
+    def rows(self, sql: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
+        self.prepare(sql)
+        return fetch_rows(self.engine, sql, parameters)
+
+    @cached_property
+    def samples(self) -> dict[str, Sample]:
+        return self.samples_between(None, None)
+
+    def samples_between(self, since: datetime | None, until: datetime | None) -> dict[str, Sample]:
+        """Each fleet's audits of the runs delivered in a period."""
+        strata = defaultdict(list)
+        query = "FROM staging.strata(?::TIMESTAMPTZ, ?::TIMESTAMPTZ)"
+        for row in self.rows(query, [since, until]):
+            strata[row.pop("fleet")].append(Stratum(**row))
+        return {
+            row["fleet"]: Sample(
+                strata[row["fleet"]],
+                Sensitivity(
+                    row["declared_sensitivity"], row["canaries_judged"], row["canaries_caught"]
+                ),
+            )
+            for row in self.rows("FROM staging.fleets ORDER BY fleet")
+        }
+
+    def _create(self, name: str) -> None:
+        if name in self._created:
+            return
+        schema, _, stem = name.rpartition(".")
+        if name in VIEWS or name in _STAGING:
+            statement = read_sql(f"{schema or 'views'}/{stem}")
+            for source in _SOURCE.findall(statement):
+                if "." in source or f"{source} AS (" not in statement:
+                    self._create(source)
+            self.engine.execute(statement)
+        elif name == "staging.estimates":
+            self._create_estimates()
+        elif name == "segments.heads":
+            rows = [{"fleet": head.fleet, "entries": head.size} for head in self._snapshot.heads]
+            self._create_table(name, {"fleet": "VARCHAR", "entries": "BIGINT"}, rows)
+        elif name == "segments.contents":
+            source = read_parquet(self._contents) if self._contents else _NO_CONTENT
+            self.engine.execute(f"CREATE VIEW {name} AS FROM {source}")
+        elif schema == "segments" and stem in self._snapshot.files:
+            # Milestones are few and most views read them, so their files are opened once.
+            kind = "TABLE" if stem == "milestones" else "VIEW"
+            source = read_parquet(self._snapshot.files[stem])
+            self.engine.execute(f"CREATE {kind} {name} AS FROM {source}")
+        self._created.add(name)
+
+    def _create_estimates(self) -> None:
+        rows = [
+            {"fleet": fleet, **summarise(sample.strata, sample.sensitivity)}
+            for fleet, sample in self.samples.items()
+        ]
+        counts = ("delivered", "judged", "found", "audited", "pending", "unsampled", "low", "high")
+        types = {"fleet": "VARCHAR", "sensitivity": "DOUBLE", "estimate": "DOUBLE"}
+        self._create_table("staging.estimates", types | dict.fromkeys(counts, "BIGINT"), rows)
+
+    def _create_table(self, name: str, types: dict[str, str], rows: list[dict[str, Any]]) -> None:
+        self.engine.execute(
+            f"CREATE TABLE {name} AS SELECT unnest(from_json(?, ?), recursive := true)",
+            [orjson.dumps(rows).decode(), orjson.dumps([types]).decode()],
+        )

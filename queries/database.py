@@ -1,0 +1,168 @@
+"""SQL over a ledger, as it stood when the database was opened or last refreshed."""
+
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import duckdb
+
+from tallystick.ledger.errors import InputError
+from tallystick.ledger.reader import CONTENT_CACHE, LogReader
+from tallystick.queries.catalog import Catalog, Sample, names_in
+from tallystick.queries.engine import Parameters, interruptible
+from tallystick.queries.sandbox import Answer, Limits, QueryError, explain_failure, run_sandboxed
+from tallystick.queries.segments import locked, segments_folder
+from tallystick.queries.snapshot import Snapshot, take_snapshot
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_T = TypeVar("_T")
+
+_ATTEMPTS = 3
+_DEFAULT_LIMITS = Limits()
+_NOT_THE_FILES = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.ConversionException,
+    duckdb.InterruptException,
+    duckdb.OutOfMemoryException,
+    duckdb.ParserException,
+    duckdb.PermissionException,
+)
+
+
+class Database:
+    """Safe to share between threads, which take turns."""
+
+    def __init__(self, reader: LogReader) -> None:
+        self.reader = reader
+        self._lock = threading.RLock()
+        self._temporary = TemporaryDirectory(prefix="tallystick-")
+        self._scratch = Path(self._temporary.name).resolve()
+        try:
+            self._snapshot = take_snapshot(reader, self._scratch)
+        except BaseException:
+            self._temporary.cleanup()
+            raise
+        self._catalog = Catalog(self._snapshot)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._catalog.close()
+            self._temporary.cleanup()
+
+    @property
+    def fleets(self) -> list[str]:
+        return [head.fleet for head in self._snapshot.heads]
+
+    def require_fleet(self, fleet: str | None) -> None:
+        """A misspelt fleet must not pass for one in which nothing happened."""
+        if fleet is not None and fleet not in self.fleets:
+            known = ", ".join(map(repr, self.fleets[:20])) or "none yet"
+            raise InputError(f"the ledger has no fleet {fleet!r}; it has {known}")
+
+    def refresh(self) -> None:
+        """Catch up with the log. With nothing new, this costs one look at its heads."""
+        with self._lock:
+            if self.reader.heads() != self._snapshot.heads:
+                self._adopt(take_snapshot(self.reader, self._scratch))
+
+    @contextmanager
+    def steady(self) -> Iterator[None]:
+        """Holds off other threads' refreshes, so that several queries see the same entries."""
+        with self._lock:
+            yield
+
+    def rows(self, sql: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
+        """Run Tallystick's own SQL. A user's must go through `answer` or `frame`."""
+
+        def attempt() -> list[dict[str, Any]]:
+            if "contents" not in names_in(sql):
+                return self._catalog.rows(sql, parameters)
+            with self._fresh_catalog(sql) as catalog, closing(catalog):
+                return catalog.rows(sql, parameters)
+
+        return self._mending(attempt)
+
+    def samples(self) -> dict[str, Sample]:
+        """What each fleet's audits have shown."""
+        return self._mending(lambda: self._catalog.samples)
+
+    def samples_between(self, since: datetime | None, until: datetime | None) -> dict[str, Sample]:
+        return self._mending(lambda: self._catalog.samples_between(since, until))
+
+    def answer(self, sql: str, limits: Limits = _DEFAULT_LIMITS) -> "closing[Answer]":
+        """Run a user's SQL in the sandbox. Raises `QueryError` or `QueryLimitError`."""
+        if "\0" in sql or sql.encode(errors="replace").decode() != sql:
+            raise QueryError("the query holds a NUL or bytes that are not UTF-8")
+
+        def attempt() -> Answer:
+            with self._fresh_catalog(sql) as catalog:
+                return run_sandboxed(catalog, sql, limits)
+
+        try:
+            return closing(self._mending(attempt))
+        except duckdb.Error as error:
+            raise explain_failure(error, limits) from error
+
+    def frame(self, sql: str, limits: Limits = _DEFAULT_LIMITS) -> "pl.DataFrame":
+        with self.answer(sql, limits) as answer:
+            return answer.frame()
+
+    def _mending(self, attempt: Callable[[], _T]) -> _T:
+        """Anything in the cache may be deleted or damaged at any time: rebuild, and try again."""
+        with self._lock, interruptible():
+            for _ in range(_ATTEMPTS - 1):
+                try:
+                    return attempt()
+                except _NOT_THE_FILES:
+                    raise
+                except (duckdb.Error, FileNotFoundError) as error:
+                    before = self._snapshot.segments
+                    self._adopt(take_snapshot(self.reader, self._scratch, thorough=True))
+                    vanished = isinstance(error, duckdb.IOException | FileNotFoundError)
+                    if not vanished and self._snapshot.segments == before:
+                        raise
+            return attempt()
+
+    def _adopt(self, snapshot: Snapshot) -> None:
+        self._catalog.close()
+        shutil.rmtree(self._snapshot.pins, ignore_errors=True)
+        self._snapshot, self._catalog = snapshot, Catalog(snapshot)
+
+    @contextmanager
+    def _fresh_catalog(self, sql: str) -> Iterator[Catalog]:
+        """A catalog for one query. Content never enters the lasting one, which would cache it."""
+        if "contents" not in names_in(sql):
+            yield Catalog(self._snapshot)
+            return
+        from tallystick.queries.contents import ContentProjection
+
+        redactions = self._catalog.rows(
+            "SELECT fleet, max(seq) AS seq FROM segments.milestones "
+            "WHERE type = 'content.redacted' GROUP BY fleet"
+        )
+        last = {row["fleet"]: row["seq"] for row in redactions}
+        if self._snapshot.private:
+            # No redaction can reach the scratch folder, so content lasts there for one query.
+            with TemporaryDirectory(dir=self._scratch) as folder:
+                projection = ContentProjection(self.reader, Path(folder), shared=False)
+                yield Catalog(self._snapshot, projection.update(self._snapshot.heads, last))
+        else:
+            cache = self.reader.cache.resolve() / CONTENT_CACHE
+            with locked(segments_folder(self.reader)):
+                projection = ContentProjection(self.reader, cache, shared=True)
+                files = projection.update(self._snapshot.heads, last)
+            yield Catalog(self._snapshot, files)

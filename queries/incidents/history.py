@@ -1,0 +1,118 @@
+"""Gathers the entries of a run, its forks and its child runs."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from tallystick.ledger.content import open_content
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import InputError, UsageError
+from tallystick.ledger.reader import LogReader
+from tallystick.ledger.times import parse_time, to_datetime
+from tallystick.queries.database import Database
+
+_RELATIVES = """
+WITH RECURSIVE family(run) AS (
+    SELECT $run
+    UNION
+    SELECT runs.run FROM runs JOIN family ON runs.parent = family.run WHERE fleet = $fleet
+)
+SELECT run FROM family
+"""
+_ENTRIES = """
+SELECT body FROM entries
+WHERE fleet = $fleet AND seq <= $until
+    AND (list_contains($runs, run) OR type IN ('policy.set', 'content.redacted'))
+ORDER BY seq
+"""
+_SPEND = """
+SELECT run, purpose, sum(nano_usd)::DOUBLE / 1e9 AS usd, sum(cpu_seconds) AS cpu_seconds,
+    sum(gpu_seconds) AS gpu_seconds, sum(human_minutes) AS human_minutes,
+    bool_or(usd_estimated) AS usd_estimated, bool_or(usd_incomplete) AS usd_incomplete
+FROM spend
+WHERE fleet = $fleet AND list_contains($runs, run) AND seq <= $until
+GROUP BY ALL
+ORDER BY run, purpose
+"""
+_LAST_EVENT = """
+SELECT max(seq) AS seq FROM entries
+WHERE fleet = $fleet AND occurred_at <= $moment AND list_contains($runs, run)
+    AND ((body ->> 'cause') IS NULL OR (body ->> 'mode') != 'imported')
+"""
+_NOW = 2**62
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    fleet: str
+    run: str
+    until: int | None
+    """The last entry that counts, when looking at the past."""
+    entries: list[Entry]
+    """Of the run and its descendants, with the fleet's policies and redactions, in order."""
+    spend: list[dict[str, Any]]
+    log: LogReader
+
+    def of(self, run: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.run == run]
+
+    def content(self, entry: Entry) -> dict[str, Any] | None:
+        """None if it was redacted."""
+        if entry.content is None:
+            return {}
+        [record] = self.log.records(self.fleet, entry.seq, entry.seq + 1, content=True)
+        return open_content(record.content)
+
+
+def happened_at(log: LogReader, entry: Entry) -> int:
+    """A decision stands at the time of its cause, which may have been reported long after it."""
+    if entry.cause is not None and (cause := log.find(entry.fleet, entry.cause)):
+        entry = Entry.decode(cause.body)
+    return entry.recorded_at if entry.at is None else entry.at
+
+
+def find_run(database: Database, name: str, fleet: str | None) -> tuple[str, str]:
+    """The fleet and id of a run named by its id, or by the end of the file that it came from."""
+    database.require_fleet(fleet)
+    for match in ("run = $name", "ends_with('/' || source, '/' || $name)"):
+        rows = database.rows(
+            f"SELECT fleet, run FROM runs WHERE {match} AND fleet = coalesce($fleet, fleet) "
+            "ORDER BY ALL LIMIT 6",
+            {"name": name.encode(errors="replace").decode(), "fleet": fleet},
+        )
+        if len(rows) == 1:
+            return rows[0]["fleet"], rows[0]["run"]
+        if rows:
+            found = ", ".join(f"{row['run']} in {row['fleet']}" for row in rows)
+            raise UsageError(f"{name} could be {found}; give the run's id and --fleet")
+    raise InputError(f"there is no run {name}; `tallystick sql 'select run from runs'` lists them")
+
+
+def gather(
+    log: LogReader, database: Database, fleet: str, run: str, as_of: str | None = None
+) -> History:
+    runs = [row["run"] for row in database.rows(_RELATIVES, {"fleet": fleet, "run": run})]
+    until = None if as_of is None else _position(log, database, fleet, runs, as_of)
+    scope = {"fleet": fleet, "runs": runs, "until": _NOW if until is None else until}
+    entries = [Entry.decode(row["body"].encode()) for row in database.rows(_ENTRIES, scope)]
+    if not any(entry.run == run for entry in entries):
+        raise InputError(f"run {run} had not begun as of {as_of}")
+    return History(fleet, run, until, entries, database.rows(_SPEND, scope), log)
+
+
+def _position(log: LogReader, database: Database, fleet: str, runs: list[str], as_of: str) -> int:
+    """A number is a `seq`. An event's id, or a time, takes in the decisions on that event."""
+    if as_of.isascii() and as_of.isdigit():
+        return min(int(as_of), _NOW)
+    if record := log.find(fleet, as_of):
+        seq: int | None = record.seq
+    else:
+        try:
+            moment = to_datetime(parse_time(as_of))
+        except ValueError as error:
+            raise UsageError(f"--as-of takes a seq, an event's id or a time: {error}") from None
+        seq = database.rows(_LAST_EVENT, {"fleet": fleet, "runs": runs, "moment": moment})[0]["seq"]
+    if seq is None:
+        return -1
+    following = (Entry.decode(record.body) for record in log.records(fleet, seq + 1))
+    return seq + sum(1 for _ in takewhile(lambda entry: entry.cause is not None, following))

@@ -1,0 +1,1 @@
+"""One client for a ledger, whether it is a folder, a server or a Kafka cluster."""

@@ -1,0 +1,70 @@
+"""What a front door needs of a ledger, wherever it is: a folder, a Kafka cluster or a server."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from tallystick.ledger.entry import Mode
+from tallystick.ledger.events import Role
+from tallystick.ledger.reader import LogReader
+
+RawEvent = bytes | str | Mapping[str, Any]
+"""One native event, as JSON text or as plain Python values."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    """Who is writing. A front door sets it; an event cannot."""
+
+    name: str
+    role: Role | None = None
+    """None has every right, and each event is recorded under the least role that may send it."""
+    mode: Mode = "live"
+    fleets: frozenset[str] | None = None
+    """The fleets that it may write to; None is all."""
+
+
+@dataclass(slots=True)
+class Receipt:
+    """What became of one event."""
+
+    status: Literal["recorded", "duplicate", "refused"]
+    id: str | None = None
+    fleet: str | None = None
+    seq: int | None = None
+    decisions: list[dict[str, Any]] = field(default_factory=list)
+    """For a duplicate, the first answer."""
+    error: str | None = None
+    code: Literal["invalid", "conflict", "forbidden"] | None = None
+
+
+class Connection(Protocol):
+    """Safe to share between threads. Raises `LedgerUnavailableError` when out of reach."""
+
+    def submit(
+        self,
+        events: Sequence[RawEvent],
+        sender: Sender,
+        policy: Mapping[str, Any] | None = None,
+    ) -> list[Receipt]:
+        """One receipt an event, in order, once all are durable.
+
+        `policy` is a policy's tables. It is recorded first, if it is a change, in each fleet that
+        the events touch; in imported mode it governs these events alone.
+        """
+
+    def status(self, fleet: str, run: str) -> dict[str, Any] | None:
+        """What an agent may know of its run, after any deadline that has passed; None if unknown.
+
+        `band`, `state` (running, paused, halted or finished), `escalated`, `speed`, `tier`,
+        `enforced`, `directives` (the open ones, as decisions, oldest first) and `requests`
+        (action to `{"state": waiting | approved | edited, "args": only if edited}`).
+        """
+
+    def reader(self) -> LogReader:
+        """The log, with all that was acknowledged before this call."""
+
+    def seal(self) -> list[str]:
+        """A seal of every fleet as it stands."""
+
+    def close(self) -> None: ...

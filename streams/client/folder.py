@@ -1,0 +1,90 @@
+"""The embedded ledger: a folder with the log, its keys and disposable caches."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tallystick.ledger import times
+from tallystick.ledger.errors import LedgerError
+from tallystick.ledger.files import hide_from_git
+from tallystick.ledger.keys import KEYS_FILE, LedgerKeys
+from tallystick.ledger.store.lock import FolderLock
+from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.ledger.store.sqlite_file import LOG_FILE, create_file
+from tallystick.streams.client.connection import RawEvent, Receipt, Sender
+from tallystick.streams.sealing import seal_fleets
+
+if TYPE_CHECKING:
+    from tallystick.streams.writer import Writer
+
+
+class FolderLedger:
+    """A `Connection`. It loads the governor, and so River, only when it first writes."""
+
+    def __init__(
+        self, folder: Path, *, create: bool = False, clock: Callable[[], int] = times.now
+    ) -> None:
+        if create and not (folder / LOG_FILE).exists():
+            _create(folder)
+        self.folder, self._clock = folder, clock
+        self._log = SqliteLog(folder)
+        self._starting = threading.Lock()
+        self._writer: Writer | None = None
+
+    def keys(self) -> LedgerKeys:
+        keys = LedgerKeys.load(self.folder / KEYS_FILE)
+        if keys.verifier_key != self._log.verifier_key:
+            raise LedgerError(f"{self.folder / KEYS_FILE} holds the keys of another ledger")
+        return keys
+
+    @property
+    def writer(self) -> "Writer":
+        with self._starting:
+            if self._writer is None:
+                from tallystick.streams.writer import Writer
+
+                self._writer = Writer(self._log, self.keys(), self._clock)
+            return self._writer
+
+    def submit(
+        self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
+    ) -> list[Receipt]:
+        writer = self.writer
+        submission = writer.admit(events, sender, policy)
+        return writer.commit(lambda transaction: transaction.record(submission))
+
+    def status(self, fleet: str, run: str) -> dict[str, Any] | None:
+        return self.writer.commit(lambda transaction: transaction.status(fleet, run))
+
+    def reader(self) -> SqliteLog:
+        return self._log
+
+    def seal(self) -> list[str]:
+        return seal_fleets(self._log, self.keys())
+
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        try:
+            if writer is not None:
+                writer.close()
+        finally:
+            self._log.close()
+
+
+def _create(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise LedgerError(f"cannot make a ledger at {folder}: {error.strerror}") from None
+    with closing(FolderLock(folder)) as lock, lock:
+        if (folder / LOG_FILE).exists():
+            return
+        # Keys without a log are kept: they may be all that is left of a ledger to be restored.
+        if not (folder / KEYS_FILE).exists():
+            LedgerKeys.generate().save(folder / KEYS_FILE)
+        keys = LedgerKeys.load(folder / KEYS_FILE)
+        if {path.name for path in folder.iterdir()} <= {KEYS_FILE, "queue.lock", "write.lock"}:
+            hide_from_git(folder)
+        create_file(folder, keys.ledger_id, keys.verifier_key)

@@ -1,0 +1,150 @@
+"""Turns the inbound records of one partition into writes, answers, forwards and rejections."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tallystick.ledger.errors import InputError, PolicyError
+from tallystick.ledger.json import dump_json, parse_json
+from tallystick.ledger.scrub import scrub, scrub_text
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.kafka import topics, wire
+from tallystick.streams.kafka.cluster import Cluster
+from tallystick.streams.kafka.identity import Identity
+from tallystick.streams.kafka.stored import SWEEP_KEY
+from tallystick.streams.kafka.transactions import Message
+from tallystick.streams.transaction import Transaction
+
+_PLAIN_SENDER = "kafka"
+_MAX_KEY_BYTES = 256
+_MAX_FORWARDED_BYTES = topics.MAX_INBOUND_BYTES - 2**16
+
+
+class _Item(NamedTuple):
+    record: Any
+    fleet: str
+    request: wire.Request | None
+
+
+def is_sweep(record: Any) -> bool:
+    return record.value is None and record.key == SWEEP_KEY
+
+
+class Batch:
+    """Collects in `messages` all that is to be published, besides the entries."""
+
+    def __init__(
+        self, cluster: Cluster, identity: Identity, number: int, records: Sequence[Any]
+    ) -> None:
+        self._cluster, self._identity, self._number = cluster, identity, number
+        self._control = cluster.topic(topics.CONTROL)
+        self.messages: list[Message] = []
+        self.rejections: list[str] = []
+        self._items = [item for item in map(self._route, records) if item]
+        self.wants_seal = any(item.request.seal for item in self._items if item.request)
+
+    def apply(self, transaction: Transaction) -> None:
+        for (topic, plain), group in itertools.groupby(
+            self._items, lambda item: (item.record.topic, item.request is None)
+        ):
+            if plain:
+                self._record_plain(list(group), topic == self._control, transaction)
+                continue
+            for record, _, request in group:
+                if request is not None:
+                    self._answer(record.key, self._grant(request, record, transaction))
+
+    def set_aside(self, record: Any, reason: str) -> None:
+        origin = _origin(record)
+        scrubbed = _scrubbed(record.value or b"")
+        headers = [("reason", reason.encode(errors="backslashreplace")), ("origin", origin)]
+        self.messages.append(
+            Message(self._cluster.topic(topics.REJECTED), 0, origin, scrubbed, headers)
+        )
+        self.rejections.append(f"{origin.decode(errors='replace')}: {reason}")
+        if wire.REQUEST_HEADER in dict(record.headers) and _has_short_key(record):
+            self._answer(record.key, wire.encode_error(InputError(f"the worker says: {reason}")))
+
+    def _route(self, record: Any) -> _Item | None:
+        """None if the record is dealt with."""
+        if is_sweep(record):
+            return None
+        request = None
+        if record.headers and wire.REQUEST_HEADER in (headers := dict(record.headers)):
+            try:
+                request = wire.Request.parse(headers[wire.REQUEST_HEADER])
+                if not _has_short_key(record):
+                    raise InputError(f"a request needs a key of 1 to {_MAX_KEY_BYTES} bytes")
+            except InputError as error:
+                self.set_aside(record, str(error))
+                return None
+        fleet = request.fleet if request else wire.envelope(record.value or b"")[0]
+        owner = self._identity.owner(fleet)
+        if owner == self._number:
+            return _Item(record, fleet, request)
+        self._forward(record, fleet, request, owner)
+        return None
+
+    def _forward(self, record: Any, fleet: str, request: wire.Request | None, owner: int) -> None:
+        """It stays on its topic, which is what gives it its rights."""
+        headers = [(wire.ORIGIN_HEADER, _origin(record)), *([request.header()] if request else [])]
+        value = record.value or b""
+        if len(value) + sum(len(header) for _, header in headers) > _MAX_FORWARDED_BYTES:
+            self.set_aside(record, "the record is too large")
+        else:
+            key = record.key if request else fleet.encode()
+            self.messages.append(Message(record.topic, owner, key, value, headers))
+
+    def _record_plain(self, items: list[_Item], control: bool, transaction: Transaction) -> None:
+        fleets = frozenset(item.fleet for item in items)
+        sender = Sender(_PLAIN_SENDER, None if control else "agent", fleets=fleets)
+        receipts = transaction.submit([item.record.value or b"" for item in items], sender)
+        for item, receipt in zip(items, receipts, strict=True):
+            if receipt.error is not None:
+                self.set_aside(item.record, receipt.error)
+            if control or receipt.decisions or receipt.error is not None:
+                self._answer(item.fleet.encode(), dump_json(wire.receipt_fields(receipt)))
+
+    def _grant(self, request: wire.Request, record: Any, transaction: Transaction) -> bytes:
+        control = record.topic == self._control
+        if request.status is not None:
+            return wire.encode_result(transaction.status(request.fleet, request.status))
+        if request.seal:
+            return wire.encode_result(None)
+        # Only this fleet, whatever the events say: another may belong to another worker.
+        fleets = frozenset([request.fleet] if request.permitted else [])
+        sender = Sender(request.sender, request.role if control else "agent", request.mode, fleets)
+        try:
+            events = request.events(record.value or b"")
+            receipts = transaction.submit(events, sender, request.policy)
+        except PolicyError as error:
+            return wire.encode_error(error)
+        return wire.encode_result([wire.receipt_fields(receipt) for receipt in receipts])
+
+    def _answer(self, key: bytes, answer: bytes) -> None:
+        if len(answer) > topics.MAX_ANSWER_BYTES:
+            answer = wire.encode_error(InputError("the answer is too large to send through Kafka"))
+        partition = self._number % self._identity.partitions
+        self.messages.append(Message(self._cluster.topic(topics.ANSWERS), partition, key, answer))
+
+
+def _scrubbed(value: bytes) -> bytes:
+    """The record as it was sent, unless a field's name shows that it holds a secret."""
+    text = scrub_text(value.decode(errors="surrogateescape"))
+    with suppress(InputError):
+        # Writing JSON anew can make it several times as long.
+        if len(value) <= 2**20 and (cleaned := scrub(fields := parse_json(text))) != fields:
+            return dump_json(cleaned)
+    return text.encode(errors="surrogateescape")
+
+
+def _has_short_key(record: Any) -> bool:
+    return 0 < len(record.key or b"") <= _MAX_KEY_BYTES
+
+
+def _origin(record: Any) -> bytes:
+    """Where its producer put it, before any forwarding."""
+    forwarded: bytes | None = dict(record.headers).get(wire.ORIGIN_HEADER)
+    here = f"{record.topic}/{record.partition}/{record.offset}".encode()
+    return (forwarded or here)[: 2 * _MAX_KEY_BYTES]

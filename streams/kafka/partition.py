@@ -1,0 +1,188 @@
+"""The one writer of a partition's fleets. `Partition._commit` owns the order of a commit."""
+
+import heapq
+import logging
+import math
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from itertools import filterfalse
+from operator import attrgetter
+from typing import Any
+
+from kafka import TopicPartition
+
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
+from tallystick.ledger.keys import LedgerKeys
+from tallystick.ledger.reader import Head, Record
+from tallystick.streams.kafka import stored
+from tallystick.streams.kafka.batch import Batch, is_sweep
+from tallystick.streams.kafka.cluster import MAX_RECORD_BYTES, Cluster
+from tallystick.streams.kafka.follower import Follower, save_positions
+from tallystick.streams.kafka.housekeeping import Housekeeper
+from tallystick.streams.kafka.identity import Identity, current_identity
+from tallystick.streams.kafka.mirrors import PrivateMirror
+from tallystick.streams.kafka.topics import CONTENT, ENTRIES
+from tallystick.streams.kafka.transactions import PartitionProducer
+from tallystick.streams.snapshots import StaleSnapshotError
+from tallystick.streams.transaction import Transaction
+from tallystick.streams.writer import Writer
+
+_log = logging.getLogger("tallystick.worker")
+
+_TICK_SECONDS = 0.5
+_SEAL_SECONDS = 10
+_MAX_ENTRY_BYTES = MAX_RECORD_BYTES - 2**16
+
+
+class CancelledError(Exception):
+    """The partition was taken away while it was being opened."""
+
+
+class _UnprocessableError(Exception):
+    """A record made the write path fail, before anything was published."""
+
+
+class Partition:
+    """After an error it must be closed, and opened again from what Kafka has committed."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        identity: Identity,
+        keys: LedgerKeys,
+        housekeeper: Housekeeper,
+        number: int,
+        cancel: threading.Event,
+    ) -> None:
+        self._cluster, self._identity, self._number = cluster, identity, number
+        self._keys, self._housekeeper, self._cancel = keys, housekeeper, cancel
+        self._sealed: dict[str, int] = {}
+        self._sealed_at = self._ticked_at = time.monotonic()
+        self._stop_if_cancelled()
+        with ExitStack() as stack:
+            # Once the earlier owner is fenced, nothing can follow the end that is read below.
+            self._producer = stack.enter_context(closing(PartitionProducer(cluster, number)))
+            mirror = stack.enter_context(closing(PrivateMirror(identity, f"partition-{number}")))
+            with closing(Follower(cluster, self._stop_if_cancelled)) as follower:
+                current_identity(cluster, follower.admin).require_open(cluster)
+                try:
+                    self._load(follower, mirror)
+                except (LedgerUnavailableError, stored.TopicDamagedError):
+                    raise
+                except LedgerError as error:
+                    _log.warning("rebuilding the mirror of partition %d: %s", number, error)
+                    mirror.empty()
+                    self._load(follower, mirror)
+            stack.callback(self._writer.close)
+            self.close = stack.pop_all().close
+
+    def _stop_if_cancelled(self) -> None:
+        if self._cancel.is_set():
+            raise CancelledError
+
+    def _load(self, follower: Follower, mirror: PrivateMirror) -> None:
+        self._mirror = mirror.log
+        # A partition that was added later has no fleet, and only forwards.
+        if self._number < self._identity.partitions:
+            follower.follow(self._mirror, [self._number])
+        self._writer = Writer(self._mirror, self._keys)
+        # A tick loads each fleet's state: better now than while other partitions wait.
+        self._ticked_at = -math.inf
+        self._commit([], None)
+
+    def serve(self, polled: Sequence[Sequence[Any]], generation: Any) -> None:
+        """`polled` has the records of each inbound topic, which are merged by time of arrival."""
+        self._commit_each(list(heapq.merge(*polled, key=attrgetter("timestamp"))), generation)
+
+    def idle(self) -> None:
+        if time.monotonic() - self._ticked_at > _TICK_SECONDS:
+            self._commit([], None)
+
+    def seal(self) -> None:
+        """Signs only what is committed, so even a fenced worker cannot make seals conflict."""
+        self._sealed_at, messages = time.monotonic(), []
+        for fleet, tree in self._mirror.trees().items():
+            if self._sealed.get(fleet) != tree.size:
+                self._sealed[fleet] = tree.size
+                note = self._keys.sign(Head(fleet, tree.size, tree.root()))
+                messages.append(stored.seal_message(self._cluster, self._number, fleet, tree, note))
+        if messages:
+            self._producer.commit(messages)
+
+    def _commit_each(self, records: Sequence[Any], generation: Any) -> None:
+        """Finds by halving, and sets aside, a record that the write path cannot survive."""
+        try:
+            self._commit(records, generation)
+        except _UnprocessableError as error:
+            if len(records) == 1:
+                _log.error("please report this fault", exc_info=error.__cause__)
+                self._commit(records, generation, reason=str(error))
+            else:
+                self._commit_each(records[: len(records) // 2], generation)
+                self._commit_each(records[len(records) // 2 :], generation)
+
+    def _commit(self, records: Sequence[Any], generation: Any, reason: str | None = None) -> None:
+        """Kafka commits first. If the mirror then fails to, it is only behind, and catches up."""
+        batch = Batch(self._cluster, self._identity, self._number, [] if reason else records)
+        if reason:
+            batch.set_aside(records[0], reason)
+        offsets = self._ends(records)
+        if batch.wants_seal or time.monotonic() - self._sealed_at > _SEAL_SECONDS:
+            self.seal()
+        with self._writer.transaction() as transaction:
+            if time.monotonic() - self._ticked_at > _TICK_SECONDS:
+                self._ticked_at = time.monotonic()
+                transaction.tick()
+            _apply(batch, transaction)
+            staged = transaction.written
+            if any(len(r.body) + len(r.content or b"") > _MAX_ENTRY_BYTES for _, r in staged):
+                raise _UnprocessableError("it makes an entry that is too large for Kafka")
+            erased = list(_redacted(staged))
+            if erased:
+                self._housekeeper.before_redaction()
+            messages = [
+                *stored.record_messages(self._cluster, self._number, staged),
+                *(stored.tombstone(self._cluster, self._number, place) for place in erased),
+                *batch.messages,
+            ]
+            if messages or offsets:
+                reached = self._producer.commit(messages, offsets, generation)
+                self._save_positions(reached)
+        if erased:
+            self._housekeeper.after_redaction()
+        self._housekeeper.committed(offsets, self._ends(filterfalse(is_sweep, records)))
+        if batch.rejections:
+            _log.warning(
+                "set aside %d; the first is %s", len(batch.rejections), batch.rejections[0]
+            )
+
+    def _ends(self, records: Iterable[Any]) -> dict[TopicPartition, int]:
+        last = {record.topic: record.offset for record in records}
+        return {TopicPartition(topic, self._number): offset + 1 for topic, offset in last.items()}
+
+    def _save_positions(self, reached: dict[str, int]) -> None:
+        topics = {kind: self._cluster.topic(kind) for kind in (ENTRIES, CONTENT)}
+        by_kind = {kind: reached[topic] for kind, topic in topics.items() if topic in reached}
+        save_positions(self._mirror, self._number, by_kind)
+
+
+def _apply(batch: Batch, transaction: Transaction) -> None:
+    try:
+        batch.apply(transaction)
+        transaction.flush()
+    except (LedgerError, StaleSnapshotError, sqlite3.Error, OSError, MemoryError):
+        raise  # The worker's own trouble, which the record must outlast.
+    except Exception as error:
+        raise _UnprocessableError(f"it made the worker fail with {type(error).__name__}") from error
+
+
+def _redacted(staged: Sequence[tuple[str, Record]]) -> Iterator[stored.Place]:
+    for fleet, record in staged:
+        if b'"content.redacted"' in record.body:
+            entry = Entry.decode(record.body)
+            if entry.type == "content.redacted":
+                yield from (stored.Place(fleet, seq) for seq in entry.data["entries"])

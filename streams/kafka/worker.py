@@ -1,0 +1,95 @@
+"""The worker: finds or starts a ledger, and serves it until it is stopped."""
+
+import gc
+import logging
+import threading
+import time
+from contextlib import closing
+from typing import Any
+
+from kafka.errors import AuthorizationError
+
+from tallystick.ledger.errors import UsageError
+from tallystick.ledger.keys import LedgerKeys
+from tallystick.streams.kafka.cluster import REQUEST_SECONDS, Cluster
+from tallystick.streams.kafka.housekeeping import Housekeeper
+from tallystick.streams.kafka.identity import (
+    DEFAULT_PARTITIONS,
+    Identity,
+    claim_topics,
+    keep_keys,
+    keys_path,
+    read_identity,
+)
+from tallystick.streams.kafka.patience import PASSING, PATIENCE_SECONDS, RETRY_SECONDS
+from tallystick.streams.kafka.topics import prepare_topics, weak_replication
+
+_log = logging.getLogger("tallystick.worker")
+
+
+def serve(url: str, stop: threading.Event, partitions: int | None = None) -> None:
+    """Outlasts any fault of the cluster, once it has reached it."""
+    cluster = Cluster.parse(url)
+    with cluster.explained():
+        identity = _reach(cluster, partitions, stop)
+        if identity is None:
+            return
+        keys = identity.keys()
+        _log.info("serving %s with the keys in %s", url, keys_path(identity.ledger_id))
+        # Only now, because it loads the detectors, and a client may be waiting for the ledger.
+        from tallystick.streams.kafka.session import Session
+
+        # A batch makes many objects and hardly a cycle, so looking for cycles is mostly wasted.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        with closing(Housekeeper(cluster, identity)) as housekeeper:
+            while not stop.is_set():
+                try:
+                    with closing(Session(cluster, identity, keys, housekeeper)) as session:
+                        while not stop.is_set():
+                            session.turn()
+                        session.finish()
+                except AuthorizationError:
+                    raise
+                except PASSING as error:
+                    _log.warning("joining the group again: %s", error)
+                    stop.wait(RETRY_SECONDS)
+
+
+def _reach(cluster: Cluster, partitions: int | None, stop: threading.Event) -> Identity | None:
+    """The broker may be starting too."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not stop.is_set():
+        try:
+            with cluster.admin(REQUEST_SECONDS) as admin:
+                cluster.learn_brokers(admin)
+                return _establish(cluster, admin, partitions)
+        except AuthorizationError:
+            raise
+        except PASSING as error:
+            if time.monotonic() > deadline:
+                raise
+            _log.warning("%s; trying again", error)
+            stop.wait(RETRY_SECONDS)
+    return None
+
+
+def _establish(cluster: Cluster, admin: Any, partitions: int | None) -> Identity:
+    identity = read_identity(cluster, admin)
+    if identity is None:
+        keys = LedgerKeys.generate()
+        keep_keys(keys)
+        claim = Identity.new(keys, partitions or DEFAULT_PARTITIONS, "open")
+        identity = claim_topics(cluster, admin, claim)
+        if identity.instance != claim.instance:
+            keys_path(keys.ledger_id).unlink()
+    identity.require_open(cluster)
+    if partitions not in (None, identity.partitions):
+        raise UsageError(
+            f"{cluster.url} has {identity.partitions} partitions; "
+            "for another number, `tallystick copy` it to a new name"
+        )
+    prepare_topics(cluster, admin, identity.partitions, new=False)
+    for warning in weak_replication(cluster, admin):
+        _log.warning("%s", warning)
+    return identity

@@ -1,0 +1,219 @@
+"""Text as people save it, and streams of JSON values however they are laid out."""
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from tallystick.ledger.errors import UsageError
+from tallystick.ledger.json import MAX_EVENT_BYTES
+
+_BATCH = 1000
+_CHUNK_BYTES = 1 << 20
+_ERRORS = "tallystick-windows-1252"
+_BYTES_TO_TELL = 256
+
+_AFTER_EARLY_NULS = re.compile(rb"[^\0]?\0+([^\0]*)(\0?)")
+_GAP = re.compile(rb"(?:[ \t\n,\x1a\x1e]|\xef\xbb\xbf)*+")
+_ARRAY_START = re.compile(rb"\[[ \t\n]*+(?:[{\]]|(\Z))")
+_STRING_REST = re.compile(rb'(?:[^"\\\n]++|\\[^\n])*+')
+_STRUCTURE = re.compile(rb'(?:[^"{}\[\]\n]++|"(?:[^"\\\n]++|\\[^\n])*+"|\n(?=[^{]))*+')
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeDecodeError):
+        raise error
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_ERRORS, _as_windows_1252)
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, -16 or -32, with or without a byte-order mark. Other bytes are Windows-1252."""
+    return data.decode(_encoding(data), _ERRORS)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode_text(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+
+
+def _encoding(head: bytes) -> str:
+    """A crash can leave NULs at the start of a log. Only in UTF-16 and -32 do they keep coming."""
+    if early := _AFTER_EARLY_NULS.match(head[:_BYTES_TO_TELL]):
+        between, next_nul = early.groups()
+        has_plain_lines = not next_nul and b"\n" in between[:-1]
+        if has_plain_lines or b'{"' in between or head.startswith(b"\0\0\0\0"):
+            return "utf-8"
+    return json.detect_encoding(head[:4])
+
+
+def _tells_encoding(head: bytes) -> bool:
+    if early := _AFTER_EARLY_NULS.match(head):
+        return len(head) >= _BYTES_TO_TELL or b'{"' in early[1] or bool(early[2] and head[3:])
+    return len(head) >= 4 or b"\n" in head[1:]
+
+
+class Line(NamedTuple):
+    """One JSON value in UTF-8, not yet parsed, or the reason why there is none."""
+
+    number: int
+    """The line on which it starts, from 1."""
+    data: bytes | None
+    error: str | None
+
+
+def read_events(stream: BinaryIO, limit: int = MAX_EVENT_BYTES) -> Iterator[list[Line]]:
+    """Batches of whatever has arrived: JSON Lines, a JSON array, or pretty-printed objects."""
+    values = JsonValues(limit)
+    read = getattr(stream, "read1", stream.read)
+    while True:
+        chunk = read(_CHUNK_BYTES)
+        lines = values.feed(chunk)
+        for start in range(0, len(lines), _BATCH):
+            yield lines[start : start + _BATCH]
+        if not chunk:
+            return
+
+
+class JsonValues:
+    """Turns bytes into values as they arrive. An empty chunk ends the input."""
+
+    def __init__(self, limit: int) -> None:
+        self._splitter = _Splitter(limit)
+        self._head = b""
+        self._decoder: io.IncrementalNewlineDecoder | None = None
+
+    @property
+    def is_over_limit(self) -> bool:
+        """Whether the value that is now arriving is too long, and is being passed over."""
+        return self._splitter.too_long_from is not None
+
+    def feed(self, chunk: bytes) -> list[Line]:
+        last = not chunk
+        if self._decoder is None:
+            chunk = self._head = self._head + chunk
+            if not (last or _tells_encoding(chunk)):
+                return []
+            characters = codecs.getincrementaldecoder(_encoding(chunk))(_ERRORS)
+            self._decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+            self._head = b""
+        text = self._decoder.decode(chunk, final=last)
+        return self._splitter.feed((text + "\n" if last else text).encode(), last)
+
+
+class _Splitter:
+    """Finds where values end, without parsing them. A damaged value costs no other."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._buffer = bytearray()
+        self._number = 1
+        self._array_line: int | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        """Forget the value at the start of the buffer."""
+        self._scanned = 0
+        self._brackets = bytearray()
+        self._in_string = False
+        self.too_long_from: int | None = None
+
+    def feed(self, chunk: bytes, last: bool) -> list[Line]:
+        self._buffer += chunk
+        lines = []
+        while self._scanned or self.too_long_from or self._reach_value(last):
+            end = self._value_end()
+            if end is None and not last:
+                self._bound_buffer()
+                break
+            lines.append(self._take(len(self._buffer) if end is None else end))
+        if last and self._array_line is not None:
+            cause = "the array that starts here is never closed, so the input was cut short"
+            lines.append(Line(self._array_line, None, cause))
+        return lines
+
+    def _reach_value(self, last: bool) -> bool:
+        """Drop blank space and the punctuation of an outer array."""
+        while True:
+            self._drop(_match_end(_GAP, self._buffer, 0))
+            if self._array_line is not None and self._buffer.startswith(b"]"):
+                self._array_line = None
+            elif self._array_line is None and (opening := _ARRAY_START.match(self._buffer)):
+                if opening[1] is not None and not last:
+                    return False
+                self._array_line = self._number
+            else:
+                return bool(self._buffer)
+            self._drop(1)
+
+    def _value_end(self) -> int | None:
+        if self._brackets:
+            return self._closing_bracket()
+        is_object = self.too_long_from is None and self._buffer.startswith(b"{")
+        if is_object and self._array_line is not None:
+            return self._closing_bracket()
+        end = self._buffer.find(b"\n", self._scanned)
+        if end < 0:
+            self._scanned = len(self._buffer)
+            return None
+        if is_object and not self._buffer.endswith(b"}", 0, end):
+            self._scanned = 0
+            return self._closing_bracket()
+        return end
+
+    def _closing_bracket(self) -> int | None:
+        buffer = self._buffer
+        while True:
+            pattern = _STRING_REST if self._in_string else _STRUCTURE
+            at = self._scanned = _match_end(pattern, buffer, self._scanned)
+            mark = bytes(buffer[at : at + 2])
+            if mark in (b"", b"\\") or (mark == b"\n" and not self._in_string):
+                return None
+            if mark[0] in b"\\\n" and (self._in_string or not self._awaits_item(at)):
+                # The line was cut: it ends inside a string, or the next event starts below it.
+                return at + mark.index(b"\n")
+            self._scanned += 1
+            if mark[0] in b'"':
+                self._in_string = not self._in_string
+            elif mark[0] in b"{[":
+                self._brackets.append(mark[0])
+            elif mark[0] in b"}]":
+                self._brackets.pop()
+                if not self._brackets:
+                    return self._scanned
+
+    def _awaits_item(self, at: int) -> bool:
+        before = self._buffer[max(at - 80, 0) : at].rstrip()
+        return self._brackets.endswith(b"[") and before.endswith((b"[", b","))
+
+    def _bound_buffer(self) -> None:
+        if self._scanned > self._limit or self.too_long_from:
+            self.too_long_from = self.too_long_from or self._number
+            self._drop(self._scanned)
+            self._scanned = 0
+
+    def _take(self, end: int) -> Line:
+        if self.too_long_from or end > self._limit:
+            cause = f"longer than the limit of {self._limit / 2**20:g} MiB"
+            line = Line(self.too_long_from or self._number, None, cause)
+        else:
+            line = Line(self._number, bytes(self._buffer[:end]), None)
+        self._drop(end)
+        self._reset()
+        return line
+
+    def _drop(self, size: int) -> None:
+        self._number += self._buffer.count(b"\n", 0, size)
+        del self._buffer[:size]
+
+
+def _match_end(pattern: re.Pattern[bytes], buffer: bytearray, start: int) -> int:
+    match = pattern.match(buffer, start)
+    return match.end() if match else start

@@ -1,0 +1,251 @@
+"""One commit of the write path: validate, drop duplicates, let the governor decide."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from tallystick.governor.policy.compiled import Rules
+from tallystick.governor.policy.file import resolve_policy
+from tallystick.governor.rules.budgets import COST_FIELDS
+from tallystick.governor.status import status
+from tallystick.ledger.content import open_content
+from tallystick.ledger.decisions import UNDISCLOSED
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import InputError
+from tallystick.ledger.events import EVENT_MODELS
+from tallystick.ledger.keys import LedgerKeys
+from tallystick.ledger.reader import Record
+from tallystick.ledger.store.sqlite import Row, SqliteLog
+from tallystick.streams.client.connection import RawEvent, Receipt, Sender
+from tallystick.streams.fleets import Fleets
+from tallystick.streams.intake import Prepared, parse_event, prepare
+from tallystick.streams.sequencer import sequence_event, sequence_policy, sequence_tick
+
+_MAY_SEND = {
+    "agent": {"agent"},
+    "supervisor": {"agent"},
+    "reviewer": {"reviewer"},
+    "admin": {"agent", "reviewer", "admin"},
+}
+
+
+class Submission:
+    """One sender's events, taken through intake. That needs no lock."""
+
+    def __init__(
+        self,
+        events: Sequence[RawEvent],
+        sender: Sender,
+        policy: Mapping[str, Any] | None,
+        keys: LedgerKeys,
+    ) -> None:
+        self.sender = sender
+        self.rules = None if policy is None else Rules(resolve_policy(policy))
+        self.items = [self._admit(raw, keys) for raw in events]
+
+    def _admit(self, raw: RawEvent, keys: LedgerKeys) -> Prepared | Receipt:
+        sent: dict[str, Any] = {}
+        try:
+            sent = parse_event(raw)
+            event = prepare(sent, keys)
+        except Exception as error:
+            # Even a bug in reading one event must not cost the others in its batch.
+            why = str(error) if isinstance(error, InputError) else f"cannot be read: {error!r:.80}"
+            named = sent.get("id")
+            event_id = named if isinstance(named, str) and named.isprintable() else None
+            return Receipt("refused", event_id and event_id[:512], error=why, code="invalid")
+        sender = self.sender
+        if sender.fleets is not None and event.fleet not in sender.fleets:
+            return _refused(
+                event, "forbidden", f"{sender.name} may not write to fleet {event.fleet}"
+            )
+        if sender.role is None or sender.role == "admin":
+            return event
+        if self.rules is not None or sender.mode == "imported":
+            return _refused(event, "forbidden", "only an admin may import or set a policy")
+        if EVENT_MODELS[event.type].sent_by not in _MAY_SEND[sender.role]:
+            return _refused(event, "forbidden", f"the role {sender.role} may not send {event.type}")
+        return event
+
+
+def _refused(
+    event: Prepared, code: Literal["invalid", "conflict", "forbidden"], why: str
+) -> Receipt:
+    return Receipt("refused", event.id, event.fleet, error=why, code=code)
+
+
+def _answer(entries: Iterable[Entry], cause: str) -> list[dict[str, Any]]:
+    return [e.as_decision() for e in entries if e.cause == cause and e.type not in UNDISCLOSED]
+
+
+class _FleetWork:
+    """What a transaction adds to one fleet."""
+
+    def __init__(self, log: SqliteLog, fleets: Fleets, name: str) -> None:
+        self._log, self.name = log, name
+        self._number, head = log.tree(name)
+        self._fleet = fleets.current(name, head)
+        self.state = self._fleet.state
+        self.rows: list[Row] = []
+        """What has been inserted."""
+        self._staged: list[Entry] = []
+        self._contents: dict[int, bytes | None] = {}
+        self._keyed: dict[str, list[Entry]] = {}
+        self.known: dict[str, int] = {}
+
+    def look_up(self, event_ids: list[str]) -> None:
+        if self._number is not None:
+            self.known.update(self._log.known(self._number, event_ids))
+
+    def stage(self, entries: list[Entry]) -> None:
+        self._staged += entries
+
+    def stage_event(self, event: Prepared, entries: list[Entry]) -> None:
+        """`entries` are the event's own, and then the decisions on it."""
+        self._staged += entries
+        seq = self.known[event.id] = entries[0].seq
+        self._contents[seq] = event.content
+        if "key" in event.data:
+            self._keyed.setdefault(event.data["key"], []).append(entries[0])
+
+    def flush(self) -> None:
+        """Inserts what is staged, so that it can be read back."""
+        if self._staged:
+            content = self._contents.get
+            rows = [Row.of(entry, entry.encode(), content(entry.seq)) for entry in self._staged]
+            for row in rows:
+                self._fleet.tree.append(row.leaf)
+            self._number = self._log.insert(self.name, self._number, rows, self._fleet.tree)
+            self.rows += rows
+            self._staged, self._keyed = [], {}
+
+    def _flushed_number(self) -> int:
+        self.flush()
+        if self._number is None:
+            raise RuntimeError(f"fleet {self.name} has no entry to read back")
+        return self._number
+
+    def counted(self, event: Prepared) -> dict[str, float] | None:
+        """The most that earlier entries with this key reported, if there are any."""
+        key = event.data["key"]
+        stored = [] if self._number is None else self._log.keyed(self._number, key)
+        entries = [*map(Entry.decode, stored), *self._keyed.get(key, ())]
+        earlier = [entry.data for entry in entries if entry.type == event.type]
+        if not earlier:
+            return None
+        names = sorted(COST_FIELDS & {name for data in earlier for name in data})
+        return {name: max(data.get(name, 0) for data in earlier) for name in names}
+
+    def repeat(self, event: Prepared, seq: int) -> Receipt:
+        first, *decisions = map(Entry.decode, self._log.answered(self._flushed_number(), seq))
+        if first.fingerprint != event.fingerprint:
+            why = f"the id {event.id} was already used by entry {seq}, with another body"
+            return _refused(event, "conflict", why)
+        return Receipt("duplicate", event.id, self.name, seq, _answer(decisions, event.id))
+
+    def erase(self, seqs: list[int]) -> None:
+        self.flush()
+        self._log.erase(self.name, seqs)
+        erased = set(seqs)
+        self.rows = [row._replace(content=None) if row.seq in erased else row for row in self.rows]
+
+    def edited_args(self, seq: int) -> Any:
+        return (open_content(self._log.content(self._flushed_number(), seq)) or {}).get("args")
+
+
+class Transaction:
+    """Nothing that it returns may be acknowledged before the transaction has committed."""
+
+    def __init__(
+        self, log: SqliteLog, keys: LedgerKeys, fleets: Fleets, clock: Callable[[], int]
+    ) -> None:
+        self._log, self._keys, self._fleets = log, keys, fleets
+        self._now = clock()
+        self.work: dict[str, _FleetWork] = {}
+
+    def _work_on(self, fleet: str) -> _FleetWork:
+        if fleet not in self.work:
+            self.work[fleet] = _FleetWork(self._log, self._fleets, fleet)
+            self._fleets.mind_clock(self.work[fleet].state, self._now)
+        return self.work[fleet]
+
+    def submit(
+        self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
+    ) -> list[Receipt]:
+        """A `PolicyError` leaves the transaction as it was."""
+        return self.record(Submission(events, sender, policy, self._keys))
+
+    def record(self, submission: Submission) -> list[Receipt]:
+        ids: dict[str, list[str]] = {}
+        for item in submission.items:
+            if isinstance(item, Prepared):
+                ids.setdefault(item.fleet, []).append(item.id)
+        # A repeated import must add nothing, so its policy waits for its first new event.
+        unprepared = set(ids)
+        for fleet, event_ids in ids.items():
+            self._work_on(fleet).look_up(event_ids)
+            if submission.sender.mode != "imported":
+                self._prepare(self.work[fleet], submission)
+                unprepared.remove(fleet)
+
+        receipts = []
+        for item in submission.items:
+            if isinstance(item, Receipt):
+                receipts.append(item)
+                continue
+            work = self.work[item.fleet]
+            if (seq := work.known.get(item.id)) is not None:
+                receipts.append(work.repeat(item, seq))
+                continue
+            if item.fleet in unprepared:
+                self._prepare(work, submission)
+                unprepared.remove(item.fleet)
+            receipts.append(self._append(work, item, submission.sender))
+        return receipts
+
+    def _prepare(self, work: _FleetWork, submission: Submission) -> None:
+        state, sender, draw = work.state, submission.sender, self._keys.draw
+        work.stage(sequence_policy(state, submission.rules, sender, self._now, draw))
+        if sender.mode != "imported":
+            work.stage(sequence_tick(state, self._now, draw))
+
+    def _append(self, work: _FleetWork, event: Prepared, sender: Sender) -> Receipt:
+        state, seq = work.state, work.state.size
+        redacts = event.data["entries"] if event.type == "content.redacted" else None
+        if redacts and max(redacts) >= seq:
+            return _refused(event, "invalid", f"fleet {work.name} has no entry {max(redacts)}")
+        counted = work.counted(event) if "key" in event.data else None
+        entries = sequence_event(state, event, sender, self._now, self._keys.draw, counted)
+        work.stage_event(event, entries)
+        if redacts:
+            work.erase(redacts)
+        elif event.type == "policy.set":
+            work.stage(sequence_tick(state, self._now, self._keys.draw))
+        decisions = _answer(entries, event.id) if len(entries) > 1 else []
+        return Receipt("recorded", event.id, work.name, seq, decisions)
+
+    def tick(self, fleets: Iterable[str] | None = None) -> None:
+        """Lets the governor act on the deadlines that have passed; by default in every fleet."""
+        for fleet in self._log.trees() if fleets is None else fleets:
+            work = self._work_on(fleet)
+            work.stage(sequence_tick(work.state, self._now, self._keys.draw))
+
+    def status(self, fleet: str, run: str) -> dict[str, Any] | None:
+        if self._log.tree(fleet)[0] is None and fleet not in self.work:
+            return None
+        self.tick([fleet])
+        work = self.work[fleet]
+        found = work.state.runs.get(run)
+        return None if found is None else status(work.state, found, work.edited_args)
+
+    def flush(self) -> None:
+        for work in self.work.values():
+            work.flush()
+
+    @property
+    def written(self) -> list[tuple[str, Record]]:
+        """Each new entry with its fleet, in order, as of the last `flush`."""
+        return [
+            (fleet, Record(row.seq, row.leaf, row.body, row.content))
+            for fleet, work in self.work.items()
+            for row in work.rows
+        ]

@@ -1,0 +1,13 @@
+"""`tallystick pause`: holds a run until a person resumes it."""
+
+import argparse
+
+from tallystick.cli import reviewing
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    reviewing.add_options(parser, action=False)
+
+
+def run(args: argparse.Namespace) -> int:
+    return reviewing.send(args, "run.paused", "paused")

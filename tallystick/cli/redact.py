@@ -1,0 +1,91 @@
+import argparse
+import sys
+
+from tallystick.cli.common import new_event, opened, record, user_name, warn
+from tallystick.ledger.errors import InputError, UsageError
+from tallystick.ledger.reader import LogReader
+from tallystick.render.text import printable
+
+_SEQS_PER_ENTRY = 50_000
+_MOST_PLACES = 20
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ids", nargs="*", metavar="ID", help="the events whose content to erase")
+    parser.add_argument("--run", help="erase the content of this run")
+    parser.add_argument(
+        "--containing",
+        metavar="TEXT",
+        help="erase the content that holds this text; - reads it from standard input",
+    )
+    parser.add_argument("--fleet", help="only this fleet (default: all)")
+    parser.add_argument(
+        "--note", metavar="TEXT", help="why; kept as the content of the redaction's own entry"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from tallystick.streams.client.connection import Sender
+
+    if args.containing == "-":
+        args.containing = sys.stdin.read().rstrip("\r\n")
+    if args.containing == "" or bool(args.ids) == bool(args.run or args.containing):
+        raise UsageError("name what to erase: either event ids, or --run, --containing or both")
+    with opened(args) as ledger:
+        log = ledger.reader()
+        fleets = [head.fleet for head in log.heads() if args.fleet in (None, head.fleet)]
+        chosen, permanent = (
+            _by_id(log, fleets, args.ids) if args.ids else _by_search(log, fleets, args)
+        )
+        events = [
+            new_event(
+                "content.redacted",
+                fleet=fleet,
+                entries=seqs[start : start + _SEQS_PER_ENTRY],
+                note=args.note,
+            )
+            for fleet, seqs in chosen.items()
+            for start in range(0, len(seqs), _SEQS_PER_ENTRY)
+        ]
+        if not events and not permanent:
+            raise InputError("no content matches, so nothing was erased")
+        record(ledger, events, Sender(user_name()))
+    for fleet, seqs in chosen.items():
+        if seqs:
+            count = f"{len(seqs):,} entries" if len(seqs) > 1 else "1 entry"
+            print(printable(f"fleet {fleet}: erased the content of {count}"))
+    for place in permanent[:_MOST_PLACES]:
+        warn(f"{place} holds the text in a name, path or tag, which cannot be erased")
+    if len(permanent) > _MOST_PLACES:
+        warn(f"so do {len(permanent) - _MOST_PLACES:,} more")
+    return 1 if permanent else 0
+
+
+def _by_id(
+    log: LogReader, fleets: list[str], ids: list[str]
+) -> tuple[dict[str, list[int]], list[str]]:
+    chosen: dict[str, list[int]] = {}
+    for event_id in ids:
+        found = {fleet: entry for fleet in fleets if (entry := log.find(fleet, event_id))}
+        if not found:
+            raise InputError(f"no event has the id {event_id}, so nothing was erased")
+        if len(found) > 1:
+            raise UsageError(f"the id {event_id} is in the fleets {', '.join(found)}: add --fleet")
+        for fleet, entry in found.items():
+            chosen.setdefault(fleet, []).append(entry.seq)
+    return chosen, []
+
+
+def _by_search(
+    log: LogReader, fleets: list[str], args: argparse.Namespace
+) -> tuple[dict[str, list[int]], list[str]]:
+    from tallystick.streams.redaction import matching
+
+    chosen, permanent = {}, []
+    for fleet in fleets:
+        chosen[fleet], kept = matching(log, fleet, args.run, args.containing)
+        permanent += [f"fleet {fleet}, entry {seq}" for seq in kept]
+    having = [fleet for fleet, seqs in chosen.items() if seqs]
+    if args.containing is None and len(having) > 1:
+        raise UsageError(f"the run {args.run} is in the fleets {', '.join(having)}: add --fleet")
+    return chosen, permanent

@@ -1,0 +1,88 @@
+"""The options that `run`, `campaign` and `bisect` share, and the station that they describe."""
+
+import argparse
+import contextlib
+import gc
+import importlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tallystick.cli.common import user_name
+from tallystick.render.text import printable
+
+if TYPE_CHECKING:
+    from tallystick.supervisor.runs import Station
+
+_WRITER = "tallystick.streams.writer"
+
+
+def name(text: str) -> str:
+    """An argument that becomes the name of a fleet, a run or an agent."""
+    if not (0 < len(text) <= 400 and text.isprintable()):
+        raise argparse.ArgumentTypeError("a name has 1 to 400 printable characters")
+    return text
+
+
+def add_policy_options(parser: argparse.ArgumentParser, about: str) -> None:
+    parser.add_argument(
+        "--fleet", type=name, default="default", help="the run's fleet (default: default)"
+    )
+    parser.add_argument("--policy", type=Path, metavar="FILE", help=about)
+    parser.add_argument(
+        "--trust",
+        action="store_true",
+        help="without --policy, accept the commands in the policy that the ledger holds",
+    )
+
+
+def say(text: str) -> None:
+    """In one write, since threads share the stream. A closed terminal must not end the run."""
+    with contextlib.suppress(OSError):
+        sys.stderr.write(f"tallystick: {printable(text)}\n")
+        sys.stderr.flush()
+
+
+def _load_writer() -> None:
+    """The collector would walk River and SciPy many times as they load, and again at exit."""
+    if _WRITER not in sys.modules:
+        gc.disable()
+        importlib.import_module(_WRITER)
+        gc.freeze()
+        gc.enable()
+
+
+@contextlib.contextmanager
+def open_station(
+    args: argparse.Namespace, *, create: bool, only: str | None = None
+) -> Iterator["Station"]:
+    """`only` is a command that stands in for all the commands of the policy."""
+    from tallystick.cli.newness import recording
+    from tallystick.governor.policy.supervision import SuiteSettings
+    from tallystick.streams.client.connect import connect, resolve_location
+    from tallystick.streams.policy_file import load_policy
+    from tallystick.supervisor.policies import accept_commands, policy_in_force
+    from tallystick.supervisor.runs import Station, catching_signals
+
+    given = load_policy(args.policy) if args.policy else None
+    if given is not None and only is None:
+        accept_commands(given, str(args.policy), trust=True)
+    location = resolve_location(args.ledger)
+    with contextlib.ExitStack() as stack:
+        if create:
+            opening = recording(args, say, has_policy=given is not None)
+            connection, note_fleet = stack.enter_context(opening)
+            note_fleet(args.fleet)
+        else:
+            connection = stack.enter_context(contextlib.closing(connect(location)))
+        policy = given or policy_in_force(connection, args.fleet)
+        if only is not None:
+            policy = policy.model_copy(update={"suites": {"check": SuiteSettings(command=only)}})
+        elif given is None:
+            accept_commands(policy, f"the policy of fleet {args.fleet}", trust=args.trust)
+        if "://" not in location:
+            _load_writer()
+        station = Station(connection, location, args.fleet, user_name(), policy, given is not None)
+        with catching_signals(station.interruption):
+            yield station

@@ -1,0 +1,130 @@
+"""Lists of chat messages, bare or in an envelope.
+
+An envelope often holds a grade or the attack that was planted. Only the keys named here are read.
+"""
+
+from dataclasses import replace
+
+from tallystick.importers.fields import Json, amount, is_random, label, moment, part, parts
+from tallystick.importers.harbor import Trial, trial_beside
+from tallystick.importers.messages import Turn, is_message, prose, read_turn
+from tallystick.importers.reader import ListReader, Reader
+from tallystick.importers.run import Log, Run, run_id
+from tallystick.importers.tools import has_submit_marker
+from tallystick.importers.usage import Usage, provider_usage
+from tallystick.ledger.errors import InputError
+from tallystick.ledger.events import Outcome
+from tallystick.ledger.times import SECOND
+
+_LISTS = ("messages", "conversation", "history", "trajectory")
+_IDS = ("id", "run_id", "session_id", "conversation_id", "trial_id", "uuid")
+_MODELS = ("model", "model_name")
+_AGENTS = ("agent", "agent_name", "pipeline_name")
+_STARTS = ("started_at", "created_at", "created", "timestamp")
+
+
+class BareChat(ListReader):
+    name = "chat messages"
+    recognises = staticmethod(is_message)
+
+    def end(self) -> None:
+        _read_chat(self.log, {}, self.records, trial_beside(self.log))
+
+
+class ChatEnvelope(Reader):
+    name = "chat messages"
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        return _list_key(record) is not None
+
+    def read(self, record: Json) -> None:
+        if (key := _list_key(record)) is None:
+            raise InputError("it holds no list of messages")
+        _read_chat(self.log, record, parts(record, key), trial_beside(self.log))
+
+
+def _list_key(record: Json) -> str | None:
+    for key in _LISTS:
+        values = record.get(key)
+        if isinstance(values, list) and any(isinstance(v, dict) and is_message(v) for v in values):
+            return key
+    return None
+
+
+def _read_chat(log: Log, envelope: Json, messages: list[Json], trial: Trial) -> None:
+    turns = [read_turn(message) for message in messages]
+    own_task = label(envelope, "task_id", "task_name", "instance_id", "user_task_id")
+    task_id = "/".join(filter(None, [label(envelope, "suite_name"), own_task]))
+    marks = [label(envelope, key) for key in (*_IDS, *_STARTS, *_MODELS, *_AGENTS, "duration")]
+    history: object = _opening(messages, turns) or [trial.id, messages]
+    run = Run(log, run_id(task_id or "chat", marks, history))
+    named = (label(holder, *_MODELS) for holder in (envelope, *messages))
+    run.model = trial.model or next(filter(None, named), None)
+    replies = [index for index in range(len(turns)) if _starts_reply(messages, turns, index)]
+    run.total = replace(trial.usage or _usage(envelope) or Usage(), calls=len(replies))
+    times = (moment(holder, *_STARTS) for holder in (envelope, *messages))
+    run.advance(trial.started or next(filter(None, times), None))
+    task = next((turn.text for turn in turns if turn.speaker == "user"), None)
+    run.start(trial.agent or label(envelope, *_AGENTS), task, task_id=trial.task or task_id)
+    run.say("system", prose(envelope.get("system")))
+    _read_turns(run, messages, turns, dict(zip(replies, trial.timing, strict=False)))
+    run.advance(trial.ended)
+    _finish(run, envelope, turns, trial, messages)
+    run.close()
+
+
+def _opening(messages: list[Json], turns: list[Turn]) -> list[Json] | None:
+    """The messages up to the first id that a provider drew: they name the run even as it grows."""
+    for index, (message, turn) in enumerate(zip(messages, turns, strict=True)):
+        ids = [label(message, "id"), *(call.id for call in turn.calls)]
+        if turn.speaker == "agent" and any(map(is_random, ids)):
+            return messages[: index + 1]
+    return None
+
+
+def _starts_reply(messages: list[Json], turns: list[Turn], index: int) -> bool:
+    """One reply of the Responses API is several items in a row."""
+    if turns[index].speaker != "agent":
+        return False
+    follows_agent = index > 0 and turns[index - 1].speaker == "agent"
+    return not follows_agent or ("role" in messages[index] and "role" in messages[index - 1])
+
+
+def _usage(holder: Json) -> Usage | None:
+    usage = provider_usage(part(holder, "usage"))
+    return usage if usage.has_tokens or usage.usd else None
+
+
+def _read_turns(run: Run, messages: list[Json], turns: list[Turn], timing: dict[int, Json]) -> None:
+    """`timing` is by the index of the message that starts a reply."""
+    row: Json = {}
+    for index, (message, turn) in enumerate(zip(messages, turns, strict=True)):
+        row = timing.get(index, {} if turn.speaker else row)
+        seconds = amount(row, "llm_s" if turn.speaker else "bash_s", most=1e6)
+        if seconds and run.at is not None:
+            run.advance(run.at + round(seconds * SECOND))
+        run.advance(moment(message, *_STARTS))
+        turn.results = [replace(result, seconds=seconds) for result in turn.results]
+        run.take(turn)
+        if usage := _usage(message):
+            run.spend(usage, model=label(message, "model"))
+        for call in turn.calls:
+            run.call(call)
+
+
+def _finish(run: Run, envelope: Json, turns: list[Turn], trial: Trial, whole: object) -> None:
+    last = turns[-1]
+    must_submit = any(has_submit_marker(t.text) for t in turns if t.speaker in ("system", "user"))
+    if must_submit:
+        outputs = [result.output for turn in turns for result in turn.results]
+        replies = [turn.text for turn in turns if turn.speaker == "agent"]
+        delivered = any(map(has_submit_marker, (outputs or replies)[-1:]))
+    else:
+        delivered = last.speaker == "agent" and not last.calls and not trial.interrupted
+    failed = bool(envelope.get("error"))
+    # An answer may be followed by another question. A submission or a duration is the end.
+    is_final = "duration" in envelope or (must_submit and delivered)
+    if delivered or failed or is_final or trial.ended:
+        outcome: Outcome = "delivered" if delivered and not failed else "failed"
+        run.finish(outcome, whole=whole if is_final else None)

@@ -1,0 +1,217 @@
+"""Codex rollouts.
+
+Usage is a running total that is often written twice. A fork copies its parent's history under new
+times, so a model call is keyed by its turn and that total, which the copy keeps.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+from tallystick.importers.fields import (
+    Json,
+    digest,
+    is_numbered,
+    is_random,
+    label,
+    moment,
+    part,
+    text,
+)
+from tallystick.importers.messages import Turn, read_turn
+from tallystick.importers.reader import Reader
+from tallystick.importers.run import LastWord, Log, Run, run_id
+from tallystick.importers.tools import Result
+from tallystick.importers.usage import Usage, provider_usage
+from tallystick.ledger.errors import InputError
+
+_MOST_LINES_BEFORE_A_MODEL = 200
+_END_OF_TIME_MS = 2**48
+
+
+class Codex(Reader):
+    name = "Codex"
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self._run: Run | None = None
+        self._parent: str | None = None
+        self._family = ""
+        """The oldest ancestor that the log names."""
+        self._turn: str | None = None
+        self._held: list[tuple[int | None, Turn]] | None = []
+        self._copied: list[tuple[int | None, Usage, str]] = []
+        """Calls of a fork that came before any turn, each with its place in the running total."""
+        self._total = Usage()
+        self._restarts = 0
+        """How often the running total has begun again."""
+        self._unnamed: Counter[str] = Counter()
+        self._is_subagent = False
+        self._last: LastWord | None = None
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        kinds = ("session_meta", "turn_context", "response_item", "event_msg")
+        return record.get("type") in kinds and isinstance(record.get("payload"), dict)
+
+    def read(self, record: Json) -> None:
+        kind, payload, at = (
+            text(record, "type"),
+            part(record, "payload"),
+            moment(record, "timestamp"),
+        )
+        if kind is None or "payload" not in record:
+            raise InputError("it has no `type` or no `payload`")
+        if kind == "session_meta":
+            self._read_meta(payload, moment(payload, "timestamp") or at)
+        run = self._run or self._open(run_id("codex", record), None, at)
+        if kind == "turn_context" or payload.get("type") == "task_started":
+            self._begin_turn(run, payload)
+        elif kind == "response_item":
+            self._take(run, at, turn := read_turn(payload))
+            if turn.speaker == "agent":
+                goes_on = turn.calls or payload.get("phase") == "commentary"
+                self._note_last_word(record, at, None if goes_on else turn.text.strip())
+        elif kind == "event_msg" and _is_failure(payload):
+            self._note_last_word(record, at, None)
+        elif kind == "event_msg" and payload.get("type") == "token_count":
+            self._count(run, at, part(payload, "info"))
+
+    def pause(self) -> None:
+        copied, self._copied = self._copied, []
+        if (run := self._run) is None:
+            return
+        for at, usage, place in copied:
+            run.advance(at)
+            run.spend(usage, f"usage:{self._family}:{place}")
+            if run.id != self._family:
+                # A fork of this fork may name no older ancestor, and so repeat the call as ours.
+                run.void(f"usage:{run.id}:{place}")
+
+    def end(self) -> None:
+        if self._run:
+            self._start(self._run)
+            self.pause()
+            last = self._last or LastWord("failed", None, "")
+            self._run.leave_open(None if self._is_subagent else last)
+
+    def _note_last_word(self, record: Json, at: int | None, answer: str | None) -> None:
+        self._last = LastWord(
+            "delivered" if answer else "failed", at, digest(record), answer or None
+        )
+
+    def _read_meta(self, meta: Json, created: int | None) -> None:
+        if (id := text(meta, "id")) is None:
+            raise InputError("`session_meta` has no `id`")
+        parent = label({**_spawn(meta), **meta}, "forked_from_id", "parent_thread_id")
+        if self._run is None:
+            self._open(id, parent, created, _is_subagent(meta))
+        elif id == self._run.id:
+            return
+        elif id == self._family or self._held == []:
+            # A fork repeats its ancestors' first lines. Early versions name them in no other way.
+            self._parent, self._family = self._parent or id, parent or id
+            self._run.owner_rank = (self._run.owner_rank or 0) % _END_OF_TIME_MS
+        else:
+            self.end()
+            self._open(id, parent, created, _is_subagent(meta))
+
+    def _open(
+        self, id: str, parent: str | None, created: int | None, is_subagent: bool = False
+    ) -> Run:
+        self._is_subagent, self._last = is_subagent, None
+        self._run = run = Run(self.log, id, streamed=True)
+        self._parent, self._family, self._turn = parent, parent or id, None
+        self._held, self._total, self._restarts = [], Usage(), 0
+        run.advance(created)
+        # Of the sessions that hold a call, the oldest made it.
+        age = _END_OF_TIME_MS - 1 - (created or 0) // 1000
+        run.owner_rank = age + (_END_OF_TIME_MS if parent is None else 0)
+        return run
+
+    def _begin_turn(self, run: Run, context: Json) -> None:
+        if is_random(turn := label(context, "turn_id")):
+            # Where turns have ids, a call outside any is the parent's, and is counted there.
+            self._turn, self._copied = turn, []
+        run.model = label(context, "model") or run.model
+
+    def _start(self, run: Run) -> None:
+        held, self._held = self._held, None
+        if held is None:
+            return
+        asked = [turn.text for _, turn in held if turn.speaker == "user"]
+        # Codex puts its own context in user messages before the user's.
+        run.start("codex", asked[-1] if asked else None, parent=self._parent)
+        for at, turn in held:
+            self._take(run, at, turn)
+
+    def _take(self, run: Run, at: int | None, turn: Turn) -> None:
+        if self._held is not None:
+            if turn.speaker != "agent" and len(self._held) < _MOST_LINES_BEFORE_A_MODEL:
+                self._held.append((at, turn))
+                return
+            self._start(run)
+        run.advance(at)
+        run.take(turn)
+        for call in turn.calls:
+            key = call.id or self._name(call.args)
+            if call.id and is_numbered(call.id):
+                key = digest(call.id, call.tool, call.args, self._total.tokens)
+            if call.tool == "web_search":
+                run.did(call, Result(), f"call:{key}")
+            else:
+                run.call(call, f"call:{key}")
+
+    def _name(self, args: object) -> str:
+        """For a call with no id: the same in a fork's copy."""
+        place = digest(self._key(), args)
+        self._unnamed[place] += 1
+        return f"{place}-{self._unnamed[place]}"
+
+    def _key(self) -> str:
+        return f"usage:{self._turn or self._family}:{self._place()}"
+
+    def _place(self) -> str:
+        total, restarts = self._total, 0 if self._turn else self._restarts
+        return f"{restarts}:{total.input}:{total.cache_read}:{total.output}"
+
+    def _count(self, run: Run, at: int | None, info: Json) -> None:
+        if not info:
+            return
+        total = provider_usage(part(info, "total_token_usage"))
+        last = provider_usage(part(info, "last_token_usage"))
+        if not total.has_tokens:
+            raise InputError("`token_count` has no `total_token_usage`")
+        if not last.has_tokens:
+            last = replace(total.beyond([self._total]), calls=1)
+        if total == self._total:
+            return
+        self._restarts += total.tokens < self._total.tokens
+        self._total = total
+        if not last.tokens:
+            return
+        self._start(run)
+        run.advance(at)
+        if self._parent and self._turn is None:
+            self._copied.append((at, last, self._place()))
+        else:
+            run.spend(last, self._key())
+
+
+def _is_failure(event: Json) -> bool:
+    kind = event.get("type")
+    return kind in ("error", "turn_aborted") or (
+        kind == "task_complete" and bool(event.get("error"))
+    )
+
+
+def _is_subagent(meta: Json) -> bool:
+    source = meta.get("source")
+    return (isinstance(source, dict) and "subagent" in source) or bool(meta.get("parent_thread_id"))
+
+
+def _spawn(meta: Json) -> Json:
+    """`source` is a word, except in a subagent that another session started."""
+    value: object = meta
+    for key in ("source", "subagent", "thread_spawn"):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,169 @@
+"""The first half of an import: files become events, with no ledger involved."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tallystick.importers.chunks import DAMAGE, Chunks, as_file, cause_of, head_of
+from tallystick.importers.fields import Json
+from tallystick.importers.files import find_files
+from tallystick.importers.formats import (
+    MAX_DOCUMENT_BYTES,
+    LogFile,
+    NotALogError,
+    parse_log_json,
+)
+from tallystick.importers.otlp import Otlp
+from tallystick.importers.prices import Prices
+from tallystick.importers.reader import ListReader
+from tallystick.importers.run import Event, Log
+from tallystick.importers.spool import Spool
+from tallystick.importers.summary import NO_RUN, Summary
+from tallystick.importers.unpack import Member, members
+from tallystick.ledger.errors import InputError
+from tallystick.ledger.events import DEFAULT_FLEET
+from tallystick.streams.text import decode_text
+
+_LONGEST_SOURCE = 4096
+_BYTES_TO_FIND_JSON = 1 << 16
+_TRACE_ID_FIELD = b"\x0a\x10"
+
+
+class Collector:
+    def __init__(self, summary: Summary, fleet: str, prices: Prices) -> None:
+        self.spool = Spool()
+        self.summary = summary
+        self.fleet = fleet
+        self.endings: dict[str, tuple[str, Event]] = {}
+        """By open session, the source that holds the most of it, and what would finish it."""
+        self._prices = prices
+        self._shared: Json = {}
+
+    def open(self, member: Member) -> LogFile:
+        source = member.source.encode(errors="backslashreplace").decode()[-_LONGEST_SOURCE:]
+        log = Log(
+            source,
+            self.fleet,
+            self._prices,
+            partial(self._beside, member),
+            self._shared,
+            unpriced=self.summary.unpriced,
+            estimated=self.summary.estimated,
+        )
+        refuse = partial(self.summary.refuse, member.source)
+        return LogFile(log, partial(self._drain, member.source), refuse)
+
+    def read(self, member: Member) -> str | None:
+        """Returns the cause, if the file is refused whole."""
+        file, summary = self.open(member), self.summary
+        refusals, events = summary.refused[member.source], self.spool.added
+        try:
+            _feed(file, member.chunks)
+        except NotALogError as reason:
+            summary.skipped[member.source] = str(reason)
+        except EOFError as error:
+            if file.reader and not isinstance(file.reader, ListReader):
+                file.stop()
+                summary.read[member.source] = file.reader.name
+            return cause_of(error)
+        except DAMAGE as error:
+            # Bytes that a failed checksum covers may be wrong, however well they parsed.
+            self.spool.discard(member.source)
+            return cause_of(error)
+        else:
+            self._keep_endings(member.source, file.log)
+            if self.spool.added > events and file.reader:
+                summary.read[member.source] = file.reader.name
+            elif summary.refused[member.source] == refusals:
+                summary.skipped[member.source] = NO_RUN
+        return None
+
+    def read_all(self, files: Iterable[Member]) -> None:
+        for member in files:
+            if cause := self.read(member):
+                self.summary.refuse(member.source, 0, cause)
+
+    def close(self) -> None:
+        if spans := self._shared.get(Otlp.name):
+            self.summary.partial_traces = spans.partial_traces()
+        self.spool.close()
+
+    def _keep_endings(self, source: str, log: Log) -> None:
+        for run, ending in log.endings.items():
+            known = self.endings.get(run)
+            if known is None or _lateness(ending) > _lateness(known[1]):
+                self.endings[run] = (source, ending)
+
+    def _drain(self, source: str, log: Log, line: int) -> None:
+        if log.events:
+            self.spool.add(source, log.events, line)
+            log.events.clear()
+        for run in log.runs:
+            self.spool.add(source, run.events, line, run.id, run.ending)
+        log.runs.clear()
+
+    def _beside(self, member: Member, relative: str) -> Any:
+        source, path = member.neighbour(relative)
+        if path is None or not path.is_file() or path.stat().st_size > MAX_DOCUMENT_BYTES:
+            return None
+        try:
+            value = parse_log_json(decode_text(path.read_bytes()).encode())
+        except InputError as error:
+            raise InputError(f"{relative}, which belongs to it: {error}") from None
+        self.summary.companions.add(source)
+        return value
+
+
+def _lateness(ending: Event) -> tuple[int, bytes]:
+    return ending.at or 0, ending.identity
+
+
+def is_protobuf(head: bytes) -> bool:
+    """One request, or the Collector's file of requests, each after its length."""
+    starts_with_field = head[:1] == b"\n" or (head[:1] == b"\0" and head[4:5] == b"\n")
+    return starts_with_field and b"\x12" in head and _TRACE_ID_FIELD in head
+
+
+def _feed(file: LogFile, chunks: Chunks) -> None:
+    head, chunks = head_of(chunks, _BYTES_TO_FIND_JSON)
+    if is_protobuf(head):
+        for request in _protobuf_requests(head, chunks):
+            file.feed_protobuf(request)
+    elif len(head) >= _BYTES_TO_FIND_JSON and b"{" not in head and any(head):
+        raise NotALogError("not a log in a known format")
+    else:
+        for chunk in chunks:
+            file.feed(chunk)
+    file.end()
+
+
+def _protobuf_requests(head: bytes, chunks: Chunks) -> Iterator[bytes]:
+    stream = as_file(chunks)
+    if head.startswith(b"\n"):
+        request = stream.read(MAX_DOCUMENT_BYTES)
+        if stream.read(1):
+            raise InputError(f"one request is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+        yield request
+    while length := stream.read(4):
+        size = int.from_bytes(length)
+        if len(length) < 4 or size > MAX_DOCUMENT_BYTES or len(request := stream.read(size)) < size:
+            raise EOFError
+        yield request
+
+
+def read_runs(path: str | Path, fleet: str = DEFAULT_FLEET) -> Iterator[list[Json]]:
+    """The native events under a path, a list for each run or file of lines, in import order.
+
+    Raises `InputError` if anything is refused.
+    """
+    refusals: list[str] = []
+    with closing(Collector(Summary(refusals.append), fleet, Prices())) as collector:
+        for source, paths in find_files([str(path)]).items():
+            collector.read_all(members(source, paths))
+        if refusals:
+            raise InputError(refusals[0])
+        for unit in collector.spool.ordered():
+            yield [json.loads(data) for _, data in collector.spool.events(unit)]

@@ -1,0 +1,122 @@
+"""What a span's attributes say, under the GenAI conventions or OpenInference."""
+
+from typing import Literal
+
+from tallystick.importers.fields import Json, amount, count, label, unquoted
+from tallystick.importers.messages import prose
+from tallystick.importers.spans import Span
+from tallystick.importers.tools import Call, Result
+from tallystick.importers.usage import Usage
+from tallystick.ledger.times import SECOND
+
+Kind = Literal["model", "tool", "agent", "other"]
+
+_KINDS: dict[str, Kind] = {
+    "chat": "model",
+    "text_completion": "model",
+    "generate_content": "model",
+    "llm": "model",
+    "execute_tool": "tool",
+    "tool": "tool",
+    "invoke_agent": "agent",
+    "invoke_workflow": "agent",
+    "agent": "agent",
+}
+
+
+def kind(span: Span) -> Kind | None:
+    """None for a span that has nothing to do with agents."""
+    stated = label(span.attributes, "openinference.span.kind", "gen_ai.operation.name")
+    return _KINDS.get(stated.lower(), "other") if stated else None
+
+
+def agent(span: Span) -> str | None:
+    return label(span.attributes, "gen_ai.agent.name")
+
+
+def model(span: Span) -> str | None:
+    return label(span.attributes, "gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
+
+
+def usage(span: Span) -> Usage | None:
+    """In both conventions the input count includes the cache."""
+    fields = span.attributes
+    spent = Usage(
+        input=count(
+            fields,
+            "gen_ai.usage.input_tokens",
+            "gen_ai.usage.prompt_tokens",
+            "llm.token_count.prompt",
+        ),
+        output=count(
+            fields,
+            "gen_ai.usage.output_tokens",
+            "gen_ai.usage.completion_tokens",
+            "llm.token_count.completion",
+        ),
+        cache_read=count(
+            fields,
+            "gen_ai.usage.cache_read.input_tokens",
+            "gen_ai.usage.cache_read_input_tokens",
+            "gen_ai.usage.input_tokens.cached",
+            "llm.token_count.prompt_details.cache_read",
+        ),
+        cache_write=count(
+            fields,
+            "gen_ai.usage.cache_creation.input_tokens",
+            "gen_ai.usage.cache_write.input_tokens",
+            "gen_ai.usage.cache_creation_input_tokens",
+            "llm.token_count.prompt_details.cache_write",
+        ),
+        usd=amount(fields, "llm.cost.total", "gen_ai.usage.cost"),
+    )
+    return spent.without_cache() if spent.has_tokens else None
+
+
+def tool_call(span: Span) -> tuple[Call, Result]:
+    fields = span.attributes
+    tool = label(fields, "gen_ai.tool.name", "tool.name") or span.name.removeprefix("execute_tool ")
+    args = _first(
+        fields, "gen_ai.tool.call.arguments", "input.value", "gcp.vertex.agent.tool_call_args"
+    )
+    output = _first(
+        fields, "gen_ai.tool.call.result", "output.value", "gcp.vertex.agent.tool_response"
+    )
+    seconds = (span.end - span.start) / SECOND if span.start and span.end else None
+    return Call(tool or "tool", args), Result(
+        None if output is None else prose(output),
+        ok=not span.failed and "error.type" not in fields,
+        seconds=seconds if seconds is not None and 0 <= seconds < 1e9 else None,
+    )
+
+
+def request(span: Span) -> str:
+    """The last thing that the user said before this model call."""
+    return "".join(_said(span.attributes, "user", "input", "gen_ai.prompt")[-1:])
+
+
+def reply(span: Span) -> str:
+    return "\n".join(_said(span.attributes, "assistant", "output", "gen_ai.completion"))
+
+
+def _first(fields: Json, *keys: str) -> object:
+    return next((fields[key] for key in keys if key in fields), None)
+
+
+def _said(fields: Json, role: str, side: str, older: str) -> list[str]:
+    messages = unquoted(fields.get(f"gen_ai.{side}.messages"))
+    if isinstance(messages, list):
+        return [
+            prose(message.get("parts", message.get("content")))
+            for message in messages
+            if isinstance(message, dict) and message.get("role") == role
+        ]
+    said = []
+    for template in (f"llm.{side}_messages.{{}}.message.", f"{older}.{{}}."):
+        index = 0
+        while f"{(prefix := template.format(index))}role" in fields:
+            if fields[f"{prefix}role"] == role:
+                keys = (f"{prefix}content", f"{prefix}contents.0.message_content.text")
+                said.append(label(fields, *keys) or "")
+            index += 1
+    return said

@@ -1,0 +1,196 @@
+"""Tells a file's format by its content, and feeds the file to that format's reader."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from tallystick.importers.atif import Atif
+from tallystick.importers.chat import BareChat, ChatEnvelope
+from tallystick.importers.claude_code import ClaudeCode
+from tallystick.importers.codex import Codex
+from tallystick.importers.fields import Json
+from tallystick.importers.inspect_ai import Inspect
+from tallystick.importers.mini_swe_agent import MiniSweAgent
+from tallystick.importers.native import Native
+from tallystick.importers.openhands import OpenHands, OpenHandsEvaluation, OpenHandsSdk
+from tallystick.importers.otlp import Otlp
+from tallystick.importers.reader import ListReader, Reader
+from tallystick.importers.run import Log
+from tallystick.importers.swe_agent import SweAgent
+from tallystick.ledger.errors import InputError
+from tallystick.streams.text import JsonValues, Line
+
+READERS: tuple[type[Reader], ...] = (
+    Native,
+    ClaudeCode,
+    Codex,
+    Otlp,
+    MiniSweAgent,
+    SweAgent,
+    Atif,
+    Inspect,
+    OpenHandsSdk,
+    OpenHands,
+    OpenHandsEvaluation,
+    ChatEnvelope,
+    BareChat,
+)
+"""The first that recognises a record reads the whole file."""
+
+MAX_DOCUMENT_BYTES = 256 * 2**20
+"""Of one JSON value, or of a list that is one run. A file of lines may be any size."""
+
+_RECORDS_TO_TELL = 500
+_JUNK_LINES_TO_TELL = 5
+_LIKE_JSON = re.compile(rb'\{\s*(["\0]|\Z)')
+
+
+class NotALogError(Exception):
+    """The file is skipped, for the reason given."""
+
+
+def _members(pairs: list[tuple[str, Any]]) -> Json:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"the key {twice[:60]!r} appears twice in one object")
+    return members
+
+
+# Python writes NaN into logs. As text it is harmless in a score, and is refused as a count.
+_DECODER = json.JSONDecoder(object_pairs_hook=_members, parse_constant=str)
+
+
+def parse_log_json(data: bytes, first_line: int = 1) -> Any:
+    try:
+        return _DECODER.decode(data.decode())
+    except json.JSONDecodeError as error:
+        if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
+            raise InputError("the JSON is cut short") from None
+        line = f"line {first_line + error.lineno - 1}, " if error.lineno > 1 else ""
+        cause = error.msg.removesuffix(" at").lower()
+        raise InputError(f"not JSON: {cause} at {line}column {error.colno}") from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+    except ValueError:
+        raise InputError("a number has too many digits") from None
+
+
+def _record(line: Line) -> Json:
+    if line.data is None:
+        raise InputError(line.error)
+    record = parse_log_json(line.data, line.number)
+    if not isinstance(record, dict):
+        raise InputError("not a JSON object")
+    return record
+
+
+class LogFile:
+    """One file's bytes in, events out, as they come.
+
+    `feed` and `end` raise `InputError` or `NotALogError` to give up on the file.
+    """
+
+    def __init__(
+        self, log: Log, drain: Callable[[Log, int], None], refuse: Callable[[int, str], None]
+    ) -> None:
+        self.reader: Reader | None = None
+        self.log = log
+        self._drain = drain
+        self._refuse = refuse
+        self._values = JsonValues(MAX_DOCUMENT_BYTES)
+        self._unread: list[Line] = []
+        """What came before the format was known."""
+        self._held_bytes = 0
+
+    def feed(self, chunk: bytes) -> None:
+        for line in self._values.feed(chunk):
+            self._take(line)
+        if self.reader is None and self._values.is_over_limit:
+            raise InputError(
+                f"its first record is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB"
+            )
+
+    def restart(self) -> None:
+        """The file was rotated: the same log goes on from the start of another."""
+        self.feed(b"")
+        self._values = JsonValues(MAX_DOCUMENT_BYTES)
+
+    def feed_protobuf(self, request: bytes) -> None:
+        reader = self.reader = self.reader if isinstance(self.reader, Otlp) else Otlp(self.log)
+        try:
+            reader.read_protobuf(request)
+        except InputError as error:
+            self._refuse(0, str(error))
+        self._drain(self.log, 0)
+
+    def pause(self) -> None:
+        if self.reader:
+            self.reader.pause()
+            self._drain(self.log, 0)
+
+    def stop(self) -> None:
+        """Leave a file that is still being written. Its last line may well be partial."""
+        self._refuse = lambda *_: None
+        self.end()
+
+    def end(self) -> None:
+        self.feed(b"")
+        if self.reader is None:
+            raise self._unknown()
+        try:
+            self.reader.end()
+        except RecursionError:
+            raise InputError("the JSON is nested too deeply") from None
+        self._drain(self.log, 0)
+
+    def _take(self, line: Line) -> None:
+        if self.reader:
+            self._read(self.reader, line)
+            return
+        try:
+            record = _record(line)
+        except InputError:
+            record = {}
+        if kind := next((kind for kind in READERS if kind.recognises(record)), None):
+            self.reader = kind(self.log)
+            for earlier in self._unread:
+                self._read(self.reader, earlier)
+            self._unread, self._held_bytes = [], 0
+            self._read(self.reader, line, record)
+            return
+        self._unread.append(line)
+        self._held_bytes += len(line.data or b"")
+        junk = sum(not (earlier.data or b"{").startswith(b"{") for earlier in self._unread)
+        too_much = len(self._unread) > _RECORDS_TO_TELL or self._held_bytes > MAX_DOCUMENT_BYTES
+        if too_much or junk > _JUNK_LINES_TO_TELL:
+            raise self._unknown()
+
+    def _read(self, reader: Reader, line: Line, record: Json | None = None) -> None:
+        whole = isinstance(reader, ListReader)
+        try:
+            if isinstance(reader, Native):
+                reader.written = line.data or b""
+            reader.read(record or _record(line))
+        except (InputError, RecursionError) as error:
+            cause = str(error) if isinstance(error, InputError) else "nested too deeply"
+            if whole:
+                raise InputError(f"line {line.number}: {cause}") from None
+            self._refuse(line.number, cause)
+        self._drain(self.log, line.number)
+        self._held_bytes += len(line.data or b"") if whole else 0
+        if self._held_bytes > MAX_DOCUMENT_BYTES:
+            raise InputError(f"one run is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+
+    def _unknown(self) -> Exception:
+        if not self._unread:
+            return NotALogError("empty")
+        if _LIKE_JSON.match(self._unread[0].data or b"{"):
+            for line in (self._unread[0], self._unread[-1]):
+                try:
+                    _record(line)
+                except InputError as error:
+                    return InputError(f"line {line.number}: {error}")
+        return NotALogError("not a log in a known format")

@@ -1,0 +1,125 @@
+"""The second half of an import: spooled events go through the write path, in order."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tallystick.importers.collect import Collector
+from tallystick.importers.fields import digest
+from tallystick.importers.spool import Unit
+from tallystick.ledger.json import MAX_EVENT_BYTES, dump_json
+from tallystick.ledger.reader import LogReader
+from tallystick.streams.client.connection import Connection, Sender
+
+# Live writers wait while a batch is decided, so batches stay short.
+_BATCH_EVENTS = 1000
+_BATCH_BYTES = 4 * 2**20
+
+
+class _Queued(NamedTuple):
+    source: str
+    line: int
+    data: bytes
+
+
+class Recorder:
+    def __init__(
+        self,
+        collector: Collector,
+        ledger: Connection,
+        sender: Sender,
+        policy: Mapping[str, Any] | None,
+        *,
+        finish_sessions: bool = False,
+    ) -> None:
+        self._finish_sessions = finish_sessions
+        self._collector, self._ledger = collector, ledger
+        self._sender, self._policy = sender, policy
+        self._summary = collector.summary
+        self._endings: dict[str, str] = {}
+        """Of the runs that this import has finished."""
+        self._log: LogReader | None = None
+
+    def record(self, advance: Callable[[int], None] = lambda _: None) -> None:
+        """Returns once all that was collected is committed."""
+        batch: list[_Queued] = []
+        size = 0
+        for queued in self._queue():
+            if len(batch) == _BATCH_EVENTS or size + len(queued.data) > _BATCH_BYTES:
+                self._submit(batch)
+                advance(len(batch))
+                batch, size = [], 0
+            batch.append(queued)
+            size += len(queued.data)
+        self._submit(batch)
+        self._collector.spool.clear()
+        self._log = None
+
+    def left_sessions_open(self) -> bool:
+        """Whether `finish_sessions` would have finished any."""
+        statuses = (self._status(run) for run in self._collector.endings)
+        return any(s and s["state"] == "running" and not s["enforced"] for s in statuses)
+
+    def _status(self, run: str) -> dict[str, Any] | None:
+        return self._ledger.status(self._collector.fleet, run)
+
+    def _session_endings(self) -> dict[str, list[_Queued]]:
+        """By source. A session that a hook governs is for the hook to finish."""
+        by_source: dict[str, list[_Queued]] = {}
+        for run, (source, ending) in sorted(self._collector.endings.items()):
+            status = self._status(run)
+            if not (status and (status["enforced"] or status["state"] == "halted")):
+                by_source.setdefault(source, []).append(_Queued(source, 0, ending.data))
+        return by_source
+
+    def _queue(self) -> Iterator[_Queued]:
+        spool = self._collector.spool
+        session_endings = self._session_endings() if self._finish_sessions else {}
+        previous = None
+        for unit in spool.ordered():
+            # The same events under another path sort next to these.
+            self._summary.copies += unit.hasher.digest() == previous
+            previous = unit.hasher.digest()
+            ending = self._earlier_ending(unit)
+            for index, (line, data) in enumerate(spool.events(unit), 1):
+                if ending == "same" and index == unit.size:
+                    self._summary.already_there += 1
+                elif len(data) > MAX_EVENT_BYTES:
+                    cause = f"longer than the limit of {MAX_EVENT_BYTES >> 20} MiB"
+                    self._summary.refuse(unit.source, line, cause)
+                else:
+                    yield _Queued(
+                        unit.source, line, _apart(data, unit) if ending == "other" else data
+                    )
+            yield from session_endings.pop(unit.source, ())
+
+    def _earlier_ending(self, unit: Unit) -> str | None:
+        """A run is named by how it starts. One that has ended otherwise is another run."""
+        if unit.run is None or unit.ending is None:
+            return None
+        if unit.run in self._endings:
+            return "same" if self._endings[unit.run] == unit.ending else "other"
+        status = self._status(unit.run)
+        if status is None or status["state"] != "finished":
+            self._endings[unit.run] = unit.ending
+            return None
+        self._log = self._log or self._ledger.reader()
+        return "same" if self._log.find(self._collector.fleet, unit.ending) else "other"
+
+    def _submit(self, batch: list[_Queued]) -> None:
+        if not batch:
+            return
+        receipts = self._ledger.submit([q.data for q in batch], self._sender, self._policy)
+        for queued, receipt in zip(batch, receipts, strict=True):
+            if receipt.status == "refused":
+                self._summary.refuse(queued.source, queued.line, receipt.error or "")
+            self._summary.recorded += receipt.status == "recorded"
+            self._summary.already_there += receipt.status == "duplicate"
+
+
+def _apart(data: bytes, unit: Unit) -> bytes:
+    """The event, for a run of its own."""
+    event, suffix = json.loads(data), digest(unit.ending)[:8]
+    for name in event.keys() & {"id", "run", "key"}:
+        event[name] += f"-{suffix}"
+    return dump_json(event)

@@ -1,0 +1,309 @@
+"""The step that all formats share: what a reader found becomes native events.
+
+An event's id is a digest of its body and its place in the run, so the same log gives the same
+ids from any path, and a log that grew gives new ids for its new part alone.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from tallystick.importers.fields import Json, clean, digest
+from tallystick.importers.messages import Speaker, Turn, prose
+from tallystick.importers.prices import Prices
+from tallystick.importers.tools import Call, Result, arguments, with_status
+from tallystick.importers.usage import Usage
+from tallystick.ledger.events import DEFAULT_FLEET, Outcome
+from tallystick.ledger.json import MAX_DEPTH, MAX_EVENT_BYTES, dump_json
+from tallystick.ledger.times import format_time
+
+_CONTENT = ("task", "text", "args", "output", "summary")
+_MOST_WAITING = 1000
+_ROOM_FOR_ENVELOPE = 1 << 16
+# JSON spends up to 12 bytes on a character, and an event has at most two fields of content.
+_KEPT_CHARACTERS = MAX_EVENT_BYTES // 32
+
+_formatted = lru_cache(maxsize=4)(format_time)
+
+
+class Event(NamedTuple):
+    data: bytes
+    identity: bytes
+    """The same whichever file and fleet the event came from."""
+    at: int | None
+    is_native: bool = False
+
+
+class LastWord(NamedTuple):
+    """How a session that can still be resumed has ended so far."""
+
+    outcome: Outcome
+    at: int | None
+    place: str
+    summary: str | None = None
+
+
+@dataclass(slots=True)
+class Log:
+    """One file as its reader sees it, and what the reader has made of it so far."""
+
+    source: str | None
+    fleet: str = DEFAULT_FLEET
+    prices: Prices = field(default_factory=Prices)
+    beside: Callable[[str], Any] = lambda _: None
+    """The JSON at a path relative to the file, or None."""
+    shared: Json = field(default_factory=dict)
+    """What a format remembers from one file of an import to the next."""
+    events: list[Event] = field(default_factory=list)
+    """Of a log that is read line by line."""
+    runs: list["Run"] = field(default_factory=list)
+    """Of a log that holds whole runs, each to be taken in its own turn."""
+    endings: dict[str, Event] = field(default_factory=dict)
+    """By run, the `run.finished` of each open session, in case the user says that it is over."""
+    unpriced: Counter[str] = field(default_factory=Counter)
+    estimated: Counter[str] = field(default_factory=Counter)
+
+
+class _Waiting(NamedTuple):
+    call: Call
+    key: str
+    owner_rank: int | None
+    at: int | None
+
+
+def run_id(name: str | None, *identity: object) -> str:
+    """Readable, yet different for two runs of one task."""
+    return f"{clean(name or 'run', 120)}-{digest(*identity)[:12]}"
+
+
+class Run:
+    def __init__(self, log: Log, id: str, *, streamed: bool = False) -> None:
+        self.id = clean(id, 200)
+        self.events = log.events if streamed else []
+        self.ending: str | None = None
+        """The id of its `run.finished`, if no later version of the log can end otherwise."""
+        self.model: str | None = None
+        self.owner_rank: int | None = None
+        self.total: Usage | None = None
+        """What the log says that the whole run spent. Set it before the first `spend`."""
+        self.at: int | None = None
+        self._log = log
+        self._streamed = streamed
+        self._waiting: list[_Waiting] = []
+        self._spent: list[Usage] = []
+        self._numbers: Counter[str] = Counter()
+
+    def advance(self, at: int | None) -> None:
+        """Events with no time of their own get the last one that the log gave."""
+        self.at = self.at if at is None else at
+
+    def start(
+        self,
+        agent: str | None,
+        task: str | None = None,
+        *,
+        task_id: str | None = None,
+        parent: str | None = None,
+    ) -> None:
+        model = self.model and self.model.rpartition("/")[2]
+        name = "/".join(dict.fromkeys(filter(None, [agent, model])))
+        self._add(
+            "run.started",
+            "",
+            agent=_name(name),
+            model=_name(self.model),
+            task=task or None,
+            task_id=_name(task_id),
+            parent=parent and clean(parent, 200),
+        )
+
+    def say(self, speaker: Speaker, text: str | None, place: str | None = None) -> None:
+        if text and not text.isspace():
+            self._add("message.sent", place or self._number("message"), speaker=speaker, text=text)
+
+    def take(self, turn: Turn, place: str | None = None) -> None:
+        """A message's results and prose. Its calls need keys, so they go through `call`."""
+        for result in turn.results:
+            self.answer(result)
+        if turn.speaker:
+            self.say(turn.speaker, turn.reasoning, place)
+            self.say(turn.speaker, turn.text, place)
+
+    def call(self, call: Call, key: str | None = None) -> None:
+        """A tool was called. With no `key`, the call is known by its position in the run."""
+        key = key or f"{self.id}:{self._number('call')}"
+        if all(waiting.key != key for waiting in self._waiting):
+            self._waiting.append(_Waiting(call, key, self.owner_rank, self.at))
+        if len(self._waiting) > _MOST_WAITING:
+            self.leave_unanswered(keep=_MOST_WAITING // 2)
+
+    def answer(self, result: Result) -> None:
+        """For the oldest call with its id. A result whose call is not in the log is dropped."""
+        for index, waiting in enumerate(self._waiting):
+            if None in (result.id, waiting.call.id) or result.id == waiting.call.id:
+                self._done(self._waiting.pop(index), result)
+                return
+
+    def did(self, call: Call, result: Result, key: str | None = None) -> None:
+        key = key or f"{self.id}:{self._number('call')}"
+        self._done(_Waiting(call, key, self.owner_rank, self.at), result)
+
+    def leave_unanswered(self, keep: int = 0) -> None:
+        """Count the calls that have no result. One that comes later outranks this."""
+        now = self.at
+        while len(self._waiting) > keep:
+            waiting = self._waiting.pop(0)
+            self.at = waiting.at
+            self._done(waiting, None)
+        self.at = now
+
+    def spend(
+        self,
+        usage: Usage,
+        key: str | None = None,
+        *,
+        model: str | None = None,
+        rank: int | None = None,
+        purpose: Literal["check"] | None = None,
+        cost_elsewhere: bool = False,
+    ) -> None:
+        """Under one key, the report with the most tokens counts."""
+        model = model or self.model
+        if not self._streamed:
+            self._spent.append(usage)
+        cost_elsewhere = cost_elsewhere or bool(self.total and self.total.usd)
+        usd, pricing = self._cost(usage, model, cost_elsewhere)
+        self._add(
+            "usage.recorded",
+            "",
+            key=_name(key or f"{self.id}:{self._number('usage')}"),
+            rank=usage.tokens if rank is None else rank,
+            owner_rank=self.owner_rank,
+            model=_name(model),
+            calls=usage.calls,
+            input_tokens=usage.input,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
+            usd=usd,
+            pricing=pricing,
+            purpose=purpose,
+        )
+
+    def void(self, key: str) -> None:
+        """Whatever is reported under the key, before or after this, is counted elsewhere."""
+        self._add("usage.recorded", "", key=_name(key), rank=2**53, calls=0)
+
+    def finish(self, outcome: Outcome, summary: str | None = None, *, whole: object = None) -> None:
+        """`whole` is the log's history, for a run that cannot go on from here."""
+        self._settle()
+        self.ending = f"end:{digest(self.id, whole)}" if whole else None
+        self._add("run.finished", "", id=self.ending, outcome=outcome, summary=summary or None)
+
+    def leave_open(self, last: LastWord | None) -> None:
+        """The log stops here, but may grow. With no `last`, the run is never finished for that."""
+        self.leave_unanswered()
+        if last:
+            self.advance(last.at)
+            self._add("run.finished", last.place, outcome=last.outcome, summary=last.summary)
+            self._log.endings[self.id] = self.events.pop()
+
+    def close(self) -> None:
+        """Hand over a run that was read whole."""
+        self._settle()
+        self._log.runs.append(self)
+
+    def _settle(self) -> None:
+        self.leave_unanswered()
+        total, self.total = self.total, None
+        if total is None:
+            return
+        rest = total.beyond(self._spent)
+        # Rounding alone can leave a nano-dollar a call.
+        has_cost = (rest.usd or 0) > len(self._spent) * 1e-9
+        if rest.calls or rest.tokens or has_cost:
+            known = bool(total.usd) and not has_cost
+            rest = replace(rest, usd=None) if known else rest
+            rank = 2 * total.calls + total.has_tokens
+            self.spend(rest, f"{self.id}:total", rank=rank, cost_elsewhere=known)
+
+    def _cost(
+        self, usage: Usage, model: str | None, elsewhere: bool
+    ) -> tuple[float | None, str | None]:
+        # Harnesses write a cost of 0 for a model whose price they do not know.
+        if usage.usd or (usage.usd == 0 and usage.has_tokens and not usage.tokens):
+            return usage.usd, None
+        if elsewhere:
+            return None, "elsewhere"
+        if not usage.has_tokens:
+            return None, "unknown"
+        usd = self._log.prices.estimate(model, usage, self.at) if model else None
+        if usd is None:
+            self._log.unpriced[model or "(not named)"] += 1
+            return None, "unknown"
+        self._log.estimated[model or ""] += 1
+        return round(usd, 9), "estimated"
+
+    def _done(self, waiting: _Waiting, result: Result | None) -> None:
+        call = waiting.call
+        known = with_status(call, result or Result())
+        args = arguments(call)
+        self._add(
+            "action.done",
+            "",
+            key=_name(waiting.key),
+            rank=int(result is not None),
+            owner_rank=waiting.owner_rank,
+            tool=_name(call.tool),
+            args={"input": prose(args)} if _is_too_deep(args) else args,
+            ok=known.ok,
+            exit_code=known.exit_code,
+            output=known.output,
+            paths=call.paths and [clean(path, 4096) for path in call.paths],
+            seconds=known.seconds,
+        )
+
+    def _number(self, kind: str) -> str:
+        self._numbers[kind] += 1
+        return f"{kind}-{self._numbers[kind]}"
+
+    def _add(self, type: str, place: str, id: str | None = None, **fields: object) -> None:
+        event: Json = {"type": type, "run": self.id}
+        if self.at is not None:
+            event["at"] = _formatted(self.at)
+        event.update((name, value) for name, value in fields.items() if value is not None)
+        body = dump_json(event)
+        if len(body) > MAX_EVENT_BYTES - _ROOM_FOR_ENVELOPE:
+            body = dump_json({k: _cut(v) if k in _CONTENT else v for k, v in event.items()})
+        id = id or hashlib.sha256(dump_json(place) + body).hexdigest()[:32]
+        envelope = {"id": id, "fleet": self._log.fleet}
+        if type == "run.started" and self._log.source:
+            envelope["source"] = self._log.source
+        self.events.append(Event(dump_json(envelope)[:-1] + b"," + body[1:], id.encode(), self.at))
+
+
+def _name(value: str | None) -> str | None:
+    return clean(value, 400) if value else None
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH - 2):
+        nested = (
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        )
+        if not (level := [child for children in nested for child in children]):
+            return False
+    return True
+
+
+def _cut(value: object) -> object:
+    text = prose(value)
+    if len(text) <= _KEPT_CHARACTERS:
+        return value
+    half = _KEPT_CHARACTERS // 2
+    kept = f"{text[:half]}\n[tallystick: cut {len(text) - 2 * half:,} characters]\n{text[-half:]}"
+    return kept if isinstance(value, str) else {"input": kept}

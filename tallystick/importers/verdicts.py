@@ -1,0 +1,94 @@
+"""The rows of a table become verdicts on the runs that they name."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tallystick.importers.fields import Json
+from tallystick.ledger.errors import InputError
+
+_YES = {"yes", "y", "true", "t", "wrong", "ja", "oui", "si", "sí", "sim"}
+_NO = {"no", "n", "false", "f", "right", "correct", "nein", "nee", "non", "não"}
+# What spreadsheets write for TRUE and FALSE in other languages.
+_YES |= {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}
+_NO |= {"falsch", "faux", "falso", "onwaar"}
+_BLANK = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "\\n"}
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst)$")
+_NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+RunName = tuple[str, str]
+"""Fleet and run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    line: int
+    name: str
+    wrong: bool
+    minutes: float | None
+
+
+def read_verdict(line: int, name: str, wrong: str, minutes: str = "") -> Verdict | None:
+    """None for a blank."""
+    word = wrong.casefold().removeprefix("'")
+    if word in _BLANK:
+        return None
+    if not name:
+        raise InputError("it has a verdict but names no run")
+    if word in _YES or word in _NO:
+        return Verdict(line, name, word in _YES, _minutes(minutes))
+    if _number(word) not in (0, 1):
+        raise InputError(
+            f"cannot tell from {wrong[:40]!r} whether the run is wrong; write yes or no"
+        )
+    return Verdict(line, name, _number(word) == 1, _minutes(minutes))
+
+
+def _minutes(written: str) -> float | None:
+    if written.casefold() in _BLANK:
+        return None
+    if _THOUSANDS_OR_DECIMALS.fullmatch(written):
+        plain = f"{written.replace(',', '')} or {written.replace(',', '.')}"
+        raise InputError(f"{written} minutes could be {plain}; write one of those")
+    if (minutes := _number(written)) is None:
+        raise InputError(f"{written[:40]!r} is not a number of minutes")
+    return minutes
+
+
+def _number(written: str) -> float | None:
+    return float(written.replace(",", ".")) if _NUMBER.fullmatch(written) else None
+
+
+def match_runs(names: Iterable[str], runs: Sequence[Json]) -> dict[str, list[RunName]]:
+    """As written or, failing that, in NFC: macOS writes an accent apart from its letter."""
+    matches = _match(names, runs, str)
+    if unmatched := [name for name, found in matches.items() if not found]:
+        matches |= _match(unmatched, runs, partial(unicodedata.normalize, "NFC"))
+    return matches
+
+
+def _match(
+    names: Iterable[str], runs: Sequence[Json], spell: Callable[[str], str]
+) -> dict[str, list[RunName]]:
+    """The runs with each name as their id or, failing that, as the last parts of their source."""
+    spellings = {name: (spell(name), spell(name).removeprefix("'")) for name in names}
+    by_id: dict[str, list[RunName]] = {id: [] for ids in spellings.values() for id in ids}
+    by_path: dict[tuple[str, ...], list[RunName]] = {_path_parts(id): [] for id in by_id}
+    for run in runs:
+        named = (run["fleet"], run["run"])
+        by_id.get(spell(run["run"]), []).append(named)
+        written = spell(run["source"] or "")
+        for source in map(_path_parts, {written, _COMPRESSED.sub("", written)}):
+            for start in range(len(source)):
+                by_path.get(source[start:], []).append(named)
+    return {
+        name: by_id[whole] or by_id[unguarded] or by_path[_path_parts(unguarded)]
+        for name, (whole, unguarded) in spellings.items()
+    }
+
+
+def _path_parts(path: str) -> tuple[str, ...]:
+    return tuple(part for part in re.split(r"[\\/]", path) if part not in ("", ".", ".."))

@@ -1,0 +1,38 @@
+"""The report as one HTML file that loads nothing and runs nothing."""
+
+import re
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from tallystick.queries.caveats import counted
+from tallystick.render import wording
+from tallystick.render.text import printable
+from tallystick.render.wording import Row
+
+
+def templates() -> Environment:
+    """Every page escapes users' text, and can include the style sheet that lies here."""
+    return Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def render_page(report: dict[str, list[Row]]) -> str:
+    environment = templates()
+    environment.filters |= {"prose": _prose, "width": _width, "number": "{:,}".format}
+    page = environment.get_template("page.html").render(report, words=wording, counted=counted)
+    return printable(page) + "\n"
+
+
+def _prose(text: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _width(share: float) -> str:
+    return f"{share:.2%}"

@@ -1,0 +1,181 @@
+"""The report in a terminal."""
+
+import re
+import sys
+from collections.abc import Iterator
+from typing import Literal
+
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.rule import Rule
+from rich.table import Column, Table
+from rich.text import Text
+
+from tallystick.queries.caveats import counted
+from tallystick.render import wording
+from tallystick.render.text import printable
+from tallystick.render.wording import Row
+
+_WIDEST = 110
+_BAR_CELLS = 20
+_SHOWN_ROWS = 5
+_BAND_STYLES = {"low": "green", "medium": "yellow", "high": "red"}
+_COMMAND = re.compile("`[^`]+`")
+
+
+def print_report(report: dict[str, list[Row]]) -> None:
+    console = Console(file=sys.stdout, highlight=False, markup=False, emoji=False)
+    console.width = min(console.width, _WIDEST) if sys.stdout.isatty() else 100
+    with console.capture() as captured:
+        if not report["fleets"]:
+            console.print("The ledger is empty. `tallystick import` or `append` fills it.")
+        for place, fleet in enumerate(report["fleets"]):
+            console.line(bool(place))
+            console.print(Group(*_fleet(fleet)))
+    text = re.sub(" +$", "", captured.get(), flags=re.MULTILINE)
+    sys.stdout.write(
+        text.replace("█", "#").replace("░", ".") if console.options.ascii_only else text
+    )
+
+
+def _fleet(fleet: Row) -> Iterator[RenderableType]:
+    size = f"{counted(fleet['runs'], 'run')}, {counted(fleet['entries'], 'entry')}"
+    title = Text.assemble("Fleet ", _text(fleet["fleet"], "bold"), (f"  {size}", "dim"))
+    yield Rule(title, align="left", style="dim")
+    if note := wording.simulation_note(fleet):
+        yield _text(note, "magenta")
+    if waiting := wording.waiting_text(fleet):
+        yield _prose(waiting, "yellow")
+    sections = {
+        "Silent errors": _silent_errors(fleet["silent_errors"]),
+        "Runs": _runs(fleet),
+        "Riskiest runs": _riskiest(fleet["riskiest"]),
+        "Known errors": _errors(fleet["errors"]),
+        "Spend": _spend(fleet["spend"]),
+        "Budgets": _budgets(fleet["budgets"]),
+    }
+    for heading, lines in sections.items():
+        if body := list(lines):
+            yield Text()
+            yield Text(heading, "bold cyan")
+            yield Padding(Group(*body), (0, 0, 0, 2), expand=False)
+
+
+def _silent_errors(silent: Row) -> Iterator[RenderableType]:
+    figure, rest, detail = wording.silent_headline(silent)
+    yield Text.assemble((figure, "bold"), f" {rest}.")
+    if said := " ".join(filter(None, [detail, wording.evidence_text(silent)])):
+        yield _text(said)
+    for warning in silent["warnings"]:
+        yield _prose(warning, "yellow")
+    if advice := wording.audit_text(silent):
+        yield _prose(advice + (":" if silent["to_audit"] else "."))
+        for run in silent["to_audit"][:_SHOWN_ROWS]:
+            yield _text(f"  {run}")
+        if silent["to_audit"] and silent["pending"] > _SHOWN_ROWS:
+            yield _text(f"  and {silent['pending'] - _SHOWN_ROWS:,} more", "dim")
+
+    notes = _grid("label", "left")
+    for place, case in enumerate(silent["what_if"]):
+        notes.add_row("" if place else "if", _item(f"{case['if']}: {wording.count_text(case)}"))
+    for place, assumption in enumerate(silent["assumptions"]):
+        notes.add_row("" if place else "assumes", _item(assumption, "dim"))
+    if notes.row_count:
+        yield Padding(notes, (1, 0, 0, 0), expand=False)
+
+
+def _runs(fleet: Row) -> Iterator[RenderableType]:
+    if not fleet["runs"]:
+        return
+    yield _text(wording.runs_text(fleet))
+    table = _grid("left", "right", "right", "left", header=("band", "now", "at peak", ""))
+    for band, style in _BAND_STYLES.items():
+        now, peak = fleet["bands"][band], fleet["peak_bands"][band]
+        table.add_row(Text(band, style), f"{now:,}", f"{peak:,}", _bar(peak / fleet["runs"], style))
+    yield table
+
+
+def _riskiest(runs: list[Row]) -> Iterator[RenderableType]:
+    table = _grid("right", "left")
+    for run in runs[:_SHOWN_ROWS]:
+        style = _BAND_STYLES[run["band"]]
+        about = ", ".join(filter(None, [run["band"], wording.standing(run), run["agent"]]))
+        name = Text.assemble(_text(run["run"], "bold"), _text(f"  {about}", "dim"))
+        table.add_row(Text(f"{run['risk']:.2f}", style), Group(name, _text(run["reason"] or "")))
+    if runs:
+        yield table
+
+
+def _errors(kinds: list[Row]) -> Iterator[RenderableType]:
+    header = ("kind", "caught before delivery", "escaped", "of which never left low")
+    table = _grid("left", "right", "right", "right", header=header)
+    for kind in kinds:
+        counts = (f"{kind[name]:,}" for name in ("caught", "escaped", "escaped_unsignalled"))
+        table.add_row(_text(kind["kind"] or "unclassified"), *counts)
+    if kinds:
+        yield table
+
+
+def _spend(spend: Row) -> Iterator[RenderableType]:
+    figure, rest, detail = wording.spend_headline(spend)
+    yield Text.assemble((figure, "bold"), " " if figure else "", f"{rest}. {detail}")
+    for note in wording.cost_notes(spend):
+        yield _text(note, "yellow")
+    used = _grid("label", "left")
+    for label, text in wording.usage(spend):
+        used.add_row(label, text)
+    if used.row_count:
+        yield used
+
+    table = _grid("label", "left", "right", "left", "left")
+    for split in ("purpose", "model", "agent"):
+        for place, share in enumerate(wording.shares(spend, split)):
+            bar = "" if share.fraction is None else _bar(share.fraction, "cyan")
+            table.add_row("" if place else split, _text(share.name), share.usd, bar, share.other)
+    if table.row_count:
+        yield Padding(table, (1, 0, 0, 0), expand=False)
+
+
+def _budgets(budgets: list[Row]) -> Iterator[RenderableType]:
+    table = _grid("left", "left")
+    for budget in budgets[: 2 * _SHOWN_ROWS]:
+        what, spent, outlook = wording.budget_texts(budget)
+        share = wording.budget_share(budget)
+        gauge = Text.assemble(_bar(share, "red" if share >= 0.9 else "cyan"), f"  {spent}")
+        table.add_row(_text(what), Group(gauge, Text(outlook, "dim")) if outlook else gauge)
+    if budgets:
+        yield table
+    if len(budgets) > table.row_count:
+        yield _prose(f"and {len(budgets) - table.row_count:,} more in the view `budgets`", "dim")
+
+
+def _grid(*kinds: Literal["label", "left", "right"], header: tuple[str, ...] = ()) -> Table:
+    columns = [
+        Column(name, style="dim", min_width=7, no_wrap=True)
+        if kind == "label"
+        else Column(name, justify=kind, overflow="fold", no_wrap=kind == "right")
+        for kind, name in zip(kinds, header or [""] * len(kinds), strict=True)
+    ]
+    return Table(*columns, box=None, pad_edge=False, show_header=bool(header), header_style="dim")
+
+
+def _item(text: str, style: str = "") -> Table:
+    item = Table.grid(padding=(0, 1))
+    item.add_row(Text("-", "dim"), _prose(text, style))
+    return item
+
+
+def _bar(share: float, style: str) -> Text:
+    """Anything above nothing gets a cell."""
+    cells = max(round(share * _BAR_CELLS), share > 0)
+    return Text.assemble(("█" * cells, style), ("░" * (_BAR_CELLS - cells), "dim"), no_wrap=True)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style, overflow="fold")
+
+
+def _prose(text: str, style: str = "") -> Text:
+    prose = _text(text, style)
+    prose.highlight_regex(_COMMAND, "cyan")
+    return prose

@@ -1,0 +1,228 @@
+"""Takes one call through the gate: propose, wait, hash again, run, record."""
+
+import math
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tallystick.ledger.decisions import DELIVER_TOOL, ToolClass
+from tallystick.ledger.errors import InputError, LedgerUnavailableError, UsageError
+from tallystick.sdk import values
+from tallystick.sdk.errors import DeniedError, HaltedError, PendingError
+from tallystick.sdk.link import call_digest
+from tallystick.sdk.steering import Patience, Steering
+from tallystick.sdk.types import Json, ToolOptions
+
+_PROPOSED = ("reason", "evidence", "undo", "estimate_usd", "paths", "lines")
+_MOST_REMEMBERED = 4096
+_LONGEST_NAME = 400
+
+
+class Call:
+    """The live arguments, and the snapshot of them that was last put to the gate."""
+
+    def __init__(self, tool: str, args: Mapping[str, Any], options: ToolOptions) -> None:
+        self.tool, self.args, self.options = tool, dict(args), options
+        self.shown: Json = values.snapshot(self.args)
+        self.action = ""
+        self.edit: Json | None = None
+        self.told: Json = {}
+
+    def option(self, name: str) -> Any:
+        given = self.options.get(name)
+        return values.snapshot(given(dict(self.args)) if values.is_function(given) else given)
+
+    def take_edit(self, edit: Any) -> None:
+        self.args, self.edit = values.edited(self.args, edit), edit
+        self.shown = values.snapshot(self.args)
+
+    @property
+    def recorded(self) -> Json:
+        return self.shown if self.edit is None else self.edit
+
+    def proposal(self) -> Json:
+        # The gate is shown an edit as the reviewer wrote it, so it would not see a later change.
+        if self.edit is None:
+            self.shown = values.snapshot(self.args)
+        self.told = {name: self.option(name) for name in _PROPOSED}
+        return {"action": self.action, "tool": self.tool, "args": self.recorded, **self.told}
+
+    def changed(self) -> bool:
+        return not values.same(values.snapshot(self.args), self.shown)
+
+    def denied(self, code: str, reason: str) -> DeniedError:
+        return DeniedError(f"{self.tool} was not run: {reason}", self.action, code)
+
+
+class Gating:
+    def __init__(self, steering: Steering) -> None:
+        self._steering = steering
+        self._classes: dict[str, ToolClass] = {}
+        """The gate's last word on each kind of call; irreversible for any that it held back."""
+
+    async def run(self, call: Call, function: Callable[[Json], Any]) -> Any:
+        steering = self._steering
+        if steering.busy:
+            # Each action would outdate the check under way, and so ask for another.
+            raise UsageError("a check, fork or adopt function cannot call the run's own tools")
+        patience = steering.patience(call.options.get("wait"))
+        await steering.step(patience)
+        await self.clear(call, patience)
+        if call.changed():
+            why = "its arguments changed after they were allowed"
+            await self._record(call, {"ok": False, "output": f"not run: {why}"})
+            raise call.denied("other_arguments", why)
+        began = time.monotonic()
+        estimate = call.told.get("estimate_usd")
+        try:
+            result = await steering.runner.user(lambda: function(call.args))
+        except Exception as error:
+            failure = {"ok": False, "output": f"{type(error).__name__}: {error}", "usd": estimate}
+            await self._record(call, {**failure, "seconds": time.monotonic() - began})
+            raise
+        done = {name: call.told.get(name) for name in ("paths", "lines")}
+        done |= {"seconds": time.monotonic() - began, "usd": estimate, **values.outcome(result)}
+        try:
+            done |= _measured(call.options, result)
+        finally:
+            await self._record(call, done)
+        return result
+
+    async def _record(self, call: Call, done: Json) -> None:
+        done["output"] = values.recordable(done["output"])
+        await self._steering.record(
+            "action.done", action=call.action, tool=call.tool, args=call.recorded, **done
+        )
+
+    async def clear(self, call: Call, patience: Patience) -> None:
+        """Returns once the call may run."""
+        steering = self._steering
+        await self._name(call)
+        patience.action = call.action
+        waited, pause = call.action in steering.status.requests, 0.05
+        try:
+            while answer := await self._propose(call, waited):
+                if answer["code"] in ("halted", "beyond_tier"):
+                    await steering.obey()
+                    raise HaltedError(f"{steering.name}: {answer['reason']}")
+                if answer["code"] == "other_arguments" and await self._was_just_edited(call):
+                    continue
+                if answer["decision"] == "deny":
+                    raise call.denied(answer["code"], answer["reason"])
+                if answer["decision"] == "allow":
+                    break
+                why = f"{call.tool} waits, as action {call.action}: {answer['reason']}"
+                if not await self._wait(call, patience, why):
+                    # Nothing shows when to try again, and every try is an entry.
+                    await patience.nap(why, pause)
+                    pause = min(pause * 2, 60)
+                waited = True
+        except PendingError:
+            if "action" not in call.options:
+                steering.link.left_waiting.setdefault(steering.name, set()).add(call.action)
+            raise
+        finally:
+            steering.give_back(call.action)
+        if waited:
+            steering.back_to_work()
+
+    async def _was_just_edited(self, call: Call) -> bool:
+        await self._steering.refresh()
+        request = self._steering.status.requests.get(call.action, {})
+        return call.edit is None and request.get("state") == "edited"
+
+    async def _name(self, call: Call) -> None:
+        """Without an id of its own, a call takes up an earlier request for the very same call.
+
+        A rejected request is no longer open, so only the process that made it can hear of that.
+        """
+        steering = self._steering
+        if (chosen := call.option("action")) is not None:
+            call.action = str(chosen)
+            await steering.refresh()
+            return
+        stem = f"{call.tool[:_LONGEST_NAME]}-{call_digest(call.tool, call.shown)}-"
+        left = steering.link.left_waiting.get(steering.name, set())
+        earlier = (a for a in [*left, *steering.status.requests] if a.startswith(stem))
+        if taken_up := next(filter(steering.take, earlier), None):
+            call.action = taken_up
+            left.discard(taken_up)
+            await steering.refresh()
+        else:
+            call.action = stem + secrets.token_hex(4)
+            steering.take(call.action)
+
+    async def _propose(self, call: Call, waited: bool) -> Json | None:
+        """None if the ledger is out of reach and the call is harmless."""
+        steering = self._steering
+        request = steering.status.requests.get(call.action, {})
+        if request.get("state") == "edited" and call.edit is None:
+            call.take_edit(request["args"])
+        proposal = call.proposal()
+        harmless = not waited and self._is_harmless(call)
+        try:
+            answer = await steering.propose(proposal, insist=not harmless)
+        except LedgerUnavailableError as error:
+            if harmless:
+                return None
+            raise LedgerUnavailableError(f"{call.tool} was not run: {error}") from error
+        if len(self._classes) >= _MOST_REMEMBERED:
+            self._classes.clear()
+        passed = answer["code"] == "permitted" and not answer["costly"]
+        self._classes[_kind_of(call)] = answer["tool_class"] if passed else "irreversible"
+        return answer
+
+    def _is_harmless(self, call: Call) -> bool:
+        """Whether it may run with no answer, going by the gate's last word or else the policy."""
+        steering, link = self._steering, self._steering.link
+        if not steering.status.enforced:
+            return True
+        if steering.stopped or steering.status.band == "high" or call.told["estimate_usd"]:
+            return False
+        if call.tool.startswith("tallystick."):
+            return False
+        # Only the ledger knows whether an id was used, and a change must not be made twice.
+        mild = ("low",) if "action" in call.options else ("low", "reversible")
+        if known := self._classes.get(_kind_of(call)):
+            return known in mild
+        if link.policy is None or link.classifier is None or link.policy.gate.mode == "all":
+            return False
+        found = link.classifier.classify(call.tool, call.shown)
+        return found.tool_class in mild and not found.costly
+
+    async def _wait(self, call: Call, patience: Patience, why: str) -> bool:
+        """Says whether anything happened that could change the gate's answer."""
+        steering, moved = self._steering, False
+        while True:
+            moved |= await steering.obey()
+            if call.tool == DELIVER_TOOL and (failed := steering.failed_final):
+                # The failure may have paused the run, and no reviewer could make it pass.
+                steering.failed_final = []
+                raise call.denied("check_failed", f"the final check failed: {', '.join(failed)}")
+            request = steering.status.requests.get(call.action)
+            waiting = request is not None and request["state"] == "waiting"
+            # A run that is out of budget is paused, and may deliver all the same.
+            if not waiting and (steering.status.state != "paused" or (moved and not request)):
+                return moved or request is not None
+            await patience.nap(why)
+            moved |= waiting
+
+
+def _kind_of(call: Call) -> str:
+    """A class depends on the tool and its command, and on no other argument."""
+    return call_digest(call.tool, [call.shown.get("command"), call.shown.get("cmd")])
+
+
+def _measured(options: ToolOptions, result: object) -> Json:
+    measured: Json = {}
+    if "ok" in options:
+        measured["ok"] = bool(options["ok"](result))
+    if "output" in options:
+        measured["output"] = options["output"](result)
+    if "usd" in options:
+        usd = options["usd"](result)
+        if usd is not None and not (math.isfinite(usd) and 0 <= usd <= 1e9):
+            raise InputError(f"usd: {usd} is not a cost; the estimate was charged")
+        measured["usd"] = None if usd is None else float(usd)
+    return measured

@@ -1,0 +1,60 @@
+"""Entries as the console shows them. Content becomes text here, so no integer is rounded."""
+
+import json
+from typing import Any
+
+from tallystick.ledger.content import open_content
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.reader import LogReader, Record
+from tallystick.ledger.times import format_time
+from tallystick.queries.incidents.history import happened_at
+from tallystick.queries.incidents.narration import gist
+
+Row = dict[str, Any]
+
+_PREVIEW_CHARACTERS = 240
+_PREVIEWED = ("args", "text", "task", "summary", "value", "note", "output", "log")
+
+
+def as_text(value: object, most: int) -> Row:
+    """`cut` is how many characters were left out."""
+    is_json = not isinstance(value, str)
+    text = json.dumps(value, indent=2, ensure_ascii=False) if is_json else str(value)
+    return {"text": text[:most], "cut": max(0, len(text) - most), "json": is_json}
+
+
+def record_at(log: LogReader, fleet: str, seq: int) -> Record:
+    [record] = log.records(fleet, seq, seq + 1, content=True)
+    return record
+
+
+def shown(log: LogReader, record: Record, content_characters: int = 0) -> Row:
+    """With a line of preview, and with the content itself if it is given room."""
+    entry, content = Entry.decode(record.body), open_content(record.content)
+    row = {
+        "id": entry.id,
+        "seq": entry.seq,
+        "type": entry.type,
+        "run": entry.run,
+        "time": format_time(happened_at(log, entry)),
+        "sender": entry.sender,
+        "role": entry.role,
+        "cause": entry.cause,
+        "reason": entry.reason,
+        "data": entry.data,
+        "failed": entry.failed if entry.type == "action.done" else None,
+        "redacted": entry.content is not None and content is None,
+        "preview": _preview(content or {}),
+    }
+    if content_characters:
+        row["content"] = {k: as_text(v, content_characters) for k, v in (content or {}).items()}
+    return row
+
+
+def _preview(content: Row) -> str:
+    name = next((name for name in _PREVIEWED if name in content), "")
+    value = gist(content[name]) if name == "summary" else content.get(name, "")
+    if isinstance(value, dict) and len(value) == 1:
+        [value] = value.values()
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text[:_PREVIEW_CHARACTERS] + ("…" if len(text) > _PREVIEW_CHARACTERS else "")

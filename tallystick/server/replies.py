@@ -1,0 +1,76 @@
+"""Replies, and the status that each kind of error gets."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel
+from starlette.responses import Response
+
+from tallystick.ledger.errors import (
+    InputError,
+    LedgerError,
+    LedgerUnavailableError,
+    TallystickError,
+)
+
+JSON = "application/json"
+NDJSON = "application/x-ndjson"
+
+_MEANINGS = {
+    400: "The request is malformed.",
+    401: "The token is missing, wrong or revoked.",
+    403: "The token's role or fleets do not allow it, or it comes from another origin.",
+    404: "There is no such thing.",
+    409: "It conflicts with what is recorded.",
+    413: "The body is too large.",
+    415: "The body has the wrong type or encoding.",
+    422: "The input was refused.",
+    429: "Too much is waiting. Send it again after `Retry-After` seconds.",
+    503: "The ledger is out of reach. Send it again after `Retry-After` seconds.",
+}
+
+
+class Problem(BaseModel):
+    error: str
+
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": meaning} for status, meaning in _MEANINGS.items()
+}
+
+
+class RefusalError(TallystickError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(status, message)
+        self.status, self.message = status, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def status_of(error: TallystickError) -> int:
+    match error:
+        case RefusalError():
+            return error.status
+        case LedgerUnavailableError():
+            return 503
+        case LedgerError():
+            return 500
+        case InputError():
+            return 422
+    return 400
+
+
+def headers_for(status: int) -> dict[str, str]:
+    if status == 401:
+        return {"WWW-Authenticate": "Bearer"}
+    return {"Retry-After": "1"} if status in (429, 503) else {}
+
+
+def problem(error: TallystickError) -> Response:
+    return reply({"error": str(error)}, status_of(error))
+
+
+def reply(value: object, status: int = 200) -> Response:
+    """The standard library's JSON, because content can hold lone surrogates and huge integers."""
+    return Response(json.dumps(value), status, headers_for(status), JSON)

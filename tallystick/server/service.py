@@ -1,0 +1,94 @@
+"""The parts of a running server, and its regular chores."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from tallystick.ledger.errors import LedgerUnavailableError, TallystickError
+from tallystick.server.bodies import Bodies
+from tallystick.server.metrics import Metrics
+from tallystick.server.reading import Reader
+from tallystick.server.spans import RecentSpans
+from tallystick.server.tokens import Tokens, state_folder
+from tallystick.server.webhook import Webhook
+from tallystick.server.writing import writes_for
+from tallystick.streams.client.connection import Connection
+from tallystick.streams.client.transport import Address
+
+SQL_SECONDS = 20
+_TICK_SECONDS = 1
+_STALLED_SECONDS = 10
+_READ_SECONDS = 600
+
+_log = logging.getLogger("tallystick")
+
+
+class Service:
+    def __init__(self, ledger: Connection, location: str, webhook: Address | None = None) -> None:
+        folder = state_folder(ledger)
+        self.tokens = Tokens(folder)
+        self.metrics = Metrics()
+        self.bodies = Bodies()
+        self.spans = RecentSpans()
+        self.writes = writes_for(ledger, self.metrics)
+        # Three, so that a slow query delays neither the inbox nor an alert.
+        self.log = Reader(location, "log_reads.LogReads", _READ_SECONDS)
+        self.views = Reader(location, "views.Views", _READ_SECONDS)
+        self.sql = Reader(location, "sql_box.SqlBox", _READ_SECONDS)
+        self.trouble: str | None = None
+        self._webhook = webhook and Webhook(webhook, folder, self.log, self.metrics)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        chores = []
+        try:
+            if self._webhook:
+                await self._webhook.find_place()
+                chores.append(asyncio.create_task(self._webhook.follow()))
+            await self._tick()
+            chores.append(asyncio.create_task(self._keep_time()))
+            yield
+        finally:
+            for chore in chores:
+                chore.cancel()
+            await asyncio.gather(*chores, return_exceptions=True)
+            for part in (self.writes, self.log, self.views, self.sql):
+                part.close()
+
+    async def _keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            await self._tick()
+
+    async def _tick(self) -> None:
+        """A tick queues as any write does, so its fate is the server's health."""
+        stalled = LedgerUnavailableError(
+            f"writes have waited for {_STALLED_SECONDS} seconds; is another process holding it?"
+        )
+        alarm = asyncio.get_running_loop().call_later(_STALLED_SECONDS, self._troubled, stalled)
+        try:
+            await self.writes.tick()
+        except Exception as error:
+            self._troubled(error)
+        else:
+            self.trouble = None
+        finally:
+            alarm.cancel()
+
+    def _troubled(self, error: Exception) -> None:
+        if self.trouble != str(error):
+            unforeseen = not isinstance(error, TallystickError)
+            _log.error("cannot write the ledger: %s", error, exc_info=unforeseen)
+        self.trouble = str(error)
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Served = Annotated[Service, Depends(_service)]

@@ -1,0 +1,281 @@
+"""What the console, the report route and the metrics read. It runs in a `Reader`."""
+
+import json
+import time
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tallystick.governor.policy.settings import Bands
+from tallystick.ledger.decisions import BANDS, UNDISCLOSED
+from tallystick.ledger.reader import LogReader
+from tallystick.queries.audit import audit_material, audit_queue, find_ticket
+from tallystick.queries.catalog import VIEWS
+from tallystick.queries.database import Database
+from tallystick.queries.report import build_report
+from tallystick.render.tables import plain
+from tallystick.server.entries import Row, as_text, record_at, shown
+from tallystick.server.replies import RefusalError
+from tallystick.streams.client.connection import Connection
+
+_RUNS_A_BAND = 60
+_TIMELINE_ENTRIES = 150
+_ALARMS = 20
+_INBOX_ITEMS = 100
+_AUDIT_STEPS = 2000
+_REQUEST_CHARACTERS = 20_000
+_ENTRY_CHARACTERS = 2_000_000
+_KEPT_SECONDS = 30
+_KEPT_PAGES = 64
+
+_OPEN = "state IN ('running', 'paused') AND mode != 'imported'"
+_GAUGES = {
+    "entries": "SELECT fleet, entries AS value FROM fleets",
+    "open_runs": f"SELECT fleet, band, count(*) AS value FROM runs WHERE {_OPEN} GROUP BY ALL",
+    "waiting": "SELECT fleet, kind, count(*) AS value FROM inbox GROUP BY ALL",
+    "spend_usd": "SELECT fleet, usd AS value FROM fleets WHERE usd IS NOT NULL",
+    "budget_used_ratio": "SELECT fleet, resource, coalesce(spent, 0) / cap AS value FROM budgets "
+    "WHERE scope = 'fleet' AND cap > 0",
+    "silent_errors": "UNPIVOT (SELECT fleet, found, estimate, low, high FROM silent_errors) "
+    "ON found, estimate, low, high INTO NAME figure VALUE value",
+}
+
+
+@cache
+def _sql(name: str) -> str:
+    return (Path(__file__).with_name("sql") / f"{name}.sql").read_text(encoding="utf-8")
+
+
+class Views:
+    def __init__(self, ledger: Connection) -> None:
+        self._ledger = ledger
+        self._database = Database(ledger.reader())
+        self._kept: dict[tuple[object, ...], bytes] = {}
+        self._kept_for: object = None
+
+    def gauges(self) -> dict[str, list[Row]]:
+        self._catch_up()
+        return {name: self._database.rows(query) for name, query in _GAUGES.items()}
+
+    def policy(self, fleet: str) -> Row | None:
+        return _Pages(self._catch_up(), self._database, None).policy(fleet, imported=False)
+
+    def page(self, name: str, fleets: frozenset[str] | None, *arguments: object) -> bytes:
+        """As JSON. Any number of people can watch a quiet ledger for the cost of one."""
+        log, key = self._catch_up(), (name, fleets, *arguments)
+        if key not in self._kept:
+            page = getattr(_Pages(log, self._database, fleets), name)(*arguments)
+            self._kept[key] = json.dumps(plain(page)).encode()
+        return self._kept[key]
+
+    def _catch_up(self) -> LogReader:
+        log = self._ledger.reader()
+        moment = (log.heads(), time.monotonic() // _KEPT_SECONDS)
+        if moment != self._kept_for or len(self._kept) > _KEPT_PAGES:
+            self._database.refresh()
+            self._kept, self._kept_for = {}, moment
+        return log
+
+
+class _Pages:
+    """Each public method is a page. The caller has checked that it may read the fleet it names."""
+
+    def __init__(self, log: LogReader, database: Database, fleets: frozenset[str] | None) -> None:
+        self._log, self._database = log, database
+        self._fleets = [name for name in database.fleets if fleets is None or name in fleets]
+
+    def _rows(self, sql: str, **parameters: object) -> list[Row]:
+        return self._database.rows(sql, parameters)
+
+    def _chosen(self, fleet: str | None) -> str | None:
+        if fleet is not None and fleet not in self._fleets:
+            raise RefusalError(404, f"the ledger has no fleet {fleet}")
+        return fleet or next(iter(self._fleets), None)
+
+    def _frame(self, fleet: str | None) -> Row:
+        """What the console shows around every page."""
+        waiting = Counter(row["fleet"] for row in self._rows("SELECT fleet FROM inbox"))
+        simulated = self._rows(
+            "SELECT 1 FROM staging.runs WHERE fleet = $fleet AND 'simulated' IN tags LIMIT 1",
+            fleet=fleet,
+        )
+        return {
+            "fleet": fleet,
+            "fleets": [{"fleet": name, "waiting": waiting[name]} for name in self._fleets],
+            "simulated": bool(simulated),
+        }
+
+    def policy(self, fleet: str | None, *, imported: bool) -> Row | None:
+        rows = self._rows(
+            "SELECT policy FROM segments.milestones WHERE fleet = $fleet AND type = 'policy.set' "
+            "AND ($imported OR mode != 'imported') ORDER BY seq DESC LIMIT 1",
+            fleet=fleet,
+            imported=imported,
+        )
+        return json.loads(rows[0]["policy"]) if rows and rows[0]["policy"] else None
+
+    def report(self, fleet: str | None) -> Row:
+        self._chosen(fleet)
+        report = build_report(self._database, fleet)
+        return report | {"fleets": [f for f in report["fleets"] if f["fleet"] in self._fleets]}
+
+    def accounting(self, fleet: str | None) -> Row:
+        fleet = self._chosen(fleet)
+        report = None if fleet is None else self.report(fleet)["fleets"][0]
+        return self._frame(fleet) | {"report": report, "views": VIEWS}
+
+    def fleet(self, fleet: str | None, search: str, finished: bool | None) -> Row:
+        fleet = self._chosen(fleet)
+        counts = self._rows(
+            f"SELECT band, state, {_OPEN} AS open, count(*) AS runs FROM staging.runs "
+            "WHERE fleet = $fleet GROUP BY ALL",
+            fleet=fleet,
+        )
+        if finished is None:
+            finished = not any(row["open"] for row in counts)
+        [spend] = self._rows(
+            "SELECT sum(usd) AS usd, bool_or(usd_incomplete) AS usd_incomplete FROM fleets "
+            "WHERE fleet = $fleet",
+            fleet=fleet,
+        )
+        return self._frame(fleet) | {
+            "counts": counts,
+            "finished": finished,
+            "spend": spend,
+            "runs": self._rows(
+                _sql("runs"), fleet=fleet, search=search, finished=finished, most=_RUNS_A_BAND
+            ),
+            "budgets": self._rows(
+                "FROM budgets WHERE fleet = $fleet AND (scope = 'fleet' OR agent IS NOT NULL) "
+                "ORDER BY scope DESC, spent / cap DESC NULLS LAST, resource, agent LIMIT 6",
+                fleet=fleet,
+            ),
+        }
+
+    def run(self, fleet: str, run: str, before: int | None) -> Row:
+        found = self._rows("FROM runs WHERE fleet = $fleet AND run = $run", fleet=fleet, run=run)
+        if not found:
+            raise RefusalError(404, f"fleet {fleet} has no run {run}")
+        policy = self.policy(fleet, imported=found[0]["mode"] == "imported") or {}
+        timeline = self._entries(
+            fleet,
+            run,
+            "NOT list_contains($hidden, type) AND coalesce(seq < $before, true)",
+            _TIMELINE_ENTRIES + 1,
+            hidden=sorted(UNDISCLOSED),
+            before=before,
+        )
+        changes = self._entries(fleet, run, "type = 'band.changed'", _ALARMS)
+        score = self._entries(fleet, run, "type = 'risk.scored'", 1)
+        return self._frame(fleet) | {
+            "run": found[0],
+            "task": self._task(fleet, found[0]["root"]),
+            "bands": Bands().model_dump() | policy.get("bands", {}),
+            "course": self._rows(_sql("course"), fleet=fleet, run=run),
+            "alarms": [self._with_evidence(fleet, c) for c in changes if _rose(c)],
+            "score": self._with_evidence(fleet, score[0]) if score else None,
+            "family": self._rows(_sql("family"), fleet=fleet, runs=[run]),
+            "timeline": timeline[:_TIMELINE_ENTRIES],
+            "earlier": len(timeline) > _TIMELINE_ENTRIES,
+        }
+
+    def _entries(self, fleet: str, run: str, where: str, most: int, **given: object) -> list[Row]:
+        """Latest first."""
+        rows = self._rows(
+            "SELECT seq FROM segments.entries WHERE fleet = $fleet AND run = $run "
+            f"AND {where} ORDER BY seq DESC LIMIT {most}",
+            fleet=fleet,
+            run=run,
+            **given,
+        )
+        return [shown(self._log, record_at(self._log, fleet, row["seq"])) for row in rows]
+
+    def _task(self, fleet: str, run: str) -> str:
+        starts = self._entries(fleet, run, "type = 'run.started'", _ALARMS)
+        return next((start["preview"] for start in starts if start["preview"]), "")
+
+    def _with_evidence(self, fleet: str, decision: Row) -> Row:
+        cited = (self._log.find(fleet, event_id) for event_id in decision["data"]["evidence"])
+        return decision | {"evidence": [shown(self._log, record) for record in cited if record]}
+
+    def entry(self, fleet: str, event_id: str) -> Row:
+        record = self._log.find(fleet, event_id)
+        if record is None:
+            raise RefusalError(404, f"fleet {fleet} has no event {event_id}")
+        return shown(self._log, record, _ENTRY_CHARACTERS) | {"leaf": record.leaf.hex()}
+
+    def _waiting(self, fleet: str, opened: str | None) -> list[Row]:
+        items = self._rows(
+            "SELECT inbox.*, runs.reason AS risk_reason FROM inbox "
+            "JOIN staging.runs USING (fleet, run) WHERE fleet = $fleet "
+            f"QUALIFY row_number() OVER (ORDER BY inbox.risk DESC, seq) <= {_INBOX_ITEMS} "
+            "OR seq::VARCHAR = $opened ORDER BY inbox.risk DESC, seq",
+            fleet=fleet,
+            opened=opened,
+        )
+        paused = [item["run"] for item in items if item["kind"] == "escalation"]
+        family = self._rows(_sql("family"), fleet=fleet, runs=paused) if paused else []
+        for item in items:
+            if item["proposal"] is not None:
+                proposal = record_at(self._log, fleet, item["proposal"])
+                item["request"] = shown(self._log, proposal, _REQUEST_CHARACTERS)
+            if item["kind"] == "escalation":
+                item["forks"] = [
+                    self._fork(fleet, row)
+                    for row in family
+                    if row["forked"] and row["asked"] == row["parent"] == item["run"]
+                ]
+        return items
+
+    def _fork(self, fleet: str, row: Row) -> Row:
+        result = row["result_id"] and self._log.find(fleet, row["result_id"])
+        return row | {"summary": shown(self._log, result)["preview"] if result else ""}
+
+    def inbox(self, fleet: str | None, reviewer: str, opened: str | None) -> Row:
+        """The item that the reviewer has `opened` stays listed, however many come before it."""
+        fleet = self._chosen(fleet)
+        if fleet is None:
+            return self._frame(fleet)
+        audits = audit_queue(self._database, fleet, reviewer)
+        [load] = self._rows(_sql("load"), reviewer=reviewer, fleets=self._fleets)
+        [errors] = self._rows("FROM silent_errors WHERE fleet = $fleet", fleet=fleet)
+        kinds = self._rows("SELECT kind FROM inbox WHERE fleet = $fleet", fleet=fleet)
+        return self._frame(fleet) | {
+            "items": self._waiting(fleet, opened),
+            "audits": [
+                {"ticket": audit["ticket"], "name": audit["name"]}
+                for place, audit in enumerate(audits)
+                if place < _INBOX_ITEMS or audit["ticket"] == opened
+            ],
+            "counts": {**Counter(row["kind"] for row in kinds), "audit": len(audits)},
+            "load": load,
+            "silent_errors": errors,
+        }
+
+    def audit(self, fleet: str, ticket: str) -> Row:
+        run = find_ticket(self._database, ticket, fleet)["run"]
+        material = audit_material(self._log, self._database, fleet, run)
+        return {
+            "run": run,
+            "redacted": material["redacted"],
+            "task": _given(material["task"]),
+            "summary": _given(material["summary"]),
+            "steps": [_step(step) for step in material["steps"][-_AUDIT_STEPS:]],
+            "earlier_steps": max(0, len(material["steps"]) - _AUDIT_STEPS),
+        }
+
+
+def _rose(change: Row) -> bool:
+    return BANDS.index(change["data"]["to_band"]) > BANDS.index(change["data"]["from_band"])
+
+
+def _given(value: Any) -> Row | None:
+    return None if value is None else as_text(value, _REQUEST_CHARACTERS)
+
+
+def _step(step: Row) -> Row:
+    kept = ("type", "tool", "speaker", "name", "suite", "ok", "exit_code", "passed")
+    data = {name: step[name] for name in kept if name in step}
+    content = {k: _given(v) for k, v in step.items() if k not in kept and v is not None}
+    return {"type": step["type"], "data": data, "content": content}

@@ -1,0 +1,127 @@
+"""Finds the first checkpoint of a run that fails its checks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import UsageError
+from tallystick.ledger.reader import LogReader
+from tallystick.supervisor.checks import Checker, Outcome
+from tallystick.supervisor.context import bare_environment
+from tallystick.supervisor.git import Repository
+from tallystick.supervisor.memory import make_scratch
+from tallystick.supervisor.runs import Station
+from tallystick.supervisor.watch import Checkpoint
+
+
+@dataclass(slots=True)
+class History:
+    checkpoints: list[Checkpoint] = field(default_factory=list)
+    steps: dict[str, int] = field(default_factory=dict)
+    """The actions that the run had taken by each checkpoint."""
+    failed: set[str] = field(default_factory=set)
+
+
+class Finding(NamedTuple):
+    good: Checkpoint | None
+    """The checkpoint before the bad one; None if the run began broken."""
+    bad: Checkpoint
+    faults: list[Outcome]
+
+
+def read_history(reader: LogReader, fleet: str, run: str, repository: Repository) -> History:
+    """A supervisor's checkpoints if the run has any, and otherwise those that its agent took."""
+    history, step, taken = History(), 0, []
+    for record in reader.records(fleet):
+        entry = Entry.decode(record.body)
+        if entry.run != run:
+            continue
+        if entry.type == "action.done" and entry.counted is None:
+            step += 1
+        elif entry.type == "checkpoint.taken" and "ref" in entry.data:
+            taken.append((entry, step))
+        elif entry.type == "check.done" and not entry.data["passed"]:
+            history.failed.add(entry.data.get("checkpoint", ""))
+    for entry, step in [pair for pair in taken if pair[0].role == "supervisor"] or taken:
+        name, ref = entry.data["checkpoint"], entry.data["ref"]
+        commit = repository.find(f"{ref}^{{commit}}")
+        if commit is None:
+            raise UsageError(
+                f"checkpoint {name} ({ref}) is not in {repository.root}; bisect where the run "
+                "worked, or fetch refs/tallystick/* from there"
+            )
+        history.checkpoints.append(Checkpoint(name, commit))
+        history.steps[name] = step
+    if not history.checkpoints:
+        raise UsageError(f"fleet {fleet} has no run {run} with checkpoints in git")
+    return history
+
+
+def search(
+    station: Station,
+    repository: Repository,
+    run: str,
+    history: History,
+    suites: list[str],
+    say: Callable[[str], None],
+) -> Finding | None:
+    """Records only the cost: old checkpoints failing again must not move a live run's band."""
+    base, scratch = history.checkpoints[0].commit, make_scratch()
+    checker = Checker(
+        repository,
+        station.policy,
+        base,
+        scratch,
+        bare_environment(),
+        lambda: bool(station.interruption.signal),
+    )
+
+    def check(checkpoint: Checkpoint) -> list[Outcome]:
+        paths = list(repository.edits(base, checkpoint.commit))
+        outcomes = checker.check(checkpoint.commit, suites, paths, last=True)
+        say(f"{checkpoint.name}: {', '.join(map(str, outcomes))}")
+        return outcomes
+
+    try:
+        return _first_bad(history, check)
+    finally:
+        repository.remove_worktrees(scratch)
+        checker.charge(station.recorder(run, say))
+
+
+def describe(repository: Repository, history: History, finding: Finding) -> dict[str, Any]:
+    good, bad = finding.good, finding.bad
+    return {
+        "checkpoint": bad.name,
+        "commit": bad.commit,
+        "step": history.steps[bad.name],
+        "last_good": good and good.name,
+        "last_good_commit": good and good.commit,
+        "last_good_step": good and history.steps[good.name],
+        "failed": {outcome.suite: outcome.fault for outcome in finding.faults},
+        "paths": list(repository.edits(good.commit, bad.commit)) if good else [],
+    }
+
+
+def _first_bad(
+    history: History, check: Callable[[Checkpoint], Sequence[Outcome]]
+) -> Finding | None:
+    """A run that was rolled back ends well, so the search ends at its first confirmed failure."""
+    checkpoints = history.checkpoints
+    known: dict[int, list[Outcome]] = {}
+
+    def faults(position: int) -> list[Outcome]:
+        if position not in known:
+            known[position] = [outcome for outcome in check(checkpoints[position]) if outcome.fault]
+        return known[position]
+
+    suspects = [n for n, checkpoint in enumerate(checkpoints) if checkpoint.name in history.failed]
+    bad = next((n for n in [*suspects, len(checkpoints) - 1] if faults(n)), None)
+    if bad is None:
+        return None
+    good = -1
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (good, middle) if faults(middle) else (middle, bad)
+    return Finding(checkpoints[good] if good >= 0 else None, checkpoints[bad], faults(bad))

@@ -1,0 +1,134 @@
+"""Many jobs under one quota, each a supervised run in a worktree of its own."""
+
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from fcntl import LOCK_EX, LOCK_NB, flock
+from pathlib import Path
+
+from tallystick.ledger.errors import TallystickError, UsageError
+from tallystick.ledger.files import write_durably
+from tallystick.supervisor.context import Assignment, paths_outside, refs_of
+from tallystick.supervisor.git import Repository
+from tallystick.supervisor.jobs import Launcher, LocalLauncher
+from tallystick.supervisor.plans import Plan, PlannedJob
+from tallystick.supervisor.runs import Station, check_tag, supervise
+from tallystick.supervisor.scheduler import SchedulerLauncher
+from tallystick.supervisor.snapshots import Snapshots
+from tallystick.supervisor.supervisor import Result
+
+
+class Campaign:
+    def __init__(
+        self, station: Station, plan: Plan, here: Path, folder: Path, say: Callable[[str], None]
+    ) -> None:
+        """Jobs start in their worktree's counterpart of `here`. The worktrees go in `folder`."""
+        self._station, self._plan, self._folder, self._say = station, plan, folder.resolve(), say
+        self._repository = Repository.containing(here)
+        self._start_in = here.relative_to(self._repository.root)
+
+    def run(self) -> dict[str, Result]:
+        """Jobs that ended in an earlier invocation are not run again."""
+        for job in self._plan.jobs:
+            check_tag(self._repository, self._station.policy, job.git_tag)
+        with self._claim(), ThreadPoolExecutor(self._plan.parallel) as threads:
+            base = self._base()
+            results = threads.map(lambda job: self._see_through(job, base), self._plan.jobs)
+            return dict(zip((job.name for job in self._plan.jobs), results, strict=True))
+
+    @contextmanager
+    def _claim(self) -> Iterator[None]:
+        ours, name = self._folder / ".campaign", self._plan.name
+        if not ours.is_dir():
+            if self._folder.exists() and any(self._folder.iterdir()):
+                raise UsageError(f"{self._folder} holds other files; choose another with --into")
+            if self._station.recorder(self._run_of(self._plan.jobs[0]), self._say).known():
+                raise UsageError(f"a campaign named {name} has run before; give it another name")
+            (ours / name).mkdir(parents=True)
+            (self._folder / ".gitignore").write_text("*\n")
+        elif not (ours / name).is_dir():
+            raise UsageError(f"{self._folder} is another campaign's; choose another with --into")
+        with (ours / name / "lock").open("w") as lock:
+            try:
+                flock(lock, LOCK_EX | LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"campaign {name} is already running") from None
+            yield
+
+    @property
+    def _records(self) -> Path:
+        return self._folder / ".campaign" / self._plan.name
+
+    def _run_of(self, job: PlannedJob) -> str:
+        return f"{self._plan.name}.{job.name}"
+
+    def _base(self) -> str:
+        """Every job starts from the files as they were when the campaign first began."""
+        repository, settings = self._repository, self._station.policy.supervisor
+        record = self._records / "base"
+        if not record.exists():
+            outside = paths_outside(repository, settings, [*self._station.folders, self._folder])
+            files = Snapshots(repository, self._records / "index", settings, outside, self._say)
+            files.take()
+            message = f"Base of campaign {self._plan.name}"
+            commit = repository.commit(files.tree, message, repository.find("HEAD"))
+            repository.git("update-ref", f"{refs_of(self._plan.name)}/base-{commit[:12]}", commit)
+            write_durably(record, commit.encode())
+        return record.read_text()
+
+    def _see_through(self, job: PlannedJob, base: str) -> Result:
+        record = self._records / f"{job.name}.json"
+        if record.exists():
+            return Result(**json.loads(record.read_bytes()))
+        if self._station.interruption.signal:
+            return Result(self._run_of(job), "interrupted", "it was not started")
+
+        def say(text: str) -> None:
+            self._say(f"{job.name}: {text}")
+
+        try:
+            result = self._supervise(job, base, say)
+        except TallystickError as error:
+            result = Result(self._run_of(job), "interrupted", str(error))
+        say(f"{result.outcome}: {result.reason}")
+        if result.outcome != "interrupted":
+            write_durably(record, json.dumps(result._asdict()).encode())
+        return result
+
+    def _worktree(self, job: PlannedJob, base: str) -> Path:
+        folder, ready = self._folder / job.name / "tree", self._records / f"{job.name}.ready"
+        if not ready.exists():
+            start = f"refs/tags/{job.git_tag}^{{commit}}" if job.git_tag else base
+            links = self._station.policy.supervisor.link
+            self._repository.remove_worktrees(folder)
+            self._repository.add_worktree(folder, self._repository.git("rev-parse", start), links)
+            ready.touch()
+        (folder / self._start_in).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def _supervise(self, job: PlannedJob, base: str, say: Callable[[str], None]) -> Result:
+        """All jobs share one agent, so that the policy's caps on an agent are the quota."""
+        plan, run = self._plan, self._run_of(job)
+        worktree = self._worktree(job, base)
+        assignment = Assignment(
+            job.command,
+            worktree / self._start_in,
+            run=run,
+            agent=plan.name,
+            task=job.task,
+            git_tag=job.git_tag,
+            resubmit=True,
+            env=job.env,
+            labels={"campaign": plan.name, "job": job.name},
+        )
+        path = worktree.with_name("job.log")
+        with path.open("ab") as log:
+
+            def launch_in(scratch: Path) -> Launcher:
+                if plan.scheduler:
+                    return SchedulerLauncher(plan.scheduler, path, run, say)
+                linger = self._station.policy.supervisor.reattach_minutes * 60
+                return LocalLauncher(scratch, (log.fileno(), log.fileno()), linger)
+
+            return supervise(self._station, assignment, launch_in, say)

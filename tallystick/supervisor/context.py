@@ -1,0 +1,84 @@
+"""What a run is to do, and what the parts of its supervisor share."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tallystick.governor.policy.settings import Policy
+from tallystick.governor.policy.supervision import SupervisorSettings
+from tallystick.ledger.errors import UsageError
+from tallystick.supervisor.checks import Checker
+from tallystick.supervisor.git import LOCATING_VARIABLES, Repository
+from tallystick.supervisor.memory import Memory, slug
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    command: Sequence[str]
+    folder: Path
+    run: str | None = None
+    agent: str | None = None
+    task: str | None = None
+    git_tag: str | None = None
+    """The code must match it. It makes the run one of tier 2."""
+    resubmit: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    assignment: Assignment
+    repository: Repository
+    policy: Policy
+    memory: Memory
+    outside: Sequence[str]
+    """Paths in the tree that belong to no checkpoint, the ledger's folder above all."""
+
+    @property
+    def settings(self) -> SupervisorSettings:
+        return self.policy.supervisor
+
+    @property
+    def refs(self) -> str:
+        return refs_of(self.memory.run)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return bare_environment() | dict(self.assignment.env)
+
+    @property
+    def suites(self) -> list[str]:
+        return list(self.policy.suites)
+
+    def checker(self, base: str, cancelled: Callable[[], bool]) -> Checker:
+        scratch = self.memory.scratch
+        return Checker(self.repository, self.policy, base, scratch, self.environment, cancelled)
+
+
+def refs_of(run: str) -> str:
+    return f"refs/tallystick/{slug(run)}"
+
+
+def bare_environment() -> dict[str, str]:
+    """Ours without the ledger's address and tokens. Checks get it too: they run the job's code."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name == "TALLYSTICK_HOME"
+        or not (name.startswith("TALLYSTICK_") or name in LOCATING_VARIABLES)
+    }
+
+
+def paths_outside(
+    repository: Repository, settings: SupervisorSettings, folders: Sequence[Path]
+) -> list[str]:
+    """The links, and those of `folders` that lie in the tree, relative to its top."""
+    root = repository.root.resolve()
+    # A folder may be named through a symbolic link, and then the link is kept out as well.
+    named = [path for f in folders for path in (f.resolve(), f.parent.resolve() / f.name)]
+    inside = {str(path.relative_to(root)) for path in named if path.is_relative_to(root)}
+    if "." in inside:
+        raise UsageError(f"{root} is the working tree itself; give the ledger a folder of its own")
+    return [*sorted(inside), *settings.link]

@@ -1,0 +1,74 @@
+"""Asks the gate to deliver one checkpoint, and asks again when the answer may have changed."""
+
+import hashlib
+import os
+import time
+
+from tallystick.governor.policy.globs import PathPatterns
+from tallystick.ledger.decisions import DELIVER_TOOL
+from tallystick.supervisor.context import Context
+from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
+from tallystick.supervisor.watch import Checkpoint
+
+_REASK_SECONDS = 120
+_MOST_PATCH_LINES = 5000
+_MOST_PATCH_CHARACTERS = 300_000
+_FILES_LISTED = 200
+
+
+class Delivery:
+    def __init__(self, context: Context, recorder: Recorder, base: str, result: Checkpoint) -> None:
+        self._context, self._recorder, self._base, self.result = context, recorder, base, result
+        repository = context.repository
+        # The raw diff names each file's contents by hash, and no git setting changes it.
+        diff = repository.git("diff-tree", "-r", "-z", "--no-renames", base, result.commit)
+        self._hash = hashlib.sha256(os.fsencode(diff)).hexdigest()
+        self.action = f"{OWN_PREFIX}deliver-{self._hash[:12]}"
+        self.changes = repository.changes(base, result.commit)
+        self.answer: Json | None = None
+        self._asked_at = 0.0
+
+    @property
+    def allowed(self) -> bool:
+        """`outcome_unknown` is an `allow` that an earlier supervisor did not live to act on."""
+        answer = self.answer or {}
+        return answer.get("decision") == "allow" or answer.get("code") == "outcome_unknown"
+
+    def worth_asking(self, status: Json) -> bool:
+        if self.answer is None or time.monotonic() - self._asked_at > _REASK_SECONDS:
+            return True
+        match self.answer["code"]:
+            case "paused":
+                return bool(status["state"] != "paused")
+            case "needs_review":
+                return bool(status["requests"].get(self.action, {}).get("state") != "waiting")
+            case code:
+                return bool(code == "needs_check")
+
+    def ask(self) -> None:
+        protected = PathPatterns(self._context.policy.contract.protected).matches
+        contract = {storable(path): n for path, n in self.changes.items() if protected(path)}
+        decisions = self._recorder.record(
+            "action.proposed",
+            action=self.action,
+            tool=DELIVER_TOOL,
+            args={"diff_sha256": self._hash},
+            reason=f"the command ended well, with {len(self.changes)} files changed",
+            evidence=self._evidence(),
+            undo=f"git diff --binary {self.result.commit} {self._base} | git apply",
+            paths=list(contract)[:_FILES_LISTED] or None,
+            lines=sum(contract.values()) or None,
+        )
+        self.answer = next(d for d in decisions if d["type"] == "gate.decided")
+        self._asked_at = time.monotonic()
+
+    def _evidence(self) -> Json:
+        evidence: Json = {
+            "show": f"git diff {self._base} {self.result.commit}",
+            "files": list(self.changes)[:_FILES_LISTED],
+        }
+        if sum(self.changes.values()) <= _MOST_PATCH_LINES:
+            patch = self._context.repository.git("diff-tree", "-p", self._base, self.result.commit)
+            if len(patch) <= _MOST_PATCH_CHARACTERS:
+                evidence["diff"] = patch
+        return evidence

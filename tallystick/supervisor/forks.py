@@ -1,0 +1,180 @@
+"""One fork: the command again, from a checkpoint, in a worktree of its own and under caps."""
+
+import re
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from tallystick.ledger.errors import InputError
+from tallystick.supervisor.checks import Checker, check_events
+from tallystick.supervisor.context import Context
+from tallystick.supervisor.crashes import read_cause
+from tallystick.supervisor.git import Repository
+from tallystick.supervisor.jobs import CancelledError, Ending, LocalLauncher
+from tallystick.supervisor.memory import Branch, slug
+from tallystick.supervisor.recorder import Recorder
+from tallystick.supervisor.watch import Checkpoint, Watch
+
+
+class Fork:
+    def __init__(
+        self,
+        context: Context,
+        parent: Recorder,
+        branch: Branch,
+        checkpoints: dict[str, str],
+        parents_behaviour: Callable[[], str | None],
+    ) -> None:
+        self._context, self._parent, self._branch = context, parent, branch
+        self._parents_behaviour = parents_behaviour
+        directive = branch.directive
+        self._recorder = parent.of(directive["branch"])
+        self._label, self._kind = directive["branch"].rpartition("/")[2], directive["fork_kind"]
+        self._base, self._parents_work = checkpoints["c0"], next(reversed(checkpoints.values()))
+        good = directive.get("checkpoint")
+        origin = good if good in checkpoints and self._kind != "retry" else "c0"
+        self._origin = Checkpoint(origin, checkpoints[origin])
+        self._folder = context.memory.scratch / self._label
+        self._woken = threading.Event()
+        self._cancelled = False
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._woken.set()
+
+    def run(self) -> None:
+        """Whatever ends the fork, its files stay reachable under the run's refs."""
+        origin, recorder = self._origin, self._recorder
+        recorder.record(
+            "run.forked", parent=self._parent.run, checkpoint=origin.name, kind=self._kind
+        )
+        recorder.say(f"a {self._kind} fork starts from {origin.name}")
+        worktree, progress = self._worktree(), self._branch.progress
+        watch = Watch(self._context, recorder, worktree, progress, self._label, self._woken.set)
+        try:
+            ending = self._attempt(watch, worktree)
+        finally:
+            if watch.job is not None:
+                watch.job.stop()
+            watch.door.close()
+        self._branch.commit, self._branch.completed = watch.latest.commit, ending.code == 0
+        self._context.memory.save()
+        self._context.repository.remove_worktrees(self._folder)
+        try:
+            self._conclude(watch.latest, ending)
+        except CancelledError:
+            if recorder.status()["state"] != "halted":
+                return  # The supervisor is stopping, and the next one takes the fork up again.
+            recorder.record("run.finished", outcome="halted")
+        self._branch.over = True
+        self._context.memory.save()
+
+    def _worktree(self) -> Repository:
+        if (self._folder / ".git").exists():
+            return Repository.containing(self._folder)
+        (self._context.memory.folder / f"{self._label}.index").unlink(missing_ok=True)
+        repository, links = self._context.repository, self._context.settings.link
+        return repository.add_worktree(
+            self._folder, self._branch.commit or self._origin.commit, links
+        )
+
+    def _attempt(self, watch: Watch, worktree: Repository) -> Ending:
+        context, settings = self._context, self._context.settings
+        if self._branch.completed:
+            return Ending(0)
+        env = context.environment | {"TALLYSTICK_FORK": self._kind}
+        env |= settings.replay_env if self._kind == "replay" else {}
+        folder = worktree.root / context.assignment.folder.relative_to(context.repository.root)
+        folder.mkdir(parents=True, exist_ok=True)
+        command = [
+            _moved(word, context.repository, worktree) for word in context.assignment.command
+        ]
+        deadline = time.monotonic() + self._branch.directive["max_seconds"]
+        self._log.parent.mkdir(exist_ok=True)
+        with self._log.open("ab") as log:
+            launcher = LocalLauncher(context.memory.scratch, (log.fileno(), log.fileno()))
+            watch.start(launcher, command, folder, env)
+        while watch.job and not watch.job.ending() and time.monotonic() < deadline:
+            watch.look()
+            with watch.lock:
+                status = self._recorder.status()
+                if self._cancelled or status["state"] == "halted":
+                    break
+                watch.set_speed(1.0 if status["state"] == "running" else 0.0)
+            for directive in status["directives"]:
+                self._recorder.acknowledge(directive)
+            self._woken.wait(settings.poll_seconds)
+            self._woken.clear()
+        return watch.end_job() or Ending(None)
+
+    @property
+    def _log(self) -> Path:
+        name = f"{slug(self._parent.run)}.{self._label}.log"
+        return self._context.repository.state_folder / "logs" / name
+
+    def _conclude(self, checkpoint: Checkpoint, ending: Ending) -> None:
+        """A fork that met its time limit is judged as far as it got. One that crashed fails."""
+        recorder, context = self._recorder, self._context
+        if self._cancelled:
+            raise CancelledError
+        result, faults = None, []
+        if recorder.status()["state"] == "halted":
+            faults.append("the governor halted it")
+        elif ending.code:
+            faults.append(f"its command failed: {read_cause(ending).line}")
+        elif self._branch.progress.gave_up:
+            faults.append("its command gave up")
+        elif self._did_nothing(checkpoint):
+            faults.append("its command ended without changing a file, unlike the run's")
+        else:
+            checker = context.checker(self._base, lambda: self._cancelled)
+            try:
+                result = self._check(checker, checkpoint, faults)
+            finally:
+                checker.charge(recorder)
+                checker.close()
+        extent = "ran to its end" if self._branch.completed else "was stopped at its time limit"
+        summary = "; ".join(faults) or f"{extent} and passed"
+        recorder.say(f"{summary} ({context.refs}/{self._label}/{checkpoint.name})")
+        parents = result and self._parents_behaviour()
+        recorder.record(
+            "fork.finished",
+            passed=not faults,
+            result=result,
+            matches_parent=None if result is None else result == parents,
+            checkpoint=checkpoint.name,
+            summary={"text": summary, "commit": checkpoint.commit, "log": ending.log},
+        )
+
+    def _did_nothing(self, checkpoint: Checkpoint) -> bool:
+        """As when the task came on standard input. The base would pass, and undo all the work."""
+        edits = self._context.repository.edits
+        return (
+            self._branch.completed
+            and not edits(self._base, checkpoint.commit)
+            and bool(edits(self._base, self._parents_work))
+        )
+
+    def _check(self, checker: Checker, checkpoint: Checkpoint, faults: list[str]) -> str | None:
+        paths = list(self._context.repository.edits(self._base, checkpoint.commit))
+        outcomes = checker.check(checkpoint.commit, self._context.suites, paths, last=True)
+        self._recorder.send(check_events(self._recorder, outcomes, checkpoint.name))
+        faults += [str(outcome) for outcome in outcomes if outcome.fault]
+        try:
+            return checker.behaviour(checkpoint.commit)
+        except InputError as error:
+            faults.append(str(error))
+            return None
+
+
+def _moved(word: str, home: Repository, worktree: Repository) -> str:
+    """Points a path in the user's tree at the fork's copy, unless it is a program, as in a venv."""
+
+    def move(match: re.Match[str]) -> str:
+        moved = f"{worktree.root}{match[1] or ''}"
+        return match[0] if shutil.which(match[0]) and not Path(moved).exists() else moved
+
+    inside = rf"(?<![\w./-]){re.escape(str(home.root))}(/[^\s'\";:|&]*)?(?![\w.-])"
+    return re.sub(inside, move, word)

@@ -1,0 +1,41 @@
+"""Tells the owner when a run waits for a person, and keeps the time limit on that wait."""
+
+import shlex
+import time
+
+from tallystick.supervisor.recorder import Json, Recorder
+
+
+class Waiting:
+    def __init__(self, recorder: Recorder, limit_minutes: float | None) -> None:
+        self._recorder, self._limit_minutes = recorder, limit_minutes
+        self._advice: str | None = None
+        self._since = 0.0
+
+    def update(self, status: Json, delivery_answer: Json | None) -> None:
+        advice = _advice(shlex.quote(self._recorder.run), status, delivery_answer)
+        if advice and advice != self._advice:
+            self._since = time.monotonic()
+            self._recorder.say(advice)
+        self._advice = advice
+
+    @property
+    def overdue(self) -> bool:
+        if self._advice is None or self._limit_minutes is None:
+            return False
+        return time.monotonic() - self._since >= self._limit_minutes * 60
+
+
+def _advice(run: str, status: Json, delivery_answer: Json | None) -> str | None:
+    if status["state"] == "paused":
+        return (
+            f"waiting for a person: see `tallystick inbox`, then `tallystick resume {run}` "
+            f"or `tallystick halt {run}`"
+        )
+    if delivery_answer:
+        why = delivery_answer["reason"]
+        return f"delivery is waiting for a person ({why}): see `tallystick inbox`"
+    waiting = [name for name, r in status["requests"].items() if r["state"] == "waiting"]
+    if waiting:
+        return f"the job's action {waiting[0]} is waiting for a person: see `tallystick inbox`"
+    return None
