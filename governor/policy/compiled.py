@@ -13,7 +13,7 @@ from tallystick.ledger.decisions import Scope
 from tallystick.ledger.entry import NANO
 from tallystick.ledger.errors import LedgerError
 
-GOVERNOR_VERSION = 1
+GOVERNOR_VERSION = 2
 """Raised when a release decides differently. Older writers then refuse the fleet."""
 
 RESOURCES = (
