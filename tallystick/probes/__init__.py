@@ -1,0 +1,1 @@
+"""Producers of evidence: behaviour probes, test integrity and golden cases."""
