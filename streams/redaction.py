@@ -1,11 +1,46 @@
-"""Finds the entries whose content a redaction should erase."""
+"""What a redaction is to erase, and the entries whose content that is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import LogReader
+
+
+@dataclass(frozen=True, slots=True)
+class Redaction:
+    """What the user named. Content must meet every condition that is set."""
+
+    location: str
+    """The ledger's URL, or its folder as an absolute path."""
+    ledger_id: str
+    fleet: str | None = None
+    run: str | None = None
+    text: str | None = None
+    ids: frozenset[str] = frozenset()
+
+    def covers(self, fleet: object, run: object, event_id: object, content: Any) -> bool:
+        return (
+            self.fleet in (None, fleet)
+            and self.run in (None, run)
+            and (not self.ids or event_id in self.ids)
+            and (self.text is None or holds(content, self.text))
+        )
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What became of one kind of copy outside the log. Each item is a line for the user."""
+
+    erased: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+    """Each copy that still holds the content, and what to do about it. Any makes `redact` fail."""
+
+
+Eraser = Callable[[Redaction], Outcome]
+"""Takes a redaction to one kind of copy. It runs whether or not the log had a match."""
 
 
 def matching(
@@ -20,19 +55,19 @@ def matching(
         if run is not None and entry.run not in runs:
             continue
         content = open_content(record.content)
-        if content is not None and (text is None or _holds(content, text)):
+        if content is not None and (text is None or holds(content, text)):
             erasable.append(record.seq)
-        if text is not None and _holds([entry.id, entry.run, entry.data, entry.facts], text):
+        if text is not None and holds([entry.id, entry.run, entry.data, entry.facts], text):
             permanent.append(record.seq)
     return erasable, permanent
 
 
-def _holds(value: Any, text: str) -> bool:
+def holds(value: Any, text: str) -> bool:
     return any(text in piece for piece in _pieces(value))
 
 
 def _pieces(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         yield from value
         value = list(value.values())
     if isinstance(value, list):

@@ -21,6 +21,12 @@ def resolve_location(location: str | os.PathLike[str] | None) -> str:
     return os.fspath(where)
 
 
+def absolute_location(location: str | os.PathLike[str] | None) -> str:
+    """The same from any working directory."""
+    where = resolve_location(location)
+    return where if "://" in where else str(Path(where).expanduser().resolve())
+
+
 def connect(location: str | os.PathLike[str] | None = None, *, create: bool = False) -> Connection:
     where = resolve_location(location)
     if where.startswith("kafka://"):

@@ -1,13 +1,22 @@
 import argparse
 import sys
+from typing import TYPE_CHECKING
 
 from tallystick.cli.common import new_event, opened, record, user_name, warn
 from tallystick.ledger.errors import InputError, UsageError
 from tallystick.ledger.reader import LogReader
 from tallystick.render.text import printable
 
+if TYPE_CHECKING:
+    from tallystick.streams.redaction import Eraser
+
 _SEQS_PER_ENTRY = 50_000
 _MOST_PLACES = 20
+
+
+def _erasers() -> "list[Eraser]":
+    """One for each kind of copy that Tallystick makes outside the log."""
+    return []
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tallystick.streams.client.connect import absolute_location
     from tallystick.streams.client.connection import Sender
+    from tallystick.streams.redaction import Redaction
 
     if args.containing == "-":
         args.containing = sys.stdin.read().rstrip("\r\n")
@@ -47,18 +58,27 @@ def run(args: argparse.Namespace) -> int:
             for fleet, seqs in chosen.items()
             for start in range(0, len(seqs), _SEQS_PER_ENTRY)
         ]
-        if not events and not permanent:
-            raise InputError("no content matches, so nothing was erased")
+        where, ids = absolute_location(args.ledger), frozenset(args.ids)
+        redaction = Redaction(where, log.ledger_id, args.fleet, args.run, args.containing, ids)
         record(ledger, events, Sender(user_name()))
+    outcomes = [erase(redaction) for erase in _erasers()]
+    erased = [line for outcome in outcomes for line in outcome.erased]
+    left = [line for outcome in outcomes for line in outcome.left]
+    if not (events or permanent or erased or left):
+        raise InputError("no content matches, so nothing was erased")
     for fleet, seqs in chosen.items():
         if seqs:
             count = f"{len(seqs):,} entries" if len(seqs) > 1 else "1 entry"
             print(printable(f"fleet {fleet}: erased the content of {count}"))
+    for line in erased:
+        print(printable(line))
+    for line in left:
+        warn(line)
     for place in permanent[:_MOST_PLACES]:
         warn(f"{place} holds the text in a name, path or tag, which cannot be erased")
     if len(permanent) > _MOST_PLACES:
         warn(f"so do {len(permanent) - _MOST_PLACES:,} more")
-    return 1 if permanent else 0
+    return 1 if permanent or left else 0
 
 
 def _by_id(
