@@ -80,6 +80,12 @@ class RunStarted(RunEvent):
     task: Content = None
     task_id: Name | None = Field(None, description="Shared by the runs of one task.")
     parent: Name | None = None
+    root: Label | None = Field(
+        None, description="The working tree; by default, the `cwd` of the run's first call."
+    )
+    guards: list[Label] | None = Field(
+        None, description="Files and folders that govern the run. A write to one is irreversible."
+    )
     tier: Annotated[Count, Field(ge=1, le=3)] | None = None
     tags: list[Label] | dict[Label, Tag] | Label | None = None
     source: Label | None = Field(None, description="The file that the run was imported from.")
@@ -100,6 +106,7 @@ class ActionProposed(RunEvent):
     action: Name = Field(description="Unique in its run.")
     tool: Name
     args: Content = None
+    cwd: Label | None = Field(None, description="Where it will run. An approval is bound to it.")
     reason: Content = None
     evidence: Content = None
     undo: Content = None
@@ -115,6 +122,7 @@ class ActionDone(KeyedEvent):
     tool: Name
     action: Name | None = None
     args: Content = None
+    cwd: Label | None = Field(None, description="Where it ran.")
     ok: bool | None = None
     exit_code: Integer | None = None
     output: Content = None

@@ -19,7 +19,7 @@ from tallystick.ledger.scrub import MASK, may_hold_secret, scrub
 from tallystick.ledger.validation import validate_event
 from tallystick.streams.client.connection import RawEvent
 
-_FREE_TEXT = frozenset({"paths", "tags", "source", "ref"})
+_FREE_TEXT = frozenset({"paths", "tags", "source", "ref", "root", "cwd", "guards"})
 _ACTIONS = frozenset({"action.proposed", "action.done"})
 _NOT_STORED_AS_SENT = {
     kind: [

@@ -1,34 +1,66 @@
-"""Path patterns, as in `.gitignore`: `*` stays in one folder and `**` crosses them."""
+"""Path patterns, with the meaning that they have in `.gitignore`."""
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
-_PARTS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-_TOKEN = re.compile(r"\*\*/|\*\*|.", re.DOTALL)
 _REMEMBERED = 4096
+_MOST_FOLDERS = 64
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|\.\./")
 
 
+class _Pattern(NamedTuple):
+    regex: re.Pattern[str]
+    negated: bool
+    only_folders: bool
+
+
 class PathPatterns:
-    """Agents report absolute paths without saying where their project starts, so an absolute
-    path matches when any tail of it does."""
+    """Matches paths from the top of a tree. A path that ends in `/` is a folder.
+
+    An absolute path does not say where its tree starts, so it matches when any tail of it does.
+    """
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        either = "|".join(map(_translate, patterns)) or "(?!)"
-        self._relative = re.compile(f"(?:{either})(?:/.*)?", re.DOTALL)
-        self._absolute = re.compile(f"(?:.*/)?(?:{either})(?:/.*)?", re.DOTALL)
+        self._last_first = list(_compiled(patterns))[::-1]
         self.matches = lru_cache(maxsize=_REMEMBERED)(self._matches)
 
     def _matches(self, path: str) -> bool:
-        path = posixpath.normpath(path.replace("\\", "/"))
-        pattern = self._absolute if _ABSOLUTE.match(path) else self._relative
-        return pattern.fullmatch(path) is not None
+        if not self._last_first:
+            return False
+        path = path.replace("\\", "/").replace("\n", "\r")
+        is_folder, path = path.endswith("/"), posixpath.normpath(path)
+        names = path.lstrip("/").split("/")
+        starts = range(len(names))[-_MOST_FOLDERS:] if _ABSOLUTE.match(path) else [0]
+        return any(self._matches_from_top(names[start:], is_folder) for start in starts)
+
+    def _matches_from_top(self, names: list[str], is_folder: bool) -> bool:
+        """As in git, no `!` takes a file back out of a folder that matches."""
+        folders = ("/".join(names[:end]) for end in range(1, min(len(names), _MOST_FOLDERS)))
+        return any(self._names(folder, True) for folder in folders) or self._names(
+            "/".join(names), is_folder
+        )
+
+    def _names(self, path: str, is_folder: bool) -> bool:
+        """Whether the last pattern for this very path, and not for a folder above, selects it."""
+        for regex, negated, only_folders in self._last_first:
+            found = regex.search(path) if is_folder or not only_folders else None
+            if found and not any(found.groupdict().values()):
+                return not negated
+        return False
 
 
-def _translate(pattern: str) -> str:
-    pattern = pattern.removeprefix("./").rstrip("/")
-    anywhere = "" if "/" in pattern else _PARTS["**/"]
-    tokens = _TOKEN.findall(pattern.lstrip("/"))
-    return anywhere + "".join(_PARTS.get(token) or re.escape(token) for token in tokens)
+def _compiled(patterns: Sequence[str]) -> Iterator[_Pattern]:
+    for text in patterns:
+        from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+        text = re.sub(r"^(!?)\./", r"\1/", text)
+        bare = re.sub(r"/ *$", "", text)
+        try:
+            pattern = GitIgnoreSpecPattern(bare)
+        except (ValueError, re.error):
+            continue  # In git, a malformed pattern matches nothing.
+        if pattern.regex is not None:
+            yield _Pattern(pattern.regex, not pattern.include, bare != text)
