@@ -101,6 +101,7 @@ def _apply_activity(state: FleetState, run: RunState, entry: Entry) -> None:
             run.silent = False
             state.wake(run, state.now + 1)
         run.last_seen = state.now
+    gate.apply_place(run, entry)
     if entry.counted is None:
         _observe(state, run, entry)
 

@@ -35,8 +35,15 @@ class Request:
     args: str
     expires_at: int
     only_paused: bool
+    cwd: str | None = None
+    anywhere: bool = False
+    """Governor 1 recorded no folders, so its requests hold in any."""
     state: str = "waiting"
     review: int | None = None
+
+    @property
+    def call(self) -> tuple[str, str, str | None]:
+        return self.tool, self.args, self.cwd
 
 
 @dataclass(slots=True)
@@ -100,6 +107,9 @@ class RunState:
     parent: str | None = None
     root: str | None = None
     """For a fork, the run whose budget it draws on."""
+    tree: str | None = None
+    """Its working tree: the `root` that it declared, or else the `cwd` of its first call."""
+    guards: tuple[str, ...] = ()
     fork_nano_usd: int | None = None
     """For a fork that the governor started, its cap."""
     tier: int | None = None
@@ -158,7 +168,7 @@ class RunState:
     actions: dict[str, GateCode] = field(default_factory=dict)
     """Each action that may not run again, with the gate's code for why."""
     requests: dict[str, Request] = field(default_factory=dict)
-    reviewed_calls: dict[str, set[tuple[str, str]]] = field(default_factory=dict)
+    reviewed_calls: dict[str, set[tuple[str, str, str | None]]] = field(default_factory=dict)
     """The tool and arguments that a reviewer has seen under an action, even once that lapsed."""
     reservations: dict[str, Reservation] = field(default_factory=dict)
     settled: dict[str, int] = field(default_factory=dict)

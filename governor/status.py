@@ -11,9 +11,10 @@ def status(state: FleetState, run: RunState, edited_args: Callable[[int], Any]) 
     """`edited_args` fetches the arguments of the review with a given `seq`: they are content."""
 
     def described(request: Request) -> dict[str, Any]:
+        where = {"cwd": request.cwd} if request.cwd else {}
         if request.state == "edited" and request.review is not None:
-            return {"state": "edited", "args": edited_args(request.review)}
-        return {"state": request.state}
+            return {"state": "edited", "args": edited_args(request.review), **where}
+        return {"state": request.state, **where}
 
     enforced = state.enforces(run)
     at_work = "paused" if run.paused and enforced else "running"

@@ -102,6 +102,8 @@ class ApprovalRequested(BaseDecision):
     costly: bool
     proposal: int = Field(description="The `seq` of the proposal, whose content is the request.")
     args: str = Field(description="The fingerprint of the arguments.")
+    cwd: str | None = Field(None, description="The only folder in which the approval holds.")
+    root: str | None = Field(None, description="The run's working tree.")
     risk: float
     expires_at: int
     only_paused: bool = Field(description="Asked only because the run is paused.")

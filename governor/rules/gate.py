@@ -1,6 +1,7 @@
 """The gate: one answer to every proposed action."""
 
 from collections.abc import Generator, Iterator
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from tallystick.governor.policy.compiled import Rules
@@ -91,13 +92,33 @@ def _refusal(run: RunState, proposal: Entry) -> Ruling | None:
     if code := run.actions.get(action):
         return Ruling("deny", code, _NEVER_AGAIN[code])
     # An action stays bound to its call: otherwise a reviewer could see one and approve another.
-    call, request = (proposal.data["tool"], proposal.facts["args"]), run.requests.get(action)
-    bound = {(request.tool, request.args)} if request else run.reviewed_calls.get(action, {call})
-    if call not in bound:
-        return Ruling(
-            "deny", "other_arguments", "this is not the call that a reviewer saw or wrote"
-        )
-    return None
+    request = run.requests.get(action)
+    cwd = None if request and request.anywhere else _cwd(proposal)
+    call = (proposal.data["tool"], proposal.facts["args"], cwd)
+    bound = {request.call} if request else run.reviewed_calls.get(action, {call})
+    if call in bound:
+        return None
+    moved = any(seen[:2] == call[:2] for seen in bound)
+    what = "the folder that a reviewer saw" if moved else "the call that a reviewer saw or wrote"
+    return Ruling("deny", "other_arguments", f"this is not {what}")
+
+
+def _cwd(call: Entry) -> str | None:
+    """A delivery is the same from any folder. `..` is kept, since it may follow a link."""
+    cwd = call.data.get("cwd")
+    return str(PurePosixPath(cwd)) if cwd and call.data["tool"] != DELIVER_TOOL else None
+
+
+def apply_place(run: RunState, entry: Entry) -> None:
+    """An agent cannot move its tree once it has one, and guards only accumulate."""
+    if entry.mode == "imported" and run.live:
+        return
+    if entry.type == "run.started":
+        run.guards = tuple(dict.fromkeys([*run.guards, *entry.data.get("guards", ())]))
+        if entry.data.get("root") and (run.tree is None or entry.role != "agent"):
+            run.tree = entry.data["root"]
+    elif run.tree is None:
+        run.tree = entry.data.get("cwd") or None
 
 
 def _limits(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
@@ -171,6 +192,8 @@ def _review(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
             costly=proposal.facts["gate"]["costly"],
             proposal=proposal.seq,
             args=proposal.facts["args"],
+            cwd=_cwd(proposal),
+            root=run.tree,
             risk=run.detectors.risk,
             expires_at=state.now + micros(gate.request_minutes),
             only_paused=why is None,

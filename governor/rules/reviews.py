@@ -102,8 +102,9 @@ def apply_settlement(state: FleetState, run: RunState, entry: Entry) -> None:
 def apply_request(state: FleetState, run: RunState, entry: Entry) -> None:
     data = entry.data
     request = Request(data["tool"], data["args"], data["expires_at"], data["only_paused"])
+    request.cwd, request.anywhere = data.get("cwd"), state.version == 1
     run.requests[data["action"]] = request
-    run.reviewed_calls.setdefault(data["action"], set()).add((request.tool, request.args))
+    run.reviewed_calls.setdefault(data["action"], set()).add(request.call)
     state.wake(run, request.expires_at)
 
 
@@ -116,7 +117,7 @@ def apply_resolution(state: FleetState, run: RunState, entry: Entry) -> None:
         request.state, request.review = data["outcome"], data["review"]
         request.args, request.expires_at = data["args"], data["expires_at"]
         run.requests[data["action"]] = request
-        run.reviewed_calls[data["action"]].add((request.tool, request.args))
+        run.reviewed_calls[data["action"]].add(request.call)
     # Time spent waiting for a person is not silence.
     run.last_seen = state.now
     state.wake(run, state.now)

@@ -43,16 +43,19 @@ def narrate(entry: Entry, content: dict[str, Any] | None) -> str:
 
     if entry.cause is not None:
         return f"{_decided(entry)}: {entry.reason}"
+    folder = data.get("cwd") or data.get("root")
+    where = f" in {folder}" if folder else ""
     match entry.type:
         case "run.started":
-            return f"started by {data.get('agent', 'an unnamed agent')}{quoted('task')}"
+            return f"started by {data.get('agent', 'an unnamed agent')}{where}{quoted('task')}"
         case "message.sent":
             return f"{data['speaker']} said{quoted('text')}"
         case "action.proposed":
-            return f"proposed {data['tool']}{quoted('args', ' ')}"
+            return f"proposed {data['tool']}{quoted('args', ' ')}{where}"
         case "action.done":
             wrote = f", wrote {brief(', '.join(entry.paths))}" if entry.paths else ""
-            return f"{data['tool']}{quoted('args', ' ')}{' FAILED' if entry.failed else ''}{wrote}"
+            failed = " FAILED" if entry.failed else ""
+            return f"{data['tool']}{quoted('args', ' ')}{where}{failed}{wrote}"
         case "value.observed" | "claim.made":
             verb = "claimed" if entry.type == "claim.made" else "observed"
             return f"{verb} {data['name']}{quoted('value', ' = ')}"

@@ -99,6 +99,8 @@ function approval(item, state, decide) {
       redacted && parts.notice("The request's content was redacted, so its arguments are unknown."),
       state.editing ? editor() : !redacted && parts.textBlock("Arguments", args),
       args.cut > 0 && h("button", { onclick: () => parts.openEntry(item.fleet, id) }, "Show all"),
+      item.cwd && parts.textBlock("Runs in", { text: item.cwd }),
+      item.root && parts.textBlock("The run's tree", { text: item.root }),
       data.estimate_nano_usd !== undefined &&
         h(
           "div.field",
