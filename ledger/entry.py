@@ -19,6 +19,9 @@ OWN_ID_PREFIX = "tallystick:"
 TICK = "clock.ticked"
 """The type of the entry that tells the governor that a deadline has passed."""
 
+CLOCK_STEP = "clock.stepped"
+"""The type of the entry that tells the governor that the clock went back, or has caught up."""
+
 Mode = Literal["live", "shadow", "imported"]
 
 MONEY_FIELDS = {"usd": "nano_usd", "estimate_usd": "estimate_nano_usd"}
@@ -54,6 +57,12 @@ class Entry:
     """SHA-256, in hex, of the salt and content that lie beside the log."""
     counted: dict[str, float] | None = None
     """Set when earlier entries have this one's `key`: the most that they reported."""
+
+    @property
+    def written_at(self) -> int:
+        """What the writer's clock read, which is `recorded_at` unless that clock had gone back."""
+        clock: int = self.facts.get("clock", self.recorded_at)
+        return clock
 
     @property
     def paths(self) -> list[str]:

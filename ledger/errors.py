@@ -17,6 +17,10 @@ class InputError(TallystickError):
     """An event or a file was refused."""
 
 
+class StaleAnswerError(InputError):
+    """A reviewer answered something that has been answered, or has ended, since they saw it."""
+
+
 class LedgerError(TallystickError):
     """The ledger is missing, damaged, closed or of a newer format."""
 

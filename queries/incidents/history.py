@@ -68,7 +68,7 @@ def happened_at(log: LogReader, entry: Entry) -> int:
     """A decision stands at the time of its cause, which may have been reported long after it."""
     if entry.cause is not None and (cause := log.find(entry.fleet, entry.cause)):
         entry = Entry.decode(cause.body)
-    return entry.recorded_at if entry.at is None else entry.at
+    return entry.written_at if entry.at is None else entry.at
 
 
 def find_run(database: Database, name: str, fleet: str | None) -> tuple[str, str]:

@@ -143,7 +143,7 @@ def _onset(own: list[Entry], onset: int | str | None) -> int | None:
         with suppress(ValueError):
             moment = parse_time(onset)
             seq = next(
-                (e.seq for e in own if not e.cause and (e.at or e.recorded_at) >= moment), None
+                (e.seq for e in own if not e.cause and (e.at or e.written_at) >= moment), None
             )
     return seq
 

@@ -57,7 +57,7 @@ class LogReads:
                 if any(mark in record.body for mark in _ALERT_MARKS):
                     entry = Entry.decode(record.body)
                     if _is_alert(entry):
-                        when = format_time(entry.recorded_at)
+                        when = format_time(entry.written_at)
                         found.append(entry.as_decision() | {"mode": entry.mode, "at": when})
         return found, reached
 

@@ -7,7 +7,7 @@ WITH parsed AS (
             "v": "INTEGER", "fleet": "VARCHAR", "seq": "BIGINT", "id": "VARCHAR",
             "type": "VARCHAR", "run": "VARCHAR", "at": "BIGINT", "recorded_at": "BIGINT",
             "sender": "VARCHAR", "role": "VARCHAR", "mode": "VARCHAR", "cause": "VARCHAR",
-            "reason": "VARCHAR", "counted": "JSON",
+            "reason": "VARCHAR", "counted": "JSON", "facts": {"clock": "BIGINT"},
             "data": {
                 "agent": "VARCHAR", "model": "VARCHAR", "task_id": "VARCHAR", "parent": "VARCHAR",
                 "source": "VARCHAR", "tags": "JSON", "outcome": "VARCHAR",
@@ -28,7 +28,7 @@ WITH parsed AS (
                 "enforced": "BOOLEAN", "trigger": "VARCHAR", "directive": "BIGINT",
                 "suite": "VARCHAR", "passed": "BOOLEAN", "checkpoint": "VARCHAR",
                 "branches": ["VARCHAR"], "adopted": "VARCHAR", "branch": "VARCHAR",
-                "copy_of": "VARCHAR", "policy": "JSON"
+                "replaces": "BIGINT", "copy_of": "VARCHAR", "policy": "JSON"
             }
         }') AS e
     FROM read_ndjson_objects($lines, maximum_object_size = $longest)
@@ -41,8 +41,9 @@ SELECT
     e.id,
     e.type,
     e.run,
-    make_timestamptz(coalesce(e.at, e.recorded_at)) AS occurred_at,
-    make_timestamptz(e.recorded_at) AS recorded_at,
+    make_timestamptz(coalesce(e.at, e.facts.clock, e.recorded_at)) AS occurred_at,
+    make_timestamptz(coalesce(e.facts.clock, e.recorded_at)) AS recorded_at,
+    make_timestamptz(e.recorded_at) AS stored_recorded_at,
     e.sender,
     e.role,
     e.mode,
@@ -136,6 +137,8 @@ SELECT
     e.data.branches,
     coalesce(e.data.adopted, e.data.branch) AS branch,
     e.data.copy_of,
+    e.data.replaces,
+    CASE WHEN e.type = 'clock.stepped' THEN body ->> '$.data' END AS clock_step,
     e.data.policy::VARCHAR AS policy,
     body
 FROM parsed

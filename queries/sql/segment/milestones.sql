@@ -6,7 +6,7 @@ WHERE
     repeats_key
     OR type IN (
         'approval.requested', 'approval.resolved', 'band.changed', 'canary.planted',
-        'content.redacted', 'event.ignored', 'forks.resolved', 'policy.set',
+        'clock.stepped', 'content.redacted', 'event.ignored', 'forks.resolved', 'policy.set',
         'reservation.overdue', 'reservation.settled', 'review.decided', 'run.escalated',
         'run.forked', 'verdict.given'
     )

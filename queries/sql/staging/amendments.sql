@@ -22,17 +22,24 @@ self_reported AS (
     HAVING count(nano_usd) FILTER (type = 'action.done') > 0
 ),
 
+-- The charge is dated by the first settlement. The last that replaces another gives the amount,
+-- or else the highest.
 settled AS (
-    SELECT DISTINCT ON (fleet, run, action) * EXCLUDE (human_minutes)
+    SELECT DISTINCT ON (fleet, run, action) * EXCLUDE (human_minutes, replaces) REPLACE (
+        first_value(nano_usd) OVER (
+            PARTITION BY fleet, run, action
+            ORDER BY if(replaces IS NULL, 0, seq) DESC, nano_usd DESC
+        ) AS nano_usd
+    )
     FROM staging.settlements
     ANTI JOIN self_reported USING (fleet, run, action)
-    ORDER BY seq DESC
+    ORDER BY seq
 )
 
 SELECT * EXCLUDE (key) FROM amounts JOIN owners USING (fleet, type, key)
 UNION ALL BY NAME
 SELECT * FROM settled
 UNION ALL BY NAME
-SELECT * EXCLUDE (nano_usd), 'review' AS purpose
+SELECT * EXCLUDE (nano_usd, replaces), 'review' AS purpose
 FROM staging.settlements
 WHERE human_minutes IS NOT NULL

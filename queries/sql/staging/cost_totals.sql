@@ -66,9 +66,13 @@ totals AS (
 )
 
 SELECT totals.* REPLACE (
-    coalesce(purpose, if(forks.run IS NULL, 'work', 'fork')) AS purpose
+    coalesce(purpose, if(forks.run IS NULL, 'work', 'fork')) AS purpose,
+    if(day > stepped_to::DATE, leapt_from::DATE, day) AS day,
+    if(first_recorded_at > stepped_to, leapt_from, first_recorded_at) AS first_recorded_at,
+    if(last_recorded_at > stepped_to, leapt_from, last_recorded_at) AS last_recorded_at
 )
 FROM totals
 LEFT JOIN staging.forks USING (fleet, run)
 LEFT JOIN staging.planted USING (fleet, run)
+LEFT JOIN staging.leaps ON fleet = leap_fleet AND totals.seq >= leap_start AND totals.seq < leap_end
 WHERE planted.run IS NULL OR totals.purpose = 'review'

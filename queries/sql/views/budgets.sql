@@ -6,7 +6,7 @@ WITH caps AS MATERIALIZED (
 ),
 
 periods AS (
-    SELECT DISTINCT fleet, reset_at FROM caps WHERE reset_at IS NOT NULL
+    SELECT DISTINCT fleet, reset_at, first_seq, carried FROM caps WHERE reset_at IS NOT NULL
 ),
 
 -- The sums in the segments do not break where a period does, so a period is read cost by cost.
@@ -26,7 +26,7 @@ costs AS (
     FROM staging.costs
     JOIN periods USING (fleet)
     LEFT JOIN staging.runs USING (fleet, run)
-    WHERE recorded_at >= reset_at
+    WHERE costs.seq >= periods.first_seq AND (carried OR recorded_at >= reset_at)
 ),
 
 charges AS (
@@ -46,7 +46,7 @@ charges AS (
             WHEN 'human_minutes' THEN human_minutes
         END AS amount,
         CASE
-            WHEN NOT burns OR last_recorded_at < recent_start THEN 0
+            WHEN NOT burns OR last_recorded_at < recent_start OR first_recorded_at > as_of THEN 0
             WHEN first_recorded_at >= recent_start THEN 1
             ELSE (epoch(last_recorded_at) - epoch(recent_start))
                 / (epoch(last_recorded_at) - epoch(first_recorded_at))

@@ -2,5 +2,5 @@
 CREATE VIEW entries AS
 SELECT
     fleet, seq, id, type, run, occurred_at, body::JSON AS body,
-    recorded_at, sender, role, mode, cause, reason
+    stored_recorded_at AS recorded_at, sender, role, mode, cause, reason
 FROM segments.entries

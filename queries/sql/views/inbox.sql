@@ -2,8 +2,16 @@
 -- `expires_at`, though only the fleet's next entry records the lapse.
 CREATE VIEW inbox AS
 WITH approvals AS (
-    SELECT 'approval' AS kind, fleet, run, seq, action, tool, proposal, expires_at,
-        risk AS risk_then, reason, recorded_at
+    SELECT 'approval' AS kind, fleet, run, seq, action, tool, proposal,
+        risk AS risk_then, reason, recorded_at,
+        -- A request keeps the time that it had left when the clock stepped back.
+        expires_at - to_microseconds((
+            SELECT coalesce(sum(epoch_us(shift)), 0)::BIGINT
+            FROM staging.clock_steps AS later
+            WHERE
+                later.fleet = milestones.fleet AND later.seq > milestones.seq
+                AND (later.leapt_from IS NOT NULL OR now() < later.stepped_from)
+        )) AS expires_at
     FROM segments.milestones
     WHERE type IN ('approval.requested', 'approval.resolved')
     QUALIFY
@@ -49,7 +57,13 @@ SELECT
     tool,
     waiting.reason,
     staging.dollars(nano_usd) AS reserved_usd,
-    recorded_at AS waiting_since,
+    least(recorded_at, (
+        SELECT min(coalesce(leapt_from, stepped_to))
+        FROM staging.clock_steps AS later
+        WHERE
+            later.fleet = waiting.fleet AND later.seq > waiting.seq
+            AND (later.leapt_from IS NOT NULL OR now() < later.stepped_from)
+    )) AS waiting_since,
     expires_at,
     proposal,
     seq

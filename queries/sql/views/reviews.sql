@@ -24,7 +24,9 @@ SELECT
     answers.action,
     requests.tool,
     human_minutes::DOUBLE AS minutes,
-    (epoch(answers.recorded_at) - epoch(requests.recorded_at)) / 60 AS waited_minutes,
+    CASE WHEN answers.recorded_at >= requests.recorded_at
+        THEN (epoch(answers.recorded_at) - epoch(requests.recorded_at)) / 60
+    END AS waited_minutes,
     count(*) OVER (
         PARTITION BY person ORDER BY answers.occurred_at
         RANGE BETWEEN INTERVAL 1 HOUR PRECEDING AND CURRENT ROW

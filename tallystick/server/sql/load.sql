@@ -9,4 +9,4 @@ FROM reviews
 WHERE
     reviewer = $reviewer
     AND list_contains($fleets, fleet)
-    AND occurred_at > now() - INTERVAL 1 HOUR
+    AND occurred_at BETWEEN now() - INTERVAL 1 HOUR AND now() + INTERVAL 1 HOUR
