@@ -1,105 +1,126 @@
-"""Removes secrets of recognisable shapes. One that looks like ordinary text needs `redact`."""
+"""Masks secrets of recognisable shapes. One that looks like ordinary text needs `redact`."""
 
 import re
+from collections.abc import Callable
+from hashlib import sha256
 from typing import Any
 
-from ahocorasick_rs import BytesAhoCorasick
+from tallystick.ledger.secrets.named import is_secret_field
+from tallystick.ledger.secrets.search import find_secrets, has_marker
 
 MASK = "[secret]"
 
-_SECRET_WORDS = (
-    r"password|passwd|passphrase|secret|api[_-]?key|access[_-]?key|private[_-]?key|token"
-)
-_NAME = rf"(?i:(?:{_SECRET_WORDS})(?:_(?:key|id|base))?)"
-_BARE = r"[A-Za-z0-9+/_.~!@#%^*=$-]"
-_BREAK = r"(?:\s|\\[nr])*+"
+_COMMANDS = frozenset({"command", "cmd", "argv"})
+_FILE_TEXT = frozenset({"content", "file_text", "old_string", "new_string", "old_str", "new_str"})
+_SPOOLED = re.compile(r"\[secret~([0-9a-f]{24})\]")
+_LONGEST_NAME, _LONGEST_LABEL = 512, 4096
 
-# A reviewer approves what is left, so no pattern may swallow much that a shell would run.
-# A pattern runs only on text that holds one of its markers. Group 1, if any, is kept.
-_RULES: list[tuple[tuple[str, ...], re.Pattern[str]]] = [
-    (markers, re.compile(pattern))
-    for markers, pattern in [
-        (
-            ("private key",),
-            r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
-            rf"(?:{_BREAK}(?:Proc-Type|DEK-Info|Version): [\w,. -]{{1,80}})*+"
-            rf"(?:{_BREAK}[A-Za-z0-9+/=]{{32,}}+)++"
-            rf"(?:(?:{_BREAK}[A-Za-z0-9+/=]++){{0,2}}{_BREAK}-----END [A-Z ]{{0,50}}-----)?",
-        ),
-        (("akia", "asia"), r"()(?<![A-Z0-9])(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Z0-9])"),
-        (("sk-",), r"((?<![A-Za-z0-9])|(?<=\\n))sk-(?=[\w-]{0,200}[A-Z0-9])[\w-]{20,}"),
-        (("k_live_", "k_test_", "whsec_"), r"()(?:[sr]k_(?:live|test)_|whsec_)[A-Za-z0-9]{16,}"),
-        (
-            ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
-            r"()(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,})",
-        ),
-        (
-            ("glpat-", "xox", "aiza", "hf_", "npm_", "pypi-", "tsk_"),
-            r"()(?:glpat-[\w-]{20,}|xox[abeprs]-[A-Za-z0-9-]{10,}|AIza[\w-]{35}"
-            r"|(?:hf|npm)_[A-Za-z0-9]{30,}|pypi-Ag[\w-]{40,}|\btsk_[\w-]{30,})",
-        ),
-        (("hooks.slack",), r"(hooks\.slack\.com/services/)[A-Za-z0-9/]{20,}"),
-        (("eyj",), r"()(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"),
-        (("://",), r"""(://[^/\s:@"',?#]{0,100}:)[^/\s@"',`;|(]{1,200}(?=@)"""),
-        (("cookie",), r"(?i)(cookie: {0,5})(?:[\w.-]{1,80}=[\w.~%+/=:-]++(?:; (?=[\w.-]+=))?)+"),
-        (
-            ("bearer ", "authorization"),
-            r"(?i)(bearer +(?=[\w.~+/=-]{0,100}\d|[\w.~+/=-]{20})"
-            r"|authorization[\"']?\s{0,5}[:=]\s{0,5}[\"']?(?:basic|token|bearer) +)[\w.~+/=-]{8,}",
-        ),
-        (
-            ("passw", "passphrase", "secret", "key", "token"),
-            rf"""({_NAME}\\?["']?[ \t]{{0,5}}[:=][ \t]{{0,5}}"""
-            r"""\\?["'])(?![$\s])(?:[^\s"'`;|\\(<>]{7,200}+|[\w -]{7,100}+)(?=\\?["'])""",
-        ),
-        (
-            ("passw", "passphrase", "secret", "key", "token"),
-            # Source code assigns to these names too, so a bare value must mix letters and digits.
-            rf"({_NAME}[ \t]{{0,5}}[:=][ \t]{{0,5}}"
-            rf"(?={_BARE}{{0,100}}\d)(?={_BARE}{{0,100}}[A-Za-z])"
-            rf"|(?:PASSWORD|SECRET|TOKEN|(?:API|ACCESS|SECRET)_KEY)=|_KEY=(?=[\w+/-]{{20}})"
-            rf"|--(?:password|token|api-key)[ =](?!-))(?!\$){_BARE}{{7,}}+(?![(\[])",
-        ),
-    ]
-]
-
-_SECRET_NAME = re.compile(rf"(?i)(?:{_SECRET_WORDS}|secret[_-]?key|authorization|cookie)$")
-_PAGING = re.compile(r"(?i)(?:page|next|continuation)[_-]?token$")
-_RULE_OF_MARKER = [number for number, (markers, _) in enumerate(_RULES) for _ in markers]
-_MARKERS = BytesAhoCorasick([marker.encode() for markers, _ in _RULES for marker in markers])
+Mask = Callable[[str], str]
+"""What stands for a secret."""
 
 
 def may_hold_secret(data: bytes) -> bool:
     """A quick test of serialised JSON that spares most events the patterns."""
-    return bool(_MARKERS.find_matches_as_indexes(data.lower()))
+    return has_marker(data)
 
 
-def scrub_text(text: str) -> str:
-    found = _MARKERS.find_matches_as_indexes(
-        text.encode(errors="replace").lower(), overlapping=True
-    )
-    for number in sorted({_RULE_OF_MARKER[marker] for marker, _, _ in found}) if found else ():
-        text = _RULES[number][1].sub(rf"\1{MASK}", text)
-    return text
+def _plain(_: str) -> str:
+    return MASK
 
 
-def scrub(value: Any) -> Any:
-    """A copy of a JSON value without its secrets."""
+def scrub_text(text: str, *, runnable: bool = False, mask: Mask = _plain) -> str:
+    pieces, done = [], 0
+    for start, stop in find_secrets(text, runnable=runnable):
+        pieces += [text[done:start], mask(text[start:stop])]
+        done = stop
+    return "".join([*pieces, text[done:]]) if pieces else text
+
+
+def scrub(value: Any, *, runnable: bool = False, mask: Mask = _plain) -> Any:
+    """A copy of a JSON value without its secrets. What lies under `args` is taken as runnable."""
     if isinstance(value, str):
-        return scrub_text(value)
+        return scrub_text(value, runnable=runnable, mask=mask)
     if isinstance(value, list):
-        return [scrub(item) for item in value]
+        return _scrub_list(value, runnable, mask)
+    if not isinstance(value, dict):
+        return value
+    scrubbed: dict[str, Any] = {}
+    for key, item in value.items():
+        name = value.get("name", value.get("key")) if key == "value" else key
+        masked_key = scrub_text(key, mask=mask)
+        while masked_key != key and (masked_key in scrubbed or masked_key in value):
+            masked_key += "'"
+        if isinstance(item, str) and isinstance(name, str) and is_secret_field(name, item):
+            scrubbed[masked_key] = mask(item)
+        elif key in _COMMANDS and isinstance(item, list):
+            scrubbed[masked_key] = _scrub_words(item, mask)
+        else:
+            runs = (runnable or key == "args") and key not in _FILE_TEXT
+            scrubbed[masked_key] = scrub(item, runnable=runs, mask=mask)
+    return scrubbed
+
+
+def scrub_content(content: dict[str, Any], name: object = None) -> dict[str, Any]:
+    """An event's content fields. `name` is that of its `value`, if it has one."""
+    scrubbed: dict[str, Any] = scrub(content)
+    value = content.get("value")
+    if isinstance(name, str) and isinstance(value, str) and is_secret_field(name, value):
+        scrubbed["value"] = MASK
+    return scrubbed
+
+
+def _scrub_list(items: list[Any], runnable: bool, mask: Mask) -> list[Any]:
+    if len(items) == 2 and all(isinstance(item, str) for item in items):
+        name, value = items  # A header, as HTTP libraries list them.
+        if re.fullmatch(r"(?i)authorization|cookie|x-[\w-]+", name) and is_secret_field(
+            name, value
+        ):
+            return [name, mask(value)]
+    if any(isinstance(item, str) and item.startswith("-") for item in items):
+        return _scrub_words(items, mask)
+    return [scrub(item, runnable=runnable, mask=mask) for item in items]
+
+
+def _scrub_words(words: list[Any], mask: Mask) -> list[Any]:
+    """A command's words, in which one may show the next to be a secret."""
+    words = [scrub(word, runnable=True, mask=mask) for word in words]
+    simple = [w if isinstance(w, str) and not re.search(r"\s", w) else "''" for w in words]
+    spans = find_secrets(" ".join(simple), runnable=True)[::-1]
+    start = 0
+    for index, word in enumerate(simple):
+        while spans and spans[-1][0] < start + len(word):
+            first, last = (max(at - start, 0) for at in spans.pop())
+            if word == words[index]:
+                words[index] = word[:first] + mask(word[first:last]) + word[last:]
+        start += len(word) + 1
+    return words
+
+
+def _short(secret: str) -> str:
+    return sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()[:24]
+
+
+def spool_mask(secret: str) -> str:
+    """Stands for a secret in a name until `mask_names` has the ledger's key to do so."""
+    return f"[secret~{_short(secret)}]"
+
+
+def mask_names(value: Any, digest: Callable[[str], str] | None) -> Any:
+    """For what an entry keeps for good. Each secret becomes a keyed digest of itself, so distinct
+    names stay distinct, and equal ones equal. With no `digest`, it is made fit for a spool."""
+    if isinstance(value, list):
+        return [mask_names(item, digest) for item in value]
+    masked = scrub(value, mask=spool_mask)
+    if isinstance(value, str) and masked != value:
+        longest = _LONGEST_NAME if len(value) <= _LONGEST_NAME else _LONGEST_LABEL
+        if len(masked) > longest:
+            masked = _SPOOLED.sub("", masked)[: longest - 40] + spool_mask(value)
+    return masked if digest is None else _keyed(masked, digest)
+
+
+def _keyed(value: Any, digest: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {
-            scrub_text(key): MASK if _names_a_secret(key, item) else scrub(item)
-            for key, item in value.items()
-        }
+        return {_keyed(key, digest): _keyed(item, digest) for key, item in value.items()}
+    if isinstance(value, str) and "[secret~" in value:
+        return _SPOOLED.sub(lambda found: f"[secret-{digest(found[1])}]", value)
     return value
-
-
-def _names_a_secret(key: str, value: object) -> bool:
-    named = _SECRET_NAME.search(key[-40:]) if isinstance(value, str) and value else None
-    if named is None or named[0].lower() != "token":
-        return named is not None
-    # A token may also be a word of text, a currency or a place in a listing.
-    return len(str(value)) >= 12 and not _PAGING.search(key[-40:])

@@ -13,19 +13,23 @@ from tallystick.ledger.decisions import DELIVER_TOOL, FORK_TOOL
 from tallystick.ledger.entry import MONEY_FIELDS, NANO
 from tallystick.ledger.errors import InputError, PolicyError
 from tallystick.ledger.events import CONTENT_FIELDS, DEFAULT_FLEET, EVENT_MODELS
-from tallystick.ledger.json import MAX_EVENT_BYTES, canonical, dump_event, dump_exact, parse_json
+from tallystick.ledger.json import (
+    MAX_EVENT_BYTES,
+    canonical,
+    dump_event,
+    dump_exact,
+    dump_json,
+    parse_json,
+)
 from tallystick.ledger.keys import LedgerKeys
-from tallystick.ledger.scrub import MASK, may_hold_secret, scrub
+from tallystick.ledger.scrub import MASK, mask_names, may_hold_secret, scrub_content
 from tallystick.ledger.validation import validate_event
 from tallystick.streams.client.connection import RawEvent
 
-_FREE_TEXT = frozenset({"paths", "tags", "source", "ref", "root", "cwd", "guards"})
 _ACTIONS = frozenset({"action.proposed", "action.done"})
 _NOT_STORED_AS_SENT = {
     kind: [
-        name
-        for name in model.model_fields
-        if name in {"v", *CONTENT_FIELDS[kind], *MONEY_FIELDS, *_FREE_TEXT}
+        name for name in model.model_fields if name in {"v", *CONTENT_FIELDS[kind], *MONEY_FIELDS}
     ]
     for kind, model in EVENT_MODELS.items()
 }
@@ -45,6 +49,8 @@ class Prepared:
     content_digest: str | None
     args: Any
     """As sent. The gate classes these, since scrubbing could hide part of a command."""
+    unmasked: dict[str, Any]
+    """The names that held a secret, as sent. They are never stored."""
 
 
 def parse_event(raw: RawEvent) -> dict[str, Any]:
@@ -62,8 +68,7 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
     if sent.get("fleet", "") is None:
         del sent["fleet"]
     data = validate_event(sent)
-    kind, event_id, fleet = data.pop("type"), data.pop("id"), data.pop("fleet", DEFAULT_FLEET)
-    run, at = data.pop("run", None), data.pop("at", None)
+    kind, fleet, at = data.pop("type"), data.pop("fleet", DEFAULT_FLEET), data.pop("at", None)
     content: dict[str, Any] = {}
     for name in _NOT_STORED_AS_SENT[kind]:
         if name in data:
@@ -72,8 +77,8 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
                 content[name] = value
             elif name in MONEY_FIELDS:
                 data[MONEY_FIELDS[name]] = _nano(value)
-            elif name in _FREE_TEXT:
-                data[name] = scrub(value)
+    unmasked = _mask_names(data, keys)
+    event_id, run = data.pop("id"), data.pop("run", None)
 
     args = content.get("args", {})
     if kind == "review.decided" and data["decision"] == "edit":
@@ -82,8 +87,8 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
     masked = False
     if content:
         serialised, readable = dump_exact(content)
-        if may_hold_secret(serialised):
-            scrubbed = scrub(content)
+        if "name" in data or may_hold_secret(serialised):
+            scrubbed = scrub_content(content, data.get("name"))
             masked = scrubbed.get("args") != content.get("args")
             serialised, readable = dump_exact(scrubbed)
         content = readable
@@ -101,7 +106,22 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
     if kind in ("run.started", "run.finished"):
         sent.pop("source", None)
     fingerprint = keys.fingerprint(canonical(sent))
-    return Prepared(fleet, event_id, kind, run, at, data, facts, fingerprint, stored, digest, args)
+    return Prepared(
+        fleet, event_id, kind, run, at, data, facts, fingerprint, stored, digest, args, unmasked
+    )
+
+
+def _mask_names(data: dict[str, Any], keys: LedgerKeys) -> dict[str, Any]:
+    """Masks the fields that the entry keeps for good. Returns those that changed, as they were."""
+    values = dump_json([value for value in data.values() if isinstance(value, str | list | dict)])
+    if not may_hold_secret(values):
+        return {}
+    unmasked = {}
+    for name, value in data.items():
+        # A policy with a secret is refused: masked, it would mean something else.
+        if name != "policy" and (masked := mask_names(value, keys.digest)) != value:
+            unmasked[name], data[name] = value, masked
+    return unmasked
 
 
 def extract_facts(

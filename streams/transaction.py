@@ -1,6 +1,7 @@
 """One commit of the write path: validate, drop duplicates, let the governor decide."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from tallystick.governor.policy.compiled import Rules
@@ -14,6 +15,7 @@ from tallystick.ledger.errors import InputError
 from tallystick.ledger.events import EVENT_MODELS
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.ledger.reader import Record
+from tallystick.ledger.scrub import mask_names, scrub_text
 from tallystick.ledger.store.sqlite import Row, SqliteLog
 from tallystick.streams.client.connection import RawEvent, Receipt, Sender
 from tallystick.streams.fleets import Fleets
@@ -38,7 +40,7 @@ class Submission:
         policy: Mapping[str, Any] | None,
         keys: LedgerKeys,
     ) -> None:
-        self.sender = sender
+        self.sender = replace(sender, name=mask_names(sender.name, keys.digest))
         self.rules = None if policy is None else Rules(resolve_policy(policy))
         self.items = [self._admit(raw, keys) for raw in events]
 
@@ -49,10 +51,14 @@ class Submission:
             event = prepare(sent, keys)
         except Exception as error:
             # Even a bug in reading one event must not cost the others in its batch.
-            why = str(error) if isinstance(error, InputError) else f"cannot be read: {error!r:.80}"
+            why = str(error)
+            if not isinstance(error, InputError):
+                why = f"cannot be read: {scrub_text(repr(error)):.80}"
             named = sent.get("id")
             event_id = named if isinstance(named, str) and named.isprintable() else None
-            return Receipt("refused", event_id and event_id[:512], error=why, code="invalid")
+            return Receipt(
+                "refused", event_id and event_id[:512], error=scrub_text(why), code="invalid"
+            )
         sender = self.sender
         if sender.fleets is not None and event.fleet not in sender.fleets:
             return _refused(
@@ -70,7 +76,17 @@ class Submission:
 def _refused(
     event: Prepared, code: Literal["invalid", "conflict", "forbidden"], why: str
 ) -> Receipt:
-    return Receipt("refused", event.id, event.fleet, error=why, code=code)
+    return Receipt("refused", event.id, event.fleet, error=scrub_text(why), code=code)
+
+
+def _as_sent(receipt: Receipt, event: Prepared) -> Receipt:
+    """A sender knows its event and its run by the names that it gave them."""
+    receipt.id = event.unmasked.get("id", receipt.id)
+    for decision in receipt.decisions:
+        decision["cause"] = receipt.id
+        if decision["run"] == event.run:
+            decision["run"] = event.unmasked.get("run", event.run)
+    return receipt
 
 
 def _answer(entries: Iterable[Entry], cause: str) -> list[dict[str, Any]]:
@@ -95,6 +111,23 @@ class _FleetWork:
     def look_up(self, event_ids: list[str]) -> None:
         if self._number is not None:
             self.known.update(self._log.known(self._number, event_ids))
+
+    def keep_stored_names(self, event: Prepared) -> None:
+        """A name that an earlier release stored in clear goes on naming the same thing."""
+        if self._number is None:
+            return
+        sent = event.unmasked
+        if "id" in sent:
+            self.look_up([sent["id"]])
+            if sent["id"] in self.known:
+                event.id = sent["id"]
+        if "key" in sent and self._log.keyed(self._number, sent["key"]):
+            event.data["key"] = sent["key"]
+        if "run" in sent and self.state.runs.get(sent["run"]):
+            event.run = sent["run"]
+        run = self.state.runs.get(event.run) if "action" in sent and event.run else None
+        if run and (sent["action"] in run.actions or sent["action"] in run.requests):
+            event.data["action"] = sent["action"]
 
     def stage(self, entries: list[Entry]) -> None:
         self._staged += entries
@@ -161,6 +194,7 @@ class Transaction:
         self._log, self._keys, self._fleets = log, keys, fleets
         self._now = clock()
         self.work: dict[str, _FleetWork] = {}
+        self._fleets_named: set[str] = set()
 
     def _work_on(self, fleet: str) -> _FleetWork:
         if fleet not in self.work:
@@ -176,7 +210,8 @@ class Transaction:
 
     def record(self, submission: Submission) -> list[Receipt]:
         ids: dict[str, list[str]] = {}
-        for item in submission.items:
+        items = [self._unless_fleet_is_secret(item) for item in submission.items]
+        for item in items:
             if isinstance(item, Prepared):
                 ids.setdefault(item.fleet, []).append(item.id)
         # A repeated import must add nothing, so its policy waits for its first new event.
@@ -188,19 +223,31 @@ class Transaction:
                 unprepared.remove(fleet)
 
         receipts = []
-        for item in submission.items:
+        for item in items:
             if isinstance(item, Receipt):
                 receipts.append(item)
                 continue
             work = self.work[item.fleet]
+            if item.unmasked:
+                work.keep_stored_names(item)
             if (seq := work.known.get(item.id)) is not None:
-                receipts.append(work.repeat(item, seq))
-                continue
-            if item.fleet in unprepared:
-                self._prepare(work, submission)
-                unprepared.remove(item.fleet)
-            receipts.append(self._append(work, item, submission.sender))
+                receipt = work.repeat(item, seq)
+            else:
+                if item.fleet in unprepared:
+                    self._prepare(work, submission)
+                    unprepared.remove(item.fleet)
+                receipt = self._append(work, item, submission.sender)
+            receipts.append(_as_sent(receipt, item) if item.unmasked else receipt)
         return receipts
+
+    def _unless_fleet_is_secret(self, item: Prepared | Receipt) -> Prepared | Receipt:
+        """A fleet's name chooses its Kafka partition and its tokens, so it cannot be masked."""
+        if isinstance(item, Receipt) or item.fleet in self._fleets_named:
+            return item
+        if scrub_text(item.fleet) != item.fleet and self._log.tree(item.fleet)[0] is None:
+            return _refused(item, "invalid", "fleet: looks like a secret; choose another name")
+        self._fleets_named.add(item.fleet)
+        return item
 
     def _prepare(self, work: _FleetWork, submission: Submission) -> None:
         state, sender, draw = work.state, submission.sender, self._keys.draw
@@ -234,7 +281,8 @@ class Transaction:
             return None
         self.tick([fleet])
         work = self.work[fleet]
-        found = work.state.runs.get(run)
+        runs = work.state.runs
+        found = runs.get(run) or runs.get(mask_names(run, self._keys.digest))
         return None if found is None else status(work.state, found, work.edited_args)
 
     def flush(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tallystick.ledger.decisions import DELIVER_TOOL, ToolClass
 from tallystick.ledger.errors import InputError, LedgerUnavailableError, UsageError
+from tallystick.ledger.scrub import scrub_text
 from tallystick.sdk import values
 from tallystick.sdk.errors import DeniedError, HaltedError, PendingError
 from tallystick.sdk.link import call_digest
@@ -142,7 +143,7 @@ class Gating:
             call.action = str(chosen)
             await steering.refresh()
             return
-        stem = f"{call.tool[:_LONGEST_NAME]}-{call_digest(call.tool, call.shown)}-"
+        stem = f"{scrub_text(call.tool)[:_LONGEST_NAME]}-{call_digest(call.tool, call.shown)}-"
         left = steering.link.left_waiting.get(steering.name, set())
         earlier = (a for a in [*left, *steering.status.requests] if a.startswith(stem))
         if taken_up := next(filter(steering.take, earlier), None):
@@ -167,6 +168,8 @@ class Gating:
             if harmless:
                 return None
             raise LedgerUnavailableError(f"{call.tool} was not run: {error}") from error
+        # An id that holds a secret is masked, and the run's status lists it so.
+        call.action = answer["action"]
         if len(self._classes) >= _MOST_REMEMBERED:
             self._classes.clear()
         passed = answer["code"] == "permitted" and not answer["costly"]

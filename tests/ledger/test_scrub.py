@@ -1,45 +1,74 @@
+import subprocess
+
 import pytest
 
 from tallystick.ledger.json import dump_json
 from tallystick.ledger.scrub import MASK, may_hold_secret, scrub
-
-# Made up, and assembled here so that no scanner takes this file for a leak.
-BODY = "Zq7" + "x9Lm" * 9
-SECRETS = [
-    ("key {} here", "AKIA" + "QWERTY7UIOPASDF2"),
-    ("key={}", "sk-ant-api03-" + BODY),
-    ("{}", "ghp_" + BODY),
-    ("{}", "github_pat_" + BODY),
-    ("{}", "xoxb-1234567890-" + BODY),
-    ("{}", "AIza" + BODY[:35]),
-    ("{}", "sk_live_" + BODY),
-    ("{}", f"eyJ{BODY}.eyJ{BODY}.{BODY}"),
-    ("curl -H 'Authorization: Bearer {}'", BODY),
-    ("Authorization: Basic {}", "dXNlcjpwYXNzd29yZA=="),
-    ("postgres://app:{}@db/x", "hunter"),
-    ("export AWS_SECRET_ACCESS_KEY={}", "wJalr/" + BODY),
-    ("DB_PASSWORD={}", "correcthorse"),
-    ('{{"api_key": "{}"}}', "correcthorse"),
-    ("password: {}", "hunter2hunter"),
-    ('password="{}"', "Tr0ub4&dor3xyz"),
-    ('password: "{}"', "correct horse battery"),
-    ("DB_PASSWORD={}", "s3cr$t-value99"),
-    ("postgres://u:{}@h/db", "pa$$w0rd99"),
-    ("Cookie: theme=dark; session={}", "8f3a91c0"),
-    ("-----BEGIN PRIVATE KEY-----\\n" + BODY + "\\n{}\\n-----END PRIVATE KEY-----", "dGFpbA=="),
-    ("login --password {}", "correcthorse"),
-    ("-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", BODY),
-    ("-----BEGIN OPENSSH PRIVATE KEY-----\n{}", BODY),
-]
+from tests.ledger.secret_shapes import BODY, KEY_LINES, KEYS, PLAIN, SHAPES
 
 
-@pytest.mark.parametrize(("template", "secret"), SECRETS)
-def test_a_secret_is_masked_wherever_it_lies(template, secret):
-    text = template.format(secret)
-    for value in (text, [{"nested": text}], {text: 1}):
-        assert may_hold_secret(dump_json(value))
-        assert secret not in str(scrub(value))
-        assert MASK in str(scrub(value))
+def test_a_secret_is_masked_whole_wherever_it_lies():
+    for template, secret in SHAPES:
+        text = template.format(secret)
+        masked = template.format(MASK).replace("theme=dark", f"theme={MASK}")
+        assert may_hold_secret(dump_json(text))
+        assert scrub([{"nested": text}, {text: 1}]) == [{"nested": masked}, {masked: 1}]
+        assert scrub({"args": {"command": text}}) == {"args": {"command": masked}}
+        assert scrub(masked) == masked
+
+
+@pytest.mark.parametrize("text", KEYS, ids=range(len(KEYS)))
+def test_a_private_key_is_masked_however_it_is_printed(text):
+    for masked in (scrub(f"before\n{text}\nafter"), scrub(f"before {text} after", runnable=True)):
+        assert not [line for line in KEY_LINES if line[:8] in masked or line[-8:] in masked]
+        assert masked.startswith("before")
+        assert masked.endswith("after")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"command": ["mysql", "-u", "root", f"-p{PLAIN}"]},
+        ["login", "--password", PLAIN],
+        [["Authorization", PLAIN]],
+        [{"name": "DB_PASS", "value": PLAIN}],
+        {"env": {"MAPS_KEY": BODY, "DB_PASS": PLAIN}},
+    ],
+)
+def test_a_secret_is_masked_by_what_stands_beside_it_in_json(value):
+    assert scrub(value) != value
+    assert repr(scrub(value)) == repr(value).replace(PLAIN, MASK).replace(BODY, MASK)
+
+
+def test_members_whose_names_are_secrets_are_all_kept():
+    assert list(scrub({f"ghp_{BODY}{n}": n for n in range(3)}).values()) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'env "password="a1 touch ran ""',
+        'echo "password="abc1&touch ran&wait "$!"',
+        'eval password="abc1; touch ran"',
+        "sh -c password='abc1 touch ran'",
+        'password="touch ran"; $password',
+        'password="abc1$(touch ran)"',
+        'password="abc1`touch ran`"',
+        "DB_PASS=abc1;touch ran",
+        "DB_PASS= touch ran",
+        "env DB_PASS=abc1${IFS}touch ran",
+        ": # it's\nenv 'password='a1 touch ran ''",
+        "echo postgres://a:b&touch ran&wait $! #@db",
+        "echo Cookie: a=b; touch ran",
+        "echo Authorization: Bearer\ntouch ran",
+        "echo mysql -p\ntouch ran",
+        f"echo -----BEGIN PRIVATE KEY----- {BODY}\ntouch ran\necho -----END PRIVATE KEY-----",
+    ],
+)
+def test_masking_hides_nothing_that_a_shell_runs(command, tmp_path):
+    subprocess.run(["bash", "-c", command], cwd=tmp_path, capture_output=True, check=False)
+    assert (tmp_path / "ran").exists()
+    assert "touch ran" in scrub({"args": {"command": command}})["args"]["command"]
 
 
 @pytest.mark.parametrize("name", ["password", "X-Api-Key", "auth_token", "Authorization", "Cookie"])
@@ -61,6 +90,11 @@ def test_a_value_is_masked_by_the_name_of_its_field(name):
         'echo "password=" ; rm -rf data ; echo ""',
         '{"url":"https://example.com","email":"bob@example.com"}',
         "secret = base64.b64decode(x); token = tokens_v2.next()",
+        "mkdir -p build; ssh -p 2222 host; docker run -p 80:80 -u 1000:1000 x; mysql -p shop",
+        "https://example.org:8443/@scope/name PWD=/home/me tests_pass=True",
+        "def login(password: str, key=len): return f(password=password, token=self.token)",
+        "rm -rf --token /srv/data1 --password ./files2",
+        {"FAIL_TO_PASS": "test_a", "cache_key": BODY, "password": "${PASSWORD}"},
         "SORT_KEY=created_at max_token=1000000 TOKEN=$FROM_THE_VAULT",
     ],
 )
