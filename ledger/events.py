@@ -333,6 +333,15 @@ class ContentRedacted(BaseEvent):
 
     type: Literal["content.redacted"]
     entries: list[Count] = Field(min_length=1, description="The `seq` of each.")
+    of_run: Name | None = Field(
+        None, description="Earlier events of this run that arrive later lose their content too."
+    )
+    containing: str | None = Field(
+        None,
+        description="So do those that hold this text, of which only a keyed digest is stored.",
+        min_length=1,
+        json_schema_extra={"x-stored": "digest"},
+    )
     note: Content = None
 
 

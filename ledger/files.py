@@ -1,11 +1,13 @@
-"""Files that are whole or absent, even after a crash."""
+"""Files that are whole or absent, even after a crash, and that only their owner can read."""
 
 import os
 import secrets
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 
-def write_durably(path: Path, data: bytes, *, mode: int = 0o666, replace: bool = True) -> None:
+def write_durably(path: Path, data: bytes, *, mode: int = 0o600, replace: bool = True) -> None:
     """Without `replace`, a file that is already there stays: the first of two racers wins."""
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
@@ -34,4 +36,26 @@ def sync_folder(folder: Path) -> None:
 
 def hide_from_git(folder: Path) -> None:
     """A ledger in a working tree would otherwise be committed, with its private keys."""
-    (folder / ".gitignore").write_text("*\n")
+    write_durably(folder / ".gitignore", b"*\n")
+
+
+def open_private(path: str | Path, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags, 0o600)
+
+
+def private_folder(folder: Path) -> None:
+    """Makes it if it is missing, with any folder that is missing above it."""
+    if not folder.parent.exists():
+        private_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def make_private(path: Path) -> bool:
+    """Takes away what others may do with a file or folder of ours. Whether there was anything."""
+    with suppress(OSError):  # It is gone, or its disk is read-only or has no modes.
+        found = path.lstat()
+        if found.st_mode & 0o077 and found.st_uid == os.geteuid() and not path.is_symlink():
+            path.chmod(stat.S_IMODE(found.st_mode) & ~0o077)
+            return True
+    return False

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+from collections.abc import Sequence
 from hashlib import blake2b
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from tallystick.ledger.errors import LedgerError
 from tallystick.ledger.files import write_durably
 from tallystick.ledger.reader import Head
-from tallystick.ledger.seals import format_verifier_key, sign_head
+from tallystick.ledger.seals import format_verifier_key, sign_erasure, sign_head
 
 KEYS_FILE = "keys.json"
 
@@ -50,10 +51,13 @@ class LedgerKeys:
             "secret": self._secret.hex(),
             "signing_seed": self._signer.private_bytes_raw().hex(),
         }
-        write_durably(path, json.dumps(stored, indent=2).encode() + b"\n", mode=0o600)
+        write_durably(path, json.dumps(stored, indent=2).encode() + b"\n")
 
     def sign(self, head: Head) -> str:
         return sign_head(self.ledger_id, head, self._signer)
+
+    def sign_erasure(self, fleet: str, seqs: Sequence[int]) -> str:
+        return sign_erasure(self.ledger_id, fleet, seqs, self._signer)
 
     def fingerprint(self, canonical: bytes) -> str:
         state = self._fingerprints.copy()

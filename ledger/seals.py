@@ -1,7 +1,10 @@
 """Seals: signed tree heads, in the C2SP formats `signed-note` and `tlog-checkpoint`."""
 
+import json
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from urllib.parse import quote, unquote
@@ -44,6 +47,23 @@ def sign_head(ledger_id: str, head: Head, key: Ed25519PrivateKey) -> str:
     name, text = _key_name(ledger_id), _note_text(ledger_id, head)
     signature = _key_id(name, key.public_key()) + key.sign(text.encode())
     return f"{text}\n— {name} {b64encode(signature).decode()}\n"
+
+
+def sign_erasure(ledger_id: str, fleet: str, seqs: Sequence[int], key: Ed25519PrivateKey) -> str:
+    """Accounts for erased content in a closed log, where one more entry would fork the tree."""
+    text = json.dumps({"erased": list(seqs), "ledger": ledger_id, "fleet": fleet})
+    return f"{text}\n{b64encode(key.sign(text.encode())).decode()}"
+
+
+def signed_erasures(notes: Iterable[str], fleet: str, verifier_key: str) -> Iterator[int]:
+    """The fleet's entries that these notes erase. One that the key did not sign erases none."""
+    for note in notes:
+        text, _, signature = note.partition("\n")
+        with suppress(InvalidSignature, ValueError, ProofError):
+            _parse_verifier_key(verifier_key)[2].verify(b64decode(signature), text.encode())
+            said = json.loads(text)
+            if said["fleet"] == fleet:
+                yield from said["erased"]
 
 
 def format_verifier_key(ledger_id: str, public: Ed25519PublicKey) -> str:

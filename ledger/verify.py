@@ -11,7 +11,7 @@ from tallystick.ledger.entry import FORMAT_VERSION, newer_format
 from tallystick.ledger.errors import InputError, LedgerError
 from tallystick.ledger.proofs import ProofError
 from tallystick.ledger.reader import Head, LogReader, Record
-from tallystick.ledger.seals import Seal, parse_seals
+from tallystick.ledger.seals import Seal, parse_seals, signed_erasures
 from tallystick.ledger.tree import EMPTY_ROOT, Frontier, leaf_hash
 
 _PROGRESS_EVERY = 4096
@@ -32,8 +32,12 @@ def verify_ledger(
     anchors: Sequence[Seal] = (),
     verifier_key: str | None = None,
     advance: Callable[[int], None] = lambda _: None,
+    erasures: Sequence[str] = (),
 ) -> list[FleetResult]:
-    """Check each fleet that the log or an anchor names, trusting `verifier_key` if given."""
+    """Check each fleet that the log or an anchor names, trusting `verifier_key` if given.
+
+    `erasures` are the signed notes of a log that was redacted after it was closed.
+    """
     # Seals are read before heads, so that a seal made meanwhile is not ahead of its head.
     kept = {head.fleet: log.seals(head.fleet) for head in log.heads()}
     heads = {head.fleet: head for head in log.heads()}
@@ -43,6 +47,7 @@ def verify_ledger(
     for fleet, head in sorted(heads.items()):
         check = _FleetCheck(log, head, verifier_key or log.verifier_key)
         check.expect_seals(kept.get(fleet, []), [a for a in anchors if a.head.fleet == fleet])
+        check.expect_erasures(erasures)
         results.append(check.run(advance))
     return results
 
@@ -67,6 +72,9 @@ class _FleetCheck:
         for anchor in anchors:
             if self._expect(anchor, "the anchor"):
                 self._result.anchored = max(anchor.head.size, self._result.anchored or 0)
+
+    def expect_erasures(self, notes: Sequence[str]) -> None:
+        self._redacted.update(signed_erasures(notes, self._head.fleet, self._key))
 
     def _expect(self, seal: Seal, what: str) -> bool:
         if seal.ledger_id != self._log.ledger_id:

@@ -16,6 +16,7 @@ import polars as pl
 
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
+from tallystick.ledger.files import private_folder
 from tallystick.ledger.reader import Head, LogReader, Record
 from tallystick.queries.segments import file_digest, fleet_key, leaf_at
 
@@ -95,7 +96,8 @@ class ContentProjection:
             # Every writer waits for this lock, so all that is slow has been done before it.
             with self._holding_off_redactions():
                 if not self._note_redactions(head):
-                    self._folder.mkdir(parents=True, exist_ok=True)
+                    private_folder(self._folder)
+                    path.touch(0o600)
                     path.write_bytes(data)
                     return path
 

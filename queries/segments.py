@@ -24,6 +24,7 @@ import duckdb
 import orjson
 
 from tallystick.ledger.errors import LedgerError
+from tallystick.ledger.files import make_private, open_private, private_folder
 from tallystick.ledger.reader import Head, LogReader
 from tallystick.queries.engine import open_engine, read_parquet, read_sql
 from tallystick.queries.projection import PARTS, project
@@ -78,8 +79,8 @@ def file_digest(path: Path) -> str:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Readers take turns at changing the segments. Writers of the log never wait for this."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("a") as lock:
+    private_folder(folder)
+    with open(folder / "lock", "a", opener=open_private) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
@@ -143,9 +144,11 @@ class SegmentStore:
     def _build(self, fleet: str, earlier: list[Segment], stop: int) -> Segment:
         start = earlier[-1].stop if earlier else 0
         files = [segment.path(self._folder, "entries") for segment in earlier]
-        self._work.mkdir(exist_ok=True)
+        private_folder(self._work)
         with TemporaryDirectory(dir=self._work) as work:
             made = project(self._engine, self._reader, fleet, range(start, stop), Path(work), files)
+            for path in made.values():
+                make_private(path)
             segment = Segment(
                 fleet,
                 start,
@@ -155,12 +158,13 @@ class SegmentStore:
                 {part: _stamp(path) for part, path in made.items()},
             )
             for part, path in made.items():
-                (self._folder / part).mkdir(exist_ok=True)
+                private_folder(self._folder / part)
                 path.replace(segment.path(self._folder, part))
         return segment
 
     def _write_manifest(self, segments: list[Segment]) -> None:
         draft = self._folder / "manifest.draft"
+        draft.touch(0o600)
         draft.write_bytes(orjson.dumps(_manifest(self._reader, segments)))
         draft.replace(self._folder / "manifest.json")
 

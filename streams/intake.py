@@ -25,6 +25,7 @@ from tallystick.ledger.keys import LedgerKeys
 from tallystick.ledger.scrub import MASK, mask_names, may_hold_secret, scrub_content
 from tallystick.ledger.validation import validate_event
 from tallystick.streams.client.connection import RawEvent
+from tallystick.streams.late_events import text_facts
 
 _ACTIONS = frozenset({"action.proposed", "action.done"})
 _NOT_STORED_AS_SENT = {
@@ -83,6 +84,7 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
     args = content.get("args", {})
     if kind == "review.decided" and data["decision"] == "edit":
         _check_edit(content.get("args"))
+    erased_text = content.pop("containing", None)
     stored = digest = None
     masked = False
     if content:
@@ -98,6 +100,8 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
         facts["args"] = keys.fingerprint(canonical(args))
         if masked:
             facts["masked"] = True
+    if erased_text is not None:
+        facts |= text_facts(erased_text, keys.digest)
     if kind == "policy.set":
         data = _policy_data(data["policy"])
 

@@ -43,6 +43,18 @@ Eraser = Callable[[Redaction], Outcome]
 """Takes a redaction to one kind of copy. It runs whether or not the log had a match."""
 
 
+def covered(log: LogReader, redaction: Redaction) -> dict[str, list[int]]:
+    """For each fleet that has any, the entries that still have content which is to be erased."""
+    chosen = {}
+    for fleet in (head.fleet for head in log.heads() if redaction.fleet in (None, head.fleet)):
+        if redaction.ids:
+            found = (log.find(fleet, event_id) for event_id in sorted(redaction.ids))
+            chosen[fleet] = [record.seq for record in found if record and record.content]
+        else:
+            chosen[fleet] = matching(log, fleet, redaction.run, redaction.text)[0]
+    return {fleet: seqs for fleet, seqs in chosen.items() if seqs}
+
+
 def matching(
     log: LogReader, fleet: str, run: str | None, text: str | None
 ) -> tuple[list[int], list[int]]:
@@ -63,15 +75,15 @@ def matching(
 
 
 def holds(value: Any, text: str) -> bool:
-    return any(text in piece for piece in _pieces(value))
+    return any(text in piece for piece in pieces(value))
 
 
-def _pieces(value: Any) -> Iterator[str]:
+def pieces(value: Any) -> Iterator[str]:
     if isinstance(value, Mapping):
         yield from value
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from _pieces(item)
+            yield from pieces(item)
     elif value is not None:
         yield str(value)

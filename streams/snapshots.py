@@ -23,7 +23,7 @@ from river.__version__ import __version__ as river_version
 
 from tallystick import detectors, governor
 from tallystick.governor.state import FleetState, RunState
-from tallystick.ledger.files import write_durably
+from tallystick.ledger.files import private_folder, write_durably
 from tallystick.ledger.tree import Frontier
 from tallystick.streams.home import home
 
@@ -44,8 +44,8 @@ def _user_key() -> bytes:
     path = home() / "snapshot.key"
     try:
         if not path.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_durably(path, os.urandom(32), mode=0o600, replace=False)
+            private_folder(path.parent)
+            write_durably(path, os.urandom(32), replace=False)
         key = path.read_bytes()
     except OSError:
         key = b""
@@ -85,7 +85,8 @@ class Snapshots:
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
             if self._db is None:
-                self._path.parent.mkdir(exist_ok=True)
+                private_folder(self._path.parent)
+                self._path.touch(0o600)
                 self._db = sqlite3.connect(self._path, check_same_thread=False)
                 self._db.executescript(_SCHEMA)
                 self._remove_unused()

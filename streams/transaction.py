@@ -20,8 +20,10 @@ from tallystick.ledger.store.sqlite import Row, SqliteLog
 from tallystick.streams.client.connection import RawEvent, Receipt, Sender
 from tallystick.streams.fleets import Fleets
 from tallystick.streams.intake import Prepared, parse_event, prepare
+from tallystick.streams.late_events import Digest, is_covered
 from tallystick.streams.sequencer import sequence_event, sequence_policy, sequence_tick
 
+_FOR_THE_GATE = ("action.proposed", "review.decided")
 _MAY_SEND = {
     "agent": {"agent"},
     "supervisor": {"agent"},
@@ -106,6 +108,7 @@ class _FleetWork:
         self._staged: list[Entry] = []
         self._contents: dict[int, bytes | None] = {}
         self._keyed: dict[str, list[Entry]] = {}
+        self._redactions: list[Entry] | None = None
         self.known: dict[str, int] = {}
 
     def look_up(self, event_ids: list[str]) -> None:
@@ -175,8 +178,21 @@ class _FleetWork:
             return _refused(event, "conflict", why)
         return Receipt("duplicate", event.id, self.name, seq, _answer(decisions, event.id))
 
+    def was_redacted(self, event: Prepared, digest: Digest) -> bool:
+        """Whether a redaction since it happened covers it. The gate needs a request's content."""
+        at, content = event.at, event.content
+        if at is None or content is None or self._number is None or event.type in _FOR_THE_GATE:
+            return False
+        if self._redactions is None:
+            self._redactions = [*map(Entry.decode, self._log.redactions(self._number))]
+        return any(
+            at <= redaction.recorded_at and is_covered(redaction, event.run, content, digest)
+            for redaction in self._redactions
+        )
+
     def erase(self, seqs: list[int]) -> None:
         self.flush()
+        self._redactions = None
         self._log.erase(self.name, seqs)
         erased = set(seqs)
         self.rows = [row._replace(content=None) if row.seq in erased else row for row in self.rows]
@@ -260,6 +276,9 @@ class Transaction:
         redacts = event.data["entries"] if event.type == "content.redacted" else None
         if redacts and max(redacts) >= seq:
             return _refused(event, "invalid", f"fleet {work.name} has no entry {max(redacts)}")
+        if sender.mode != "imported" and work.was_redacted(event, self._keys.digest):
+            event.content = event.content_digest = None
+            event.facts.pop("paths", None)
         counted = work.counted(event) if "key" in event.data else None
         entries = sequence_event(state, event, sender, self._now, self._keys.draw, counted)
         work.stage_event(event, entries)

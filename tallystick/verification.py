@@ -19,7 +19,8 @@ def verify_log(
     """Each fleet's result, and the problems that lie outside the fleets' trees."""
     with ThreadPoolExecutor(1) as pool:
         storage = pool.submit(storage_problems, log.folder) if isinstance(log, SqliteLog) else None
-        fleets = verify_ledger(log, anchors, verifier_key, advance)
+        erasures = log.erasures() if isinstance(log, SqliteLog) else ()
+        fleets = verify_ledger(log, anchors, verifier_key, advance, erasures)
         return fleets, storage.result() if storage else []
 
 

@@ -28,7 +28,7 @@ _FORMATS = {
     "xoxa- xoxb- xoxc- xoxd- xoxe- xoxo- xoxp- xoxr- xoxs- xapp-": r"[A-Za-z0-9%-]{10,}",
     "AIza": f"{_WORD}{{35}}",
     "tally_": rf"(?={_WORD}{{0,42}}[A-Z]){_WORD}{{43,}}",
-    "pypi-Ag ops_eyJ sntrys_ glc_ eyJrIjoi fm1a_ fm1r_ fm2_ ATATT3 ZXlKaGJHY2lPaU": (
+    "pypi-Ag ops_eyJ sntrys_ glc_ eyJrIjoi fm1a_ fm1r_ fm2_ ATATT3 ZXlKaGJHY2lPaU ZXlKMGVYQWlPaU": (
         f"{_BASE64}{{32,}}"
     ),
     "LS0tLS1CRUdJTiBQUklWQVRF LS0tLS1CRUdJTiBSU0EgUFJJVkFU LS0tLS1CRUdJTiBFQyBQUklWQVRF "
@@ -41,6 +41,8 @@ _FORMATS = {
     "A3-": r"[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}",
     "v1.0-": rf"{_HEX}{{24}}-{_HEX}{{100,}}",
     "pat. sat.": rf"{_WORD}{{22}}\.{_ALNUM}{{24}}\.{_ALNUM}{{20}}",
+    "pat": rf"{_ALNUM}{{14}}\.{_HEX}{{64}}",
+    "4b1d": rf"(?=\w{{0,37}}[G-Z]){_ALNUM}{{38}}\b",
     "1//0": f"{_WORD}{{40,}}",
 }
 TOKENS = {

@@ -130,7 +130,7 @@ def named_at(text: Text, marker: int) -> Iterator[Span]:
 
 
 def _is_secret(kind: Kind, name: str, text: str, span: Span, *, literal: bool) -> bool:
-    value = text[span[0] : span[1]]
+    value = text[span[0] : min(span[1], span[0] + 100)]
     if not literal and text.startswith(("(", "["), span[1]):
         return False
     if kind == "maybe":

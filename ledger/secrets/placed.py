@@ -82,7 +82,10 @@ PLACES = [
     _place("$2a$|$2b$|$2y$", r"\$2[aby]\$\d\d\$(?P<v>[./A-Za-z0-9]{53})"),
     _place("$6$|$5$|$y$|$apr1$", r"\$\w+(?:\$[\w./=]{1,24}){1,2}\$(?P<v>[./A-Za-z0-9]{22,})"),
     _place(".dockerconfigjson", rf"""\.dockerconfigjson"?: ?"?(?P<v>{_BASE64}{{20,}})"""),
-    _place("auth", rf"""auth(?:\\?": ?\\?"|(?<=_auth) ?= ?)(?P<v>(?=\w*[A-Z]){_BASE64}{{12,}})"""),
+    _place(
+        "auth",
+        rf"""auth(?:\\?": ?\\?"|(?<=_auth) ?= ?)(?P<v>(?=\w{{0,40}}[A-Z]){_BASE64}{{12,}})""",
+    ),
     _place("auth=(|auth(", r"""(?i)auth=?\(["'][^"'\n]{1,100}["'], ?(?=["'])"""),
 ]
 

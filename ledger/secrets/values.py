@@ -11,7 +11,7 @@ from itertools import pairwise
 
 Span = tuple[int, int]
 
-_BARE = re.compile(r"[\w+/.~!@#%^*=$?:-]{1,8192}+")
+_BARE = re.compile(r"[\w+/.~!@#%^*=$?:-]{1,4096}+")
 _QUOTED = re.compile(
     r"""(?:[bru]|\$)?(?:\\"(?P<a>[^"\n]{1,4096}?)\\"|"(?P<b>(?:[^"\\\n]|\\.){1,4096}+)"|"""
     r"""'(?P<c>[^'\n]{1,4096}+)')"""

@@ -54,8 +54,8 @@ class FolderLock:
     def _open(self) -> tuple[int, int]:
         flags = os.O_RDONLY | os.O_CREAT
         try:
-            turnstile = os.open(self._folder / "queue.lock", flags, 0o666)
-            return turnstile, os.open(self._folder / "write.lock", flags, 0o666)
+            turnstile = os.open(self._folder / "queue.lock", flags, 0o600)
+            return turnstile, os.open(self._folder / "write.lock", flags, 0o600)
         except OSError as error:
             raise LedgerUnavailableError(f"{self._folder}: {error.strerror}") from None
 

@@ -13,15 +13,25 @@ import orjson
 
 from tallystick.ledger.entry import OWN_ID_PREFIX, Entry
 from tallystick.ledger.errors import LedgerError
+from tallystick.ledger.files import private_folder
 from tallystick.ledger.reader import CONTENT_CACHE, Head, Record
 from tallystick.ledger.store.lock import FolderLock
-from tallystick.ledger.store.sqlite_file import LOG_FILE, create_file, explain, explained, open_file
+from tallystick.ledger.store.sqlite_file import (
+    LOG_FILE,
+    create_file,
+    explain,
+    explained,
+    open_file,
+    tighten,
+)
 from tallystick.ledger.tree import HASH_BYTES, Frontier, leaf_hash
 
 _PAGE_ROWS = 2000
 _PAGE_BYTES = 16 * 1024 * 1024
 _ROWS_PER_INSERT = 64
+_READERS_WAIT_MS = 5000
 _FLEET = "(SELECT number FROM fleets WHERE name = ?)"
+_META_UNDER = "SELECT value FROM meta WHERE name >= ?1 AND name < ?1 || '~'"
 _RECORD = "seq, CAST(leaf AS BLOB), CAST(body AS BLOB)"
 
 
@@ -34,6 +44,10 @@ class Row(NamedTuple):
     leaf: bytes
     body: bytes
     content: bytes | None
+
+    @property
+    def redacts(self) -> bool:
+        return b'"type":"content.redacted","recorded_at":' in self.body
 
     @staticmethod
     def of(entry: Entry, body: bytes, content: bytes | None) -> "Row":
@@ -50,6 +64,7 @@ class SqliteLog:
                 f"there is no ledger at {folder}; name one with --ledger, or start one with "
                 "`tallystick import`, `append` or `demo`"
             )
+        tighten(folder)
         self.folder = folder
         self.cache = folder / "cache"
         self._lock = FolderLock(folder)
@@ -59,13 +74,14 @@ class SqliteLog:
         self._inode = self._path.stat().st_ino
         self._writer: sqlite3.Connection | None = None
         self._erased = False
+        self._unfinished_erasure = folder / f"{LOG_FILE}-erasing"
         self.ledger_id = self.meta("id") or ""
         self.verifier_key = self.meta("key") or ""
 
     @classmethod
     def create(cls, folder: Path, ledger_id: str, verifier_key: str) -> "SqliteLog":
         """Opens the log in `folder`, making an empty one first if there is none."""
-        folder.mkdir(parents=True, exist_ok=True)
+        private_folder(folder)
         lock = FolderLock(folder)
         with lock:
             if not (folder / LOG_FILE).exists():
@@ -132,6 +148,10 @@ class SqliteLog:
         rows = self.select("SELECT note FROM seals WHERE fleet = ? ORDER BY size", fleet)
         return [str(note) for (note,) in rows]
 
+    def erasures(self) -> list[str]:
+        """The signed notes of what was erased after the log was closed."""
+        return [note for (note,) in self.select(_META_UNDER, "erasure/")]
+
     def exclusive(self) -> FolderLock:
         return self._lock
 
@@ -150,11 +170,14 @@ class SqliteLog:
                 db.execute("BEGIN IMMEDIATE")
                 yield
                 if self._erased:
+                    self._unfinished_erasure.touch(0o600)
                     self._drop_projected_content()
                 self._check_still_there()
                 db.execute("COMMIT")
                 if self._erased:
-                    self._empty_journal()
+                    self.finish_erasure()
+                elif self._unfinished_erasure.exists():
+                    self._empty_journal(wait_ms=0)
             except sqlite3.Error as error:
                 raise explain(self.folder, error) from error
             finally:
@@ -216,6 +239,12 @@ class SqliteLog:
         )
         return [body for (body,) in rows]
 
+    def redactions(self, number: int) -> list[bytes]:
+        """The fleet's `content.redacted` entries."""
+        seqs = [int(seq) for (seq,) in self._execute(_META_UNDER, (f"redaction/{number}/",))]
+        query = "SELECT body FROM entries WHERE fleet = ? AND seq = ?"
+        return [body for seq in seqs for (body,) in self._execute(query, (number, seq))]
+
     def content(self, number: int, seq: int) -> bytes | None:
         query = "SELECT content FROM entries WHERE fleet = ? AND seq = ?"
         [(content,)] = self._execute(query, (number, seq))
@@ -234,6 +263,9 @@ class SqliteLog:
             chunk = rows[start : start + _ROWS_PER_INSERT]
             values = ",".join([f"({number},?,?,?,?,?,?)"] * len(chunk))
             self._execute(f"INSERT INTO entries VALUES {values}", list(chain.from_iterable(chunk)))
+        for row in rows:
+            if row.redacts:
+                self.set_meta(f"redaction/{number}/{row.seq}", str(row.seq))
         return number
 
     def erase(self, fleet: str, seqs: Iterable[int]) -> None:
@@ -282,13 +314,28 @@ class SqliteLog:
         if projected.exists():
             shutil.rmtree(projected)
 
-    def _empty_journal(self) -> None:
-        """The write-ahead log still holds the pages as they were before an erasure."""
-        if self._writer and self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-            raise LedgerError(
-                f"{self.folder}: the redaction is recorded, but a reader keeps the old content "
-                "in the journal; redact again once it has finished"
-            )
+    def finish_erasure(self) -> bool:
+        """Whether one was unfinished. Until then, the files hold the pages as they were before."""
+        with self._lock, explained(self.folder):
+            unfinished = self._unfinished_erasure.exists()
+            if not self._empty_journal(_READERS_WAIT_MS if unfinished else 0) and unfinished:
+                raise LedgerError(
+                    f"{self.folder}: the redaction is recorded, but a program that is reading "
+                    f"{LOG_FILE} keeps the old content there; redact again once it has finished"
+                )
+        return unfinished
+
+    def _empty_journal(self, wait_ms: int) -> bool:
+        db = self._writer = self._writer or open_file(self.folder)
+        (usual,) = db.execute("PRAGMA busy_timeout").fetchone()
+        db.execute(f"PRAGMA busy_timeout = {wait_ms}")
+        try:
+            busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            db.execute(f"PRAGMA busy_timeout = {usual}")
+        if not busy:
+            self._unfinished_erasure.unlink(missing_ok=True)
+        return not busy
 
 
 def _unless_erased(content: bytes) -> bytes | None:

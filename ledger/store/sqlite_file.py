@@ -1,16 +1,21 @@
 """The SQLite file of a folder ledger: its schema, how it is made and opened, and its errors."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from tallystick.ledger.entry import FORMAT_VERSION, newer_format
 from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
-from tallystick.ledger.files import sync_folder
+from tallystick.ledger.files import make_private, sync_folder
 
 LOG_FILE = "log.db"
+
+_OUR_FILES = re.compile(
+    r"log\.db(-\w+)?|(keys|tokens|webhook.*)\.json|(queue|write|tokens)\.lock|cache|\.gitignore"
+)
 
 # Rows of `entries` are only ever added at the end, and erased content is overwritten in place with
 # as many zeros. So SQLite never moves a row, and leaves no stale copy of content in a page.
@@ -53,12 +58,26 @@ def create_file(folder: Path, ledger_id: str, verifier_key: str) -> None:
     scratch = folder / f".{LOG_FILE}.new"
     for leftover in folder.glob(f"{scratch.name}*"):
         leftover.unlink()
+    scratch.touch(0o600)  # SQLite gives its journals the same mode.
     with explained(folder), closing(sqlite3.connect(scratch, isolation_level=None)) as db:
         db.executescript(_SCHEMA)
         db.execute("INSERT INTO meta VALUES ('id', ?), ('key', ?)", (ledger_id, verifier_key))
     scratch.replace(folder / LOG_FILE)
     sync_folder(folder)
     sync_folder(folder.parent)
+
+
+def tighten(folder: Path) -> None:
+    """Makes a ledger private, if it is ours. A folder that has other files too keeps its mode."""
+    if not any([make_private(folder / LOG_FILE), make_private(folder / "cache")]):
+        return
+    with suppress(OSError):
+        everything = list(folder.iterdir())
+        ours = [path for path in everything if _OUR_FILES.fullmatch(path.name)]
+        for path in [*ours, *(folder / "cache").rglob("*")]:
+            make_private(path)
+        if ours == everything:
+            make_private(folder.resolve())
 
 
 def open_file(folder: Path) -> sqlite3.Connection:

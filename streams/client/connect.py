@@ -24,7 +24,7 @@ def resolve_location(location: str | os.PathLike[str] | None) -> str:
 def absolute_location(location: str | os.PathLike[str] | None) -> str:
     """The same from any working directory."""
     where = resolve_location(location)
-    return where if "://" in where else str(Path(where).expanduser().resolve())
+    return where.rstrip("/") if "://" in where else str(Path(where).expanduser().resolve())
 
 
 def connect(location: str | os.PathLike[str] | None = None, *, create: bool = False) -> Connection:

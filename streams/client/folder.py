@@ -1,5 +1,6 @@
 """The embedded ledger: a folder with the log, its keys and disposable caches."""
 
+import secrets
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallystick.ledger import times
 from tallystick.ledger.errors import LedgerError
-from tallystick.ledger.files import hide_from_git
+from tallystick.ledger.files import hide_from_git, make_private, private_folder
 from tallystick.ledger.keys import KEYS_FILE, LedgerKeys
 from tallystick.ledger.store.lock import FolderLock
 from tallystick.ledger.store.sqlite import SqliteLog
@@ -64,6 +65,21 @@ class FolderLedger:
     def seal(self) -> list[str]:
         return seal_fleets(self._log, self.keys())
 
+    @property
+    def closed(self) -> bool:
+        """Whether `copy` has moved the ledger elsewhere."""
+        return self._log.meta("closed") is not None
+
+    def erase_while_closed(self, chosen: Mapping[str, Sequence[int]]) -> None:
+        """`chosen` has the entries of each fleet. A signed note stands in for the redaction."""
+        keys, log = self.keys(), self._log
+        if log.meta("copying"):
+            raise LedgerError(f"{self.folder} is half copied: run `tallystick copy` again first")
+        with log.transaction():
+            for fleet, seqs in chosen.items():
+                log.erase(fleet, seqs)
+                log.set_meta(f"erasure/{secrets.token_hex(8)}", keys.sign_erasure(fleet, seqs))
+
     def close(self) -> None:
         writer, self._writer = self._writer, None
         try:
@@ -75,7 +91,7 @@ class FolderLedger:
 
 def _create(folder: Path) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        private_folder(folder)
     except OSError as error:
         raise LedgerError(f"cannot make a ledger at {folder}: {error.strerror}") from None
     with closing(FolderLock(folder)) as lock, lock:
@@ -86,5 +102,6 @@ def _create(folder: Path) -> None:
             LedgerKeys.generate().save(folder / KEYS_FILE)
         keys = LedgerKeys.load(folder / KEYS_FILE)
         if {path.name for path in folder.iterdir()} <= {KEYS_FILE, "queue.lock", "write.lock"}:
+            make_private(folder)
             hide_from_git(folder)
         create_file(folder, keys.ledger_id, keys.verifier_key)

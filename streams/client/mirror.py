@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
+from tallystick.ledger.files import private_folder
 from tallystick.ledger.reader import Head, Record
 from tallystick.ledger.store.lock import FolderLock
 from tallystick.ledger.store.sqlite import SqliteLog
@@ -91,7 +92,7 @@ class Mirror:
     def follow(self) -> SqliteLog:
         remote = RemoteLog(self._transport, home())
         folder = self._folder(remote)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_folder(folder)
         with closing(FolderLock(folder)) as lock, lock:
             try:
                 return self._caught_up(remote, folder / "log")

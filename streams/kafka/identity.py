@@ -19,6 +19,7 @@ from pydantic import Field, TypeAdapter
 
 from tallystick.ledger.entry import FORMAT_VERSION, newer_format
 from tallystick.ledger.errors import LedgerError
+from tallystick.ledger.files import private_folder
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.streams.home import home
 from tallystick.streams.kafka.cluster import REQUEST_SECONDS, Cluster, discard
@@ -89,7 +90,7 @@ def keys_path(ledger_id: str) -> Path:
 
 def keep_keys(keys: LedgerKeys) -> None:
     path = keys_path(keys.ledger_id)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    private_folder(path.parent)
     keys.save(path)
 
 

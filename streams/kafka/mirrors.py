@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from tallystick.ledger.errors import LedgerError
+from tallystick.ledger.files import private_folder
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.streams.home import home
 from tallystick.streams.kafka.identity import Identity
@@ -22,7 +23,7 @@ def _folder(identity: Identity) -> Path:
 
 
 def _open(identity: Identity, name: str) -> SqliteLog:
-    _folder(identity).mkdir(mode=0o700, parents=True, exist_ok=True)
+    private_folder(_folder(identity))
     return SqliteLog.create(_folder(identity) / name, identity.ledger_id, identity.verifier_key)
 
 
@@ -39,7 +40,7 @@ class PrivateMirror:
 
     def __init__(self, identity: Identity, name: str) -> None:
         self._identity = identity
-        _folder(identity).mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_folder(_folder(identity))
         for number in itertools.count():
             self._path = _folder(identity) / f"{name}-{number}"
             if lock := _try_lock(self._path.with_suffix(".lock")):

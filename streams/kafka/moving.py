@@ -13,6 +13,7 @@ from pathlib import Path
 from kafka import TopicPartition
 
 from tallystick.ledger.errors import LedgerError, UsageError
+from tallystick.ledger.files import hide_from_git, private_folder
 from tallystick.ledger.keys import KEYS_FILE, LedgerKeys
 from tallystick.ledger.reader import Head, Record
 from tallystick.ledger.store.sqlite import SqliteLog
@@ -20,6 +21,7 @@ from tallystick.ledger.store.sqlite_file import LOG_FILE
 from tallystick.ledger.tree import Frontier
 from tallystick.ledger.verify import verify_ledger
 from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.copies import note_copy
 from tallystick.streams.kafka import stored, topics
 from tallystick.streams.kafka.client import KafkaLedger
 from tallystick.streams.kafka.cluster import REQUEST_SECONDS, Cluster
@@ -61,6 +63,8 @@ def move(
             if _on_kafka(target)
             else _FolderTarget(target, old.keys, stack)
         )
+        for place in (source, target):
+            note_copy(old.keys.ledger_id, "ledger", _spelled(place))
         old.retire(target)
         log = old.log()
         copied = {head.fleet: head.size for head in new.log().heads()}
@@ -74,6 +78,7 @@ def move(
             raise LedgerError(f"{target} does not have the roots of {source}, so it stays closed")
         _require_sound(new.log())
         new.open()
+        old.finish()
         return log.heads()
 
 
@@ -132,6 +137,12 @@ class _FolderSource:
         with self._log.transaction():
             self.check_movable(target)  # Another copy may have closed it meanwhile.
             self._log.set_meta("closed", f"it moved to {_spelled(target)}")
+            self._log.set_meta("copying", target)
+
+    def finish(self) -> None:
+        """From here on it can be redacted, which would have left the target unable to verify."""
+        with self._log.transaction():
+            self._log.set_meta("copying", None)
 
 
 class _KafkaSource:
@@ -167,6 +178,9 @@ class _KafkaSource:
         for number in range(self._identity.partitions):
             PartitionProducer(self._cluster, number).close()
 
+    def finish(self) -> None:
+        """Closed topics need no more."""
+
     def _has_backlog(self) -> bool:
         inbound = [
             TopicPartition(topic, number)
@@ -188,6 +202,9 @@ class _FolderTarget:
         fresh = not (folder / LOG_FILE).exists()
         if fresh and (folder / KEYS_FILE).exists():
             raise _occupied(place)
+        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+            private_folder(folder)
+            hide_from_git(folder)
         log = SqliteLog.create(folder, keys.ledger_id, keys.verifier_key)
         self._folder, self._keys, self._log = folder, keys, stack.enter_context(closing(log))
         # Nothing else can write to the folder until it has its keys.

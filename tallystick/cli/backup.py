@@ -18,22 +18,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from contextlib import closing
 
-    from tallystick.ledger.store.backup import back_up
+    from tallystick.ledger.store.backup import backing_up
     from tallystick.ledger.store.sqlite import SqliteLog
     from tallystick.server.tokens import Tokens
     from tallystick.streams.client.folder import FolderLedger
+    from tallystick.streams.copies import note_copy
     from tallystick.verification import verify_log
 
     with opened(args) as ledger:
         if not isinstance(ledger, FolderLedger):
             raise UsageError("backup copies a folder ledger: run it where the folder is")
-        back_up(ledger.folder, args.target, keys=not args.without_keys)
-        # Copied tokens would bring back those revoked since, and no file would let everyone in.
-        if Tokens(ledger.folder).exist:
-            Tokens(args.target).require()
-            warn("tokens are not copied: a server on the copy refuses everyone until you make some")
-    with closing(SqliteLog(args.target)) as copy:
-        fleets, problems = verify_log(copy)
+        with backing_up(ledger.folder, args.target, keys=not args.without_keys) as draft:
+            note_copy(ledger.reader().ledger_id, "backup", args.target)
+            # Copied tokens would bring back those revoked since, and none would let everyone in.
+            if Tokens(ledger.folder).exist:
+                Tokens(draft).require()
+                warn(
+                    "tokens are not copied: a server on the copy refuses everyone until it has some"
+                )
+            with closing(SqliteLog(draft)) as copy:
+                fleets, problems = verify_log(copy)
     problems += [f"fleet {fleet.fleet}: {fault}" for fleet in fleets for fault in fleet.problems]
     if problems:
         warn(f"{args.target} was written, but does not verify: {problems[0]}")

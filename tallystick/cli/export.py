@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tallystick.cli.common import opened, warn
 from tallystick.ledger.errors import InputError, UsageError
+from tallystick.ledger.files import open_private
 from tallystick.ledger.reader import LogReader
 
 _BUNDLE_START = b'{"bundle": '
@@ -34,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from tallystick.ledger.bundle import bundle_lines
     from tallystick.ledger.seals import parse_seals
+    from tallystick.streams.copies import note_copy
 
     if args.output:
         _check_output(args.output)
@@ -42,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
         fleet, seqs = _run_entries(log, args) if args.name else (_only_fleet(log, args.fleet), None)
         [note] = [note for note in ledger.seal() if parse_seals(note)[0].head.fleet == fleet]
         lines = bundle_lines(ledger.reader(), note, seqs, content=not args.without_content)
+        if args.output and not args.without_content:
+            note_copy(log.ledger_id, "bundle", args.output)
         _write(args.output, (f"{line}\n" for line in lines))
         warn(
             "Give the reader this public key by another way than the bundle:\n"
@@ -82,10 +86,9 @@ def _write(path: Path | None, lines: Iterable[str]) -> None:
 def _replace(path: Path, lines: Iterable[str]) -> None:
     """An earlier bundle stays until the new one is whole."""
     earlier = path.stat() if path.exists() else None
-    mode = earlier.st_mode & 0o777 if earlier else 0o666
     scratch = path.with_name(f".tallystick-export-{secrets.token_hex(4)}")
     try:
-        with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w") as file:
+        with open(scratch, "x", opener=open_private) as file:
             file.writelines(lines)
             file.flush()
             os.fsync(file.fileno())

@@ -8,6 +8,7 @@ from tallystick.ledger.reader import LogReader
 from tallystick.render.text import printable
 
 if TYPE_CHECKING:
+    from tallystick.streams.client.connection import Connection
     from tallystick.streams.redaction import Eraser
 
 _SEQS_PER_ENTRY = 50_000
@@ -16,7 +17,10 @@ _MOST_PLACES = 20
 
 def _erasers() -> "list[Eraser]":
     """One for each kind of copy that Tallystick makes outside the log."""
-    return []
+    from tallystick.streams.copies import erase_from_copies
+    from tallystick.streams.spools import erase_from_spools
+
+    return [erase_from_spools, erase_from_copies]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,36 +39,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tallystick.streams.client.connect import absolute_location
-    from tallystick.streams.client.connection import Sender
     from tallystick.streams.redaction import Redaction
 
     if args.containing == "-":
         args.containing = sys.stdin.read().rstrip("\r\n")
     if args.containing == "" or bool(args.ids) == bool(args.run or args.containing):
         raise UsageError("name what to erase: either event ids, or --run, --containing or both")
+    if args.containing and args.containing in (args.note or ""):
+        raise UsageError("--note holds the text, and would put it back")
     with opened(args) as ledger:
         log = ledger.reader()
         fleets = [head.fleet for head in log.heads() if args.fleet in (None, head.fleet)]
         chosen, permanent = (
             _by_id(log, fleets, args.ids) if args.ids else _by_search(log, fleets, args)
         )
-        events = [
-            new_event(
-                "content.redacted",
-                fleet=fleet,
-                entries=seqs[start : start + _SEQS_PER_ENTRY],
-                note=args.note,
-            )
-            for fleet, seqs in chosen.items()
-            for start in range(0, len(seqs), _SEQS_PER_ENTRY)
-        ]
         where, ids = absolute_location(args.ledger), frozenset(args.ids)
         redaction = Redaction(where, log.ledger_id, args.fleet, args.run, args.containing, ids)
-        record(ledger, events, Sender(user_name()))
+        finished = _erase(ledger, chosen, args)
     outcomes = [erase(redaction) for erase in _erasers()]
     erased = [line for outcome in outcomes for line in outcome.erased]
+    erased += ["finished the redaction that a reader had held up"] * finished
     left = [line for outcome in outcomes for line in outcome.left]
-    if not (events or permanent or erased or left):
+    if not (any(chosen.values()) or permanent or erased or left):
         raise InputError("no content matches, so nothing was erased")
     for fleet, seqs in chosen.items():
         if seqs:
@@ -79,6 +75,36 @@ def run(args: argparse.Namespace) -> int:
     if len(permanent) > _MOST_PLACES:
         warn(f"so do {len(permanent) - _MOST_PLACES:,} more")
     return 1 if permanent or left else 0
+
+
+def _erase(ledger: "Connection", chosen: dict[str, list[int]], args: argparse.Namespace) -> bool:
+    """Erases from the log. Whether all that it did was to finish an earlier redaction."""
+    from tallystick.streams.client.connection import Sender
+    from tallystick.streams.client.folder import FolderLedger
+
+    matched = {fleet: seqs for fleet, seqs in chosen.items() if seqs}
+    if isinstance(ledger, FolderLedger):
+        if not matched:
+            return ledger.reader().finish_erasure()
+        if ledger.closed:
+            ledger.erase_while_closed(matched)
+            return False
+    # With no match, the text may yet be in a server's journal or among Kafka's rejected records.
+    # Any redaction clears those, and a fleet's first entry has no content to lose.
+    events = [
+        new_event(
+            "content.redacted",
+            fleet=fleet,
+            entries=seqs[start : start + _SEQS_PER_ENTRY],
+            of_run=args.run,
+            containing=args.containing,
+            note=args.note,
+        )
+        for fleet, seqs in (matched or {fleet: [0] for fleet in list(chosen)[:1]}).items()
+        for start in range(0, len(seqs), _SEQS_PER_ENTRY)
+    ]
+    record(ledger, events, Sender(user_name()))
+    return False
 
 
 def _by_id(

@@ -5,7 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from tallystick.cli.common import opened, warn
-from tallystick.ledger.errors import LedgerUnavailableError, UsageError
+from tallystick.ledger.errors import InputError, LedgerUnavailableError, UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,13 +14,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--public-key", action="store_true", help="print the key that checks the seals instead"
     )
     instead.add_argument(
-        "--to", type=Path, metavar="FOLDER", help="add them to this folder as a new anchor file"
+        "--to", type=Path, metavar="FOLDER", help="add them to this folder, a file for each fleet"
     )
+    parser.add_argument("--fleet", help="only this fleet's seal, which is one signed note")
     parser.add_argument(
         "--every",
         type=float,
         metavar="MINUTES",
-        help="with --to: go on until stopped, adding an anchor whenever the ledger has grown",
+        help="with --to: go on until stopped, adding an anchor whenever a fleet has grown",
     )
 
 
@@ -33,31 +34,39 @@ def run(args: argparse.Namespace) -> int:
             return 0
         while args.every:
             try:
-                _anchor(ledger.seal(), args.to)
+                _anchor(_of_fleet(ledger.seal(), args.fleet), args.to)
             except (LedgerUnavailableError, OSError) as error:
                 warn(f"No anchor this time: {error}")
             time.sleep(args.every * 60)
-        seals = ledger.seal()
+        seals = _of_fleet(ledger.seal(), args.fleet)
     if not seals:
         warn("The ledger has no entries to seal.")
     if args.to:
         _anchor(seals, args.to)
     else:
-        sys.stdout.buffer.write(_joined(seals))
+        # A signed note is UTF-8 whatever the terminal's encoding is.
+        sys.stdout.buffer.write("\n".join(seals).encode())
     return 0
 
 
-def _joined(seals: list[str]) -> bytes:
-    """A signed note is UTF-8 whatever the terminal's encoding is."""
-    return "\n".join(seals).encode()
+def _of_fleet(seals: list[str], fleet: str | None) -> list[str]:
+    from tallystick.ledger.seals import parse_seals
+
+    chosen = [note for note in seals if fleet in (None, parse_seals(note)[0].head.fleet)]
+    if fleet is not None and not chosen:
+        raise InputError(f"the ledger has no fleet {fleet!r}")
+    return chosen
 
 
 def _anchor(seals: list[str], folder: Path) -> None:
+    """Each file is one note, as other programs expect. A seal is public."""
     from tallystick.ledger.files import write_durably
 
-    ending = f"{sha256(_joined(seals)).hexdigest()[:12]}.anchor"
-    if seals and not any(folder.glob(f"*-{ending}")):
-        folder.mkdir(parents=True, exist_ok=True)
-        path = folder / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{ending}"
-        write_durably(path, _joined(seals))
-        print(path, flush=True)
+    kept = {path.name.rpartition("-")[2] for path in folder.glob("*.anchor")}
+    for note in seals:
+        ending = f"{sha256(note.encode()).hexdigest()[:12]}.anchor"
+        if ending not in kept:
+            folder.mkdir(parents=True, exist_ok=True)
+            path = folder / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{ending}"
+            write_durably(path, note.encode(), mode=0o666)
+            print(path, flush=True)

@@ -17,12 +17,17 @@ REQUEST_SECONDS = 10
 _POLL_SECONDS = 0.5
 _LONGEST_OUTPUT = 2_000_000
 _RESENT_AT_ONCE = 50
+_CONTENT = {"args", "output", "text", "summary"}
 
 Json = dict[str, Any]
 
 
 class RefusedError(Exception):
     """The server answered, and sending the same again would not help."""
+
+
+class ConflictError(RefusedError):
+    """The server has another event of the same id."""
 
 
 class AccessError(OSError):
@@ -157,7 +162,7 @@ class Hook:
             self._resend()
             self._post([event])
         except (OSError, http.client.HTTPException):
-            self._keep(f"spool-{time.time_ns()}-{os.getpid()}", json.dumps(event))
+            self._keep(f"spool-{time.time_ns()}-{os.getpid()}", _scrubbed(event))
 
     def _resend(self) -> None:
         names = os.listdir(self._state) if os.path.isdir(self._state) else []
@@ -170,6 +175,8 @@ class Hook:
                 os.unlink(path)
             except FileNotFoundError:
                 continue  # Another hook sent it meanwhile.
+            except ConflictError:
+                self._take(name)  # Its id is random: it arrived before, unscrubbed.
             except (RefusedError, ValueError):
                 os.replace(path, os.path.join(self._state, f"refused-{name}"))
 
@@ -224,7 +231,22 @@ def send(settings: dict[str, str], method: str, path: str, body: bytes | None = 
     if response.status == 403:
         raise AccessError(settings, _complaint(reply))
     said = f"the server answered {response.status}: {_complaint(reply)}"
-    raise RefusedError(said) if response.status in (400, 409, 413, 422) else OSError(said)
+    if response.status == 409:
+        raise ConflictError(said)
+    raise RefusedError(said) if response.status in (400, 413, 422) else OSError(said)
+
+
+def _scrubbed(event: Json) -> str:
+    """The event as a spool may hold it. If Tallystick cannot scrub it, it loses its content."""
+    import subprocess
+
+    scrubber = [sys.executable, "-I", "-m", "tallystick.streams.spools"]
+    try:
+        return subprocess.check_output(
+            scrubber, input=json.dumps(event), text=True, timeout=REQUEST_SECONDS
+        )
+    except (OSError, subprocess.SubprocessError):
+        return json.dumps(event | dict.fromkeys(event.keys() & _CONTENT))
 
 
 def _token(settings: dict[str, str]) -> str:
@@ -270,6 +292,7 @@ def main(arguments: list[str]) -> None:
     import signal
 
     settings = dict(argument.split("=", 1) for argument in arguments)
+    os.umask(0o077)
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(int(float(settings["wait"])) + 3 * REQUEST_SECONDS)
     try:

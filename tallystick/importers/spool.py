@@ -6,15 +6,19 @@ stream, and nothing but the order in which they came can put those together.
 """
 
 import hashlib
+import os
 import struct
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
 from tallystick.importers.run import Event
 
-_HEADER = struct.Struct("<QI")
+_NONCE_BYTES = 12
+_HEADER = struct.Struct(f"<QI{_NONCE_BYTES}s")
 _UNDATED = 2**63
 
 
@@ -42,6 +46,8 @@ def _turn(unit: Unit) -> tuple[int, int, bytes]:
 class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="tallystick-")  # noqa: SIM115
+        # Events are not scrubbed yet, so the disk gets them under a key that only memory holds.
+        self._cipher = AESGCM(os.urandom(16))
         self._units: list[Unit] = []
         self._offset = 0
         self.added = 0
@@ -62,7 +68,9 @@ class Spool:
         if run or last is None or last.run or last.source != source:
             self._units.append(last := Unit(source, self._offset, run, ending))
         for event in events:
-            self._offset += self._file.write(_HEADER.pack(line, len(event.data)) + event.data)
+            nonce = os.urandom(_NONCE_BYTES)
+            sealed = self._cipher.encrypt(nonce, event.data, None)
+            self._offset += self._file.write(_HEADER.pack(line, len(sealed), nonce) + sealed)
             last.hasher.update(event.identity)
             last.start = event.at if last.start is None else last.start
             last.is_piece = event.is_native
@@ -81,8 +89,8 @@ class Spool:
         """Each with the line that it came from."""
         self._file.seek(unit.offset)
         for _ in range(unit.size):
-            line, size = _HEADER.unpack(self._file.read(_HEADER.size))
-            yield line, self._file.read(size)
+            line, size, nonce = _HEADER.unpack(self._file.read(_HEADER.size))
+            yield line, self._cipher.decrypt(nonce, self._file.read(size), None)
 
     def clear(self) -> None:
         self._file.seek(0)

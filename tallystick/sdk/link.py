@@ -17,12 +17,12 @@ from tallystick.governor.tools.classifier import Classifier
 from tallystick.ledger import times
 from tallystick.ledger.errors import InputError, LedgerError, LedgerUnavailableError
 from tallystick.ledger.events import DEFAULT_FLEET, Role
-from tallystick.ledger.files import write_durably
+from tallystick.ledger.files import private_folder, write_durably
 from tallystick.ledger.json import canonical
 from tallystick.sdk.spool import Spool, log
 from tallystick.sdk.supervised import EventsFile, SupervisorSocket
 from tallystick.sdk.types import Json, Status
-from tallystick.streams.client.connect import connect, resolve_location
+from tallystick.streams.client.connect import absolute_location, connect, resolve_location
 from tallystick.streams.client.connection import Connection, Receipt, Sender
 from tallystick.streams.home import home
 from tallystick.streams.policy_file import load_policy
@@ -56,7 +56,7 @@ class Link:
         self._unsent_policy = policy_tables(self.policy) if self.policy else None
 
         where = resolve_location(location)
-        self._location = where if "://" in where else str(Path(where).expanduser().resolve())
+        self._location = where if "://" in where else absolute_location(where)
         self._spool = (
             EventsFile() if self.supervised_run else Spool(self._location, self.fleet, role)
         )
@@ -200,8 +200,8 @@ def _key(folder: Path) -> bytes:
     path, fresh = folder / "actions.key", secrets.token_bytes(32)
     try:
         if not path.exists():
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_durably(path, fresh, mode=0o600, replace=False)
+            private_folder(folder)
+            write_durably(path, fresh, replace=False)
         return path.read_bytes()
     except OSError:
         # With no home to write in, a restart merely asks the reviewer again.

@@ -13,10 +13,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
-from tallystick.ledger.files import sync_folder
+from tallystick.ledger.files import open_private, private_folder, sync_folder
 from tallystick.sdk.types import Json
 from tallystick.streams.client.connection import Receipt, Sender
 from tallystick.streams.home import home
+from tallystick.streams.spools import for_spool
 
 Submit = Callable[[Sequence[Json], Sender], list[Receipt]]
 
@@ -30,10 +31,6 @@ def append_lines(file: BinaryIO, values: Sequence[Json]) -> None:
     file.write(b"".join(b"\n" + json.dumps(value).encode() for value in values) + b"\n")
     file.flush()
     os.fsync(file.fileno())
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 class Spool:
@@ -52,12 +49,12 @@ class Spool:
     def keep(self, events: Sequence[Json], sender: Sender) -> None:
         self._own = self._own or self._create()
         who = [sender.name, sender.role, sender.mode]
-        append_lines(self._own[1], [{"sender": who, "event": event} for event in events])
+        append_lines(self._own[1], [{"sender": who, "event": for_spool(event)} for event in events])
 
     def _create(self) -> tuple[Path, BinaryIO]:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_folder(self.folder)
         draft = self.folder / f"{time.time_ns():020}-{secrets.token_hex(4)}.new"
-        file = open(draft, "ab", opener=_private)  # noqa: SIM115
+        file = open(draft, "ab", opener=open_private)  # noqa: SIM115
         # Locked before it has the name that others look for.
         fcntl.flock(file, fcntl.LOCK_EX)
         path = draft.rename(draft.with_suffix(".ndjson"))
@@ -88,7 +85,8 @@ def _send_file(path: Path, submit: Submit) -> None:
             while batch := list(itertools.islice(events, _BATCH)):
                 receipts = submit(batch, Sender(*who))
                 for event, receipt in zip(batch, receipts, strict=True):
-                    if receipt.error:
+                    # Ids are random, so a conflict is this very event, sent before its scrubbing.
+                    if receipt.error and receipt.code != "conflict":
                         _set_aside(path, event, receipt.error)
     path.unlink()
 
@@ -105,5 +103,5 @@ def _read(line: bytes, path: Path) -> Json | None:
 def _set_aside(path: Path, event: object, why: str) -> None:
     kept = path.with_suffix(".refused")
     log.warning("a spooled event was refused, and is kept in %s: %s", kept, why)
-    with open(kept, "ab", opener=_private) as file:
+    with open(kept, "ab", opener=open_private) as file:
         append_lines(file, [{"error": why, "event": event}])

@@ -4,14 +4,15 @@ import json
 import os
 import socket
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from tallystick.ledger.errors import LedgerUnavailableError, UsageError
+from tallystick.ledger.files import open_private
 from tallystick.ledger.reader import LogReader
 from tallystick.sdk.spool import Submit, append_lines
 from tallystick.sdk.types import Json
 from tallystick.streams.client.connection import RawEvent, Receipt, Sender
+from tallystick.streams.spools import for_spool
 
 GAVE_UP = "tallystick.gave_up"
 """A value that the job reports. While it is true, an exit status of 0 delivers nothing."""
@@ -64,8 +65,8 @@ class EventsFile:
     """A supervised job's spool. The supervisor reads it before each request on the socket."""
 
     def keep(self, events: Sequence[Json], sender: Sender) -> None:
-        with Path(os.environ["TALLYSTICK_EVENTS"]).open("ab") as file:
-            append_lines(file, events)
+        with open(os.environ["TALLYSTICK_EVENTS"], "ab", opener=open_private) as file:
+            append_lines(file, [for_spool(event) for event in events])
 
     def send(self, submit: Submit) -> None:
         """That is the supervisor's work."""

@@ -57,6 +57,15 @@ def test_a_ledger_moves_to_kafka_and_back_with_its_roots_keys_and_state(cli, kaf
     back("verify", "--anchor", anchor)
 
 
+def test_a_redaction_reaches_the_closed_source_of_a_copy(cli, kafka_site):
+    cli.append([done("a", output="Ada Quill")])
+    cli("copy", kafka_site.url, "--partitions", 1)
+    kafka_site.start_worker()
+    assert f"closed source {cli.ledger}" in kafka_site.cli("redact", "--containing", "Quill").out
+    assert not [path for path in cli.ledger.glob("log.db*") if b"Quill" in path.read_bytes()]
+    cli("verify")
+
+
 def test_an_interrupted_copy_is_closed_until_it_is_run_again(cli, kafka_site, monkeypatch):
     cli.append([done(fleet) for fleet in "abc"])
 

@@ -1,0 +1,85 @@
+"""The copies of a ledger that this user has made, which a redaction must not overlook.
+
+Backups, bundles and the two ends of a `copy` are each noted in a file under the user's home.
+"""
+
+import json
+from base64 import b64decode
+from contextlib import closing
+from hashlib import sha256
+from pathlib import Path
+from typing import Literal
+
+from tallystick.ledger.content import open_content
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import TallystickError
+from tallystick.ledger.files import private_folder, write_durably
+from tallystick.ledger.store.sqlite_file import LOG_FILE
+from tallystick.streams.client.connect import absolute_location, connect
+from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.home import home
+from tallystick.streams.redaction import Outcome, Redaction, covered
+
+Kind = Literal["backup", "bundle", "ledger"]
+
+
+def note_copy(ledger_id: str, kind: Kind, place: str | Path) -> None:
+    noted = json.dumps({"kind": kind, "place": absolute_location(place)})
+    folder = _notes(ledger_id)
+    private_folder(folder)
+    write_durably(folder / f"{sha256(noted.encode()).hexdigest()[:16]}.json", noted.encode())
+
+
+def _notes(ledger_id: str) -> Path:
+    return home() / "copies" / sha256(ledger_id.encode()).hexdigest()[:16]
+
+
+def erase_from_copies(redaction: Redaction) -> Outcome:
+    """A closed folder is redacted. The rest are the user's to keep or change, so they are named."""
+    outcome = Outcome()
+    for note in sorted(_notes(redaction.ledger_id).glob("*.json")):
+        try:
+            copy = json.loads(note.read_bytes())
+            kind, place = copy["kind"], copy["place"]
+            if kind == "bundle":
+                if Path(place).is_file() and _bundle_holds(Path(place), redaction):
+                    outcome.left.append(
+                        f"the bundle {place} still holds it: export it again, or delete it"
+                    )
+            elif place != redaction.location and ("://" in place or Path(place, LOG_FILE).exists()):
+                _reach_ledger(kind, place, redaction, outcome)
+        except (TallystickError, OSError, ValueError, KeyError) as error:
+            outcome.left.append(
+                f"a copy could not be checked ({error}); if it is gone, delete its note, {note}"
+            )
+    return outcome
+
+
+def _reach_ledger(kind: Kind, place: str, redaction: Redaction, outcome: Outcome) -> None:
+    with closing(connect(place)) as ledger:
+        log = ledger.reader()
+        if log.ledger_id != redaction.ledger_id:
+            return
+        chosen = covered(log, redaction)
+        if isinstance(ledger, FolderLedger) and ledger.closed:
+            ledger.reader().finish_erasure()
+        if not chosen:
+            return
+        if isinstance(ledger, FolderLedger) and ledger.closed:
+            ledger.erase_while_closed(chosen)
+            outcome.erased.append(f"closed source {place}: erased the same content")
+        else:
+            outcome.left.append(
+                f"the {kind} {place} still holds it: redact it with --ledger, or delete it"
+            )
+
+
+def _bundle_holds(path: Path, redaction: Redaction) -> bool:
+    with path.open("rb") as lines:
+        for line in map(json.loads, filter(bytes.strip, lines)):
+            if "content" in line:
+                entry = Entry.decode(line["entry"].encode())
+                content = open_content(b64decode(line["content"]))
+                if redaction.covers(entry.fleet, entry.run, entry.id, content):
+                    return True
+    return False
