@@ -110,8 +110,9 @@ def test_a_bad_review_writes_nothing(cli, words):
     assert not field(cli.ledger, "review.decided", "decision")
 
 
-def test_init_writes_the_defaults_and_examples_that_work(cli, tmp_path):
+def test_init_writes_the_defaults_and_examples_that_work(cli, tmp_path, monkeypatch):
     path = tmp_path / "policy.toml"
+    monkeypatch.chdir(tmp_path)
     cli("init", path)
     text = path.read_text()
     assert policy_tables(parse_policy(text, "")) == policy_tables(Policy())
