@@ -23,7 +23,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "demo": ("demo", "stream a small simulated fleet and show its report"),
     },
     "steer": {
-        "init": ("init", "write a commented policy file"),
+        "init": ("init", "write a policy, with the suites that it finds here"),
         "policy": ("policy", "explain a policy file, put one in force, or show the one in force"),
         "inbox": ("inbox", "list what waits for a person, riskiest first"),
         "approve": ("approve", "approve a request, as it is or with an edit"),
