@@ -17,14 +17,13 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-import duckdb
-
 from tallystick.governor.policy.settings import Policy
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import Head, Record
 from tallystick.ledger.times import MINUTE, SECOND, parse_time
 from tallystick.ledger.tree import leaf_hash
 from tallystick.queries.database import Database
+from tallystick.queries.engine import open_engine
 from tallystick.queries.report import build_report
 from tallystick.render.terminal import print_report
 from tallystick.streams.memory import MemoryFleet
@@ -108,7 +107,7 @@ def _report(log: Any) -> int:
 
 
 def _group_by(log: RepeatedLog) -> None:
-    with duckdb.connect() as engine:
+    with open_engine() as engine:
         engine.execute(GROUP_BY, [str(log.cache / "segments/entries/*.parquet")]).fetchall()
 
 

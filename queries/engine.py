@@ -12,6 +12,10 @@ import duckdb
 
 SQL = Path(__file__).with_name("sql")
 
+_UNSOUND_OPTIMISERS = "statistics_propagation"
+"""Once it proves one side of an outer join empty, DuckDB 2.0.1 takes the join to have no rows
+either, and drops a LIMIT above it as needless. The views are full of such joins."""
+
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 
@@ -21,6 +25,7 @@ def open_engine() -> duckdb.DuckDBPyConnection:
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
+            "disabled_optimizers": _UNSOUND_OPTIMISERS,
             "temp_directory": "",
         }
     )
