@@ -72,7 +72,7 @@ SELECT
     count(*) AS canaries,
     count(*) FILTER (decision IN ('wrong', 'reject', 'edit')) AS caught
 FROM reviews
-WHERE {OF_FLEET} AND canary
+WHERE {OF_FLEET} AND canary AND recent_load IS NOT NULL
 GROUP BY (recent_load >= 10)::INTEGER + (recent_load >= 30)::INTEGER
 ORDER BY load
 """

@@ -1,10 +1,14 @@
 """What verification, queries and forensics need of a log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import DamagedFleetError
+from tallystick.ledger.tree import leaf_hash
 
 CONTENT_CACHE = "content"
 """Any projection of content lives under this name in `LogReader.cache`: redaction removes it."""
@@ -56,3 +60,34 @@ class LogReader(Protocol):
 
     def exclusive(self) -> AbstractContextManager[None]:
         """Holds off every writer, and so every redaction. Hold it briefly."""
+
+
+def intact(records: Iterable[Record], fleet: str, seqs: range) -> Iterator[Record]:
+    """The records, for as long as they are those at `seqs` and each matches its hash."""
+    expected = seqs.start
+    for record in records:
+        if record.seq != expected or leaf_hash(record.body) != record.leaf:
+            raise damaged_fleet(fleet)
+        yield record
+        expected += 1
+    if expected < seqs.stop:
+        raise damaged_fleet(fleet)
+
+
+def damaged_fleet(fleet: str) -> DamagedFleetError:
+    return DamagedFleetError(
+        f"an entry of the fleet {fleet!r} is damaged or missing; `tallystick verify` will name it"
+    )
+
+
+def record_at(log: LogReader, fleet: str, seq: int) -> Record:
+    """One entry, with its content."""
+    [record] = intact(log.records(fleet, seq, seq + 1, content=True), fleet, range(seq, seq + 1))
+    return record
+
+
+def occurred_at(log: LogReader, entry: Entry) -> int:
+    """When an event happened. A decision has the time of its cause, however late that came in."""
+    if entry.cause is not None and (cause := log.find(entry.fleet, entry.cause)):
+        entry = Entry.decode(cause.body)
+    return entry.written_at if entry.at is None else entry.at

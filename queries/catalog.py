@@ -6,7 +6,7 @@ create a table are computed once a snapshot.
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -55,9 +55,19 @@ def names_in(sql: str) -> set[str]:
 
 
 class Catalog:
-    def __init__(self, snapshot: Snapshot, contents: Sequence[Path] = ()) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        contents: Sequence[Path] = (),
+        damaged_contents: Mapping[str, str] | None = None,
+        *,
+        until: int | None = None,
+    ) -> None:
+        """`until` is the last `seq` that counts, in the views that read entries and no rollup."""
+        self._until = until
         self._snapshot = snapshot
         self._contents = contents
+        self._damaged_contents = damaged_contents or {}
         self._created: set[str] = set()
 
     @cached_property
@@ -72,6 +82,15 @@ class Catalog:
     @property
     def files(self) -> list[Path]:
         return [*(path for part in self._snapshot.files.values() for path in part), *self._contents]
+
+    @property
+    def views(self) -> list[str]:
+        """Those that have been created."""
+        return [name for name in VIEWS if name in self._created]
+
+    def missing_from(self, view: str) -> dict[str, str]:
+        """The damaged fleets whose rows the view lacks, with the reason."""
+        return {**self._snapshot.damaged, **(self._damaged_contents if view == "contents" else {})}
 
     def prepare(self, sql: str) -> None:
         """Create whatever the query may read."""
@@ -124,6 +143,8 @@ class Catalog:
             # Milestones are few and most views read them, so their files are opened once.
             kind = "TABLE" if stem == "milestones" else "VIEW"
             source = read_parquet(self._snapshot.files[stem])
+            if self._until is not None and stem in ("entries", "milestones"):
+                source += f" WHERE seq <= {self._until}"
             self.engine.execute(f"CREATE {kind} {name} AS FROM {source}")
         self._created.add(name)
 

@@ -16,6 +16,7 @@ import polars as pl
 
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
+from tallystick.ledger.errors import noting_damage
 from tallystick.ledger.files import private_folder
 from tallystick.ledger.reader import Head, LogReader, Record
 from tallystick.queries.segments import file_digest, fleet_key, leaf_at
@@ -35,16 +36,17 @@ class ContentProjection:
         self._reader = reader
         self._folder = folder
         self._shared = shared
+        self.damaged: dict[str, str] = {}
+        """Why, for each fleet that `update` had to leave out."""
         self._seen: dict[str, int] = {}
         self._redacted: dict[str, list[int]] = {}
 
     def update(self, heads: list[Head], last_redactions: Mapping[str, int]) -> list[Path]:
         """The files that hold all the content up to `heads`."""
-        files = [
-            path
-            for head in heads
-            for path in self._update_fleet(head, last_redactions.get(head.fleet, 0))
-        ]
+        files: list[Path] = []
+        for head in heads:
+            with noting_damage(head.fleet, self.damaged):
+                files += list(self._update_fleet(head, last_redactions.get(head.fleet, 0)))
         for path in set(self._folder.glob("*.parquet")) - set(files):
             path.unlink(missing_ok=True)
         return files

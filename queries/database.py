@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import duckdb
 
-from tallystick.ledger.errors import InputError
+from tallystick.ledger.errors import DamagedFleetError, InputError
 from tallystick.ledger.reader import CONTENT_CACHE, LogReader
 from tallystick.queries.catalog import Catalog, Sample, names_in
 from tallystick.queries.engine import Parameters, interruptible
@@ -67,8 +67,18 @@ class Database:
     def fleets(self) -> list[str]:
         return [head.fleet for head in self._snapshot.heads]
 
+    @property
+    def damaged(self) -> dict[str, str]:
+        """The fleets that cannot be read whole, with the reason. `fleets` and `rows` lack them."""
+        return self._snapshot.damaged
+
     def require_fleet(self, fleet: str | None) -> None:
-        """A misspelt fleet must not pass for one in which nothing happened."""
+        """None is every fleet. A misspelt or damaged one must not pass for an empty one."""
+        for name, why in self.damaged.items():
+            if fleet == name:
+                raise DamagedFleetError(why)
+            if fleet is None:
+                raise DamagedFleetError(f"{why}. Name another fleet with --fleet to read that one")
         if fleet is not None and fleet not in self.fleets:
             known = ", ".join(map(repr, self.fleets[:20])) or "none yet"
             raise InputError(f"the ledger has no fleet {fleet!r}; it has {known}")
@@ -76,7 +86,7 @@ class Database:
     def refresh(self) -> None:
         """Catch up with the log. With nothing new, this costs one look at its heads."""
         with self._lock:
-            if self.reader.heads() != self._snapshot.heads:
+            if self.reader.heads() != self._snapshot.heads:  # As it is while a fleet is damaged.
                 self._adopt(take_snapshot(self.reader, self._scratch))
 
     @contextmanager
@@ -92,6 +102,15 @@ class Database:
             if "contents" not in names_in(sql):
                 return self._catalog.rows(sql, parameters)
             with self._fresh_catalog(sql) as catalog, closing(catalog):
+                return catalog.rows(sql, parameters)
+
+        return self._mending(attempt)
+
+    def rows_until(self, seq: int, sql: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
+        """As `rows`, over `spend` as it stood at one fleet's entry, before later corrections."""
+
+        def attempt() -> list[dict[str, Any]]:
+            with closing(Catalog(self._snapshot, until=seq)) as catalog:
                 return catalog.rows(sql, parameters)
 
         return self._mending(attempt)
@@ -159,10 +178,11 @@ class Database:
             # No redaction can reach the scratch folder, so content lasts there for one query.
             with TemporaryDirectory(dir=self._scratch) as folder:
                 projection = ContentProjection(self.reader, Path(folder), shared=False)
-                yield Catalog(self._snapshot, projection.update(self._snapshot.heads, last))
+                files = projection.update(self._snapshot.heads, last)
+                yield Catalog(self._snapshot, files, projection.damaged)
         else:
             cache = self.reader.cache.resolve() / CONTENT_CACHE
             with locked(segments_folder(self.reader)):
                 projection = ContentProjection(self.reader, cache, shared=True)
                 files = projection.update(self._snapshot.heads, last)
-            yield Catalog(self._snapshot, files)
+            yield Catalog(self._snapshot, files, projection.damaged)

@@ -34,21 +34,21 @@ def _sections() -> dict[str, str]:
 
 
 def build_report(database: Database, fleet: str | None = None) -> dict[str, list[Row]]:
-    """Every value is one that JSON can hold."""
+    """Every value is one that JSON can hold. Fleets that cannot be read are listed as `damaged`."""
     found: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     with database.steady():
-        database.require_fleet(fleet)
+        if fleet is not None:
+            database.require_fleet(fleet)
+        damaged = database.damaged if fleet is None else {}
         for section, query in _sections().items():
             for row in database.rows(query):
                 found[row.pop("fleet")][section].append({k: _plain(v) for k, v in row.items()})
         samples = database.samples()
-    return {
-        "fleets": [
-            _fleet(name, found[name], sample)
-            for name, sample in samples.items()
-            if fleet in (None, name)
-        ]
-    }
+    names = [name for name in samples if fleet in (None, name)]
+    report = {"fleets": [_fleet(name, found[name], samples[name]) for name in names]}
+    if damaged:
+        report["damaged"] = [{"fleet": name, "error": why} for name, why in damaged.items()]
+    return report
 
 
 def _fleet(name: str, found: dict[str, list[Row]], sample: Sample) -> Row:

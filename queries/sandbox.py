@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from tallystick.ledger.errors import TallystickError, UsageError
+from tallystick.ledger.errors import DamagedFleetError, TallystickError, UsageError
 from tallystick.queries.catalog import VIEWS, Catalog
 from tallystick.queries.engine import quote
 
@@ -90,6 +90,7 @@ def run_sandboxed(catalog: Catalog, sql: str, limits: Limits) -> Answer:
     """Takes over the catalog, whose settings cannot be changed again."""
     engine = catalog.engine
     catalog.prepare(sql)
+    reasons = _guard_damaged_fleets(catalog)
     paths = {name for path in catalog.files for name in (str(path), glob.escape(str(path)))}
     engine.execute(
         f"SET allowed_paths = [{', '.join(map(quote, paths))}];"
@@ -97,6 +98,44 @@ def run_sandboxed(catalog: Catalog, sql: str, limits: Limits) -> Answer:
         f"SET max_execution_time = {max(1, round(limits.seconds * 1000))};"
         "SET enable_external_access = false; SET lock_configuration = true"
     )
+    try:
+        _store_answer(engine, sql)
+    except duckdb.InvalidInputException as error:
+        for why in reasons:
+            if why in str(error):
+                raise DamagedFleetError(
+                    f"{why}. The query covers that fleet; add `where fleet = ...` to read another"
+                ) from None
+        raise
+    return Answer(engine, limits)
+
+
+def _guard_damaged_fleets(catalog: Catalog) -> set[str]:
+    """Makes a query fail if it needs a damaged fleet's rows. Returns the reasons it can fail with.
+
+    Each view gets a row for that fleet which raises when it is read. A filter on `fleet` removes
+    the row before the query runs; nothing else can, since its other columns are unknown.
+    """
+    engine = catalog.engine
+    reasons = {why for view in catalog.views for why in catalog.missing_from(view).values()}
+    if not reasons:
+        return reasons
+    engine.execute("CREATE SCHEMA guarded")
+    for view in catalog.views:
+        columns = engine.execute(f"DESCRIBE main.{view}").fetchall()
+        parts = [f"FROM main.{view}"]
+        for fleet, why in catalog.missing_from(view).items():
+            fail = f"error({quote(why)})"
+            row = (
+                quote(fleet) if name == "fleet" else f"{fail}::{kind}" for name, kind, *_ in columns
+            )
+            parts.append(f"SELECT {', '.join(row)} WHERE {fail}")
+        engine.execute(f"CREATE VIEW guarded.{view} AS {' UNION ALL '.join(parts)}")
+    engine.execute("SET search_path = 'guarded'")
+    return reasons
+
+
+def _store_answer(engine: duckdb.DuckDBPyConnection, sql: str) -> None:
     # Allowed paths are writable too, and a COPY can hide inside a SELECT. query() refuses both.
     if explain := _EXPLAIN.match(sql):
         select = quote(sql[explain.end() :])
@@ -106,7 +145,6 @@ def run_sandboxed(catalog: Catalog, sql: str, limits: Limits) -> Answer:
         )
     else:
         engine.execute("CREATE TABLE staging.answer AS FROM query(?)", [sql])
-    return Answer(engine, limits)
 
 
 def explain_failure(error: duckdb.Error, limits: Limits) -> TallystickError:

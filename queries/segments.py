@@ -23,7 +23,7 @@ from typing import Any
 import duckdb
 import orjson
 
-from tallystick.ledger.errors import LedgerError
+from tallystick.ledger.errors import LedgerError, noting_damage
 from tallystick.ledger.files import make_private, open_private, private_folder
 from tallystick.ledger.reader import Head, LogReader
 from tallystick.queries.engine import open_engine, read_parquet, read_sql
@@ -90,6 +90,8 @@ class SegmentStore:
         self._reader = reader
         self._folder = folder
         self._work = folder / "_work"
+        self.damaged: dict[str, str] = {}
+        """Why, for each fleet that `update` had to leave out."""
 
     def update(self, heads: list[Head], *, thorough: bool) -> list[Segment]:
         """Make the segments cover exactly `heads`. The caller holds the lock."""
@@ -97,18 +99,17 @@ class SegmentStore:
         by_fleet = defaultdict(list)
         for segment in listed:
             by_fleet[segment.fleet].append(segment)
-        current = [
-            segment
-            for head in heads
-            for segment in self._update_fleet(head, by_fleet[head.fleet], thorough)
-        ]
+        for head in heads:
+            with noting_damage(head.fleet, self.damaged):
+                self._update_fleet(head, by_fleet[head.fleet], thorough)
+        # What precedes the damage stays on disk, so that the next query need not project it again.
+        current = [segment for head in heads for segment in by_fleet[head.fleet]]
         if current != listed:
             self._write_manifest(current)
         self._sweep(current)
-        return current
+        return [segment for segment in current if segment.fleet not in self.damaged]
 
-    def _update_fleet(self, head: Head, segments: list[Segment], thorough: bool) -> list[Segment]:
-        kept = list(segments)
+    def _update_fleet(self, head: Head, kept: list[Segment], thorough: bool) -> None:
         while kept and (kept[-1].stop > head.size or not _in_log(self._reader, kept[-1])):
             kept.pop()
         while kept and _worth_merging(kept[-1], head.size):
@@ -118,7 +119,6 @@ class SegmentStore:
                 kept[place] = self._build(head.fleet, kept[:place], segment.stop)
         for start in range(kept[-1].stop if kept else 0, head.size, FULL_ENTRIES):
             kept.append(self._build(head.fleet, kept, min(start + FULL_ENTRIES, head.size)))
-        return kept
 
     def _usable(self, segment: Segment, thorough: bool) -> bool:
         try:

@@ -18,6 +18,9 @@ from tallystick.queries.segments import Segment, SegmentStore, locked, segments_
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     heads: list[Head]
+    """Of the fleets that could be read whole."""
+    damaged: dict[str, str]
+    """Why, for each of the others. No file holds any of their entries."""
     segments: list[Segment]
     files: dict[str, list[Path]]
     pins: Path
@@ -47,7 +50,8 @@ def _take(reader: LogReader, folder: Path, scratch: Path, thorough: bool) -> Sna
     files: dict[str, list[Path]] = {part: [] for part in PARTS}
     with locked(folder):
         heads = reader.heads()
-        segments = SegmentStore(reader, folder).update(heads, thorough=thorough)
+        store = SegmentStore(reader, folder)
+        segments = store.update(heads, thorough=thorough)
         for segment in segments:
             for part in PARTS:
                 path = segment.path(folder, part)
@@ -59,7 +63,8 @@ def _take(reader: LogReader, folder: Path, scratch: Path, thorough: bool) -> Sna
             files = {
                 part: [path] for part, path in project(engine, reader, "", range(0), pins).items()
             }
-    return Snapshot(heads, segments, files, pins, private=folder.parent == scratch)
+    sound = [head for head in heads if head.fleet not in store.damaged]
+    return Snapshot(sound, store.damaged, segments, files, pins, private=folder.parent == scratch)
 
 
 def _borrow(shared: Path, private: Path) -> None:

@@ -23,6 +23,7 @@ from river.__version__ import __version__ as river_version
 
 from tallystick import detectors, governor
 from tallystick.governor.state import FleetState, RunState
+from tallystick.ledger import runs as lifecycle
 from tallystick.ledger.files import private_folder, write_durably
 from tallystick.ledger.tree import Frontier
 from tallystick.streams.home import home
@@ -60,6 +61,7 @@ def _code_version() -> bytes:
         folder = Path(package.__path__[0])
         for path in sorted([*folder.rglob("*.py"), *folder.glob("*.json")]):
             digest.update(path.read_bytes())
+    digest.update(Path(lifecycle.__file__).read_bytes())
     return digest.digest()
 
 

@@ -2,12 +2,11 @@
 
 import re
 import subprocess
-from dataclasses import asdict
 from typing import Any
 
 from tallystick.ledger.entry import Entry
+from tallystick.ledger.runs import RunSummary, summarise
 from tallystick.queries.incidents.history import History
-from tallystick.queries.incidents.standing import Standing, standing
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
@@ -26,12 +25,11 @@ def compare(one: History, other: History) -> dict[str, Any]:
 
 def _side(history: History, other: History) -> dict[str, Any]:
     entries = history.of(history.run)
-    whole = standing(history.run, entries)
-    parted = _parting(entries, history.run, standing(other.run, other.of(other.run)))
-    since = standing(history.run, [entry for entry in entries if entry.seq > parted])
+    parted = _parting(entries, history.run, summarise(other.run, other.entries))
+    since = summarise(history.run, [entry for entry in entries if entry.seq > parted])
     costs = [row["usd"] for row in history.spend if row["run"] == history.run]
     known = [usd for usd in costs if usd is not None]
-    return asdict(whole) | {
+    return history.summary(history.run) | {
         "steps": since.steps,
         "failed_steps": since.failed_steps,
         "files": since.files,
@@ -39,7 +37,7 @@ def _side(history: History, other: History) -> dict[str, Any]:
     }
 
 
-def _parting(entries: list[Entry], run: str, other: Standing) -> int:
+def _parting(entries: list[Entry], run: str, other: RunSummary) -> int:
     for entry in entries if other.parent == run else ():
         if entry.type == "checkpoint.taken" and entry.data["checkpoint"] == other.forked_from:
             return entry.seq

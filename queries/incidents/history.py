@@ -1,13 +1,15 @@
 """Gathers the entries of a run, its forks and its child runs."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import InputError, UsageError
-from tallystick.ledger.reader import LogReader
+from tallystick.ledger.reader import LogReader, record_at
+from tallystick.ledger.runs import summarise
 from tallystick.ledger.times import parse_time, to_datetime
 from tallystick.queries.database import Database
 
@@ -37,7 +39,6 @@ ORDER BY run, purpose
 _LAST_EVENT = """
 SELECT max(seq) AS seq FROM entries
 WHERE fleet = $fleet AND occurred_at <= $moment AND list_contains($runs, run)
-    AND ((body ->> 'cause') IS NULL OR (body ->> 'mode') != 'imported')
 """
 _NOW = 2**62
 
@@ -56,24 +57,23 @@ class History:
     def of(self, run: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.run == run]
 
+    def summary(self, run: str) -> dict[str, Any]:
+        """The run's `RunSummary` as data, in which a finished run's state says how it ended."""
+        summary = summarise(run, self.entries)
+        ended = {"state": summary.outcome} if summary.state == "finished" else {}
+        return asdict(summary) | ended
+
     def content(self, entry: Entry) -> dict[str, Any] | None:
         """None if it was redacted."""
         if entry.content is None:
             return {}
-        [record] = self.log.records(self.fleet, entry.seq, entry.seq + 1, content=True)
-        return open_content(record.content)
-
-
-def happened_at(log: LogReader, entry: Entry) -> int:
-    """A decision stands at the time of its cause, which may have been reported long after it."""
-    if entry.cause is not None and (cause := log.find(entry.fleet, entry.cause)):
-        entry = Entry.decode(cause.body)
-    return entry.written_at if entry.at is None else entry.at
+        return open_content(record_at(self.log, self.fleet, entry.seq).content)
 
 
 def find_run(database: Database, name: str, fleet: str | None) -> tuple[str, str]:
     """The fleet and id of a run named by its id, or by the end of the file that it came from."""
-    database.require_fleet(fleet)
+    if fleet is not None:
+        database.require_fleet(fleet)
     for match in ("run = $name", "ends_with('/' || source, '/' || $name)"):
         rows = database.rows(
             f"SELECT fleet, run FROM runs WHERE {match} AND fleet = coalesce($fleet, fleet) "
@@ -85,6 +85,7 @@ def find_run(database: Database, name: str, fleet: str | None) -> tuple[str, str
         if rows:
             found = ", ".join(f"{row['run']} in {row['fleet']}" for row in rows)
             raise UsageError(f"{name} could be {found}; give the run's id and --fleet")
+    database.require_fleet(fleet)  # It may be in a fleet that is damaged.
     raise InputError(f"there is no run {name}; `tallystick sql 'select run from runs'` lists them")
 
 
@@ -97,7 +98,8 @@ def gather(
     entries = [Entry.decode(row["body"].encode()) for row in database.rows(_ENTRIES, scope)]
     if not any(entry.run == run for entry in entries):
         raise InputError(f"run {run} had not begun as of {as_of}")
-    return History(fleet, run, until, entries, database.rows(_SPEND, scope), log)
+    read = database.rows if until is None else partial(database.rows_until, until)
+    return History(fleet, run, until, entries, read(_SPEND, scope), log)
 
 
 def _position(log: LogReader, database: Database, fleet: str, runs: list[str], as_of: str) -> int:

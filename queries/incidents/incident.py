@@ -1,14 +1,14 @@
 """What happened to a run: its first signal, its last good checkpoint, and what is suspect since."""
 
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 from tallystick.ledger.entry import Entry
+from tallystick.ledger.reader import occurred_at
+from tallystick.ledger.runs import latest_verdict
 from tallystick.ledger.times import format_time, parse_time
-from tallystick.queries.incidents.history import History, happened_at
+from tallystick.queries.incidents.history import History
 from tallystick.queries.incidents.narration import brief, narrate
-from tallystick.queries.incidents.standing import latest_verdict, standing
 
 _LEFT_OUT = {
     "risk.scored",
@@ -42,7 +42,7 @@ def explain(history: History) -> dict[str, Any]:
         "as_of": history.until,
         "simulated": start is not None and _is_simulated(start.data.get("tags")),
         "task": None if task is None else brief(task, 300),
-        "standing": asdict(standing(history.run, own)),
+        "standing": history.summary(history.run),
         "troubled": trouble is not None,
         "first_signal": signal and rows[signal.seq],
         "evidence": [rows[seq] for seq in sorted(cited) if seq in rows],
@@ -51,7 +51,7 @@ def explain(history: History) -> dict[str, Any]:
         "suspect_files": sorted({p for e in suspect if e.type == "action.done" for p in e.paths}),
         "approvals": _approvals(history, rows),
         "spend": history.spend,
-        "relatives": [asdict(standing(n, history.of(n))) for n in names if n != history.run],
+        "relatives": [history.summary(name) for name in names if name != history.run],
         "risks": [[e.data["step"], e.data["risk"]] for e in own if e.type == "risk.scored"],
         "bands": [[e.data["step"], e.data["to_band"]] for e in own if e.type == "band.changed"],
         "timeline": [row for row in rows.values() if row["type"] not in _LEFT_OUT or row["cited"]],
@@ -76,7 +76,7 @@ def _timeline(history: History) -> dict[int, dict[str, Any]]:
             continue
         is_step = entry.type == "action.done" and entry.counted is None
         steps[entry.run] = steps.get(entry.run, 0) + is_step
-        times[entry.id] = at = times.get(entry.cause) or happened_at(history.log, entry)
+        times[entry.id] = at = times.get(entry.cause) or occurred_at(history.log, entry)
         rows[entry.seq] = {
             "seq": entry.seq,
             "id": entry.id,

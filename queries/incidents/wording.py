@@ -12,7 +12,7 @@ UNITS = {
 }
 
 
-def standing_text(run: Row) -> str:
+def summary_text(run: Row) -> str:
     risk = "" if run["risk"] is None else f" at risk {run['risk']:.2f}"
     peak = "" if run["peak_band"] == run["band"] else f" (peak {run['peak_band']})"
     parts = [run["state"], f"{run['band']} band{risk}{peak}"]

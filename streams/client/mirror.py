@@ -3,15 +3,15 @@
 import json
 import shutil
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
+from tallystick.ledger.errors import LedgerError, LedgerUnavailableError, noting_damage
 from tallystick.ledger.files import private_folder
-from tallystick.ledger.reader import Head, Record
+from tallystick.ledger.reader import Head, Record, damaged_fleet, intact
 from tallystick.ledger.store.lock import FolderLock
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.streams.client.transport import Transport
@@ -72,6 +72,13 @@ class _MirrorLog(SqliteLog):
     """Seals are few and rarely wanted, so they are asked for and not copied."""
 
     remote: RemoteLog
+    incomplete: Sequence[Head] = ()
+    """The server's heads of the fleets that are damaged there, and so could not be copied whole."""
+
+    def heads(self) -> list[Head]:
+        """A reader finds an incomplete fleet's last entries missing, as it would at the server."""
+        heads = {head.fleet: head for head in [*super().heads(), *self.incomplete]}
+        return [heads[fleet] for fleet in sorted(heads)]
 
     def seals(self, fleet: str) -> list[str]:
         return self.remote.seals(fleet)
@@ -126,18 +133,32 @@ class Mirror:
             SqliteLog.create(folder, remote.ledger_id, remote.verifier_key).close()
             self._log = _MirrorLog(folder)
         log = self._log
-        log.remote = remote
+        log.remote, log.incomplete = remote, ()
         heads, kept = remote.heads(), {head.fleet: head.size for head in log.heads()}
+        damaged: dict[str, str] = {}
         for head in heads:
-            for page in remote.pages(head.fleet, kept.get(head.fleet, 0), head.size):
+            for page in _sound_pages(remote, head, kept.get(head.fleet, 0), damaged):
                 with log.transaction():
                     log.add(head.fleet, page)
+        log.incomplete = [head for head in heads if head.fleet in damaged]
         if log.heads() != heads:
             raise LedgerError(
                 f"the log of {self._transport.url} does not match its own hashes; "
                 "run `tallystick verify`"
             )
         return log
+
+
+def _sound_pages(
+    remote: RemoteLog, head: Head, start: int, damaged: dict[str, str]
+) -> Iterator[list[Record]]:
+    """The fleet's pages from `start`, up to the first that is damaged at the server."""
+    with noting_damage(head.fleet, damaged):
+        for page in remote.pages(head.fleet, start, head.size):
+            yield list(intact(page, head.fleet, range(start, start + len(page))))
+            start += len(page)
+        if start < head.size:
+            raise damaged_fleet(head.fleet)
 
 
 def _mirrors() -> Path:

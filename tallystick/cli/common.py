@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tallystick.ledger.errors import InputError
+from tallystick.ledger.errors import DamagedFleetError, InputError
 from tallystick.render.text import printable
 
 if TYPE_CHECKING:
@@ -24,13 +24,22 @@ def opened(args: argparse.Namespace, *, create: bool = False) -> "closing[Connec
 
 
 @contextmanager
-def queried(args: argparse.Namespace) -> Iterator["Database"]:
-    """The ledger's views, once `--fleet` is known not to be misspelt."""
+def queried(args: argparse.Namespace, *, by_fleet: bool = False) -> Iterator["Database"]:
+    """The ledger's views, once `--fleet` is known to be neither misspelt nor damaged.
+
+    A command that shows all fleets `by_fleet`, adding nothing up, shows the sound ones first and
+    fails afterwards.
+    """
     from tallystick.queries.database import Database
 
     with opened(args) as ledger, Database(ledger.reader()) as database:
-        database.require_fleet(args.fleet)
+        if args.fleet is not None or not by_fleet:
+            database.require_fleet(args.fleet)
         yield database
+        if args.fleet is None and database.damaged:
+            raise DamagedFleetError(
+                f"not every fleet is shown: {'; '.join(database.damaged.values())}"
+            )
 
 
 def new_event(kind: str, /, **fields: object) -> dict[str, Any]:

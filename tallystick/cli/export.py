@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tallystick.ledger.bundle import bundle_lines
+    from tallystick.ledger.reader import damaged_fleet
     from tallystick.ledger.seals import parse_seals
     from tallystick.streams.copies import note_copy
 
@@ -42,7 +43,9 @@ def run(args: argparse.Namespace) -> int:
     with opened(args) as ledger:
         log = ledger.reader()
         fleet, seqs = _run_entries(log, args) if args.name else (_only_fleet(log, args.fleet), None)
-        [note] = [note for note in ledger.seal() if parse_seals(note)[0].head.fleet == fleet]
+        note = next((n for n in ledger.seal() if parse_seals(n)[0].head.fleet == fleet), None)
+        if note is None:
+            raise damaged_fleet(fleet)
         lines = bundle_lines(ledger.reader(), note, seqs, content=not args.without_content)
         if args.output and not args.without_content:
             note_copy(log.ledger_id, "bundle", args.output)

@@ -37,17 +37,18 @@ def run(args: argparse.Namespace) -> int:
     from tallystick.render.tables import plain
 
     now = datetime.now(UTC)
-    with queried(args) as database:
+    with queried(args, by_fleet=True) as database:
         rows = database.rows(_WAITING, {"fleet": args.fleet})
         spent = database.rows(_OUT_OF_MINUTES, {"fleet": args.fleet})
         items = [{**row, "request": _request(database.reader, row)} for row in rows]
-    for item in items:
-        item["choices"] = _choices(item, args.ledger)
-    if args.format == "json":
-        print(json.dumps(plain(items), indent=2))
-    else:
-        blocks = ["\n".join(_lines(item, now)) for item in items]
-        print(printable("\n\n".join(blocks)) or "Nothing waits for a person.")
+        for item in items:
+            item["choices"] = _choices(item, args.ledger)
+        if args.format == "json":
+            print(json.dumps(plain(items), indent=2))
+        else:
+            blocks = ["\n".join(_lines(item, now)) for item in items]
+            where = " in the fleets that can be read" * bool(database.damaged and not args.fleet)
+            print(printable("\n\n".join(blocks)) or f"Nothing waits for a person{where}.")
     for row in spent:
         whose = f"agent {row['agent']} in fleet" if row["agent"] else "fleet"
         warn(
@@ -61,10 +62,11 @@ def _request(reader: "LogReader", row: Item) -> Item | None:
     """What the agent asked for; None if it is no request, or its content was redacted."""
     from tallystick.ledger.content import open_content
     from tallystick.ledger.entry import NANO, Entry
+    from tallystick.ledger.reader import record_at
 
     if row["proposal"] is None:
         return None
-    [record] = reader.records(row["fleet"], row["proposal"], row["proposal"] + 1, content=True)
+    record = record_at(reader, row["fleet"], row["proposal"])
     entry, content = Entry.decode(record.body), open_content(record.content)
     if entry.content is not None and content is None:
         return None

@@ -25,7 +25,7 @@ def recording(
     with closing(connect(location, create=True)) as ledger:
         if not existed:
             say(f"started a new ledger at {folder}{policy}")
-        others = _fleets(ledger, location)
+        others = fleet_names(ledger, location)
         seen = set(others)
         named = ", ".join(map(repr, others[:_NAMED])) + ", ..." * (len(others) > _NAMED)
 
@@ -37,7 +37,7 @@ def recording(
         yield ledger, note_fleet
 
 
-def _fleets(ledger: Connection, location: str) -> list[str]:
+def fleet_names(ledger: Connection, location: str) -> list[str]:
     """Empty where the sender may not list them, or on Kafka, where that takes a copy of the log."""
     if "://" not in location:
         return [head.fleet for head in ledger.reader().heads()]

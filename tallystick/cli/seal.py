@@ -3,9 +3,13 @@ import sys
 import time
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tallystick.cli.common import opened, warn
 from tallystick.ledger.errors import InputError, LedgerUnavailableError, UsageError
+
+if TYPE_CHECKING:
+    from tallystick.streams.client.connection import Connection
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,28 +38,36 @@ def run(args: argparse.Namespace) -> int:
             return 0
         while args.every:
             try:
-                _anchor(_of_fleet(ledger.seal(), args.fleet), args.to)
+                _anchor(_seal(ledger, args)[0], args.to)
             except (LedgerUnavailableError, OSError) as error:
                 warn(f"No anchor this time: {error}")
             time.sleep(args.every * 60)
-        seals = _of_fleet(ledger.seal(), args.fleet)
-    if not seals:
+        seals, whole = _seal(ledger, args)
+    if whole and not seals:
         warn("The ledger has no entries to seal.")
     if args.to:
         _anchor(seals, args.to)
     else:
         # A signed note is UTF-8 whatever the terminal's encoding is.
         sys.stdout.buffer.write("\n".join(seals).encode())
-    return 0
+    return 0 if whole else 1
 
 
-def _of_fleet(seals: list[str], fleet: str | None) -> list[str]:
+def _seal(ledger: "Connection", args: argparse.Namespace) -> tuple[list[str], bool]:
+    """The seals of the chosen fleets, and whether each has one. Says which have none."""
+    from tallystick.cli.newness import fleet_names
     from tallystick.ledger.seals import parse_seals
+    from tallystick.streams.client.connect import absolute_location
 
-    chosen = [note for note in seals if fleet in (None, parse_seals(note)[0].head.fleet)]
-    if fleet is not None and not chosen:
-        raise InputError(f"the ledger has no fleet {fleet!r}")
-    return chosen
+    known = fleet_names(ledger, absolute_location(args.ledger))
+    notes = {parse_seals(note)[0].head.fleet: note for note in ledger.seal()}
+    chosen = [fleet for fleet in sorted({*known, *notes}) if args.fleet in (None, fleet)]
+    if args.fleet is not None and not chosen:
+        raise InputError(f"the ledger has no fleet {args.fleet!r}")
+    unsealed = [fleet for fleet in chosen if fleet not in notes]
+    for fleet in unsealed:
+        warn(f"fleet {fleet} is damaged, so it is not sealed; run `tallystick verify`")
+    return [notes[fleet] for fleet in chosen if fleet in notes], not unsealed
 
 
 def _anchor(seals: list[str], folder: Path) -> None:

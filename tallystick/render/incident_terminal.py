@@ -29,7 +29,7 @@ def incident_lines(incident: Row, *, everything: bool) -> Iterator[str]:
     yield f"Run {run['run']} ({', '.join(about)}){as_of}"
     if incident["simulated"]:
         yield "  Simulated: no real agent made this run."
-    yield f"  {wording.standing_text(run)}"
+    yield f"  {wording.summary_text(run)}"
     if incident["task"]:
         yield f"  task: {incident['task']}"
 
@@ -62,7 +62,7 @@ def incident_lines(incident: Row, *, everything: bool) -> Iterator[str]:
         yield "\nForks and child runs"
     for relative in incident["relatives"]:
         origin = wording.origin_text(relative)
-        yield f"  {relative['run']}: {origin}; {wording.standing_text(relative)}"
+        yield f"  {relative['run']}: {origin}; {wording.summary_text(relative)}"
 
     yield "\nCost" + (", with forks and child runs" if incident["relatives"] else "")
     costs = wording.cost_lines(incident["spend"])

@@ -27,7 +27,9 @@ def print_report(report: dict[str, list[Row]]) -> None:
     console = Console(file=sys.stdout, highlight=False, markup=False, emoji=False)
     console.width = min(console.width, _WIDEST) if sys.stdout.isatty() else 100
     with console.capture() as captured:
-        if not report["fleets"]:
+        for row in report.get("damaged", ()):
+            console.print(_prose(f"Left out of this report: {row['error']}.", "red"))
+        if not report["fleets"] and "damaged" not in report:
             console.print("The ledger is empty. `tallystick import` or `append` fills it.")
         for place, fleet in enumerate(report["fleets"]):
             console.line(bool(place))

@@ -5,9 +5,8 @@ from typing import Any
 
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.reader import LogReader, Record
+from tallystick.ledger.reader import LogReader, Record, occurred_at
 from tallystick.ledger.times import format_time
-from tallystick.queries.incidents.history import happened_at
 from tallystick.queries.incidents.narration import gist
 
 Row = dict[str, Any]
@@ -23,11 +22,6 @@ def as_text(value: object, most: int) -> Row:
     return {"text": text[:most], "cut": max(0, len(text) - most), "json": is_json}
 
 
-def record_at(log: LogReader, fleet: str, seq: int) -> Record:
-    [record] = log.records(fleet, seq, seq + 1, content=True)
-    return record
-
-
 def shown(log: LogReader, record: Record, content_characters: int = 0) -> Row:
     """With a line of preview, and with the content itself if it is given room."""
     entry, content = Entry.decode(record.body), open_content(record.content)
@@ -36,7 +30,7 @@ def shown(log: LogReader, record: Record, content_characters: int = 0) -> Row:
         "seq": entry.seq,
         "type": entry.type,
         "run": entry.run,
-        "time": format_time(happened_at(log, entry)),
+        "time": format_time(occurred_at(log, entry)),
         "sender": entry.sender,
         "role": entry.role,
         "cause": entry.cause,

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.reader import Record
+from tallystick.ledger.errors import noting_damage
+from tallystick.ledger.reader import LogReader, Record, intact, occurred_at
 from tallystick.ledger.seals import parse_seals
 from tallystick.ledger.times import format_time
 from tallystick.streams.client.connection import Connection
@@ -23,6 +24,7 @@ _ALERT_TYPES = ("approval.requested", "run.escalated", "budget.exhausted")
 class LogReads:
     def __init__(self, ledger: Connection) -> None:
         self._ledger = ledger
+        self.damaged: dict[str, str] = {}
 
     def heads(self, fleets: Fleets) -> dict[str, Any]:
         log = self._ledger.reader()
@@ -49,17 +51,24 @@ class LogReads:
     def alerts(self, places: dict[str, int]) -> tuple[list[dict[str, Any]], dict[str, int]]:
         """What a person should hear of after these places in each fleet, and the places reached."""
         log = self._ledger.reader()
-        found, reached = [], {}
+        found, reached = list[dict[str, Any]](), {}
         for head in log.heads():
             start = places.get(head.fleet, 0)
-            reached[head.fleet] = stop = min(head.size, start + _SCANNED_RECORDS)
-            for record in log.records(head.fleet, start, stop):
-                if any(mark in record.body for mark in _ALERT_MARKS):
-                    entry = Entry.decode(record.body)
-                    if _is_alert(entry):
-                        when = format_time(entry.written_at)
-                        found.append(entry.as_decision() | {"mode": entry.mode, "at": when})
+            reached[head.fleet], stop = start, min(head.size, start + _SCANNED_RECORDS)
+            with noting_damage(head.fleet, self.damaged):
+                found += _alerts(log, head.fleet, start, stop)
+                reached[head.fleet] = stop
         return found, reached
+
+
+def _alerts(log: LogReader, fleet: str, start: int, stop: int) -> list[dict[str, Any]]:
+    records = intact(log.records(fleet, start, stop), fleet, range(start, stop))
+    marked = (Entry.decode(r.body) for r in records if any(m in r.body for m in _ALERT_MARKS))
+    return [
+        entry.as_decision() | {"mode": entry.mode, "at": format_time(occurred_at(log, entry))}
+        for entry in marked
+        if _is_alert(entry)
+    ]
 
 
 def _is_alert(entry: Entry) -> bool:

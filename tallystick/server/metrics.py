@@ -1,6 +1,6 @@
 """Prometheus metrics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -14,6 +14,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 LEDGER_GAUGES = {
     "entries": "Entries in the fleet's log.",
+    "fleet_damaged": "1 for a fleet whose log is damaged.",
     "open_runs": "Runs that are running or paused.",
     "waiting": "Things that wait for a person.",
     "spend_usd": "Recorded spend, as far as prices are known.",
@@ -48,9 +49,13 @@ class Metrics:
                 if decision["type"] == "gate.decided":
                     self._gate.labels(decision["decision"]).inc()
 
-    def page(self, gauges: dict[str, list[dict[str, Any]]] | None) -> bytes:
+    def page(
+        self, gauges: dict[str, list[dict[str, Any]]] | None, damaged: Iterable[str] = ()
+    ) -> bytes:
         self._readable.set(gauges is not None)
-        return generate_latest(self._registry) + generate_latest(_LedgerGauges(gauges or {}))
+        marks = {"fleet_damaged": [{"fleet": fleet, "value": 1} for fleet in sorted(damaged)]}
+        ledger = _LedgerGauges((gauges or {}) | marks)
+        return generate_latest(self._registry) + generate_latest(ledger)
 
 
 class _LedgerGauges(Collector):

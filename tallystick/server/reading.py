@@ -29,6 +29,8 @@ class Reader:
         self._location, self._served, self._seconds = location, served, seconds
         self._turns = ThreadPoolExecutor(1, "tallystick-read")
         self._waiting = 0
+        self.damaged: frozenset[str] = frozenset()
+        """The fleets that the served class's `damaged` named after its last call."""
         self._child: tuple[subprocess.Popen[bytes], Pipe, str] | None = None
 
     async def call(self, method: str, *arguments: object) -> Any:
@@ -59,7 +61,7 @@ class Reader:
                 raise LedgerUnavailableError(
                     f"the read was stopped after {self._seconds:g} seconds"
                 )
-            outcome = pipe.recv()
+            outcome, self.damaged = pipe.recv()
         except (EOFError, OSError):
             self._stop()
             raise LedgerUnavailableError("the process that reads the ledger died") from None
@@ -106,7 +108,7 @@ def _serve(served: str, location: str, pipe: Pipe) -> None:
             outcome = LedgerError(
                 f"reading failed with {type(error).__name__}; see the server's log"
             )
-        pipe.send(outcome)
+        pipe.send((outcome, frozenset(target.damaged if target else ())))
 
 
 def _main(served: str, location: str, descriptor: str, scratch: str) -> None:

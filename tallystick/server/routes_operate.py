@@ -9,7 +9,7 @@ from tallystick.ledger.errors import TallystickError
 from tallystick.server import schemas
 from tallystick.server.access import Admin, Anyone, Reviewer
 from tallystick.server.replies import JSON, RefusalError, reply
-from tallystick.server.service import Served
+from tallystick.server.service import Served, Service
 
 router = APIRouter(tags=["operate"])
 
@@ -19,14 +19,23 @@ _SCRAPE_SECONDS = 8
 
 @router.get(
     "/health",
-    summary="Whether the server can record",
+    summary="Whether the server can record, and whether a fleet is damaged",
     response_model=schemas.Health,
     openapi_extra={"security": []},
 )
 async def get_health(service: Served) -> Response:
     if service.trouble:
         raise RefusalError(503, "the ledger cannot be written; the server's log says why")
+    if damaged := _damaged(service):
+        # Anyone may ask, so no fleet is named. A 503 would take the sound ones out of service.
+        return reply({"status": "degraded", "damaged_fleets": len(damaged)})
     return reply({"status": "ok"})
+
+
+def _damaged(service: Service) -> set[str]:
+    """The fleets in which a write or a read has met damage."""
+    readers = (service.views, service.sql, service.log)
+    return service.writes.damaged.union(*(reader.damaged for reader in readers))
 
 
 @router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
@@ -36,7 +45,8 @@ async def get_metrics(caller: Reviewer, service: Served) -> Response:
         gauges = await asyncio.wait_for(service.views.call("gauges"), _SCRAPE_SECONDS)
     except (TallystickError, TimeoutError):
         gauges = None
-    return Response(service.metrics.page(gauges), media_type="text/plain; version=0.0.4")
+    page = service.metrics.page(gauges, _damaged(service))
+    return Response(page, media_type="text/plain; version=0.0.4")
 
 
 @router.get("/v1/me", summary="The caller's name and rights", response_model=schemas.Identity)

@@ -64,7 +64,8 @@ class Secret(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ok"]
+    status: Literal["ok", "degraded"]
+    damaged_fleets: int = 0
 
 
 class Status(BaseModel):

@@ -52,6 +52,10 @@ class SqlBox:
         self._ledger = ledger
         self._databases: dict[frozenset[str] | None, Database] = {}
 
+    @property
+    def damaged(self) -> set[str]:
+        return {fleet for database in self._databases.values() for fleet in database.damaged}
+
     def answer(self, fleets: frozenset[str] | None, query: str, seconds: float) -> bytes:
         with self._database(fleets).answer(query, Limits(seconds, _MEGABYTES, _ROWS)) as answer:
             rows, size, truncated = [], 0, answer.truncated

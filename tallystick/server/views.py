@@ -9,13 +9,14 @@ from typing import Any
 
 from tallystick.governor.policy.settings import Bands
 from tallystick.ledger.decisions import BANDS, UNDISCLOSED
-from tallystick.ledger.reader import LogReader
+from tallystick.ledger.errors import DamagedFleetError
+from tallystick.ledger.reader import LogReader, record_at
 from tallystick.queries.audit import audit_material, audit_queue, find_ticket
 from tallystick.queries.catalog import VIEWS
 from tallystick.queries.database import Database
 from tallystick.queries.report import build_report
 from tallystick.render.tables import plain
-from tallystick.server.entries import Row, as_text, record_at, shown
+from tallystick.server.entries import Row, as_text, shown
 from tallystick.server.replies import RefusalError
 from tallystick.streams.client.connection import Connection
 
@@ -54,12 +55,19 @@ class Views:
         self._kept: dict[tuple[object, ...], bytes] = {}
         self._kept_for: object = None
 
+    @property
+    def damaged(self) -> dict[str, str]:
+        return self._database.damaged
+
     def gauges(self) -> dict[str, list[Row]]:
         self._catch_up()
         return {name: self._database.rows(query) for name, query in _GAUGES.items()}
 
     def policy(self, fleet: str) -> Row | None:
-        return _Pages(self._catch_up(), self._database, None).policy(fleet, imported=False)
+        pages = _Pages(self._catch_up(), self._database, None)
+        if fleet in self.damaged:
+            raise DamagedFleetError(self.damaged[fleet])
+        return pages.policy(fleet, imported=False)
 
     def page(self, name: str, fleets: frozenset[str] | None, *arguments: object) -> bytes:
         """As JSON. Any number of people can watch a quiet ledger for the cost of one."""
@@ -84,14 +92,21 @@ class _Pages:
     def __init__(self, log: LogReader, database: Database, fleets: frozenset[str] | None) -> None:
         self._log, self._database = log, database
         self._fleets = [name for name in database.fleets if fleets is None or name in fleets]
+        self._damaged = {
+            name: why for name, why in database.damaged.items() if fleets is None or name in fleets
+        }
 
     def _rows(self, sql: str, **parameters: object) -> list[Row]:
         return self._database.rows(sql, parameters)
 
     def _chosen(self, fleet: str | None) -> str | None:
+        """By default the first fleet that is sound."""
+        fleet = fleet or next(iter([*self._fleets, *self._damaged]), None)
+        if fleet in self._damaged:
+            raise DamagedFleetError(self._damaged[fleet])
         if fleet is not None and fleet not in self._fleets:
             raise RefusalError(404, f"the ledger has no fleet {fleet}")
-        return fleet or next(iter(self._fleets), None)
+        return fleet
 
     def _frame(self, fleet: str | None) -> Row:
         """What the console shows around every page."""
@@ -103,6 +118,7 @@ class _Pages:
         return {
             "fleet": fleet,
             "fleets": [{"fleet": name, "waiting": waiting[name]} for name in self._fleets],
+            "damaged": list(self._damaged),
             "simulated": bool(simulated),
         }
 
@@ -118,7 +134,10 @@ class _Pages:
     def report(self, fleet: str | None) -> Row:
         self._chosen(fleet)
         report = build_report(self._database, fleet)
-        return report | {"fleets": [f for f in report["fleets"] if f["fleet"] in self._fleets]}
+        visible = {"fleets": [row for row in report["fleets"] if row["fleet"] in self._fleets]}
+        if damaged := [row for row in report.get("damaged", ()) if row["fleet"] in self._damaged]:
+            visible["damaged"] = damaged
+        return visible
 
     def accounting(self, fleet: str | None) -> Row:
         fleet = self._chosen(fleet)
@@ -154,6 +173,7 @@ class _Pages:
         }
 
     def run(self, fleet: str, run: str, before: int | None) -> Row:
+        self._chosen(fleet)
         found = self._rows("FROM runs WHERE fleet = $fleet AND run = $run", fleet=fleet, run=run)
         if not found:
             raise RefusalError(404, f"fleet {fleet} has no run {run}")
@@ -254,6 +274,7 @@ class _Pages:
         }
 
     def audit(self, fleet: str, ticket: str) -> Row:
+        self._chosen(fleet)
         run = find_ticket(self._database, ticket, fleet)["run"]
         material = audit_material(self._log, self._database, fleet, run)
         return {

@@ -64,6 +64,11 @@ class Writes:
         if self._unanswered:
             await self._status(DEFAULT_FLEET, "")
 
+    @property
+    def damaged(self) -> set[str]:
+        """The fleets that are known to refuse writes."""
+        return set()
+
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
 
@@ -129,6 +134,10 @@ class FolderWrites(Writes):
         # A tick seldom writes, so it succeeds on a full disk.
         if self._failure and time.monotonic() - self._failure[0] < _UNHEALTHY_SECONDS:
             raise LedgerUnavailableError(self._failure[1])
+
+    @property
+    def damaged(self) -> set[str]:
+        return set(self._damaged_until)
 
     async def _tick(self, fleets: list[str]) -> None:
         await self._queue(lambda: lambda transaction: transaction.tick(fleets), events=0)

@@ -159,3 +159,10 @@ def test_a_verdict_from_before_its_run_began_does_not_count(cli):
     incident = explained(cli, "r")
     assert incident["standing"]["wrong"] is None
     assert (incident["troubled"], incident["suspect"]) == (False, [])
+
+
+def test_as_of_gives_a_cost_as_it_was_known_before_its_correction(cli):
+    costs = {"first": 3, "corrected": 5}
+    cli.append([event("usage.recorded", id=name, key="k", usd=usd) for name, usd in costs.items()])
+    for name, usd in costs.items():
+        assert [row["usd"] for row in explained(cli, "r", "--as-of", name)["spend"]] == [usd]

@@ -133,8 +133,8 @@ def test_a_damaged_entry_is_an_error_and_never_a_wrong_total(story):
     spend(story, 3)
     with story.log.transaction():
         story.log._execute("UPDATE entries SET body = substr(body, 2) WHERE seq = 1", ())
-    with pytest.raises(LedgerError, match="tallystick verify"):
-        story.open()
+    with story.open() as database, pytest.raises(LedgerError, match="tallystick verify"):
+        database.frame(TOTAL)
 
 
 def test_readers_beside_a_writer_each_see_a_whole_prefix(story):

@@ -32,7 +32,11 @@ SELECT
     arg_max(outcome, seq) FILTER (type = 'run.finished') AS outcome,
     max(seq) FILTER (delivers) AS delivered_seq,
     arg_max(occurred_at, seq) FILTER (delivers) AS delivered_at,
-    max(seq) FILTER (type = 'fork.finished') AS fork_finished_seq,
+    min(seq) FILTER (by_run AND mode = 'live') AS live_seq,
+    list_sort(
+        list({seq: seq, type: type, outcome: outcome, imported: mode = 'imported'})
+            FILTER (type IN ('run.finished', 'fork.finished', 'run.reopened'))
+    ) AS transitions,
     max(seq) FILTER (type = 'run.reopened') AS reopened_seq,
     arg_max(risk, seq) FILTER (type = 'risk.scored') AS risk,
     arg_max(reason, seq) FILTER (type IN ('risk.scored', 'band.changed')) AS reason,

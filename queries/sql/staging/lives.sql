@@ -18,7 +18,6 @@ SELECT
     if(max(reopened_seq) > max(finished_seq), NULL, arg_max(outcome, seq)) AS outcome,
     max(delivered_seq) AS delivered_seq,
     arg_max(delivered_at, seq) AS delivered_at,
-    max(fork_finished_seq) > coalesce(max(reopened_seq), -1) AS fork_finished,
     arg_max(risk, seq) AS risk,
     arg_max(reason, seq) AS reason,
     min(drawn_seq) AS drawn_seq,

@@ -63,16 +63,14 @@ unswayed AS (
     GROUP BY fleet, run
 ),
 
-steering AS (
+bands AS (
     SELECT
         fleet,
         run,
         arg_max(to_band, seq) AS band,
-        max(list_position(['low', 'medium', 'high'], to_band)) AS peak,
-        bool_or(kind = 'halt' AND enforced) AS halted,
-        arg_max(kind, seq) FILTER (kind IN ('pause', 'resume') AND enforced) = 'pause' AS paused
+        max(list_position(['low', 'medium', 'high'], to_band)) AS peak
     FROM segments.milestones
-    WHERE type IN ('band.changed', 'directive.issued')
+    WHERE type = 'band.changed'
     GROUP BY fleet, run
 )
 
@@ -88,15 +86,11 @@ SELECT
     delivered_seq IS NOT NULL AND superseded.run IS NULL AS delivered,
     coalesce(band, 'low') AS band,
     ['low', 'medium', 'high'][coalesce(peak, 1)] AS peak_band,
-    CASE
-        WHEN halted OR outcome = 'halted' THEN 'halted'
-        WHEN outcome IS NOT NULL OR fork_finished THEN 'finished'
-        WHEN paused THEN 'paused'
-        ELSE 'running'
-    END AS state
+    coalesce(state, 'running') AS state
 FROM lives
 ANTI JOIN staging.planted USING (fleet, run)
 LEFT JOIN inherited USING (fleet, run)
 LEFT JOIN superseded USING (fleet, run)
 LEFT JOIN unswayed USING (fleet, run)
-LEFT JOIN steering USING (fleet, run)
+LEFT JOIN bands USING (fleet, run)
+LEFT JOIN staging.states USING (fleet, run)

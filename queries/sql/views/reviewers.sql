@@ -4,8 +4,11 @@ CREATE VIEW reviewers AS
 SELECT
     fleet,
     reviewer,
-    CASE WHEN recent_load < 10 THEN 'light' WHEN recent_load < 30 THEN 'busy' ELSE 'heavy' END
-        AS load,
+    CASE
+        WHEN recent_load < 10 THEN 'light'
+        WHEN recent_load < 30 THEN 'busy'
+        WHEN recent_load >= 30 THEN 'heavy'
+    END AS load,
     count(*) FILTER (kind = 'approval') AS requests,
     count(*) FILTER (decision IN ('approve', 'edit')) / nullif(requests, 0) AS approval_rate,
     count(*) FILTER (decision IN ('approve', 'edit') AND run_wrong) AS approved_in_wrong_runs,

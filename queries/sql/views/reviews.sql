@@ -1,8 +1,12 @@
 -- One row is a person's answer to a request, or an audit. `recent_load` is how many others they
--- gave in the hour before, in any fleet.
+-- gave in the hour before, in any fleet. Answers that share one instant were handed in together,
+-- so when they were given is not known.
 CREATE VIEW reviews AS
 WITH answers AS (
-    SELECT *, coalesce(reviewer, sender) AS person
+    SELECT
+        *,
+        coalesce(reviewer, sender) AS person,
+        count(*) OVER (PARTITION BY person, occurred_at) = 1 AS timed
     FROM segments.milestones AS answer
     ANTI JOIN (SELECT fleet, cause FROM segments.milestones WHERE type = 'event.ignored') AS ignored
         ON answer.fleet = ignored.fleet AND answer.id = ignored.cause
@@ -27,10 +31,10 @@ SELECT
     CASE WHEN answers.recorded_at >= requests.recorded_at
         THEN (epoch(answers.recorded_at) - epoch(requests.recorded_at)) / 60
     END AS waited_minutes,
-    count(*) OVER (
+    CASE WHEN timed THEN count(*) FILTER (timed) OVER (
         PARTITION BY person ORDER BY answers.occurred_at
         RANGE BETWEEN INTERVAL 1 HOUR PRECEDING AND CURRENT ROW
-    ) - 1 AS recent_load,
+    ) - 1 END AS recent_load,
     planted.run IS NOT NULL AS canary,
     judgements.wrong AS run_wrong,
     answers.occurred_at,

@@ -73,8 +73,13 @@ function content() {
   const stale = trouble && `${show.sentence(trouble.message)} Shown as of ${show.clock(heard)}.`;
   return [
     h("div.stale", { key: "stale" }, stale && parts.notice(stale)),
+    data.damaged.length > 0 && h("div", { key: "damaged" }, data.damaged.map(damageNotice)),
     PAGES.get(page).render(data, place),
   ];
+}
+
+function damageNotice(name) {
+  return parts.notice(`Fleet ${name} is damaged and is not shown. Run tallystick verify.`);
 }
 
 function header(waiting) {
