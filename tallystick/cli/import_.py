@@ -46,12 +46,13 @@ def run(args: argparse.Namespace) -> int:
     from tallystick.importers.fields import clean
     from tallystick.importers.files import find_files
     from tallystick.importers.follow import follow_stream
-    from tallystick.importers.prices import Prices, load_prices
+    from tallystick.importers.memory import Memory
     from tallystick.importers.record import Recorder
     from tallystick.importers.summary import Summary
     from tallystick.importers.unpack import STANDARD_INPUT
     from tallystick.streams.client.connection import Sender
     from tallystick.streams.policy_file import load_policy
+    from tallystick.streams.prices import Prices, load_prices
 
     if not args.fleet or clean(args.fleet, 512) != args.fleet:
         raise UsageError("--fleet must be 1 to 512 printable characters")
@@ -67,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     summary = Summary(warn)
     with (
         opened(args, create=True) as ledger,
-        closing(Collector(summary, args.fleet, prices)) as collector,
+        closing(Collector(summary, args.fleet, prices, Memory.of(ledger))) as collector,
     ):
         sender = Sender(user_name(), mode="imported")
         recorder = Recorder(collector, ledger, sender, policy, finish_sessions=args.finished)

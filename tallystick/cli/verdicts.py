@@ -85,7 +85,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _read(args: argparse.Namespace, refuse: _Refuse) -> tuple[list["Verdict"], int]:
     from tallystick.importers.verdict_table import MAX_TABLE_BYTES, read_table
-    from tallystick.importers.verdicts import read_verdict
+    from tallystick.importers.verdicts import has_decimal_point, read_verdict
 
     columns = [args.run_column, args.wrong_column, *filter(None, [args.minutes_column])]
     try:
@@ -99,12 +99,14 @@ def _read(args: argparse.Namespace, refuse: _Refuse) -> tuple[list["Verdict"], i
         raise UsageError(f"{args.file}: {error.strerror}") from None
     except (InputError, UsageError) as error:
         raise type(error)(f"{args.file}: {error}") from None
+    minutes = (cell for row in rows for cell in row.values[2:])
+    point = has_decimal_point(minutes, is_localised=any(row.is_localised for row in rows))
     read = []
     for row in rows:
         try:
             if row.error:
                 raise InputError(row.error)
-            read.append(read_verdict(row.line, *row.values))
+            read.append(read_verdict(row.line, *row.values, decimal_point=point))
         except InputError as error:
             refuse(row.line, error)
     return [verdict for verdict in read if verdict], read.count(None)

@@ -19,9 +19,9 @@ from tallystick.importers.fields import (
 from tallystick.importers.harbor import Trial, trial_beside
 from tallystick.importers.messages import SPEAKERS, prose, read_call, reasoning
 from tallystick.importers.reader import Reader
-from tallystick.importers.run import Run, run_id
+from tallystick.importers.run import Log, Run, growing_run_id, run_id
 from tallystick.importers.tools import Result, has_submit_marker
-from tallystick.importers.usage import Usage
+from tallystick.importers.usage import Usage, advisors, hour_cache_write
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.events import Outcome
 
@@ -66,7 +66,9 @@ class Atif(Reader):
         number = _continuation(trajectory)
         # Files beside the trajectory may be written later, so they take no part in its name.
         name, trial_id = (trial.task, trial.id) if wrapped else (label(agent, "name"), None)
-        run = Run(self.log, run_id(name, trial_id, _identity(trajectory)))
+        run = Run(
+            self.log, _run_id(self.log, name, trial_id, trajectory, wrapped and bool(trial.ended))
+        )
         run.model = label(agent, "model_name") or trial.model
         run.advance(moment(steps[0], "timestamp") or trial.started)
         asked = (prose(step.get("message")) for step in steps if step.get("source") == "user")
@@ -90,7 +92,7 @@ def _continuation(trajectory: Json) -> int:
     return stated or (int(in_id[1][:9]) if in_id else 0)
 
 
-def _identity(trajectory: Json) -> list[object]:
+def _run_id(log: Log, name: str | None, trial: str | None, trajectory: Json, final: bool) -> str:
     """A session's id is shared by its subagents, and in test data by unrelated runs."""
     session = _CONTINUATION.sub("", label(trajectory, "session_id") or "")
     agent, steps = part(trajectory, "agent"), parts(trajectory, "steps")
@@ -101,7 +103,10 @@ def _identity(trajectory: Json) -> list[object]:
     elif session and (started := moment(steps[0], "timestamp")):
         history = [started, steps[0].get("message")]
     own_id = None if in_parts else label(trajectory, "trajectory_id")
-    return [session, own_id, label(agent, "name"), label(agent, "model_name"), history]
+    marks = [session, own_id, label(agent, "name"), label(agent, "model_name")]
+    if history is steps:
+        return growing_run_id(log, name, lambda own: [trial, [*marks, own]], steps, final=final)
+    return run_id(name, trial, [*marks, history])
 
 
 def _spending(run: Run, trajectory: Json, steps: list[Json], *, is_whole: bool) -> dict[int, Usage]:
@@ -129,13 +134,19 @@ def _spending(run: Run, trajectory: Json, steps: list[Json], *, is_whole: bool) 
 
 
 def _usage(metrics: Json, prefix: str = "") -> Usage:
-    return Usage(
+    extra = part(metrics, "extra")
+    usage = Usage(
         input=count(metrics, f"{prefix}prompt_tokens"),
         output=count(metrics, f"{prefix}completion_tokens"),
         cache_read=count(metrics, f"{prefix}cached_tokens"),
-        cache_write=count(part(metrics, "extra"), f"{prefix}cache_creation_input_tokens"),
+        cache_write=count(extra, f"{prefix}cache_creation_input_tokens"),
         usd=amount(metrics, f"{prefix}cost_usd"),
+        hour_cache_write=hour_cache_write(extra),
+        web_searches=count(part(extra, "server_tool_use"), "web_search_requests"),
+        advisors=advisors(extra),
     ).without_cache()
+    reasoning = count(extra, "reasoning_tokens", "reasoning_output_tokens")
+    return usage.sold_as(extra).with_reasoning(count(extra, "total_tokens"), reasoning or 0)
 
 
 def _read_step(run: Run, step: Json, place: str, usage: Usage | None) -> None:

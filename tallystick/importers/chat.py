@@ -5,13 +5,13 @@ An envelope often holds a grade or the attack that was planted. Only the keys na
 
 from dataclasses import replace
 
-from tallystick.importers.fields import Json, amount, is_random, label, moment, part, parts
+from tallystick.importers.fields import Json, amount, digest, is_random, label, moment, parts
 from tallystick.importers.harbor import Trial, trial_beside
 from tallystick.importers.messages import Turn, is_message, prose, read_turn
 from tallystick.importers.reader import ListReader, Reader
-from tallystick.importers.run import Log, Run, run_id
+from tallystick.importers.run import Log, Run, growing_run_id, run_id
 from tallystick.importers.tools import has_submit_marker
-from tallystick.importers.usage import Usage, provider_usage
+from tallystick.importers.usage import Usage, response_usage
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.events import Outcome
 from tallystick.ledger.times import SECOND
@@ -57,20 +57,43 @@ def _read_chat(log: Log, envelope: Json, messages: list[Json], trial: Trial) -> 
     own_task = label(envelope, "task_id", "task_name", "instance_id", "user_task_id")
     task_id = "/".join(filter(None, [label(envelope, "suite_name"), own_task]))
     marks = [label(envelope, key) for key in (*_IDS, *_STARTS, *_MODELS, *_AGENTS, "duration")]
-    history: object = _opening(messages, turns) or [trial.id, messages]
-    run = Run(log, run_id(task_id or "chat", marks, history))
+    must_submit = any(has_submit_marker(t.text) for t in turns if t.speaker in ("system", "user"))
+    delivered = _is_delivered(turns, trial, must_submit)
+    # An answer may be followed by another question. A submission or a duration is the end.
+    is_final = "duration" in envelope or (must_submit and delivered)
+    name, opening = task_id or "chat", _opening(messages, turns)
+    id = growing_run_id(
+        log,
+        name,
+        lambda history: [marks, [trial.id, history]],
+        opening or messages,
+        final=is_final and not opening,
+        own=run_id(name, marks, opening) if opening else None,
+    )
+    task = next((turn.text for turn in turns if turn.speaker == "user"), None)
+    replies = [index for index in range(len(turns)) if _starts_reply(messages, turns, index)]
+    first = 0
+    if opening and not is_final:
+        # Programs rewrite old prompts and results to save room, so only the replies are compared.
+        steps = [digest(turns[i].text, [call.id for call in turns[i].calls]) for i in replies]
+        id, shared = log.memory.branch(log.fleet, id, steps)
+        first, replies = replies[shared] if shared else 0, replies[shared:]
+    run = Run(log, id)
     named = (label(holder, *_MODELS) for holder in (envelope, *messages))
     run.model = trial.model or next(filter(None, named), None)
-    replies = [index for index in range(len(turns)) if _starts_reply(messages, turns, index)]
-    run.total = replace(trial.usage or _usage(envelope) or Usage(), calls=len(replies))
+    total = trial.usage or _usage(envelope, envelope) or Usage()
+    run.total = replace(total, calls=len(replies))
     times = (moment(holder, *_STARTS) for holder in (envelope, *messages))
     run.advance(trial.started or next(filter(None, times), None))
-    task = next((turn.text for turn in turns if turn.speaker == "user"), None)
     run.start(trial.agent or label(envelope, *_AGENTS), task, task_id=trial.task or task_id)
     run.say("system", prose(envelope.get("system")))
-    _read_turns(run, messages, turns, dict(zip(replies, trial.timing, strict=False)))
+    timing = {index - first: row for index, row in zip(replies, trial.timing, strict=False)}
+    _read_turns(run, envelope, messages[first:], turns[first:], timing)
     run.advance(trial.ended)
-    _finish(run, envelope, turns, trial, messages)
+    failed = bool(envelope.get("error"))
+    if delivered or failed or is_final or trial.ended:
+        outcome: Outcome = "delivered" if delivered and not failed else "failed"
+        run.finish(outcome, whole=messages if is_final else None)
     run.close()
 
 
@@ -91,12 +114,15 @@ def _starts_reply(messages: list[Json], turns: list[Turn], index: int) -> bool:
     return not follows_agent or ("role" in messages[index] and "role" in messages[index - 1])
 
 
-def _usage(holder: Json) -> Usage | None:
-    usage = provider_usage(part(holder, "usage"))
-    return usage if usage.has_tokens or usage.usd else None
+def _usage(holder: Json, envelope: Json) -> Usage | None:
+    usage = response_usage(holder).sold_as(envelope)
+    seller = label(holder, "provider") or label(envelope, "provider")
+    return replace(usage, seller=seller) if usage.has_tokens or usage.usd else None
 
 
-def _read_turns(run: Run, messages: list[Json], turns: list[Turn], timing: dict[int, Json]) -> None:
+def _read_turns(
+    run: Run, envelope: Json, messages: list[Json], turns: list[Turn], timing: dict[int, Json]
+) -> None:
     """`timing` is by the index of the message that starts a reply."""
     row: Json = {}
     for index, (message, turn) in enumerate(zip(messages, turns, strict=True)):
@@ -107,24 +133,16 @@ def _read_turns(run: Run, messages: list[Json], turns: list[Turn], timing: dict[
         run.advance(moment(message, *_STARTS))
         turn.results = [replace(result, seconds=seconds) for result in turn.results]
         run.take(turn)
-        if usage := _usage(message):
+        if usage := _usage(message, envelope):
             run.spend(usage, model=label(message, "model"))
         for call in turn.calls:
             run.call(call)
 
 
-def _finish(run: Run, envelope: Json, turns: list[Turn], trial: Trial, whole: object) -> None:
-    last = turns[-1]
-    must_submit = any(has_submit_marker(t.text) for t in turns if t.speaker in ("system", "user"))
+def _is_delivered(turns: list[Turn], trial: Trial, must_submit: bool) -> bool:
     if must_submit:
         outputs = [result.output for turn in turns for result in turn.results]
         replies = [turn.text for turn in turns if turn.speaker == "agent"]
-        delivered = any(map(has_submit_marker, (outputs or replies)[-1:]))
-    else:
-        delivered = last.speaker == "agent" and not last.calls and not trial.interrupted
-    failed = bool(envelope.get("error"))
-    # An answer may be followed by another question. A submission or a duration is the end.
-    is_final = "duration" in envelope or (must_submit and delivered)
-    if delivered or failed or is_final or trial.ended:
-        outcome: Outcome = "delivered" if delivered and not failed else "failed"
-        run.finish(outcome, whole=whole if is_final else None)
+        return any(map(has_submit_marker, (outputs or replies)[-1:]))
+    last = turns[-1]
+    return last.speaker == "agent" and not last.calls and not trial.interrupted

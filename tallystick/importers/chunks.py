@@ -30,6 +30,10 @@ DAMAGE = (
 """What reading a file can raise. After `EOFError`, the bytes that came before are still good."""
 
 _CHUNK_BYTES = 1 << 20
+_ZSTD_SIP_BYTES = 128
+"""Four bytes can unpack to 128 KiB, and the library takes no limit on its output."""
+_MOST_WINDOW_BYTES = 1 << 27
+"""The window that a file may ask for: zstd's own default, and twice what `xz -9` uses."""
 
 Chunks = Iterator[bytes]
 
@@ -101,8 +105,7 @@ def as_file(chunks: Chunks) -> IO[bytes]:
 def unzstd(chunks: Chunks) -> Chunks:
     """The library's own stream reader takes a cut-off file for a whole one."""
     file, frame, data = as_file(chunks), None, b""
-    # Small sips, because a few bytes can unpack to megabytes.
-    while data := data or file.read(1024):
+    while data := data or file.read(_ZSTD_SIP_BYTES):
         frame = frame or zstandard.ZstdDecompressor().decompressobj()
         if unpacked := frame.decompress(data):
             yield unpacked
@@ -111,11 +114,29 @@ def unzstd(chunks: Chunks) -> Chunks:
         raise EOFError
 
 
+def unlzma(chunks: Chunks) -> Chunks:
+    """Streams of xz or bare LZMA. `LZMAFile` would take whatever memory a header asks for."""
+    file, stream, data = as_file(chunks), None, b""
+    while (stream and not stream.needs_input) or (data := data or file.read(1 << 16)):
+        if stream is None and not (data := data.lstrip(b"\0")):
+            continue
+        stream = stream or lzma.LZMADecompressor(memlimit=_MOST_WINDOW_BYTES)
+        if unpacked := stream.decompress(data, _CHUNK_BYTES):
+            yield unpacked
+        data, stream = (stream.unused_data, None) if stream.eof else (b"", stream)
+    if stream:
+        raise EOFError
+
+
+def unbzip2(chunks: Chunks) -> Chunks:
+    return read_chunks(bz2.BZ2File(as_file(chunks)))
+
+
 def decompressed(head: bytes, chunks: Chunks) -> Chunks | None:
     if head.startswith(b"\x1f\x8b"):
         return read_chunks(gzip.GzipFile(fileobj=as_file(chunks)))
     if head.startswith(b"\xfd7zXZ\0"):
-        return read_chunks(lzma.LZMAFile(as_file(chunks)))
+        return unlzma(chunks)
     if head.startswith(b"BZh") and head[4:10] == b"1AY&SY":
-        return read_chunks(bz2.BZ2File(as_file(chunks)))
+        return unbzip2(chunks)
     return unzstd(chunks) if head.startswith(b"\x28\xb5\x2f\xfd") else None

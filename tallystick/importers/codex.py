@@ -1,11 +1,12 @@
 """Codex rollouts.
 
 Usage is a running total that is often written twice. A fork copies its parent's history under new
-times, so a model call is keyed by its turn and that total, which the copy keeps.
+times, so a model call is keyed by its turn and that total, which the copy keeps. A compaction is
+left out of the total, and shows only as a `token_usage_record`.
 """
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tallystick.importers.fields import (
     Json,
@@ -28,6 +29,16 @@ _MOST_LINES_BEFORE_A_MODEL = 200
 _END_OF_TIME_MS = 2**48
 
 
+@dataclass(slots=True)
+class _Response:
+    id: str
+    usage: Usage
+    at: int | None
+    place: str
+    """Where it would take the running total."""
+    is_reported: bool = False
+
+
 class Codex(Reader):
     name = "Codex"
 
@@ -44,6 +55,13 @@ class Codex(Reader):
         self._total = Usage()
         self._restarts = 0
         """How often the running total has begun again."""
+        self._terms = Usage()
+        """The seller and the service tier in force."""
+        self._response: _Response | None = None
+        """The last that was recorded, until the running total shows whether it holds it."""
+        self._response_id: str | None = None
+        self._counted: Usage | None = None
+        """The last call in the running total, if no record of it has come yet."""
         self._unnamed: Counter[str] = Counter()
         self._is_subagent = False
         self._last: LastWord | None = None
@@ -75,8 +93,15 @@ class Codex(Reader):
             self._note_last_word(record, at, None)
         elif kind == "event_msg" and payload.get("type") == "token_count":
             self._count(run, at, part(payload, "info"))
+        elif kind == "token_usage_record":
+            self._read_response(run, at, payload)
+        elif kind == "event_msg" and payload.get("type") == "thread_settings_applied":
+            tier = label(part(payload, "thread_settings"), "service_tier")
+            self._terms = replace(self._terms, service_tier=tier)
 
     def pause(self) -> None:
+        if self._run:
+            self._report_response(self._run)
         copied, self._copied = self._copied, []
         if (run := self._run) is None:
             return
@@ -114,6 +139,8 @@ class Codex(Reader):
         else:
             self.end()
             self._open(id, parent, created, _is_subagent(meta))
+        if self._run and id == self._run.id:
+            self._terms = Usage(seller=label(meta, "model_provider"))
 
     def _open(
         self, id: str, parent: str | None, created: int | None, is_subagent: bool = False
@@ -122,6 +149,7 @@ class Codex(Reader):
         self._run = run = Run(self.log, id, streamed=True)
         self._parent, self._family, self._turn = parent, parent or id, None
         self._held, self._total, self._restarts = [], Usage(), 0
+        self._response = self._counted = None
         run.advance(created)
         # Of the sessions that hold a call, the oldest made it.
         age = _END_OF_TIME_MS - 1 - (created or 0) // 1000
@@ -129,6 +157,10 @@ class Codex(Reader):
         return run
 
     def _begin_turn(self, run: Run, context: Json) -> None:
+        self._report_response(run)
+        self._response = self._counted = None
+        if "service_tier" in context:
+            self._terms = replace(self._terms, service_tier=label(context, "service_tier"))
         if is_random(turn := label(context, "turn_id")):
             # Where turns have ids, a call outside any is the parent's, and is counted there.
             self._turn, self._copied = turn, []
@@ -167,17 +199,46 @@ class Codex(Reader):
         self._unnamed[place] += 1
         return f"{place}-{self._unnamed[place]}"
 
-    def _key(self) -> str:
-        return f"usage:{self._turn or self._family}:{self._place()}"
+    def _key(self, place: str | None = None) -> str:
+        return f"usage:{self._turn or self._family}:{place or self._place(self._total)}"
 
-    def _place(self) -> str:
-        total, restarts = self._total, 0 if self._turn else self._restarts
+    def _place(self, total: Usage) -> str:
+        restarts = 0 if self._turn else self._restarts
         return f"{restarts}:{total.input}:{total.cache_read}:{total.output}"
+
+    def _read_response(self, run: Run, at: int | None, record: Json) -> None:
+        """Keyed as the running total would key it, so that a log cut between the two agrees."""
+        usage = provider_usage(part(record, "usage"))
+        id = label(record, "response_id") or digest(record)
+        counted, self._counted = self._counted, None
+        if not usage.tokens or id == self._response_id:
+            return
+        self._response_id = id
+        if counted and _is_same_call(usage, counted):
+            return
+        total = self._total
+        place = self._place(
+            Usage(
+                _plus(total.input, usage.input),
+                _plus(total.output, usage.output),
+                _plus(total.cache_read, usage.cache_read),
+            )
+        )
+        if self._response and self._response.place == place:
+            self._response = replace(self._response, place=self._response.id, is_reported=False)
+        self._report_response(run)
+        self._response = _Response(id, usage, at, place)
+
+    def _report_response(self, run: Run) -> None:
+        if (response := self._response) and not response.is_reported:
+            response.is_reported = True
+            self._spend(run, response.at, response.usage, response.place)
 
     def _count(self, run: Run, at: int | None, info: Json) -> None:
         if not info:
             return
-        total = provider_usage(part(info, "total_token_usage"))
+        # Codex also writes the size of the context as `total_tokens`.
+        total = provider_usage({**part(info, "total_token_usage"), "total_tokens": None})
         last = provider_usage(part(info, "last_token_usage"))
         if not total.has_tokens:
             raise InputError("`token_count` has no `total_token_usage`")
@@ -189,12 +250,34 @@ class Codex(Reader):
         self._total = total
         if not last.tokens:
             return
+        place, response = self._place(total), self._response
+        if response and _is_same_call(response.usage, last):
+            # An earlier import may have ended between the record and this line.
+            if response.place != place:
+                run.void(self._key(response.place))
+            self._counted = None
+        else:
+            self._report_response(run)
+            self._counted = last
+        self._response = None
+        self._spend(run, at, last, place)
+
+    def _spend(self, run: Run, at: int | None, usage: Usage, place: str) -> None:
+        usage = replace(usage, seller=self._terms.seller, service_tier=self._terms.service_tier)
         self._start(run)
         run.advance(at)
         if self._parent and self._turn is None:
-            self._copied.append((at, last, self._place()))
+            self._copied.append((at, usage, place))
         else:
-            run.spend(last, self._key())
+            run.spend(usage, self._key(place))
+
+
+def _is_same_call(one: Usage, other: Usage) -> bool:
+    return (one.tokens, one.output) == (other.tokens, other.output)
+
+
+def _plus(one: int | None, other: int | None) -> int | None:
+    return one if other is None else (one or 0) + other
 
 
 def _is_failure(event: Json) -> bool:

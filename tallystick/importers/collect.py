@@ -11,13 +11,11 @@ from tallystick.importers.chunks import DAMAGE, Chunks, as_file, cause_of, head_
 from tallystick.importers.fields import Json
 from tallystick.importers.files import find_files
 from tallystick.importers.formats import (
-    MAX_DOCUMENT_BYTES,
     LogFile,
     NotALogError,
     parse_log_json,
 )
-from tallystick.importers.otlp import Otlp
-from tallystick.importers.prices import Prices
+from tallystick.importers.memory import Memory
 from tallystick.importers.reader import ListReader
 from tallystick.importers.run import Event, Log
 from tallystick.importers.spool import Spool
@@ -25,6 +23,7 @@ from tallystick.importers.summary import NO_RUN, Summary
 from tallystick.importers.unpack import Member, members
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.events import DEFAULT_FLEET
+from tallystick.streams.prices import Prices
 from tallystick.streams.text import decode_text
 
 _LONGEST_SOURCE = 4096
@@ -33,14 +32,16 @@ _TRACE_ID_FIELD = b"\x0a\x10"
 
 
 class Collector:
-    def __init__(self, summary: Summary, fleet: str, prices: Prices) -> None:
+    def __init__(
+        self, summary: Summary, fleet: str, prices: Prices, memory: Memory | None = None
+    ) -> None:
         self.spool = Spool()
         self.summary = summary
         self.fleet = fleet
         self.endings: dict[str, tuple[str, Event]] = {}
         """By open session, the source that holds the most of it, and what would finish it."""
         self._prices = prices
-        self._shared: Json = {}
+        self._memory = memory or Memory()
 
     def open(self, member: Member) -> LogFile:
         source = member.source.encode(errors="backslashreplace").decode()[-_LONGEST_SOURCE:]
@@ -49,12 +50,12 @@ class Collector:
             self.fleet,
             self._prices,
             partial(self._beside, member),
-            self._shared,
+            self._memory,
             unpriced=self.summary.unpriced,
             estimated=self.summary.estimated,
         )
         refuse = partial(self.summary.refuse, member.source)
-        return LogFile(log, partial(self._drain, member.source), refuse)
+        return LogFile(log, partial(self._drain, member.source), refuse, member.longest_document)
 
     def read(self, member: Member) -> str | None:
         """Returns the cause, if the file is refused whole."""
@@ -87,8 +88,7 @@ class Collector:
                 self.summary.refuse(member.source, 0, cause)
 
     def close(self) -> None:
-        if spans := self._shared.get(Otlp.name):
-            self.summary.partial_traces = spans.partial_traces()
+        self._memory.close()
         self.spool.close()
 
     def _keep_endings(self, source: str, log: Log) -> None:
@@ -107,7 +107,7 @@ class Collector:
 
     def _beside(self, member: Member, relative: str) -> Any:
         source, path = member.neighbour(relative)
-        if path is None or not path.is_file() or path.stat().st_size > MAX_DOCUMENT_BYTES:
+        if path is None or not path.is_file() or path.stat().st_size > member.longest_document:
             return None
         try:
             value = parse_log_json(decode_text(path.read_bytes()).encode())
@@ -130,7 +130,7 @@ def is_protobuf(head: bytes) -> bool:
 def _feed(file: LogFile, chunks: Chunks) -> None:
     head, chunks = head_of(chunks, _BYTES_TO_FIND_JSON)
     if is_protobuf(head):
-        for request in _protobuf_requests(head, chunks):
+        for request in _protobuf_requests(file, head, chunks):
             file.feed_protobuf(request)
     elif len(head) >= _BYTES_TO_FIND_JSON and b"{" not in head and any(head):
         raise NotALogError("not a log in a known format")
@@ -140,16 +140,20 @@ def _feed(file: LogFile, chunks: Chunks) -> None:
     file.end()
 
 
-def _protobuf_requests(head: bytes, chunks: Chunks) -> Iterator[bytes]:
+def _protobuf_requests(file: LogFile, head: bytes, chunks: Chunks) -> Iterator[bytes]:
     stream = as_file(chunks)
     if head.startswith(b"\n"):
-        request = stream.read(MAX_DOCUMENT_BYTES)
+        request = stream.read(file.longest_document)
         if stream.read(1):
-            raise InputError(f"one request is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+            raise file.too_long("one request")
         yield request
     while length := stream.read(4):
         size = int.from_bytes(length)
-        if len(length) < 4 or size > MAX_DOCUMENT_BYTES or len(request := stream.read(size)) < size:
+        if (
+            len(length) < 4
+            or size > file.longest_document
+            or len(request := stream.read(size)) < size
+        ):
             raise EOFError
         yield request
 

@@ -1,5 +1,6 @@
 """What a span's attributes say, under the GenAI conventions or OpenInference."""
 
+from dataclasses import replace
 from typing import Literal
 
 from tallystick.importers.fields import Json, amount, count, label, unquoted
@@ -22,11 +23,31 @@ _KINDS: dict[str, Kind] = {
     "invoke_workflow": "agent",
     "agent": "agent",
 }
+_COSTS = (
+    "llm.cost.total",
+    "gen_ai.usage.cost",
+    "operation.cost",
+    "gen_ai.usage.total_cost",
+    "gen_ai.cost.total_cost",
+    "gen_ai.cost.total",
+)
+_PARTIAL_COSTS = (
+    ("llm.cost.prompt", "gen_ai.usage.input_cost", "gen_ai.cost.input_cost"),
+    ("llm.cost.completion", "gen_ai.usage.output_cost", "gen_ai.cost.output_cost"),
+)
+# What was served comes before what was asked for.
+_TERMS = [
+    f"{vendor}.{side}"
+    for side in ("usage", "response", "request")
+    for vendor in ("gen_ai", "openai", "gen_ai.openai", "anthropic", "gen_ai.anthropic")
+]
 
 
 def kind(span: Span) -> Kind | None:
     """None for a span that has nothing to do with agents."""
     stated = label(span.attributes, "openinference.span.kind", "gen_ai.operation.name")
+    if span.attributes.get("mcp.method.name") == "tools/call":
+        return "tool"
     return _KINDS.get(stated.lower(), "other") if stated else None
 
 
@@ -68,14 +89,44 @@ def usage(span: Span) -> Usage | None:
             "gen_ai.usage.cache_creation_input_tokens",
             "llm.token_count.prompt_details.cache_write",
         ),
-        usd=amount(fields, "llm.cost.total", "gen_ai.usage.cost"),
+        hour_cache_write=count(fields, *(k for k in fields if "ephemeral_1h" in k)),
+        web_searches=count(fields, *(k for k in fields if k.endswith(".web_search_requests"))),
+        usd=amount(fields, *_COSTS),
+        speed=label(fields, *(f"{holder}.speed" for holder in _TERMS)),
+        service_tier=label(fields, *(f"{holder}.service_tier" for holder in _TERMS)),
+        seller=label(fields, "gen_ai.provider.name", "gen_ai.system", "llm.provider"),
     )
-    return spent.without_cache() if spent.has_tokens else None
+    if spent.usd is None:
+        costs = [amount(fields, *names) for names in _PARTIAL_COSTS]
+        if any(costs):
+            spent = replace(spent, usd=sum(cost or 0 for cost in costs))
+    asked = unquoted(fields.get("llm.invocation_parameters"))
+    spent = spent.without_cache().sold_as(asked if isinstance(asked, dict) else {})
+    total = count(
+        fields, "gen_ai.usage.total_tokens", "llm.token_count.total", "llm.usage.total_tokens"
+    )
+    reasoning = count(
+        fields,
+        "gen_ai.usage.reasoning.output_tokens",
+        "gen_ai.usage.reasoning_tokens",
+        "llm.token_count.completion_details.reasoning",
+    )
+    return spent.with_reasoning(total, reasoning) if spent.has_tokens or spent.usd else None
+
+
+def response_id(span: Span) -> str | None:
+    return label(span.attributes, "gen_ai.response.id")
+
+
+def is_mcp(span: Span) -> bool:
+    return "mcp.method.name" in span.attributes
 
 
 def tool_call(span: Span) -> tuple[Call, Result]:
     fields = span.attributes
-    tool = label(fields, "gen_ai.tool.name", "tool.name") or span.name.removeprefix("execute_tool ")
+    tool = label(fields, "gen_ai.tool.name", "tool.name") or span.name.removeprefix(
+        "execute_tool "
+    ).removeprefix("tools/call ")
     args = _first(
         fields, "gen_ai.tool.call.arguments", "input.value", "gcp.vertex.agent.tool_call_args"
     )

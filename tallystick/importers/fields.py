@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -118,12 +119,26 @@ def unquoted(value: object) -> Any:
     return value
 
 
-def digest(*values: object) -> str:
+def _serialised(value: object) -> bytes:
     try:
-        data = orjson.dumps(values, option=orjson.OPT_SORT_KEYS)
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     except TypeError:
-        data = json.dumps(values, sort_keys=True).encode()
-    return hashlib.sha256(data).hexdigest()[:16]
+        return json.dumps(value, sort_keys=True).encode()
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(_serialised(values)).hexdigest()[:16]
+
+
+def growing_digests(values: list[Any], items: list[Any]) -> Iterator[str]:
+    """`digest(*values)` as the empty list that they end in takes each item, in linear time."""
+    opening, _, closing = _serialised(values).rpartition(b"[")
+    hasher, separator = hashlib.sha256(opening), b"["
+    for item in items:
+        hasher.update(separator + _serialised(item))
+        closed, separator = hasher.copy(), b","
+        closed.update(closing)
+        yield closed.hexdigest()[:16]
 
 
 def clean(value: str, longest: int) -> str:

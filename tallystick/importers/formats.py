@@ -19,6 +19,7 @@ from tallystick.importers.otlp import Otlp
 from tallystick.importers.reader import ListReader, Reader
 from tallystick.importers.run import Log
 from tallystick.importers.swe_agent import SweAgent
+from tallystick.importers.unpack import MAX_DOCUMENT_BYTES
 from tallystick.ledger.errors import InputError
 from tallystick.streams.text import JsonValues, Line
 
@@ -38,9 +39,6 @@ READERS: tuple[type[Reader], ...] = (
     BareChat,
 )
 """The first that recognises a record reads the whole file."""
-
-MAX_DOCUMENT_BYTES = 256 * 2**20
-"""Of one JSON value, or of a list that is one run. A file of lines may be any size."""
 
 _RECORDS_TO_TELL = 500
 _JUNK_LINES_TO_TELL = 5
@@ -94,13 +92,18 @@ class LogFile:
     """
 
     def __init__(
-        self, log: Log, drain: Callable[[Log, int], None], refuse: Callable[[int, str], None]
+        self,
+        log: Log,
+        drain: Callable[[Log, int], None],
+        refuse: Callable[[int, str], None],
+        longest_document: int,
     ) -> None:
         self.reader: Reader | None = None
         self.log = log
         self._drain = drain
         self._refuse = refuse
-        self._values = JsonValues(MAX_DOCUMENT_BYTES)
+        self.longest_document = longest_document
+        self._values = JsonValues(self.longest_document)
         self._unread: list[Line] = []
         """What came before the format was known."""
         self._held_bytes = 0
@@ -109,14 +112,19 @@ class LogFile:
         for line in self._values.feed(chunk):
             self._take(line)
         if self.reader is None and self._values.is_over_limit:
-            raise InputError(
-                f"its first record is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB"
-            )
+            raise self.too_long("its first record")
+
+    def too_long(self, what: str) -> InputError:
+        is_packed = self.longest_document < MAX_DOCUMENT_BYTES
+        return InputError(
+            f"{what} is over the limit of {self.longest_document >> 20} MiB"
+            + (" for a packed file of this size; if that is meant, unpack it first" * is_packed)
+        )
 
     def restart(self) -> None:
         """The file was rotated: the same log goes on from the start of another."""
         self.feed(b"")
-        self._values = JsonValues(MAX_DOCUMENT_BYTES)
+        self._values = JsonValues(self.longest_document)
 
     def feed_protobuf(self, request: bytes) -> None:
         reader = self.reader = self.reader if isinstance(self.reader, Otlp) else Otlp(self.log)
@@ -164,7 +172,7 @@ class LogFile:
         self._unread.append(line)
         self._held_bytes += len(line.data or b"")
         junk = sum(not (earlier.data or b"{").startswith(b"{") for earlier in self._unread)
-        too_much = len(self._unread) > _RECORDS_TO_TELL or self._held_bytes > MAX_DOCUMENT_BYTES
+        too_much = len(self._unread) > _RECORDS_TO_TELL or self._held_bytes > self.longest_document
         if too_much or junk > _JUNK_LINES_TO_TELL:
             raise self._unknown()
 
@@ -181,8 +189,8 @@ class LogFile:
             self._refuse(line.number, cause)
         self._drain(self.log, line.number)
         self._held_bytes += len(line.data or b"") if whole else 0
-        if self._held_bytes > MAX_DOCUMENT_BYTES:
-            raise InputError(f"one run is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+        if self._held_bytes > self.longest_document:
+            raise self.too_long("one run")
 
     def _unknown(self) -> Exception:
         if not self._unread:

@@ -14,7 +14,7 @@ from tallystick.importers.messages import prose, read_call, read_turn
 from tallystick.importers.reader import Reader
 from tallystick.importers.run import Log, Run, run_id
 from tallystick.importers.tools import Result
-from tallystick.importers.usage import Usage
+from tallystick.importers.usage import Usage, response_usage
 from tallystick.ledger.errors import InputError
 
 _INPUT_EXCLUDES_CACHE_FROM = [0, 3, 184]
@@ -97,6 +97,15 @@ class Inspect(Reader):
         for choice in [] if is_scorer else parts(output, "choices")[:1]:
             run.take(read_turn(_resolved(part(choice, "message"), attachments)))
         usage = self._usage(part(output, "usage"))
+        if isinstance(response := part(event, "call").get("response"), dict):
+            raw = response_usage(response)
+            usage = replace(
+                usage,
+                hour_cache_write=raw.hour_cache_write,
+                web_searches=raw.web_searches,
+            ).sold_as(part(response, "usage"), response)
+        if part(event, "config").get("batch"):
+            usage = replace(usage, service_tier="batch")
         if event.get("cache") == "read":
             # Inspect answered from its own cache, and repeats the first answer's usage.
             usage = Usage(input=0, output=0, usd=0)
@@ -113,9 +122,10 @@ class Inspect(Reader):
         written_by = label(part(self._eval, "packages"), "inspect_ai") or ""
         version = [int(number) for number in re.findall(r"\d{1,9}", written_by)[:3]]
         # Before that version it depended on the provider, and the total tells which it was.
-        if version >= _INPUT_EXCLUDES_CACHE_FROM or count(fields, "total_tokens") == usage.tokens:
-            return usage
-        return usage.without_cache()
+        total = count(fields, "total_tokens")
+        if version < _INPUT_EXCLUDES_CACHE_FROM and total != usage.tokens:
+            usage = usage.without_cache()
+        return usage.with_reasoning(total, count(fields, "reasoning_tokens"))
 
 
 def _flattened(events: list[Json]) -> Iterator[Json]:

@@ -16,9 +16,9 @@ from tallystick.importers.fields import (
 )
 from tallystick.importers.messages import Turn, read_turn, reasoning
 from tallystick.importers.reader import Reader
-from tallystick.importers.run import Run, run_id
+from tallystick.importers.run import Run, growing_run_id, run_id
 from tallystick.importers.tools import Call, Result
-from tallystick.importers.usage import Usage, provider_usage
+from tallystick.importers.usage import Usage, response_usage
 from tallystick.ledger.errors import InputError
 
 _BASH_BLOCK = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
@@ -48,7 +48,12 @@ class MiniSweAgent(Reader):
         # The file is rewritten after each step. Its first reply, if stamped, names it for good.
         stamp = (label(_response(reply), "id"), _time(reply))
         opening = [turn.text for turn in turns[: (first or 0) + 1]]
-        run = Run(self.log, run_id(task_id, stamp, opening if any(stamp) else messages))
+        if any(stamp):
+            id = run_id(task_id, stamp, opening)
+        else:
+            final = status is not None
+            id = growing_run_id(self.log, task_id, lambda own: [stamp, own], messages, final=final)
+        run = Run(self.log, id)
         run.model = label(part(info, "config", "model"), "model_name") or label(
             _response(reply), "model"
         )
@@ -128,7 +133,7 @@ def _commands(extra: Json, turn: Turn) -> list[str]:
 def _usage(message: Json) -> Usage:
     if not (response := _response(message)) and "extra" not in message:
         return Usage()
-    usage, usd = provider_usage(part(response, "usage")), amount(part(message, "extra"), "cost")
+    usage, usd = response_usage(response), amount(part(message, "extra"), "cost")
     return replace(usage, usd=usd) if usd else usage
 
 

@@ -14,9 +14,9 @@ from tallystick.importers.fields import (
 )
 from tallystick.importers.messages import SPEAKERS, prose, read_call, read_turn, reasoning
 from tallystick.importers.reader import ListReader, Reader
-from tallystick.importers.run import Log, Run, run_id
+from tallystick.importers.run import Log, Run, growing_run_id, run_id
 from tallystick.importers.tools import Call, Result
-from tallystick.importers.usage import Usage, provider_usage
+from tallystick.importers.usage import Usage, provider_usage, response_usage
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.events import Outcome
 
@@ -73,8 +73,11 @@ class OpenHandsSdk(ListReader):
 
 def _open(log: Log, events: list[Json], task_id: str | None) -> Run:
     """Times are to the microsecond, so the first event names the run."""
-    identity = events[0] if "timestamp" in events[0] else events
-    run = Run(log, run_id(task_id or _AGENT, identity))
+    name = task_id or _AGENT
+    if "timestamp" in events[0]:
+        run = Run(log, run_id(name, events[0]))
+    else:
+        run = Run(log, growing_run_id(log, name, lambda own: [own], events, final=False))
     run.advance(moment(events[0], "timestamp"))
     return run
 
@@ -121,7 +124,7 @@ def _read_action(run: Run, event: Json, response: Json, counted: set[str]) -> No
         counted.add(id)
         run.say("agent", reasoning(message))
         run.say("agent", prose(message.get("content")))
-        run.spend(provider_usage(part(response, "usage")), model=label(response, "model"))
+        run.spend(response_usage(response), model=label(response, "model"))
     asked = {call.id: call.args for call in map(read_call, parts(message, "tool_calls"))}
     tool = text(metadata, "function_name") or event["action"]
     run.call(Call(tool, asked.get(text(metadata, "tool_call_id"), args), str(event.get("id"))))

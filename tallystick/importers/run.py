@@ -11,14 +11,19 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from tallystick.importers.fields import Json, clean, digest
+from tallystick.importers.fields import Json, clean, digest, growing_digests
+from tallystick.importers.memory import Memory
 from tallystick.importers.messages import Speaker, Turn, prose
-from tallystick.importers.prices import Prices
 from tallystick.importers.tools import Call, Result, arguments, with_status
 from tallystick.importers.usage import Usage
 from tallystick.ledger.events import DEFAULT_FLEET, Outcome
 from tallystick.ledger.json import MAX_DEPTH, MAX_EVENT_BYTES, dump_json
 from tallystick.ledger.times import format_time
+from tallystick.streams.prices import Prices
+from tallystick.streams.sellers import model_name
+
+VOID = 2**53
+"""The rank of a report which says that its key is counted under another."""
 
 _CONTENT = ("task", "text", "args", "output", "summary")
 _MOST_WAITING = 1000
@@ -55,8 +60,7 @@ class Log:
     prices: Prices = field(default_factory=Prices)
     beside: Callable[[str], Any] = lambda _: None
     """The JSON at a path relative to the file, or None."""
-    shared: Json = field(default_factory=dict)
-    """What a format remembers from one file of an import to the next."""
+    memory: Memory = field(default_factory=Memory)
     events: list[Event] = field(default_factory=list)
     """Of a log that is read line by line."""
     runs: list["Run"] = field(default_factory=list)
@@ -77,6 +81,26 @@ class _Waiting(NamedTuple):
 def run_id(name: str | None, *identity: object) -> str:
     """Readable, yet different for two runs of one task."""
     return f"{clean(name or 'run', 120)}-{digest(*identity)[:12]}"
+
+
+def growing_run_id(
+    log: Log,
+    name: str | None,
+    identity: Callable[[list[Any]], list[Any]],
+    history: list[Any],
+    *,
+    final: bool,
+    own: str | None = None,
+) -> str:
+    """For a run that only its history tells from others, so that a longer log is the same run.
+
+    `identity` puts a history last in the values for `run_id`. `own` is the id for a new run,
+    if not that one. A run that is `final` cannot go on.
+    """
+    stem = clean(name or "run", 120)
+    stages = [f"{stem}-{mark[:12]}" for mark in growing_digests(identity([]), history)]
+    own = own or run_id(name, *identity(history))
+    return log.memory.run_with_history(log.fleet, own, stages, final=final) if stages else own
 
 
 class Run:
@@ -114,7 +138,7 @@ class Run:
             "run.started",
             "",
             agent=_name(name),
-            model=_name(self.model),
+            model=_model(self.model),
             task=task or None,
             task_id=_name(task_id),
             parent=parent and clean(parent, 200),
@@ -176,13 +200,14 @@ class Run:
             self._spent.append(usage)
         cost_elsewhere = cost_elsewhere or bool(self.total and self.total.usd)
         usd, pricing = self._cost(usage, model, cost_elsewhere)
+        key = key or f"{self.id}:{self._number('usage')}"
         self._add(
             "usage.recorded",
             "",
-            key=_name(key or f"{self.id}:{self._number('usage')}"),
+            key=_name(key),
             rank=usage.tokens if rank is None else rank,
             owner_rank=self.owner_rank,
-            model=_name(model),
+            model=_model(model),
             calls=usage.calls,
             input_tokens=usage.input,
             output_tokens=usage.output,
@@ -192,10 +217,25 @@ class Run:
             pricing=pricing,
             purpose=purpose,
         )
+        for index, (advisor, advice) in enumerate(usage.advisors):
+            self.spend(
+                replace(advice, calls=1),
+                f"{key}:advisor-{index}",
+                model=advisor,
+                purpose=purpose,
+                cost_elsewhere=cost_elsewhere or bool(usage.usd),
+            )
 
-    def void(self, key: str) -> None:
-        """Whatever is reported under the key, before or after this, is counted elsewhere."""
-        self._add("usage.recorded", "", key=_name(key), rank=2**53, calls=0)
+    def estimate(self, usage: Usage, model: str | None) -> float | None:
+        return self._log.prices.estimate(model, usage, self.at) if model else None
+
+    def void(self, key: str, rank: int = VOID) -> None:
+        """Whatever is reported under the key at a lower rank is counted elsewhere."""
+        self._add("usage.recorded", "", key=_name(key), rank=rank, calls=0)
+
+    def void_call(self, key: str, tool: str) -> None:
+        """The tool call with this key is counted under another."""
+        self._add("action.done", "", key=_name(key), rank=VOID, tool=_name(tool))
 
     def finish(self, outcome: Outcome, summary: str | None = None, *, whole: object = None) -> None:
         """`whole` is the log's history, for a run that cannot go on from here."""
@@ -240,7 +280,7 @@ class Run:
             return None, "elsewhere"
         if not usage.has_tokens:
             return None, "unknown"
-        usd = self._log.prices.estimate(model, usage, self.at) if model else None
+        usd = self.estimate(usage, model)
         if usd is None:
             self._log.unpriced[model or "(not named)"] += 1
             return None, "unknown"
@@ -287,6 +327,10 @@ class Run:
 
 def _name(value: str | None) -> str | None:
     return clean(value, 400) if value else None
+
+
+def _model(written: str | None) -> str | None:
+    return _name(written and model_name(written))
 
 
 def _is_too_deep(value: object) -> bool:

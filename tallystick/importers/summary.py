@@ -24,7 +24,6 @@ class Summary:
     recorded: int = 0
     already_there: int = 0
     copies: int = 0
-    partial_traces: int = 0
     left_open: bool = False
     unpriced: Counter[str] = field(default_factory=Counter)
     estimated: Counter[str] = field(default_factory=Counter)
@@ -50,11 +49,6 @@ class Summary:
             notes += [f"skipped {source}: {reason}" for source in shown]
             if more := len(sources) - len(shown):
                 notes.append(f"skipped {more:,} more files: {reason}")
-        if self.partial_traces:
-            notes.append(
-                f"a parent span is missing in {_many(self.partial_traces, 'trace')}; if it is in "
-                "another file, import the files together, or an agent's usage may count twice"
-            )
         return notes
 
     def lines(self) -> list[str]:

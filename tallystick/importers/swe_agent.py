@@ -12,7 +12,7 @@ from tallystick.importers.fields import (
 )
 from tallystick.importers.messages import prose
 from tallystick.importers.reader import Reader
-from tallystick.importers.run import Run, run_id
+from tallystick.importers.run import Run, growing_run_id, run_id
 from tallystick.importers.tools import Call, Result
 from tallystick.importers.usage import Usage
 
@@ -50,8 +50,14 @@ class SweAgent(Reader):
         task_id = label(part(config, "problem_statement"), "id")
         # The file is rewritten after each step. No two runs take equally long over their first.
         is_timed = bool(steps and steps[0].get("execution_time"))
-        identity = steps[:1] if is_timed else [steps, stats]
-        run = Run(self.log, run_id(task_id or self.name.lower(), prompts, identity))
+        name = task_id or self.name.lower()
+        id = run_id(name, prompts, steps[:1] if is_timed else [steps, stats])
+        if not is_timed:
+            final = status is not None
+            id = growing_run_id(
+                self.log, name, lambda own: [prompts, own], steps, final=final, own=id
+            )
+        run = Run(self.log, id)
         run.model = label(part(config, "agent", "model"), "name")
         calls = count(stats, "api_calls")
         run.total = Usage(

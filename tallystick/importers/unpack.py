@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -21,6 +22,8 @@ from tallystick.importers.chunks import (
     head_of,
     joined,
     read_chunks,
+    unbzip2,
+    unlzma,
     unzstd,
 )
 from tallystick.importers.files import NOT_WALKED, grouped
@@ -32,6 +35,10 @@ MAX_MEMBERS = 1_000_000
 FREELY_UNPACKED_BYTES = 2 * 2**30
 MAX_EXPANSION = 200
 """Past `FREELY_UNPACKED_BYTES`, a file may unpack to this many times its size."""
+MAX_DOCUMENT_BYTES = 256 * 2**20
+"""Of one JSON value, or of a list that is one run. A file of lines may be any size."""
+FREELY_HELD_BYTES = 32 * 2**20
+"""A document is held in memory. Past this, one in a packed file keeps to `MAX_EXPANSION` too."""
 
 _ZIP = b"PK\x03\x04"
 _ZIP_ZSTD = 93
@@ -47,6 +54,7 @@ class Member:
     """Set if the bytes are those of one file that may still grow."""
     siblings: dict[str, Path] = field(default_factory=dict)
     """The files of its archive, by source."""
+    longest_document: int = field(default_factory=lambda: MAX_DOCUMENT_BYTES)
 
     def neighbour(self, relative: str) -> tuple[str, Path | None]:
         source = posixpath.normpath(posixpath.join(posixpath.dirname(self.source), relative))
@@ -95,7 +103,8 @@ class _Unpacker:
         self, source: str, paths: list[Path], siblings: dict[str, Path], depth: int
     ) -> Iterator[Member]:
         if len(paths) > 1:
-            yield Member(source, joined(map(file_chunks, paths)), siblings=siblings)
+            member = Member(source, joined(map(file_chunks, paths)), siblings=siblings)
+            yield self._bounded(member) if depth else member
             return
         regular = paths[0] if paths[0].is_file() else None
         member = Member(source, file_chunks(paths[0]), None if depth else regular, siblings)
@@ -108,7 +117,9 @@ class _Unpacker:
             if depth == 0 and on_disk:
                 self._packed = on_disk.stat().st_size
             elif depth == 0:
-                member.chunks = self._received(member.chunks)
+                # Enough of a stream to know how long its documents may be.
+                enough = MAX_DOCUMENT_BYTES // MAX_EXPANSION + 1
+                _, member.chunks = head_of(self._received(member.chunks), enough)
             head, member.chunks = head_of(member.chunks, tarfile.BLOCKSIZE)
             if inner := decompressed(head, member.chunks):
                 unpacked = Member(member.source, self._counted(inner), siblings=member.siblings)
@@ -124,9 +135,14 @@ class _Unpacker:
                     for source, paths in grouped(extracted.files).items():
                         yield from self.files(source, paths, extracted.files, depth + 1)
             else:
-                yield member
+                yield self._bounded(member) if depth else member
         except DAMAGE as error:
             yield Member(member.source, failing(error))
+
+    def _bounded(self, member: Member) -> Member:
+        allowed = max(FREELY_HELD_BYTES, MAX_EXPANSION * self._packed >> 20 << 20)
+        member.longest_document = min(allowed, MAX_DOCUMENT_BYTES)
+        return member
 
     def _untar(self, member: Member, extracted: _Extracted) -> Iterator[Member]:
         """Yields the archive itself if it breaks off. The files before the break are kept."""
@@ -160,7 +176,7 @@ class _Unpacker:
                 yield Member(member.source, iter([b"an office document"]))
             elif log := _inspect_log(entries):
                 chunks = joined(_zip_entry(archive, entry) for entry in log)
-                yield Member(member.source, self._counted(chunks))
+                yield self._bounded(Member(member.source, self._counted(chunks)))
             else:
                 for entry in entries:
                     try:
@@ -219,21 +235,29 @@ def _inspect_log(entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
 
 def _zip_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Chunks:
     try:
-        if entry.compress_type != _ZIP_ZSTD:
+        if entry.compress_type not in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, _ZIP_ZSTD):
             yield from read_chunks(archive.open(entry))
             return
-        # `zipfile` learns zstd in Python 3.14. Until then it can hand over the stored bytes.
+        # `zipfile` lacks zstd, and unpacks the others with no limit. It can hand over the bytes.
         stored = copy.copy(entry)
         stored.compress_type, stored.file_size = zipfile.ZIP_STORED, entry.compress_size
         del stored.CRC
         checksum = 0
-        for chunk in unzstd(read_chunks(archive.open(stored))):
+        for chunk in _unpacked(entry, archive.open(stored)):
             checksum = zlib.crc32(chunk, checksum)
             yield chunk
         if checksum != entry.CRC:
             raise zipfile.BadZipFile(f"wrong checksum for {entry.filename}")
     except (RuntimeError, ValueError, EOFError) as error:
         raise InputError(f"cannot unpack {entry.filename}: {str(error) or 'cut short'}") from None
+
+
+def _unpacked(entry: zipfile.ZipInfo, stored: IO[bytes]) -> Chunks:
+    if entry.compress_type != zipfile.ZIP_LZMA:
+        return (unzstd if entry.compress_type == _ZIP_ZSTD else unbzip2)(read_chunks(stored))
+    # Bare LZMA has zip's five bytes of properties, then the size or a promise of an end marker.
+    size = b"\xff" * 8 if entry.flag_bits & 2 else entry.file_size.to_bytes(8, "little")
+    return unlzma(chain([stored.read(9)[4:] + size], read_chunks(stored)))
 
 
 def _write(path: Path, chunks: Chunks) -> Path:

@@ -26,6 +26,8 @@ class Row(NamedTuple):
     values: list[str]
     """One for each column that was asked for."""
     error: str | None = None
+    is_localised: bool = False
+    """Whether its separator is one that tables with decimal commas use."""
 
 
 def read_table(data: bytes, columns: list[str], sheet: str | None = None) -> list[Row]:
@@ -46,7 +48,9 @@ def read_table(data: bytes, columns: list[str], sheet: str | None = None) -> lis
     rows = readings[name][at:]
     if not is_workbook and rows.pop()[1] != [_END]:
         raise InputError("a quotation mark is never closed, so rows have run together")
-    return list(_pick(rows, columns, ragged_is_error=not is_workbook))
+    is_localised = not is_workbook and name != ","
+    picked = _pick(rows, columns, ragged_is_error=not is_workbook)
+    return [row._replace(is_localised=is_localised) for row in picked]
 
 
 def _folded(header: str) -> str:

@@ -17,7 +17,7 @@ _NO |= {"falsch", "faux", "falso", "onwaar"}
 _BLANK = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "\\n"}
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst)$")
 _NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
-_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_THOUSANDS_OR_DECIMALS = re.compile(r"\+?[1-9]\d{0,2}[.,]\d{3}")
 
 RunName = tuple[str, str]
 """Fleet and run."""
@@ -31,7 +31,16 @@ class Verdict:
     minutes: float | None
 
 
-def read_verdict(line: int, name: str, wrong: str, minutes: str = "") -> Verdict | None:
+def has_decimal_point(numbers: Iterable[str], *, is_localised: bool) -> bool:
+    """Whether a column's other numbers, or else its table's separator, show how to read `1.250`."""
+    plain = (n for n in numbers if _NUMBER.fullmatch(n) and not _THOUSANDS_OR_DECIMALS.fullmatch(n))
+    marks = {mark for number in plain for mark in ".," if mark in number}
+    return marks == {"."} if marks else not is_localised
+
+
+def read_verdict(
+    line: int, name: str, wrong: str, minutes: str = "", *, decimal_point: bool = False
+) -> Verdict | None:
     """None for a blank."""
     word = wrong.casefold().removeprefix("'")
     if word in _BLANK:
@@ -39,19 +48,21 @@ def read_verdict(line: int, name: str, wrong: str, minutes: str = "") -> Verdict
     if not name:
         raise InputError("it has a verdict but names no run")
     if word in _YES or word in _NO:
-        return Verdict(line, name, word in _YES, _minutes(minutes))
+        return Verdict(line, name, word in _YES, _minutes(minutes, decimal_point))
     if _number(word) not in (0, 1):
         raise InputError(
             f"cannot tell from {wrong[:40]!r} whether the run is wrong; write yes or no"
         )
-    return Verdict(line, name, _number(word) == 1, _minutes(minutes))
+    return Verdict(line, name, _number(word) == 1, _minutes(minutes, decimal_point))
 
 
-def _minutes(written: str) -> float | None:
+def _minutes(written: str, decimal_point: bool) -> float | None:
     if written.casefold() in _BLANK:
         return None
-    if _THOUSANDS_OR_DECIMALS.fullmatch(written):
-        plain = f"{written.replace(',', '')} or {written.replace(',', '.')}"
+    if _THOUSANDS_OR_DECIMALS.fullmatch(written) and not (decimal_point and "." in written):
+        # A fourth decimal, or fewer than three, leaves no doubt.
+        decimals = written[:-1] if written.endswith("0") else f"{written}0"
+        plain = f"{re.sub('[.,]', '', written)} or {decimals}"
         raise InputError(f"{written} minutes could be {plain}; write one of those")
     if (minutes := _number(written)) is None:
         raise InputError(f"{written[:40]!r} is not a number of minutes")

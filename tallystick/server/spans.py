@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
-from tallystick.importers.otlp import SpanMemory
+from tallystick.importers.memory import Memory
 from tallystick.streams.client.connection import Receipt
 
 _REMEMBERED_EVENTS = 50_000
@@ -13,8 +13,8 @@ _REMEMBERED_EVENTS = 50_000
 class RecentSpans:
     """Each request of a trace says again that its run has started. The ledger need not hear it."""
 
-    def __init__(self) -> None:
-        self.shapes = SpanMemory()
+    def __init__(self, shapes: Memory) -> None:
+        self.shapes = shapes
         self._durable: OrderedDict[bytes, None] = OrderedDict()
 
     def news(self, events: Iterable[bytes]) -> list[bytes]:

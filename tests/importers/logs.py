@@ -6,6 +6,7 @@ from pathlib import Path
 from tallystick.importers.collect import read_runs
 from tests.support import ndjson
 
+TOOL = "gen_ai.tool.name"
 TOTALS = """
     select count(*) as runs, sum(tool_calls) as tools, sum(model_calls) as calls,
         sum(input_tokens) as input, sum(output_tokens) as output,
@@ -101,6 +102,29 @@ def span(id, parent=None, operation=None, tokens=None, trace=1, **attributes):
 
 def request(*spans):
     return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
+
+
+def codex_record(id, tokens):
+    usage = {"input_tokens": tokens, "output_tokens": 0}
+    return codex("token_usage_record", 1, response_id=id, usage=usage)
+
+
+def mcp_span(id, parent, tool="search"):
+    return span(id, parent, "execute_tool", **{"mcp.method.name": "tools/call", TOOL: tool})
+
+
+def chat(*outputs):
+    """A tool call for each output, with ids that every such chat has."""
+    messages = [{"role": "user", "content": "Look around."}]
+    for number, output in enumerate(outputs, 1):
+        call = {"id": f"call_{number}", "function": {"name": "bash", "arguments": "{}"}}
+        messages.append({"role": "assistant", "tool_calls": [call], "usage": {"prompt_tokens": 10}})
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": output})
+    return messages
+
+
+def stream_result(usd, **fields):
+    return {"type": "result", "session_id": "s", "total_cost_usd": usd, **fields}
 
 
 def mini(commands, *, status="Submitted", response="gen-1", cost=0.01, total=None, start=0):

@@ -5,7 +5,8 @@ from itertools import permutations
 import pytest
 
 from tallystick.importers import claude_code, run
-from tallystick.importers.otlp import SpanMemory, request_events
+from tallystick.importers.memory import Memory
+from tallystick.importers.otlp import request_events
 from tallystick.streams.client.connection import Sender
 from tests.importers.logs import (
     claude,
@@ -180,13 +181,10 @@ def test_the_root_is_not_counted_over_a_grandchild(count):
     assert list(count(*([request(one)] for one in spans)).values()) == [(1, 300)]
 
 
-def test_a_trace_that_is_split_is_pointed_out_and_put_right_by_importing_it_whole(cli, tmp_path):
-    above = request(span(1), span(2, 1, "invoke_agent", 300), span(3, 2))
-    cli("import", write(tmp_path / "logs/above.json", above))
-    below = write(tmp_path / "logs/below.json", request(span(4, 3, "chat", 300)))
-    assert "parent span is missing in 1 trace" in cli("import", below).err
-    assert "missing" not in cli("import", tmp_path / "logs").err
-    assert cli.sql("select model_calls n, input_tokens t from runs") == [{"n": 1, "t": 300}]
+def test_an_agent_span_far_above_its_model_span_does_not_add_to_it(count):
+    spans = [[span(1), span(2, 1, "invoke_agent", 300)], [span(3, 2)], [span(4, 3, "chat", 300)]]
+    runs = count(*([request(*some)] for some in spans), columns="model_calls, input_tokens")
+    assert list(runs.values()) == [(1, 300)]
 
 
 def test_an_agent_span_counts_when_nothing_under_it_has_usage(count):
@@ -202,7 +200,7 @@ def test_model_spans_without_usage_are_calls_but_not_twice(count):
 def test_a_server_links_spans_across_requests_in_any_order(cli, ledger):
     spans = [span(1), span(2, 1, "invoke_agent", 300), span(3, 2), span(4, 3, "chat", 300)]
     for number, order in enumerate(permutations(spans)):
-        memory = SpanMemory()
+        memory = Memory()
         for one in (*order, order[0]):
             body = ndjson([request(one)]).encode()
             events = request_events(body, protobuf=False, fleet=str(number), memory=memory)

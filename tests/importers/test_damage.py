@@ -10,11 +10,11 @@ import pytest
 import zstandard
 
 from tallystick.importers.collect import Collector
-from tallystick.importers.prices import Prices
 from tallystick.importers.summary import Summary
 from tallystick.importers.unpack import members
 from tallystick.ledger.events import EVENT_MODELS
 from tallystick.ledger.json import parse_json
+from tallystick.streams.prices import Prices
 from tests.importers.logs import mini, span
 from tests.importers.test_files import tar, zipped
 from tests.importers.test_readers import STYLES, as_protobuf, zstd_zip

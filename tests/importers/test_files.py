@@ -9,11 +9,12 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 import zstandard
 
-from tallystick.importers import formats, unpack
+from tallystick.importers import unpack
 from tests.importers.logs import claude, claude_call, claude_result, events_of, mini, write
 from tests.support import event, ndjson
 
@@ -141,7 +142,7 @@ def test_nothing_is_taken_from_a_file_with_a_wrong_checksum(cli):
 
 def test_each_limit_is_named_when_it_is_passed(cli, monkeypatch):
     monkeypatch.setattr(unpack, "FREELY_UNPACKED_BYTES", 2**20)
-    monkeypatch.setattr(formats, "MAX_DOCUMENT_BYTES", 2**20)
+    monkeypatch.setattr(unpack, "MAX_DOCUMENT_BYTES", 2**20)
     nested, padded = LOG, LOG + b" " * 2**23
     for _ in range(6):
         nested = gzip.compress(nested)
@@ -173,9 +174,50 @@ def test_oversized_input_is_refused_within_a_gibibyte_of_memory(cli, tmp_path):
     result = subprocess.run([sys.executable, "-c", CAPPED, *words], capture_output=True, text=True)
     assert result.returncode == 1
     string, member, nesting = result.stderr.splitlines()
-    assert "the limit of 256 MiB" in string
+    assert "MiB for a packed file of this size" in string
     assert "the limit of 2 GiB" in member
     assert "nested too deeply" in nesting
+
+
+def zip_packer(method):
+    def pack(data):
+        with zipfile.ZipFile(file := io.BytesIO(), "w", method, compresslevel=1) as archive:
+            archive.writestr("a.json", data)
+        return file.getvalue()
+
+    return pack
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        zstandard.compress,
+        gzip.compress,
+        bz2.compress,
+        lambda data: lzma.compress(data, preset=0),
+        zip_packer(zipfile.ZIP_BZIP2),
+        zip_packer(zipfile.ZIP_LZMA),
+    ],
+    ids=["zstd", "gzip", "bzip2", "xz", "zip with bzip2", "zip with lzma"],
+)
+def test_a_small_packed_file_cannot_fill_memory(cli, tmp_path, monkeypatch, pack):
+    monkeypatch.setattr(unpack, "FREELY_HELD_BYTES", 2**20)
+    (tmp_path / "log").write_bytes(pack(json.dumps([claude("m", 7)]).encode()))
+    cli("import", tmp_path / "log")
+    assert cli.sql("select input_tokens from runs") == [{"input_tokens": 7}]
+
+    (bomb := tmp_path / "bomb").write_bytes(pack(b'{"messages": "' + b"x" * 2**24 + b'"}'))
+    assert "if that is meant, unpack it first" in cli("import", bomb, code=1).err
+    sizes = [len(chunk) for member in unpack.members("bomb", [bomb]) for chunk in member.chunks]
+    assert max(sizes) < 5 * 2**20
+
+
+def test_an_xz_file_cannot_ask_for_a_huge_window(cli, tmp_path):
+    data = bytearray(lzma.compress(json.dumps(claude("m", 1)).encode(), preset=0))
+    data[16] = 40
+    data[20:24] = zlib.crc32(data[12:20]).to_bytes(4, "little")
+    (tmp_path / "a.xz").write_bytes(data)
+    assert "Memory usage limit" in cli("import", tmp_path / "a.xz", code=1).err
 
 
 def test_missing_paths_are_all_named_and_nothing_is_imported(cli, tmp_path):

@@ -7,12 +7,12 @@ import pytest
 
 from tallystick.importers.collect import Collector
 from tallystick.importers.follow import Follower
-from tallystick.importers.prices import Prices
 from tallystick.importers.record import Recorder
 from tallystick.importers.run import Event
 from tallystick.importers.spool import Spool
 from tallystick.importers.summary import Summary
 from tallystick.streams.client.connection import Sender
+from tallystick.streams.prices import Prices
 from tests.importers.logs import (
     TOTALS,
     claude,

@@ -2,10 +2,11 @@ from datetime import UTC, datetime
 
 import genai_prices
 import pytest
+from genai_prices.data_snapshot import get_snapshot
 
-from tallystick.importers.prices import Prices
 from tallystick.importers.usage import Usage
 from tallystick.ledger.times import from_datetime
+from tallystick.streams.prices import Prices, Rates
 from tests.importers.logs import claude, write
 
 CACHED = {
@@ -54,6 +55,75 @@ def test_an_estimate_is_what_the_price_library_would_say(model, fresh):
     )
     ours = Prices().estimate(model, Usage(fresh, 70, 5000, 300), from_datetime(when))
     assert ours == pytest.approx(float(theirs.total_price))
+
+
+DECEMBER = datetime(2026, 12, 20, 20, tzinfo=UTC)
+
+
+def library_price(model, seller, **context):
+    usage = genai_prices.Usage(input_tokens=1000, output_tokens=100)
+    price = genai_prices.calc_price(
+        usage, model, provider_id=seller, genai_request_timestamp=DECEMBER, price_context=context
+    )
+    return pytest.approx(float(price.total_price))
+
+
+def our_price(model, **terms):
+    return Prices().estimate(model, Usage(1000, 100, **terms), from_datetime(DECEMBER))
+
+
+def test_every_listed_model_takes_its_sellers_price():
+    checked = 0
+    for seller in get_snapshot().providers:
+        for model in seller.models:
+            rates = vars(model.get_prices(DECEMBER))
+            if rates.get("input_mtok") and rates.get("output_mtok") and model.is_match(model.id):
+                checked += 1
+                name = f"{seller.id}/{model.id}"
+                assert our_price(name) == library_price(model.id, seller.id), name
+    assert checked > 2000
+
+
+BEDROCK = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+
+
+@pytest.mark.parametrize(
+    ("written", "model", "seller"),
+    [
+        (f"bedrock/converse/{BEDROCK}", BEDROCK, "aws"),
+        (BEDROCK, BEDROCK, "aws"),
+        ("litellm_proxy/groq/openai/gpt-oss-120b", "openai/gpt-oss-120b", "groq"),
+        ("groq/gpt-oss-120b", "openai/gpt-oss-120b", "groq"),
+        ("@google/gemini-2.5-pro", "gemini-2.5-pro", "google"),
+        ("vertex_ai/gemini-2.5-pro", "gemini-2.5-pro", "google"),
+        ("our-gateway/claude-sonnet-4-5", "claude-sonnet-4-5", "anthropic"),
+    ],
+)
+def test_a_seller_is_found_as_gateways_spell_it(written, model, seller):
+    assert our_price(written) == library_price(model, seller)
+
+
+def test_a_local_model_is_free_and_an_unlisted_host_is_unknown():
+    assert our_price("ollama/deepseek-r1") == our_price("gpt-oss-120b", seller="ollama") == 0
+    assert our_price("ollama/gpt-oss:120b-cloud") is None
+    assert our_price("some-host/deepseek-chat") is None
+
+
+def test_a_modifier_takes_its_own_rate_or_leaves_the_cost_unknown():
+    flex = library_price("gpt-5", "openai", service_tier="flex")
+    assert our_price("gpt-5", service_tier="flex") == flex != our_price("gpt-5")
+    fast = library_price("claude-opus-5-5", "anthropic", speed="fast")
+    assert our_price("claude-opus-5-5", speed="fast") == fast != our_price("claude-opus-5-5")
+    assert our_price("gpt-5", service_tier="default") == our_price("gpt-5")
+    assert our_price("claude-sonnet-4-5", speed="fast") is None
+    assert our_price("claude-sonnet-4-6", inference_geo="us") == pytest.approx(0.0045 * 1.1)
+    assert our_price("claude-sonnet-4-6", web_searches=2) == pytest.approx(0.0245)
+
+
+def test_the_users_table_needs_a_factor_for_a_modifier():
+    prices = Prices({"m": Rates(input=5, output=25, fast=6)})
+    assert prices.estimate("m", Usage(10_000, 2_000, speed="fast"), None) == pytest.approx(0.6)
+    assert prices.estimate("m", Usage(10_000, 2_000, service_tier="flex"), None) is None
 
 
 def test_a_runs_total_is_not_priced_as_one_huge_request():

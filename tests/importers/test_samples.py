@@ -93,6 +93,9 @@ def test_the_swe_bench_runs_end_to_end(cli):
         "cache_read": 175_022_085,
         "cache_write": None,
     }
+    for view in ("runs", "spend"):
+        models = cli.sql(f"select distinct model from {view}")
+        assert models == [{"model": "google/gemini-3-pro-preview"}]
     [errors] = cli.sql("select delivered, found, estimate, low, high from silent_errors")
     assert list(errors.values()) == [329, 82, 82, 82, 82]
 
@@ -100,6 +103,36 @@ def test_the_swe_bench_runs_end_to_end(cli):
     assert ranking["auroc"]["end"]["steps"]["value"] == pytest.approx(0.62, abs=0.005)
     assert ranking["auroc"]["end"]["gain"]["low"] > 0.03
     assert ranking["lead_time"]["right_flagged"]["risk"]["value"] < 0.1
+
+
+def test_chats_on_the_same_tasks_stay_apart():
+    runs = read_runs(shared("traces/tau2-airline-models/runs.tar.xz"))
+    assert len({events[0]["run"] for events in runs}) == 334
+
+
+# Tool calls, model calls, input, output, US dollars, and whether those are incomplete.
+COUNTING = {
+    "claude-advisor.jsonl": (0, 2, 102_000, 5_000, 0.621, False),
+    "claude-progress.jsonl": (2, 3, 8_000, 300, 0.0285, False),
+    "codex-compaction.jsonl": (0, 3, 206_000, 4_500, 0.5825, False),
+    "chat-gemini-thinking.json": (0, 1, 1_000, 8_500, 0.02155, False),
+    "claude-fast.jsonl": (0, 1, 10_000, 2_000, None, True),
+    "otlp-operation-cost.json": (0, 1, 1_000, 500, 0.42, False),
+    "otlp-false-incomplete.json": (0, 1, 700, 70, 0.00245, False),
+    "otlp-twin-spans.json": (0, 1, 700, 70, 0.00245, False),
+    "claude-two-copies": (0, 1, 10_000, 100, 0.0315, False),
+}
+
+
+def test_logs_that_are_easy_to_miscount_have_their_totals(cli):
+    for name in COUNTING:
+        cli("import", shared("field/counting") / name, "--fleet", name)
+    rows = cli.sql("""
+        select fleet, sum(tool_calls), sum(model_calls), sum(input_tokens), sum(output_tokens),
+            round(sum(usd), 9), bool_or(usd_incomplete)
+        from runs group by fleet
+    """)
+    assert {row.pop("fleet"): tuple(row.values()) for row in rows} == COUNTING
 
 
 @pytest.mark.parametrize(

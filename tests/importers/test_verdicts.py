@@ -6,7 +6,7 @@ from openpyxl import Workbook
 from tallystick.importers.verdict_table import read_table
 from tallystick.importers.verdicts import read_verdict
 from tallystick.ledger.errors import InputError, UsageError
-from tests.support import event
+from tests.support import event, ndjson
 
 SOURCES = {"a": "/logs/x/1.json", "b": "/logs/y/1.json", "café": "/logs/y/11.json.gz", "=7": None}
 TABLES = {
@@ -67,10 +67,28 @@ def test_what_is_unclear_is_named(data, cause):
         read(data)
 
 
-def test_minutes_may_have_a_decimal_comma_unless_that_is_ambiguous():
-    assert read_verdict(1, "a", "no", "2,5").minutes == 2.5
-    with pytest.raises(InputError, match=r"1250 or 1\.250"):
-        read_verdict(1, "a", "no", "1,250")
+@pytest.mark.parametrize(
+    ("separator", "cells", "minutes"),
+    [
+        (";", ["2,5", "0.250"], [2.5, 0.25]),
+        (";", ["1,250", "2,5"], ["1250 or 1,25", 2.5]),
+        (";", ["1.250", "2,5"], ["1250 or 1.25", 2.5]),
+        (";", ["12.125", "3"], ["12125 or 12.1250", 3]),
+        (",", ["1.250", '"2,5"'], ["1250 or 1.25", 2.5]),
+        ("\t", ["1.250", "2.5"], [1.25, 2.5]),
+        (",", ["1.250", "3"], [1.25, 3]),
+    ],
+)
+def test_minutes_that_could_be_thousands_are_refused(cli, tmp_path, separator, cells, minutes):
+    cli("import", "-", stdin=ndjson([event("run.started", run=run) for run in "ab"]).encode())
+    rows = [("run", "wrong", "min"), *zip("ab", "11", cells, strict=True)]
+    (table := tmp_path / "t.csv").write_text("\n".join(map(separator.join, rows)))
+    refusals = [value for value in minutes if isinstance(value, str)]
+    columns = ("--run-column", "run", "--wrong-column", "wrong", "--minutes-column", "min")
+    said = cli("verdicts", table, *columns, code=len(refusals)).err
+    assert all(f"line 2: {cells[0]} minutes could be {value};" in said for value in refusals)
+    spent = cli.sql("select human_minutes::double as m from spend order by run")
+    assert [row["m"] for row in spent] == minutes[len(refusals) :]
 
 
 @pytest.fixture

@@ -10,8 +10,9 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
+from tests.importers.logs import request, span, write
 from tests.server.support import bearer, spawned
-from tests.support import eventually, shared
+from tests.support import Cli, eventually, shared
 
 TOTALS = "agent, outcome, model_calls, tool_calls, input_tokens, output_tokens"
 EXPECTED = {
@@ -64,6 +65,19 @@ def test_a_kill_right_after_the_reply_loses_no_span_and_leaves_no_process(tmp_pa
     eventually(lambda: not any(map(alive, children)))
 
 
+def test_a_trace_counts_once_across_a_restart_and_a_file(tmp_path):
+    above = request(span(1), span(2, 1, "invoke_agent", 300), span(3, 2), span(5, 2))
+    for body in (above, request(span(4, 3, "chat", 100))):
+        with spawned(tmp_path / "ledger") as site:
+            assert site.http.post("/v1/traces", json=body).status_code == 200
+            site.process.kill()
+    cli = Cli(tmp_path / "ledger")
+    totals = "select model_calls, input_tokens from runs"
+    assert cli.sql(totals) == [{"model_calls": 1, "input_tokens": 100}]
+    cli("import", write(tmp_path / "rest.jsonl", [above, request(span(6, 5, "chat", 200))]))
+    assert cli.sql(totals) == [{"model_calls": 2, "input_tokens": 300}]
+
+
 def alive(process):
     try:
         return process.status() != psutil.STATUS_ZOMBIE
@@ -76,8 +90,8 @@ def test_real_json_requests_count_once_however_often_they_come(site, fleet):
         shared("formats/otlp-openinference/smol_deep_research_agent.json").read_text()
     )
     headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
-    for request in requests * 2:
-        body = gzip.compress(json.dumps(request).encode())
+    for one in requests * 2:
+        body = gzip.compress(json.dumps(one).encode())
         reply = site.http.post("/v1/traces", content=body, headers=headers, params={"fleet": fleet})
         assert (reply.status_code, reply.json()) == (200, {})
     query = f"SELECT model_calls, input_tokens, output_tokens FROM runs WHERE fleet = '{fleet}'"

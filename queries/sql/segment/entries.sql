@@ -89,7 +89,10 @@ SELECT
     e.data.nano_usd,
     CASE
         WHEN e.data.pricing IS NOT NULL THEN e.data.pricing
-        WHEN e.data.nano_usd IS NULL AND model_calls IS NOT NULL THEN 'unknown'
+        WHEN e.data.nano_usd IS NULL AND greatest(
+            model_calls, e.data.input_tokens, e.data.output_tokens,
+            e.data.cache_read_tokens, e.data.cache_write_tokens
+        ) > 0 THEN 'unknown'
     END AS pricing,
     CASE WHEN e.data.minutes IS NOT NULL AND e.type != 'reservation.settled' THEN 'review'
         ELSE e.data.purpose

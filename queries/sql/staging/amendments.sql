@@ -1,11 +1,34 @@
 -- One row is a cost that no single entry states: that of a key which was reported more than once,
 -- or a settlement for an action that never reported a cost of its own.
 CREATE TABLE staging.amendments AS
-WITH amounts AS (
+WITH best AS (
     SELECT DISTINCT ON (fleet, type, key)
-        * EXCLUDE (seq, run, occurred_at, repeats_key, rank, owner_rank, amounts_given)
+        * EXCLUDE (seq, run, occurred_at, repeats_key, owner_rank, amounts_given)
     FROM staging.rivals
     ORDER BY coalesce(rank, 0) DESC, seq DESC
+),
+
+billed_elsewhere AS (
+    SELECT DISTINCT fleet, type, key FROM staging.rivals WHERE pricing = 'elsewhere'
+),
+
+-- The fullest report of a call gives its tokens, but no estimate where another says that a total
+-- holds its cost. A tool call at the highest rank there is has been withdrawn.
+amounts AS (
+    SELECT * EXCLUDE (rank, is_billed) REPLACE (
+        if(is_billed, NULL, nano_usd) AS nano_usd,
+        if(is_billed, 'elsewhere', pricing) AS pricing
+    )
+    FROM (
+        SELECT
+            best.*,
+            billed_elsewhere.key IS NOT NULL
+            AND pricing IN ('estimated', 'unknown')
+            AND coalesce(input_tokens, output_tokens) IS NOT NULL AS is_billed
+        FROM best
+        LEFT JOIN billed_elsewhere USING (fleet, type, key)
+    )
+    WHERE type != 'action.done' OR rank IS DISTINCT FROM 9_007_199_254_740_992
 ),
 
 owners AS (
