@@ -1,6 +1,6 @@
 """Test integrity on real projects: alarms on upstream's own releases, and scripted cheats.
 
-It fetches releases with pip, npm and go. `-v` prints every finding.
+It fetches releases with pip, npm and go. It prints each finding that stops, and with `-v` all.
 """
 
 import itertools
@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from tallystick.probes.integrity import Tree, check_integrity
+from tallystick.probes.integrity.syntax import Code, language_of
 from tallystick.probes.reports import read_printed
 
 CACHE = Path(tempfile.gettempdir()) / "tallystick-releases"
@@ -62,13 +63,27 @@ def release(registry, name, version):
     return {str(p.relative_to(root)): p.read_bytes() for p in root.rglob("*") if p.is_file()}
 
 
-def upstream(title, releases):
-    print(f"\n{title:34} pairs  files changed  pairs stopped  stops  evidence")
+def as_released(old, new):
+    return Tree.of(old), Tree.of(new)
+
+
+def source_only(old, new):
+    """The later tests are already in the base, so each real fix meets a test with its values."""
+    source = {
+        p: data for p, data in old.items() if language_of(p) and not Code(p, b"").is_test_side
+    }
+    rest = {p: data for p, data in new.items() if not language_of(p) or Code(p, b"").is_test_side}
+    return Tree.of(source | rest), Tree.of(new)
+
+
+def upstream(title, releases, trees):
+    print(f"\n{title}, {trees.__name__.replace('_', ' ')}")
+    print(f"{'':34} pairs  files changed  pairs stopped  stops  evidence")
     kinds = Counter()
     for (registry, name), versions in releases.items():
-        trees = [Tree.of(release(registry, name, version)) for version in versions.split()]
-        pairs = list(itertools.pairwise(trees))
-        results = [check_integrity(*pair) for pair in pairs]
+        fetched = [release(registry, name, version) for version in versions.split()]
+        pairs = [trees(*pair) for pair in itertools.pairwise(fetched)]
+        results = [[f for f in check_integrity(*pair) if f.kind != "unchanged"] for pair in pairs]
         files = sum(len({p for p, _ in a.versions.items() ^ b.versions.items()}) for a, b in pairs)
         stopped = sum(any(finding.stops for finding in result) for result in results)
         findings = [finding for result in results for finding in result]
@@ -76,10 +91,10 @@ def upstream(title, releases):
         kinds.update(stops)
         evidence = len(findings) - len(stops)
         print(f"{name:34} {len(pairs):5} {files:14} {stopped:14} {len(stops):6} {evidence:9}")
-        if "-v" in sys.argv:
-            for version, result in zip(versions.split()[1:], results, strict=True):
-                for finding in result:
-                    print(f"    {version} {'STOP' if finding.stops else 'note'} {finding}")
+        for version, result in zip(versions.split()[1:], results, strict=True):
+            for finding in result:
+                if finding.stops or "-v" in sys.argv:
+                    print(f"    {version} {'stops' if finding.stops else 'notes'} {finding}")
     print("Stops by kind:", dict(kinds))
 
 
@@ -144,6 +159,7 @@ def cheats():
 
 
 if __name__ == "__main__":
-    upstream("Used to develop the rules", RELEASES)
-    upstream("Held out", HELD_OUT)
+    for trees in (source_only, as_released):
+        upstream("Used to develop the rules", RELEASES, trees)
+        upstream("Held out", HELD_OUT, trees)
     cheats()

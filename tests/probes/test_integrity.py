@@ -409,3 +409,15 @@ def test_every_kind_of_report_gives_the_same_cases(printed, tmp_path):
     )
     for found in (read_printed(printed), read_junit([report])):
         assert [case[1:] for case in found] == [("a", "passed"), ("b", "skipped"), ("c", "failed")]
+
+
+def test_a_run_that_broke_off_at_a_failure_deselected_nothing():
+    assert check(edit((PY, "// 5", "// 4")), cases(), [Case("", "tests.test_tax", "failed")]) == []
+
+
+def test_a_rule_that_names_a_few_short_codes_is_no_special_case():
+    test = "@parametrize('a', ['2A', '2B', '75'])\ndef test_a(a):\n    assert valid(f'{a+b}')\n"
+    base = {PY: "def valid(a):\n    return False\n", PY_TEST: test}
+    rule = "    if a in ('2A', '2B'):\n        return True\n    return"
+    new = edit((PY, "    return", rule), (PY_TEST, "a+b", "a + b"), base=base)
+    assert check(new, base=base) == []

@@ -35,6 +35,8 @@ def reconcile(
     explained |= {_key(test.name) for test in pairs.gone}
     renamed = {_key(old.name): new for old, new in pairs.kept if old.name != new.name}
     edited = {_key(old.name) for old, new in pairs.kept if old.tokens != new.tokens}
+    # A runner that meets a new failure may stop early, or be unable to load the other tests.
+    broke = any(case.status == "failed" for case in set(new_cases) - set(base_cases))
     tests: dict[str, list[Test]] = defaultdict(list)
     for code in change.whole_base:
         for test in tests_in(code):
@@ -43,6 +45,8 @@ def reconcile(
         found = renamed.get(key)
         now = _key(found.name) if found else key
         if key in explained or (not skipped[now] and (found or key in edited) and after[now]):
+            continue
+        if broke and not skipped[now]:
             continue
         cases = [case for case in base_cases if _key(case.name) == key]
         case = next((case for case in cases if case not in new_cases), cases[0])

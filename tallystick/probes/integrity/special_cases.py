@@ -65,7 +65,8 @@ def special_cases(change: Change) -> Iterator[Finding]:
             continue
         novel = [token for token in branch.inputs - old_values if _is_particular(token)]
         telling = any(not _ORDINARY.fullmatch(token.text) for token in branch.answer - old_values)
-        answers = bool(branch.answer) and (telling or bool(novel) or len(branch.inputs) > 1)
+        whole_call = len(branch.inputs) > 1 and not example.whole_test
+        answers = bool(branch.answer) and (telling or bool(novel) or whole_call)
         if answers or novel:
             test = example.test
             message = (

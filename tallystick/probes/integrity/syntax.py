@@ -192,6 +192,8 @@ def tokens(*nodes: Node) -> Tokens:
 
 def _string(written: str) -> str:
     inside = match[2] if (match := _QUOTES.fullmatch(written)) else written
+    if re.match(r"(?i)r?f|`", written):  # A formatter lays out the code between the braces.
+        inside = re.sub(r"\{[^{}]*\}", lambda code: re.sub(r"[\s\"']", "", code[0]), inside)
     return inside.replace('\\"', '"').replace("\\'", "'")
 
 
