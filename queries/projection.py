@@ -6,9 +6,8 @@ from pathlib import Path
 
 import duckdb
 
-from tallystick.ledger.entry import FORMAT_VERSION, newer_format
-from tallystick.ledger.errors import LedgerError
-from tallystick.ledger.reader import LogReader
+from tallystick.ledger.entry import FORMAT_VERSION, Entry, newer_format
+from tallystick.ledger.reader import LogReader, damaged_fleet, intact, occurred_at
 from tallystick.queries.engine import interruptible, quote, read_parquet, read_sql
 
 PARTS = ("entries", "milestones", "runs", "costs")
@@ -25,18 +24,21 @@ def project(
 ) -> dict[str, Path]:
     """Write one file a part into `folder`. `earlier` are the fleet's entries before these."""
     lines = folder / "entries.ndjson"
-    longest = 0
+    longest, first_at = 0, None
+    records = reader.records(fleet, seqs.start, seqs.stop) if seqs else ()
     with lines.open("wb") as file:
-        for record in reader.records(fleet, seqs.start, seqs.stop) if seqs else ():
+        for record in intact(records, fleet, seqs):
+            if first_at is None:
+                first_at = occurred_at(reader, Entry.decode(record.body))
             file.write(record.body + b"\n")
             longest = max(longest, len(record.body))
 
     paths = {part: folder / f"{part}.parquet" for part in PARTS}
     source = {"lines": glob.escape(str(lines)), "longest": max(longest + 1, 2**20)}
     try:
-        _write(engine, "entries", paths["entries"], source)
+        _write(engine, "entries", paths["entries"], source | {"first_at": first_at})
     except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
-        raise _damaged(fleet) from error
+        raise damaged_fleet(fleet) from error
     lines.unlink()
     engine.execute(f"CREATE OR REPLACE VIEW segment AS FROM {read_parquet([paths['entries']])}")
     _check_whole(engine, fleet, seqs)
@@ -75,10 +77,4 @@ def _check_whole(engine: duckdb.DuckDBPyConnection, fleet: str, seqs: range) -> 
     if version > FORMAT_VERSION:
         raise newer_format(version)
     if not rows == in_place == len(seqs):
-        raise _damaged(fleet)
-
-
-def _damaged(fleet: str) -> LedgerError:
-    return LedgerError(
-        f"an entry of the fleet {fleet!r} is damaged or missing; `tallystick verify` will name it"
-    )
+        raise damaged_fleet(fleet)
