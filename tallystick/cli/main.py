@@ -43,6 +43,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "investigate": {
         "explain": ("explain", "reconstruct what happened to a run"),
+        "probe": ("probe", "find inputs on which changed Python code behaves differently"),
         "bisect": ("bisect", "find a run's first bad checkpoint"),
         "seal": ("seal", "print a signed seal of every fleet"),
         "verify": ("verify", "recompute every hash of a ledger or a bundle"),

@@ -1,0 +1,116 @@
+"""What the driver knows of the project: what can be called, with what, and what is public."""
+
+from __future__ import annotations
+
+import ast
+import collections
+from typing import Any
+
+from .catalog import Parameter
+from .changes import Changes, Version
+from .layout import is_private
+from .programs import SYNTAX, Program, parsed
+
+Variables = dict[str, tuple[str, list[str], list[str]]]
+"""For each variable of a program that has run: its class, some keys, and its public attributes."""
+
+
+class Knowledge:
+    def __init__(
+        self, changes: Changes, catalog: dict[str, Any], records: list[dict[str, Any]]
+    ) -> None:
+        self.functions: dict[str, Any] = catalog["functions"]
+        self.classes: dict[str, Any] = catalog["classes"]
+        self._imports: dict[str, tuple[str, str]] = catalog["imports"]
+        self._changes = changes
+        self._by_name = {key.partition(":")[2]: key for key in sorted(self._imports, reverse=True)}
+        self._packages = {key.partition(":")[0].partition(".")[0] for key in self._imports}
+        self.seen: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
+        """Arguments from the tests by function and parameter. The function "" stands for any."""
+        for record in records:
+            for function, parameter, text in record["arguments"]:
+                for key in ((function, parameter), ("", parameter)):
+                    if len(text) < 2000 and len(self.seen[key]) < 60 and text not in self.seen[key]:
+                        self.seen[key].append(text)
+
+    def key(self, version: Version) -> str:
+        """`module:name` of a function, or of a method's class."""
+        owner = version.name.rpartition(".")[0] or version.name
+        return f"{self._changes.trees[0].module(version.path)}:{owner}"
+
+    def importing(self, key: str) -> tuple[str, str]:
+        """The statement that imports a function or class, and the name that it then has."""
+        module, name = self._imports.get(key) or key.split(":")
+        return f"from {module} import {name.partition('.')[0]}", name
+
+    def import_of(self, name: str, module: str) -> str | None:
+        """What an example in `module` means by a name that it does not define."""
+        key = f"{module}:{name}"
+        if key in self._imports:
+            return f"from {module} import {name}"
+        if name in self._packages:
+            return f"import {name}"
+        if name in self._by_name and name not in dir(__import__("builtins")):
+            return f"from {self._by_name[name].partition(':')[0]} import {name}"
+        for version in (unit.old for unit in self._changes.units if unit.old):
+            if self._changes.trees[0].module(version.path) == module:
+                if name in self._changes.outline(0, version.path).bindings:
+                    return f"from {module} import {name}"
+        return None
+
+    def class_named(self, name: str) -> str | None:
+        return self._resolve(self._by_name.get(name, ""), self.classes)
+
+    def _resolve(self, key: str, among: dict[str, Any]) -> str | None:
+        if key in among or key not in self._imports:
+            return key if key in among else None
+        name, home = key.partition(":")[2], self._imports[key]
+        return next(
+            (k for k in among if k.endswith(f":{name}") and self._imports.get(k) == home), None
+        )
+
+    def subclasses(self, key: str) -> list[str]:
+        return [name for name, about in self.classes.items() if key in about["bases"]]
+
+    def signature(
+        self, call: ast.Call, program: Program, variables: Variables
+    ) -> tuple[str, list[Parameter]]:
+        """The name and parameters of what a call calls, as far as they can be told."""
+        name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+        key = self._by_name.get(name, "")
+        if isinstance(call.func, ast.Attribute):
+            receiver = getattr(call.func.value, "id", "")
+            owner = variables[receiver][0] if receiver in variables else self.class_named(receiver)
+            owners = [owner] if owner in self.classes else [] if key else list(self.classes)
+            for owner in owners:
+                if member := self.classes[owner]["members"].get(name):
+                    return name, [Parameter(*one) for one in member[1]]
+        else:
+            for node in (parsed(text).node for text in program):
+                if isinstance(node, ast.ImportFrom) and node.names[0].name == name:
+                    key = f"{node.module}:{name}"
+        if found := self._resolve(key, self.functions):
+            return name, [Parameter(*one) for one in self.functions[found]]
+        if found := self._resolve(key, self.classes):
+            return "__init__", [Parameter(*one) for one in self.classes[found]["parameters"]]
+        return name, []
+
+    def uses_private_names(self, program: Program) -> bool:
+        return any(map(self._is_private, program))
+
+    def _is_private(self, text: str) -> bool:
+        node = parsed(text).node
+        if isinstance(node, ast.ImportFrom):
+            key = f"{node.module}:{node.names[0].name}"
+            return is_private(".".join(self._imports.get(key) or key.split(":")))
+        if isinstance(node, ast.Import):
+            return is_private(node.names[0].name)
+        if isinstance(node, (ast.ClassDef, ast.FunctionDef)):
+            return False
+        return "vars" in parsed(text).reads or any(map(_is_internal, parsed(text).members))
+
+
+def _is_internal(member: str) -> bool:
+    public = ("__name__", "__class__", "__init__", "__import__")
+    in_syntax = member in SYNTAX and "pickle" not in SYNTAX[member] and member != "__hash__"
+    return member.startswith("_") and not in_syntax and member not in public
