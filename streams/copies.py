@@ -4,6 +4,7 @@ Backups, bundles and the two ends of a `copy` are each noted in a file under the
 """
 
 import json
+import shutil
 from base64 import b64decode
 from contextlib import closing
 from hashlib import sha256
@@ -12,8 +13,10 @@ from typing import Literal
 
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.errors import TallystickError
+from tallystick.ledger.errors import LedgerError, TallystickError
 from tallystick.ledger.files import private_folder, write_durably
+from tallystick.ledger.store.lock import FolderLock
+from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.store.sqlite_file import LOG_FILE
 from tallystick.streams.client.connect import absolute_location, connect
 from tallystick.streams.client.folder import FolderLedger
@@ -83,3 +86,25 @@ def _bundle_holds(path: Path, redaction: Redaction) -> bool:
                 if redaction.covers(entry.fleet, entry.run, entry.id, content):
                     return True
     return False
+
+
+def erase_from_mirrors(redaction: Redaction) -> Outcome:
+    """Those that were made by way of another address than the one that the redaction took."""
+    outcome, mirrors = Outcome(), home() / "mirrors"
+    for path in sorted(mirrors.glob(f"http-*/*/log/{LOG_FILE}")):
+        with closing(FolderLock(path.parents[1])) as lock, lock:
+            if _mirror_holds(path.parent, redaction):
+                shutil.rmtree(path.parent)
+                outcome.erased.append(f"mirror {path.parent}: deleted")
+    for path in sorted(mirrors.glob(f"*/readers/{LOG_FILE}")):
+        if _mirror_holds(path.parent, redaction):
+            outcome.left.append(f"the mirror {path.parents[1]} still holds it: delete it")
+    return outcome
+
+
+def _mirror_holds(folder: Path, redaction: Redaction) -> bool:
+    try:
+        with closing(SqliteLog(folder)) as log:
+            return log.ledger_id == redaction.ledger_id and bool(covered(log, redaction))
+    except LedgerError:  # Nobody can say what a damaged one holds.
+        return folder.exists()

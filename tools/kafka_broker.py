@@ -193,7 +193,8 @@ def main() -> None:
     if args.action == "start":
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            with Cluster(args.data.resolve(), port=args.port, jvm=("-Xmx1g",)) as cluster:
+            data, synced = args.data.resolve(), {"log.flush.interval.messages": 1}
+            with Cluster(data, port=args.port, jvm=("-Xmx1g",), settings=synced) as cluster:
                 print(f"Kafka is up. Try --ledger kafka://{cluster.address()}/demo", flush=True)
                 cluster.wait()
         except RuntimeError as error:

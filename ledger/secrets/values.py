@@ -20,9 +20,15 @@ _SHELL_STRING = re.compile(r"""\\.|\$'(?:[^'\\]|\\.)*+'?|'[^']*+'?|"(?:[^"\\]|\\
 _RUNS_STRINGS = re.compile(
     r"\b(?:eval|exec|source|ssh|su|watch|xargs|trap|alias|parallel|system|popen|shell"
     r"|(?:ba|z|da|k|fi|c)?sh)\b|\s-[a-z]{0,3}[cS]\b|\$\(|`|<<|(?:^|[\s;&|(])#"
-    r"""|(?:^|[;&|({]|\b(?:then|do|else|sudo|env))[ \t]{0,9}"?\$""",
+)
+_RUNS_WORDS = re.compile(
+    r"""(?:^|[;&|({]|\b(?:then|do|else|sudo|env|exec)|\s-c)[ \t]{0,9}["']?\$(?!\()|\beval\b"""
+    r"|\|[^|;&\n]{0,40}\b(?:ba|z|da)?sh\b"
+    r"|\b(?:env|sudo|xargs|nohup|exec|nice|time|timeout|watch)(?: +-[\w-]{1,20}){2,9} ",
     re.M,
 )
+"""A variable as a command, a pipe into a shell, or a launcher whose options may end anywhere."""
+_PROGRAM = re.compile(r"[a-z][a-z0-9._-]{0,11}")
 _ASSIGNED = re.compile(r"\b(\w++)=")
 _VARIABLE = re.compile(r"\$(\w+|$)")
 _STAND_IN = re.compile(
@@ -60,6 +66,8 @@ class Text:
         value = self.text[span[0] : span[1]]
         if not value or is_stand_in(value):
             return None
+        if self._runnable and _PROGRAM.fullmatch(value) and self._runs_words:
+            return None
         return span, quoted is not None
 
     def word_at(self, start: int) -> Span:
@@ -82,9 +90,13 @@ class Text:
     @cached_property
     def _strings(self) -> list[Span]:
         """What the shell takes as quoted, unless something may run a string or upset the quotes."""
-        if _RUNS_STRINGS.search(self.text):
+        if self._runs_words or _RUNS_STRINGS.search(self.text):
             return []
         return [found.span() for found in _SHELL_STRING.finditer(self.text)]
+
+    @cached_property
+    def _runs_words(self) -> bool:
+        return _RUNS_WORDS.search(self.text) is not None
 
     @cached_property
     def _assigned(self) -> set[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from tallystick.ledger.errors import LedgerError
-from tallystick.ledger.files import private_folder
+from tallystick.ledger.files import open_private, private_folder
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.streams.home import home
 from tallystick.streams.kafka.identity import Identity
@@ -86,7 +86,7 @@ def delete_abandoned_mirrors(identity: Identity) -> None:
 
 
 def _try_lock(path: Path) -> IO[str] | None:
-    lock = path.open("a")
+    lock = open(path, "a", opener=open_private)  # noqa: SIM115
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

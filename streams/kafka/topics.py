@@ -116,15 +116,22 @@ def prepare_topics(cluster: Cluster, admin: Any, partitions: int, *, new: bool =
     """Creates the topics that are missing, and refuses one that would lose what it is given."""
     wanted = {kind: 1 if kind in (META, REJECTED) else partitions for kind in _SETTINGS}
     present = {kind: partition_count(admin, cluster.topic(kind)) for kind in wanted}
+    alone = _safe_replication(admin)[0] == 1
     for kind in wanted:
         if not (present[kind] or new) and kind in (ENTRIES, CONTENT, SEALS):
             raise LedgerUnavailableError(f"the topic {cluster.topic(kind)} is missing")
         if present[kind]:
-            _adopt(admin, cluster.topic(kind), kind)
+            _adopt(admin, cluster.topic(kind), kind, alone)
         if 0 < present[kind] < wanted[kind]:
             _grow(admin, cluster.topic(kind), wanted[kind])
     if missing := {kind: count for kind, count in wanted.items() if not present[kind]}:
         _create(cluster, admin, missing)
+
+
+def _settings(kind: str, alone: bool) -> dict[str, str]:
+    """A broker that is `alone` has no replica to outlast a power cut, so it syncs each write."""
+    synced = {"flush.messages": "1"} if alone and kind not in TRANSIENT else {}
+    return _EVERY | synced | _SETTINGS[kind]
 
 
 def _safe_replication(admin: Any) -> tuple[int, int]:
@@ -155,7 +162,7 @@ def _create(cluster: Cluster, admin: Any, counts: Mapping[str, int]) -> None:
         cluster.topic(kind): {
             "num_partitions": count,
             "replication_factor": replicas,
-            "configs": _EVERY | {_IN_SYNC: str(in_sync)} | _SETTINGS[kind],
+            "configs": {_IN_SYNC: str(in_sync)} | _settings(kind, replicas == 1),
         }
         for kind, count in counts.items()
     }
@@ -175,13 +182,13 @@ def _grow(admin: Any, topic: str, count: int) -> None:
         return  # Another worker has just done it.
 
 
-def _adopt(admin: Any, topic: str, kind: str) -> None:
+def _adopt(admin: Any, topic: str, kind: str, alone: bool) -> None:
     """A producer that comes before the first worker makes its topic with the broker's defaults.
 
     Those are replaced. What someone chose is kept if it is safe, and refused if not.
     """
     actual, unset = settings_of(admin, topic), {}
-    for name, wanted in (_EVERY | _SETTINGS[kind]).items():
+    for name, wanted in _settings(kind, alone).items():
         value, chosen = actual[name]["value"], actual[name]["config_source"]
         if value == wanted:
             continue

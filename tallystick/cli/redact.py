@@ -17,10 +17,10 @@ _MOST_PLACES = 20
 
 def _erasers() -> "list[Eraser]":
     """One for each kind of copy that Tallystick makes outside the log."""
-    from tallystick.streams.copies import erase_from_copies
+    from tallystick.streams.copies import erase_from_copies, erase_from_mirrors
     from tallystick.streams.spools import erase_from_spools
 
-    return [erase_from_spools, erase_from_copies]
+    return [erase_from_spools, erase_from_copies, erase_from_mirrors]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

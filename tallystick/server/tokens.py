@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tallystick.ledger.errors import InputError, LedgerError, UsageError
-from tallystick.ledger.files import write_durably
+from tallystick.ledger.files import open_private, write_durably
 from tallystick.ledger.times import SECOND, format_time, now
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.client.folder import FolderLedger
@@ -100,7 +100,7 @@ class Tokens:
 
     @contextmanager
     def _editing(self) -> Iterator[dict[str, Token]]:
-        with self._path.with_suffix(".lock").open("a") as lock:
+        with open(self._path.with_suffix(".lock"), "a", opener=open_private) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             tokens = self._read() if self._path.exists() else {}
             yield tokens

@@ -163,3 +163,11 @@ def test_no_new_ledger_is_started_over_entries_that_have_lost_their_identity(sit
         admin.delete_records({TopicPartition(site.topic("meta"), 0): -1})
     with pytest.raises(LedgerError, match="no longer says which ledger"):
         serve(site.url, threading.Event())
+
+
+def test_a_broker_with_no_replica_syncs_what_must_last(kafka_site):
+    cluster = Cluster.parse(kafka_site.url)
+    with cluster.admin() as admin:
+        prepare_topics(cluster, admin, 1)
+        for kind in ("entries", "content", "seals", "meta"):
+            assert settings_of(admin, cluster.topic(kind))["flush.messages"]["value"] == "1"

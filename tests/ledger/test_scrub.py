@@ -40,6 +40,11 @@ def test_a_secret_is_masked_by_what_stands_beside_it_in_json(value):
     assert repr(scrub(value)) == repr(value).replace(PLAIN, MASK).replace(BODY, MASK)
 
 
+@pytest.mark.parametrize("command", ["DB_PASS=reboot; $DB_PASS", "echo reboot | sudo -S sh"])
+def test_a_program_is_not_masked_for_being_dressed_as_a_password(command):
+    assert scrub(command, runnable=True) == command
+
+
 def test_members_whose_names_are_secrets_are_all_kept():
     assert list(scrub({f"ghp_{BODY}{n}": n for n in range(3)}).values()) == [0, 1, 2]
 
@@ -56,6 +61,7 @@ def test_members_whose_names_are_secrets_are_all_kept():
         'password="abc1`touch ran`"',
         "DB_PASS=abc1;touch ran",
         "DB_PASS= touch ran",
+        "env -u --password touch ran",
         "env DB_PASS=abc1${IFS}touch ran",
         ": # it's\nenv 'password='a1 touch ran ''",
         "echo postgres://a:b&touch ran&wait $! #@db",

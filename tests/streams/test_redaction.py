@@ -63,6 +63,16 @@ def test_the_next_write_finishes_an_erasure_that_a_reader_held_up(cli, ledger):
         assert not holding(cli.ledger)
 
 
+def test_a_redaction_on_the_folder_reaches_a_mirror_of_its_server(cli, home):
+    cli.append([said()])
+    with serving(cli.ledger) as site:
+        Cli(site.url).sql("SELECT seq FROM contents")
+        assert holding(home)
+        cli("redact", "--containing", TEXT)
+        assert not holding(home)
+        assert Cli(site.url).sql("SELECT seq FROM contents") == []
+
+
 def outage(patch, *, after_recording=False):
     submit = FolderLedger.submit
 
