@@ -5,12 +5,14 @@ that a later rule sees what an earlier one did, and loading a ledger takes the s
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from tallystick.governor.evolve import REVIEWS, evolve
 from tallystick.governor.rules import (
     audits,
     bands,
     checks,
+    clock,
     compute,
     forks,
     gate,
@@ -23,6 +25,9 @@ from tallystick.governor.state import Draw, FleetState, RunState
 from tallystick.ledger.decisions import BaseDecision, EventIgnored, RunReopened
 from tallystick.ledger.entry import OWN_ID_PREFIX, TICK, Entry, Mode
 
+_DEADLINES = ("expires_at", "due_at")
+"""Rules reckon these in `state.now`. An entry states them by the wall clock."""
+
 
 def govern(state: FleetState, event: Entry, draw: Draw) -> list[Entry]:
     """Folds in the event, whose `seq` is `state.size`, and returns the decisions on it."""
@@ -30,12 +35,15 @@ def govern(state: FleetState, event: Entry, draw: Draw) -> list[Entry]:
     entries = []
     for decision in decide(state, event, draw):
         data = {name: value for name, value in vars(decision).items() if value is not None}
+        if lead := state.clock.lead:
+            data |= {name: data[name] - lead for name in _DEADLINES if name in data}
+        facts: dict[str, Any] = {}
         entry = Entry(
             fleet=state.name,
             seq=state.size,
             id=f"{OWN_ID_PREFIX}{state.size}",
             type=data.pop("type"),
-            recorded_at=state.now,
+            recorded_at=clock.stamp(state, state.clock.wall, facts),
             sender="governor",
             role="governor",
             mode=_mode(state, event, decision.run),
@@ -43,6 +51,7 @@ def govern(state: FleetState, event: Entry, draw: Draw) -> list[Entry]:
             cause=event.id,
             reason=data.pop("reason"),
             data=data,
+            facts=facts,
         )
         evolve(state, entry)
         entries.append(entry)

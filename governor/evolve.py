@@ -8,17 +8,19 @@ from tallystick.governor.rules import (
     bands,
     budgets,
     checks,
+    clock,
     compute,
     directives,
     forks,
     gate,
+    periods,
     reviews,
     tiers,
     timers,
     trust,
 )
 from tallystick.governor.state import UNNAMED_AGENT, FleetState, RunState
-from tallystick.ledger.entry import Entry
+from tallystick.ledger.entry import CLOCK_STEP, Entry
 from tallystick.ledger.errors import LedgerError
 from tallystick.ledger.events import EVENT_MODELS
 
@@ -33,7 +35,12 @@ _STEERING = frozenset(
 
 
 def evolve(state: FleetState, entry: Entry) -> None:
-    state.size, state.now = entry.seq + 1, entry.recorded_at
+    state.size = entry.seq + 1
+    if entry.type == CLOCK_STEP:
+        clock.apply_step(state, entry)
+        return
+    if entry.cause is None:
+        clock.advance(state, entry)
     if entry.run is None:
         if entry.type == "policy.set":
             _apply_policy(state, entry)
@@ -68,8 +75,9 @@ def _apply_policy(state: FleetState, entry: Entry) -> None:
     if entry.mode == "imported":
         state.import_rules = None if tables is None else rules_from_tables(tables)
     else:
+        before = state.rules.policy.budget
         state.version, state.rules = entry.data["governor"], rules_from_tables(entry.data["policy"])
-        budgets.apply_policy(state)
+        periods.apply_policy(state, before)
         state.wake_all()
 
 
@@ -169,6 +177,7 @@ def _apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
     if run.outcome is not None and run.learned != wrong and not run.canary:
         run.learned = wrong
         state.detectors.learn(run.detectors, wrong, state.rules.policy.detectors)
+    reviews.apply_verdict(run, entry)
     tiers.apply_verdict(state, run, entry)
     trust.apply_verdict(state, run, entry)
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tallystick.detectors.risk import FleetDetectors, RunDetectors
 from tallystick.governor.policy.compiled import Rules
@@ -21,8 +21,9 @@ Draw = Callable[[str, str, str, int], float]
 @dataclass(slots=True)
 class Account:
     spent: dict[str, float] = field(default_factory=dict)
-    """By resource, in the period that ends at `until`. Money is in nano-dollars."""
-    until: int | None = None
+    """By resource: a run's in all, any other in the fleet's `period`. Money is in nano-dollars."""
+    earlier: dict[str, float] = field(default_factory=dict)
+    """The same for the period before, in case the clock steps back into it."""
     held: int = 0
     """Nano-dollars reserved for allowed actions."""
     reported: dict[str, float] = field(default_factory=dict)
@@ -30,10 +31,71 @@ class Account:
 
 
 @dataclass(slots=True)
+class Period:
+    """The budget period that the accounts are in. Its times are the wall clock's."""
+
+    until: int | None = None
+    first_seq: int = 0
+    earlier_until: int | None = None
+    earlier_seq: int = 0
+    with_earlier: bool = False
+    """The clock has stepped back into the period before, whose spend counts again."""
+    left_until: int | None = None
+    """The end of the period that the clock stepped back out of."""
+
+
+class Leap(NamedTuple):
+    """A long gap before the entry `seq`: an idle fleet, or a clock that is far ahead."""
+
+    seq: int
+    start: int
+    end: int
+    lead: int
+
+
+@dataclass(slots=True)
+class Clock:
+    """See `rules/clock.py`."""
+
+    wall: int = 0
+    lead: int = 0
+    recorded_at: int = 0
+    leap: Leap | None = None
+    marks: list[tuple[int, int]] = field(default_factory=list)
+    """Each time that the wall clock stepped back from and has yet to reach, with the lead then."""
+    approvals_from: int = 0
+    """An approval given before this `seq` has lapsed."""
+
+
+class Answer(NamedTuple):
+    """What a reviewer, or the governor in their place, said of something."""
+
+    seq: int
+    said: str
+    approves: bool = False
+
+
+class Settlement(NamedTuple):
+    answer: Answer
+    nano_usd: int
+    first_seq: int
+    """The action's first settlement, which dates the charge."""
+
+
+class Verdict(NamedTuple):
+    answer: Answer
+    wrong: bool
+    imported: bool
+
+
+@dataclass(slots=True)
 class Request:
     tool: str
     args: str
     expires_at: int
+    """By the wall clock."""
+    lead: int
+    """The clock's lead when `expires_at` was set."""
     only_paused: bool
     cwd: str | None = None
     anywhere: bool = False
@@ -128,10 +190,13 @@ class RunState:
     """The risk at which it was last resumed; it must rise past that to be paused again."""
     audit: Audit | None = None
     learned: bool | None = None
+    verdict: Verdict | None = None
 
     halted: bool = False
     paused: str | None = None
     """The trigger of the pause in force."""
+    order: Answer | None = None
+    """The last pause, resume or halt."""
     escalated: bool = False
     speed: float = 1.0
     owes_check: bool = False
@@ -171,7 +236,9 @@ class RunState:
     reviewed_calls: dict[str, set[tuple[str, str, str | None]]] = field(default_factory=dict)
     """The tool and arguments that a reviewer has seen under an action, even once that lapsed."""
     reservations: dict[str, Reservation] = field(default_factory=dict)
-    settled: dict[str, int] = field(default_factory=dict)
+    answers: dict[str, Answer] = field(default_factory=dict)
+    """How each action's last request was resolved."""
+    settled: dict[str, Settlement] = field(default_factory=dict)
 
     @property
     def active(self) -> bool:
@@ -233,6 +300,9 @@ class FleetState:
     runs: Runs = field(default_factory=dict[str, RunState])
     size: int = 0
     now: int = 0
+    """The time in which deadlines are kept. It never goes back."""
+    clock: Clock = field(default_factory=Clock)
+    period: Period = field(default_factory=Period)
     version: int | None = None
     rules: Rules = field(default_factory=lambda: Rules(Policy()))
     import_rules: Rules | None = None

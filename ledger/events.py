@@ -37,6 +37,9 @@ Integer = Annotated[int, Field(strict=True, ge=-(2**63), lt=2**63), BeforeValida
 Time = Annotated[
     int, BeforeValidator(parse_time), WithJsonSchema({"type": "string", "format": "date-time"})
 ]
+Replaces = Annotated[
+    Count | None, Field(description="The `seq` of the standing answer that this one changes.")
+]
 Content = Annotated[Any, _CONTENT]
 Tag = Label | bool | Integer | Annotated[float, Field(allow_inf_nan=False)] | None
 
@@ -251,6 +254,9 @@ class ReviewerEvent(RunEvent):
     sent_by: ClassVar[Role] = "reviewer"
 
     reviewer: Name
+    seen: Count | None = Field(
+        None, description="The `seq` of the inbox item answered. A later answer refuses this one."
+    )
     minutes: Amount | None = None
     note: Content = None
 
@@ -261,6 +267,7 @@ class ReviewDecided(ReviewerEvent):
     type: Literal["review.decided"]
     action: Name
     decision: Literal["approve", "edit", "reject"]
+    replaces: Replaces = None
     args: Content = None
 
 
@@ -270,6 +277,7 @@ class ReservationSettled(ReviewerEvent):
     type: Literal["reservation.settled"]
     action: Name
     usd: Amount
+    replaces: Replaces = None
 
 
 class RunPaused(ReviewerEvent):
@@ -292,7 +300,7 @@ class RunHalted(ReviewerEvent):
 
 
 class VerdictGiven(RunEvent):
-    """Whether a run's result is wrong. The latest verdict stands."""
+    """Whether a run's result is wrong. To contradict the standing verdict, name it."""
 
     sent_by: ClassVar[Role] = "reviewer"
 
@@ -300,6 +308,7 @@ class VerdictGiven(RunEvent):
     wrong: bool
     basis: Literal["audit", "report"] = "audit"
     by: Name | None = None
+    replaces: Replaces = None
     minutes: Amount | None = None
     kind: Name | None = Field(None, description="Such as `drift` or `catastrophe`.")
     onset: Count | Name | None = Field(

@@ -9,7 +9,6 @@ from tallystick.governor.state import FleetState
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import LedgerError
 from tallystick.ledger.store.sqlite import SqliteLog
-from tallystick.ledger.times import MINUTE
 from tallystick.ledger.tree import Frontier, leaf_hash
 from tallystick.streams.snapshots import PagedRuns, Snapshots, StaleSnapshotError
 
@@ -32,7 +31,6 @@ class Fleets:
         self._log = log
         self._snapshots = Snapshots(log.cache, log.ledger_id)
         self._loaded: dict[str, LoadedFleet] = {}
-        self._behind: set[str] = set()
 
     def current(self, name: str, head: Frontier) -> LoadedFleet:
         """The fleet as of `head`: from memory, else from a snapshot, else from its first entry."""
@@ -41,20 +39,6 @@ class Fleets:
             fleet = self._caught_up(name, fleet, head)
         self._loaded[name] = fleet
         return fleet
-
-    def mind_clock(self, state: FleetState, now: int) -> None:
-        """Warns once each time that the clock falls behind the log."""
-        behind = (state.now - now) // MINUTE
-        if behind < 1:
-            self._behind.discard(state.name)
-        elif state.name not in self._behind:
-            self._behind.add(state.name)
-            warnings.warn(
-                f"the clock is {behind} minutes behind the last entry of fleet {state.name}; until "
-                "it catches up, entries keep that entry's time and nothing expires",
-                RuntimeWarning,
-                stacklevel=2,
-            )
 
     def forget(self, name: str) -> None:
         self._loaded.pop(name, None)

@@ -8,7 +8,12 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.streams.client.connection import RawEvent, Sender
 from tallystick.streams.intake import parse_event, prepare
-from tallystick.streams.sequencer import sequence_event, sequence_policy, sequence_tick
+from tallystick.streams.sequencer import (
+    sequence_event,
+    sequence_policy,
+    sequence_step,
+    sequence_tick,
+)
 
 _OWNER = Sender("memory")
 
@@ -27,11 +32,13 @@ class MemoryFleet:
     def send(self, event: RawEvent, now: int = 0, sender: Sender = _OWNER) -> list[Entry]:
         """The entries made: a tick if one is due, the event, and the decisions on each."""
         prepared = prepare(parse_event(event), self.keys)
-        ticked = [] if sender.mode == "imported" else self.tick(now)
+        imported = sender.mode == "imported"
+        ticked = sequence_step(self.state, now, self.keys.draw) if imported else self.tick(now)
         return ticked + sequence_event(self.state, prepared, sender, now, self.keys.draw)
 
     def tick(self, now: int) -> list[Entry]:
-        return sequence_tick(self.state, now, self.keys.draw)
+        stepped = sequence_step(self.state, now, self.keys.draw)
+        return stepped + sequence_tick(self.state, now, self.keys.draw)
 
     def govern(self, entry: Entry) -> list[Entry]:
         """The decisions on an entry that is ready made, with `state.size` as its `seq`."""

@@ -167,7 +167,7 @@ def try_policy(
         draws.remember(step.decisions)
         if name is None:
             continue
-        replayed.add(fleet.tick(event.recorded_at))
+        replayed.add(fleet.tick(event.written_at))
         content = open_content(step.content)
         event = _as_of_today(fleet, event, content)
         replayed.add(govern(fleet.state, event, draws))
@@ -218,7 +218,9 @@ def _as_of_today(fleet: MemoryFleet, event: Entry, content: dict[str, Any] | Non
             facts["args"] = event.facts["args"]
         if "tool" in event.data:
             classify(fleet.state.rules, event.type, event.data["tool"], content.get("args"), facts)
-    return replace(event, seq=fleet.state.size, mode="shadow", facts=facts)
+    return replace(
+        event, seq=fleet.state.size, mode="shadow", facts=facts, recorded_at=event.written_at
+    )
 
 
 def _would_be_asked(state: FleetState, result: Entry, content: dict[str, Any] | None) -> bool:

@@ -4,14 +4,23 @@ from typing import Any
 
 from tallystick.governor.decide import govern
 from tallystick.governor.policy.compiled import GOVERNOR_VERSION, Rules
-from tallystick.governor.rules import timers
+from tallystick.governor.rules import answers, clock, timers
 from tallystick.governor.state import Draw, FleetState
-from tallystick.ledger.entry import OWN_ID_PREFIX, TICK, Entry, Mode
+from tallystick.ledger.entry import CLOCK_STEP, OWN_ID_PREFIX, TICK, Entry, Mode
+from tallystick.ledger.errors import StaleAnswerError
 from tallystick.ledger.events import EVENT_MODELS
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.intake import Prepared, classify
 
 _CLOCK = Sender("clock")
+
+
+def sequence_step(state: FleetState, now: int, draw: Draw) -> list[Entry]:
+    """Records that the clock went back, or has caught up. It precedes all else written at `now`."""
+    data = clock.step(state, now)
+    if data is None:
+        return []
+    return _own_entry(state, CLOCK_STEP, data, _CLOCK.name, "live", now, draw)
 
 
 def sequence_policy(
@@ -40,7 +49,7 @@ def _policy(rules: Rules | None) -> dict[str, Any]:
 
 def sequence_tick(state: FleetState, now: int, draw: Draw) -> list[Entry]:
     """Tells the governor the time, if a deadline has passed."""
-    if not timers.due(state, max(now, state.now)):
+    if not timers.due(state, max(now + state.clock.lead, state.now)):
         return []
     upgrade = sequence_policy(state, None, _CLOCK, now, draw)
     return upgrade + _own_entry(state, TICK, {}, _CLOCK.name, "live", now, draw)
@@ -55,16 +64,19 @@ def _own_entry(
     now: int,
     draw: Draw,
 ) -> list[Entry]:
+    facts: dict[str, Any] = {}
+    wall = now if kind == CLOCK_STEP else max(now, state.clock.wall)
     entry = Entry(
         fleet=state.name,
         seq=state.size,
         id=f"{OWN_ID_PREFIX}{state.size}",
         type=kind,
-        recorded_at=max(now, state.now),
+        recorded_at=clock.stamp(state, wall, facts),
         sender=sender,
         role="admin",
         mode=mode,
         data=data,
+        facts=facts,
     )
     return [entry, *govern(state, entry, draw)]
 
@@ -77,6 +89,7 @@ def sequence_event(
     draw: Draw,
     counted: dict[str, float] | None = None,
 ) -> list[Entry]:
+    """A `StaleAnswerError` leaves the state as it was."""
     mode = sender.mode
     if mode == "live" and state.rules.policy.gate.shadow:
         mode = "shadow"
@@ -87,7 +100,7 @@ def sequence_event(
         state.size,
         event.id,
         event.type,
-        max(now, state.now),
+        clock.stamp(state, max(now, state.clock.wall), event.facts),
         sender.name,
         sender.role or EVENT_MODELS[event.type].sent_by,
         mode,
@@ -99,4 +112,6 @@ def sequence_event(
         content=event.content_digest,
         counted=counted,
     )
+    if why := answers.why_stale(state, entry):
+        raise StaleAnswerError(why)
     return [entry, *govern(state, entry, draw)]

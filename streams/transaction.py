@@ -1,5 +1,6 @@
 """One commit of the write path: validate, drop duplicates, let the governor decide."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -11,17 +12,23 @@ from tallystick.governor.status import status
 from tallystick.ledger.content import open_content
 from tallystick.ledger.decisions import UNDISCLOSED
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.errors import InputError
+from tallystick.ledger.errors import InputError, StaleAnswerError
 from tallystick.ledger.events import EVENT_MODELS
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.ledger.reader import Record
 from tallystick.ledger.scrub import mask_names, scrub_text
 from tallystick.ledger.store.sqlite import Row, SqliteLog
+from tallystick.ledger.times import MINUTE
 from tallystick.streams.client.connection import RawEvent, Receipt, Sender
 from tallystick.streams.fleets import Fleets
 from tallystick.streams.intake import Prepared, parse_event, prepare
 from tallystick.streams.late_events import Digest, is_covered
-from tallystick.streams.sequencer import sequence_event, sequence_policy, sequence_tick
+from tallystick.streams.sequencer import (
+    sequence_event,
+    sequence_policy,
+    sequence_step,
+    sequence_tick,
+)
 
 _FOR_THE_GATE = ("action.proposed", "review.decided")
 _MAY_SEND = {
@@ -215,8 +222,17 @@ class Transaction:
     def _work_on(self, fleet: str) -> _FleetWork:
         if fleet not in self.work:
             self.work[fleet] = _FleetWork(self._log, self._fleets, fleet)
-            self._fleets.mind_clock(self.work[fleet].state, self._now)
         return self.work[fleet]
+
+    def _follow_clock(self, work: _FleetWork) -> None:
+        if (behind := (work.state.clock.wall - self._now) // MINUTE) > 0:
+            warnings.warn(
+                f"the clock is {behind} minutes behind the last entry of fleet {work.name}, "
+                "which goes by this clock from here on",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        work.stage(sequence_step(work.state, self._now, self._keys.draw))
 
     def submit(
         self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
@@ -267,6 +283,7 @@ class Transaction:
 
     def _prepare(self, work: _FleetWork, submission: Submission) -> None:
         state, sender, draw = work.state, submission.sender, self._keys.draw
+        self._follow_clock(work)
         work.stage(sequence_policy(state, submission.rules, sender, self._now, draw))
         if sender.mode != "imported":
             work.stage(sequence_tick(state, self._now, draw))
@@ -280,11 +297,15 @@ class Transaction:
             event.content = event.content_digest = None
             event.facts.pop("paths", None)
         counted = work.counted(event) if "key" in event.data else None
-        entries = sequence_event(state, event, sender, self._now, self._keys.draw, counted)
+        try:
+            entries = sequence_event(state, event, sender, self._now, self._keys.draw, counted)
+        except StaleAnswerError as error:
+            return _refused(event, "conflict", str(error))
         work.stage_event(event, entries)
         if redacts:
             work.erase(redacts)
-        elif event.type == "policy.set":
+        elif event.type == "policy.set" or ("replaces" in event.data and sender.mode != "imported"):
+            # Either may give a paused run a budget again.
             work.stage(sequence_tick(state, self._now, self._keys.draw))
         decisions = _answer(entries, event.id) if len(entries) > 1 else []
         return Receipt("recorded", event.id, work.name, seq, decisions)
@@ -293,6 +314,7 @@ class Transaction:
         """Lets the governor act on the deadlines that have passed; by default in every fleet."""
         for fleet in self._log.trees() if fleets is None else fleets:
             work = self._work_on(fleet)
+            self._follow_clock(work)
             work.stage(sequence_tick(work.state, self._now, self._keys.draw))
 
     def status(self, fleet: str, run: str) -> dict[str, Any] | None:

@@ -1,14 +1,12 @@
 """Caps on a run, an agent and the fleet: reserve first, settle after."""
 
 from collections.abc import Iterator
-from datetime import timedelta, timezone
 from typing import NamedTuple
 
-from tallystick.governor.policy.settings import RESET_TIME, Budget
+from tallystick.governor.rules import periods
 from tallystick.governor.state import Account, FleetState, Reservation, RunState, micros
 from tallystick.ledger.decisions import BudgetExhausted, Scope
 from tallystick.ledger.entry import NANO, Entry
-from tallystick.ledger.times import from_datetime, to_datetime
 
 _RESOURCE_OF = {
     "nano_usd": "usd",
@@ -36,44 +34,22 @@ class Shortfall(NamedTuple):
         return f"{self.scope}_{self.resource} is {limit}, of which {used} is spent or reserved"
 
 
-def period_end(budget: Budget, now: int) -> int | None:
-    """Weeks start on Monday and months on the first, at the time of day `resets_at`."""
-    match = RESET_TIME.fullmatch(budget.resets_at)
-    if budget.period == "none" or match is None:
-        return None
-    hour, minute, sign, zone_hours, zone_minutes = match.groups("0")
-    zone = timedelta(hours=int(zone_hours), minutes=int(zone_minutes)) * (-1 if sign == "-" else 1)
-    reset = timedelta(hours=int(hour), minutes=int(minute))
-    shifted = to_datetime(now).astimezone(timezone(zone)) - reset
-    day = shifted.replace(hour=0, minute=0, second=0, microsecond=0)
-    end = {
-        "hour": day + timedelta(hours=shifted.hour + 1),
-        "day": day + timedelta(days=1),
-        "week": day + timedelta(days=7 - day.weekday()),
-        "month": (day.replace(day=1) + timedelta(days=32)).replace(day=1),
-    }[budget.period]
-    return from_datetime(end + reset)
-
-
 def _account(state: FleetState, run: RunState, scope: str) -> Account:
     if scope == "run":
         return (run if run.root is None else state.runs[run.root]).account
     return state.agent(run.agent).account if scope == "agent" else state.account
 
 
-def _current(state: FleetState, account: Account) -> bool:
-    return account.until is None or state.now < account.until
+def _spent(state: FleetState, account: Account, scope: str, resource: str) -> float:
+    if scope == "run":
+        return account.spent.get(resource, 0)
+    return periods.spent(state, account, resource)
 
 
 def _accounts(state: FleetState, run: RunState) -> list[Account]:
     """Every account that the run spends from, each moved on to the present period."""
-    accounts = [state.agent(run.agent).account, state.account]
-    for account in accounts:
-        if not _current(state, account):
-            account.spent, account.reported, account.until = {}, {}, None
-        if account.until is None and state.rules.policy.budget.period != "none":
-            account.until = period_end(state.rules.policy.budget, state.now)
-    accounts.append(run.account)
+    periods.move_on(state)
+    accounts = [state.agent(run.agent).account, state.account, run.account]
     if run.root is not None:
         accounts.append(state.runs[run.root].account)
     return accounts
@@ -89,7 +65,7 @@ def shortfall(
     if resource == "usd" and run.fork_nano_usd is not None:
         caps.append(("run", run.fork_nano_usd, run.account))
     for scope, limit, account in caps:
-        spent = account.spent.get(resource, 0) if _current(state, account) else 0
+        spent = _spent(state, account, scope, resource)
         used = spent + (account.held if resource == "usd" else 0)
         # A cap of 0 forbids spending, not work that is free.
         if (used + wanted > limit) if wanted else (spent >= limit and spent > 0):
@@ -109,13 +85,16 @@ def used_up(state: FleetState, run: RunState) -> Shortfall | None:
 def refilled_at(state: FleetState, run: RunState) -> int | None:
     """When a run that is out of budget may have some again."""
     short = used_up(state, run)
-    return state.now if short is None else _account(state, run, short.scope).until
+    if short is None:
+        return state.now
+    return None if short.scope == "run" else periods.ends_at(state)
 
 
 def announce(state: FleetState, run: RunState, short: Shortfall) -> Iterator[BudgetExhausted]:
     """Once for each cap and period."""
     account = _account(state, run, short.scope)
-    if not _current(state, account) or account.reported.get(short.resource) != short.limit:
+    current = short.scope == "run" or periods.is_current(state)
+    if not current or account.reported.get(short.resource) != short.limit:
         yield BudgetExhausted(
             run=run.name,
             reason=str(short),
@@ -132,18 +111,23 @@ def apply_announcement(state: FleetState, run: RunState, entry: Entry) -> None:
     _account(state, run, entry.data["scope"]).reported[entry.data["resource"]] = entry.data["limit"]
 
 
-def apply_policy(state: FleetState) -> None:
-    """What was spent in the period under way counts until the new policy's first reset."""
-    for account in [state.account, *(agent.account for agent in state.agents.values())]:
-        if _current(state, account):
-            account.until = period_end(state.rules.policy.budget, state.now)
-
-
 def charge(state: FleetState, run: RunState, amounts: dict[str, float]) -> None:
     for account in _accounts(state, run):
         spent = account.spent
         for resource, amount in amounts.items():
             spent[resource] = spent.get(resource, 0) + amount
+
+
+def amend(state: FleetState, run: RunState, nano_usd: int, charged_seq: int) -> None:
+    """Adds to, or takes from, the charge made at `charged_seq`, in the period of that charge."""
+    accounts, period = _accounts(state, run), state.period
+    shared, sums = accounts[:2], [account.spent for account in accounts[2:]]
+    if charged_seq >= period.first_seq:
+        sums += [account.spent for account in shared]
+    elif charged_seq >= period.earlier_seq:
+        sums += [account.earlier for account in shared]
+    for spent in sums:
+        spent["usd"] = spent.get("usd", 0) + nano_usd
 
 
 def apply_costs(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -155,9 +139,9 @@ def apply_costs(state: FleetState, run: RunState, entry: Entry) -> None:
             amounts[resource] = amounts.get(resource, 0) + max(data[name] - counted.get(name, 0), 0)
     if entry.type == "reservation.settled":
         del amounts["usd"]
-    elif run.settled and entry.type == "action.done":
-        settled = run.settled.pop(data.get("action", ""), 0)
-        amounts["usd"] = max(amounts.get("usd", 0) - settled, 0)
+    elif entry.type == "action.done" and data.get("action") in run.settled:
+        settled = run.settled.pop(data["action"])
+        amounts["usd"] = max(amounts.get("usd", 0) - settled.nano_usd, 0)
     if amounts:
         charge(state, run, amounts)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tallystick.governor.rules import budgets
 from tallystick.governor.rules.bands import change_band
 from tallystick.governor.rules.directives import issue
-from tallystick.governor.state import FleetState, RunState
+from tallystick.governor.state import Answer, FleetState, RunState
 from tallystick.ledger.decisions import (
     ApprovalResolved,
     BaseDecision,
@@ -15,6 +15,8 @@ from tallystick.ledger.decisions import (
     Trigger,
 )
 from tallystick.ledger.entry import Entry
+
+_ORDERS = {"pause": "paused", "resume": "resumed", "halt": "halted"}
 
 
 def throttle(state: FleetState, run: RunState) -> DirectiveIssued | None:
@@ -108,6 +110,9 @@ def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
         run.risk_pauses += not run.failing_suites
     if not entry.data["enforced"]:
         return
+    if done := _ORDERS.get(kind):
+        said = str(entry.reason)
+        run.order = Answer(entry.seq, said if said.startswith(done) else f"{done}: {said}")
     if kind == "resubmit":
         budgets.charge(state, run, {"resubmissions": 1})
     elif kind == "pause":

@@ -52,7 +52,9 @@ def superseded(run: RunState, kind: str) -> list[int]:
 def track(state: FleetState, run: RunState, entry: Entry) -> None:
     """A newer directive inherits the deadline, so that reissuing never hides being ignored."""
     older = [run.directives.pop(seq).due_at for seq in superseded(run, entry.data["kind"])]
-    due_at = min(due for due in [entry.data["due_at"], *older] if due is not None)
+    due_at = min(
+        due for due in [entry.data["due_at"] + state.clock.lead, *older] if due is not None
+    )
     suites = entry.data["suites"] if entry.data["kind"] == "check" else []
     run.directives[entry.seq] = Directive(entry.as_decision(), due_at, list(suites))
     state.wake(run, due_at)

@@ -4,9 +4,17 @@ from collections.abc import Iterator
 
 from tallystick.governor.rules import budgets, compute, forks
 from tallystick.governor.rules.directives import issue
-from tallystick.governor.state import FleetState, Request, RunState, micros
+from tallystick.governor.state import (
+    Answer,
+    FleetState,
+    Request,
+    RunState,
+    Settlement,
+    Verdict,
+    micros,
+)
 from tallystick.ledger.decisions import ApprovalResolved, BaseDecision, EventIgnored
-from tallystick.ledger.entry import Entry
+from tallystick.ledger.entry import NANO, Entry
 
 
 def decide_review(state: FleetState, run: RunState, review: Entry) -> Iterator[BaseDecision]:
@@ -24,8 +32,7 @@ def decide_review(state: FleetState, run: RunState, review: Entry) -> Iterator[B
             review=review.seq,
         )
     elif request.state != "waiting":
-        reason = f"action {action} is already {request.state}; it can still be rejected"
-        yield EventIgnored(run=run.name, reason=reason)
+        yield EventIgnored(run=run.name, reason=f"action {action} is already {request.state}")
     else:
         edited = decision == "edit"
         yield ApprovalResolved(
@@ -40,9 +47,16 @@ def decide_review(state: FleetState, run: RunState, review: Entry) -> Iterator[B
         )
 
 
+def lapses_at(state: FleetState, request: Request) -> int:
+    """In `state.now`: once its time has run, or once the wall clock reaches `expires_at`."""
+    if request.review is not None and request.review < state.clock.approvals_from:
+        return state.now
+    return request.expires_at + min(request.lead, state.clock.lead)
+
+
 def expired(state: FleetState, run: RunState) -> Iterator[ApprovalResolved]:
     for action, request in list(run.requests.items()):
-        if request.expires_at <= state.now:
+        if lapses_at(state, request) <= state.now:
             reason = (
                 "nobody answered" if request.state == "waiting" else "the approval was not used"
             )
@@ -90,32 +104,54 @@ def decide_settlement(state: FleetState, run: RunState, entry: Entry) -> Iterato
 
 
 def apply_settlement(state: FleetState, run: RunState, entry: Entry) -> None:
-    """Like any correction, a second settlement is charged only what it adds."""
+    """Only a settlement that replaces another can lower the charge."""
     action, nano_usd = entry.data["action"], entry.data["nano_usd"]
-    if run.actions.get(action) == "outcome_unknown" and entry.mode != "imported":
-        earlier = run.settled.get(action, 0)
-        budgets.release(state, run, action)
-        budgets.charge(state, run, {"usd": max(nano_usd - earlier, 0)})
-        run.settled[action] = max(nano_usd, earlier)
+    if run.actions.get(action) != "outcome_unknown" or entry.mode == "imported":
+        return
+    earlier = run.settled.get(action)
+    charged, first_seq = (earlier.nano_usd, earlier.first_seq) if earlier else (0, entry.seq)
+    if nano_usd < charged and "replaces" not in entry.data:
+        return
+    budgets.release(state, run, action)
+    budgets.amend(state, run, nano_usd - charged, first_seq)
+    said = f"settled at {nano_usd / NANO:.12g} USD by {entry.data['reviewer']}"
+    run.settled[action] = Settlement(Answer(entry.seq, said), nano_usd, first_seq)
+    if nano_usd < charged:
+        state.wake_all()
+
+
+def apply_verdict(run: RunState, entry: Entry) -> None:
+    wrong, judge = entry.data["wrong"], entry.data.get("by", entry.sender)
+    how = "reported" if entry.data.get("basis") == "report" else "judged"
+    answer = Answer(entry.seq, f"{how} {'wrong' if wrong else 'right'} by {judge}")
+    # History that agrees with a person's verdict does not make that verdict history.
+    imported = entry.mode == "imported" and (run.verdict is None or run.verdict.imported)
+    run.verdict = Verdict(answer, wrong, imported)
 
 
 def apply_request(state: FleetState, run: RunState, entry: Entry) -> None:
     data = entry.data
-    request = Request(data["tool"], data["args"], data["expires_at"], data["only_paused"])
+    request = Request(
+        data["tool"], data["args"], data["expires_at"], state.clock.lead, data["only_paused"]
+    )
     request.cwd, request.anywhere = data.get("cwd"), state.version == 1
     run.requests[data["action"]] = request
     run.reviewed_calls.setdefault(data["action"], set()).add(request.call)
-    state.wake(run, request.expires_at)
+    state.wake(run, lapses_at(state, request))
 
 
 def apply_resolution(state: FleetState, run: RunState, entry: Entry) -> None:
     data = entry.data
     request = run.requests.pop(data["action"], None)
+    approves = data["outcome"] in ("approved", "edited")
+    said = str(entry.reason) if "review" in data else f"{data['outcome']}, as {entry.reason}"
+    run.answers[data["action"]] = Answer(data.get("review", entry.seq), said, approves)
     if data["outcome"] == "rejected":
         run.actions[data["action"]] = "rejected"
-    elif request and data["outcome"] in ("approved", "edited"):
+    elif request and approves:
         request.state, request.review = data["outcome"], data["review"]
         request.args, request.expires_at = data["args"], data["expires_at"]
+        request.lead = state.clock.lead
         run.requests[data["action"]] = request
         run.reviewed_calls[data["action"]].add(request.call)
     # Time spent waiting for a person is not silence.

@@ -27,7 +27,7 @@ def due(state: FleetState, now: int) -> list[str]:
 
 def _deadlines(state: FleetState, run: RunState) -> Iterator[int]:
     budget = state.rules.policy.budget
-    yield from (request.expires_at for request in run.requests.values())
+    yield from (reviews.lapses_at(state, request) for request in run.requests.values())
     for reservation in run.reservations.values():
         if not reservation.flagged:
             yield reservation.since + micros(budget.overdue_minutes)

@@ -3,9 +3,10 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -150,6 +151,14 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
         super().__init__(**settings)
         # No option reaches this. At its 100 ms, each topic that is new to a client costs that.
         self.cluster.config["retry_backoff_ms"] = 20
+        build = self._manager._build_transport
+
+        async def build_transport(node: object, timeout_at: float | None = None) -> Any:
+            transport = await build(node, timeout_at=timeout_at)
+            transport._sock_recv = partial(_receive, transport._sock_recv)
+            return transport
+
+        self._manager._build_transport = build_transport
 
     def await_ready(self, node_id: object, timeout_ms: int = 30_000) -> bool:
         """If this raises, a producer drops its request to a coordinator, and waits in vain."""
@@ -157,6 +166,15 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
             return bool(super().await_ready(node_id, timeout_ms))
         except KafkaConnectionError:
             return False
+
+
+def _receive(read: Callable[[], tuple[bytes, Exception | None]]) -> tuple[bytes, Exception | None]:
+    """The library drops what it reads together with a hang-up, such as why a login was refused.
+
+    This hands the bytes over. The next read finds the hang-up again.
+    """
+    data, error = read()
+    return data, None if data else error
 
 
 class _Causes(logging.Handler):

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from tallystick.cli.common import new_event, opened, record, user_name, warn
 from tallystick.cli.main import add_ledger_option
 from tallystick.cli.numbers import amount, number_between
+from tallystick.cli.reviewing import add_replaces_option
 from tallystick.cli.verdicts import add_basis_option
-from tallystick.ledger.errors import UsageError
+from tallystick.ledger.errors import InputError, UsageError
 from tallystick.ledger.times import parse_time, to_datetime
 from tallystick.render.text import printable
 
@@ -62,6 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--onset", help="where it went wrong: a step, an event's id, a checkpoint or a time")
     add("--note", metavar="TEXT", help="why, for the record")
     add_basis_option(add)
+    add_replaces_option(add, "change this verdict")
 
     about = "hide copies of known errors in the queue, to test auditors"
     add = command("plant", _plant, about, without="--reviewer")
@@ -131,6 +133,11 @@ class _Desk:
         else:
             print(describe_run(item["name"], material, whole=self.args.whole))
 
+    def standing_verdict(self, item: dict[str, Any]) -> int:
+        query = "SELECT seq FROM staging.judgements WHERE fleet = ? AND run = ?"
+        [row] = self.database.rows(query, [item["fleet"], item["run"]])
+        return int(row["seq"])
+
     def judge(self, item: dict[str, Any], **verdict: object) -> None:
         from tallystick.streams.client.connection import Sender
 
@@ -189,6 +196,7 @@ def _record(desk: _Desk) -> int:
         kind=args.kind,
         onset=int(args.onset) if args.onset and args.onset.isdecimal() else args.onset,
         note=args.note,
+        replaces=args.replaces,
     )
     if args.format == "json":
         print(json.dumps(_blind(item) | {"wrong": args.verdict == "wrong"}))
@@ -198,7 +206,7 @@ def _record(desk: _Desk) -> int:
 
 
 def _review(desk: _Desk) -> int:
-    seen, judged = set(), 0
+    seen, judged, refused = set(), 0, 0
     while queue := [item for item in desk.queue() if item["ticket"] not in seen]:
         item = queue[0]
         seen.add(item["ticket"])
@@ -209,14 +217,21 @@ def _review(desk: _Desk) -> int:
             break
         if answer != "skip":
             minutes = round((time.monotonic() - started) / 60, 3)
-            desk.judge(item, wrong=answer == "wrong", minutes=minutes)
-            judged += 1
+            # A second opinion is asked for in order to confirm or overturn the verdict that stands.
+            overturns = desk.args.confirm and answer == "right"
+            replaces = desk.standing_verdict(item) if overturns else None
+            try:
+                desk.judge(item, wrong=answer == "wrong", minutes=minutes, replaces=replaces)
+                judged += 1
+            except InputError as error:
+                warn(f"{item['name']}: {error}")
+                refused += 1
         # Others work through the same queue. Asking for the reader catches up with a remote log.
         desk.ledger.reader()
         desk.database.refresh()
     print(f"Verdicts recorded: {judged:,}. Still waiting: {len(desk.queue()):,}.")
     desk.warn_of_withheld()
-    return 0
+    return 1 if refused else 0
 
 
 def _ask(question: str) -> str:

@@ -7,8 +7,11 @@ from tallystick.cli import reviewing
 
 def configure(parser: argparse.ArgumentParser) -> None:
     reviewing.add_options(parser, action=True)
+    reviewing.add_replaces_option(parser.add_argument, "take back this unused approval")
 
 
 def run(args: argparse.Namespace) -> int:
     done = f"rejected {args.action}"
-    return reviewing.send(args, "review.decided", done, action=args.action, decision="reject")
+    return reviewing.send(
+        args, "review.decided", done, action=args.action, decision="reject", replaces=args.replaces
+    )

@@ -1,6 +1,7 @@
 """What the commands of a reviewer share."""
 
 import argparse
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tallystick.cli.common import new_event, opened, record, user_name
@@ -22,10 +23,20 @@ def add_options(parser: argparse.ArgumentParser, *, action: bool) -> None:
         "--minutes", type=amount, metavar="M", help="your time on this, charged to the budget"
     )
     parser.add_argument("--note", metavar="TEXT", help="why, for the record")
+    parser.add_argument(
+        "--seen",
+        type=int,
+        metavar="SEQ",
+        help="the inbox item that you answer; a later answer by anyone refuses yours",
+    )
+
+
+def add_replaces_option(add: Callable[..., object], what: str) -> None:
+    add("--replaces", type=int, metavar="SEQ", help=f"{what}; a refusal gives its entry's number")
 
 
 def send(args: argparse.Namespace, kind: str, done: str, /, **fields: Any) -> int:
-    """Records one reviewer's event. If it changed nothing, that is a failure."""
+    """Records one reviewer's event. If it is stale or changed nothing, that is a failure."""
     from tallystick.streams.client.connection import Sender
 
     with opened(args) as ledger:
@@ -36,6 +47,7 @@ def send(args: argparse.Namespace, kind: str, done: str, /, **fields: Any) -> in
             reviewer=args.reviewer or user_name(),
             minutes=args.minutes,
             note=args.note,
+            seen=args.seen,
             **fields,
         )
         [receipt] = record(ledger, [event], Sender(user_name(), "reviewer"))

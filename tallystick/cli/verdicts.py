@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from tallystick.importers.verdicts import RunName, Verdict
 
 _BATCH = 1000
+_ID_PREFIX = "verdict:"
 _RUNS = "SELECT fleet, run, source FROM staging.lives WHERE fleet = coalesce(?, fleet)"
-_VERDICTS = "SELECT fleet, run, seq, wrong, basis, judge FROM staging.verdicts ORDER BY seq"
+_VERDICTS = "SELECT fleet, run, seq, id, wrong, basis, judge FROM staging.verdicts ORDER BY seq"
 
 _Refuse = Callable[[int, object], None]
 
@@ -37,6 +38,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fleet", help="only this fleet's runs (default: all)")
     parser.add_argument("--reviewer", metavar="NAME", help="who judged (default: your user name)")
     add_basis_option(parser.add_argument)
+    parser.add_argument(
+        "--replace", action="store_true", help="let a row change a verdict that someone else gave"
+    )
     parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
@@ -60,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
         warn(f"{args.file}, line {line}: {cause}")
 
     verdicts, blank = _read(args, refuse)
-    recorded = 0
+    recorded, stale = 0, False
     with opened(args) as ledger:
         with Database(ledger.reader()) as database:
             database.require_fleet(args.fleet)
@@ -75,9 +79,14 @@ def run(args: argparse.Namespace) -> int:
                 recorded += receipt.status == "recorded"
                 if receipt.status == "refused":
                     refuse(line, receipt.error)
-    wrong = sum(verdict.wrong for verdict in judged.values())
+                    stale |= receipt.code == "conflict"
+    if stale:
+        warn("With --replace, the table's verdicts replace those that they contradict.")
+    lost = set(refused)
+    kept = [verdict for verdict in judged.values() if verdict.line not in lost]
+    wrong = sum(verdict.wrong for verdict in kept)
     print(
-        f"Runs judged: {len(judged):,}, of which wrong: {wrong:,}. New verdicts: {recorded:,}. "
+        f"Runs judged: {len(kept):,}, of which wrong: {wrong:,}. New verdicts: {recorded:,}. "
         f"Rows left blank: {blank:,}. Rows refused: {len(refused):,}."
     )
     return 1 if refused else 0
@@ -156,6 +165,13 @@ def _changes(
         event |= {"basis": args.basis, "by": judge}
         if verdict.minutes is not None:
             event["minutes"] = verdict.minutes
+        if last and last["wrong"] != verdict.wrong:
+            corrects_own_table = last["judge"] == judge and last["id"].startswith(_ID_PREFIX)
+            if args.replace or corrects_own_table:
+                event["replaces"] = last["seq"]
+                warn(
+                    f"{args.file}, line {verdict.line}: replaces {last['judge']}'s verdict on {run}"
+                )
         # Naming the verdict that it follows lets a verdict be changed back.
-        changes.append((verdict.line, {"id": f"verdict:{digest(event, last.get('seq'))}", **event}))
+        changes.append((verdict.line, {"id": _ID_PREFIX + digest(event, last.get("seq")), **event}))
     return changes

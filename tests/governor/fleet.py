@@ -5,6 +5,7 @@ import jsonschema
 from tallystick.governor.policy.file import resolve_policy
 from tallystick.governor.status import status
 from tallystick.ledger.decisions import DELIVER_TOOL, decision_schema
+from tallystick.ledger.errors import StaleAnswerError
 from tallystick.ledger.times import MINUTE, parse_time
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.memory import MemoryFleet
@@ -26,8 +27,11 @@ class Fleet:
         return [entry.as_decision() for entry in entries if entry.cause]
 
     def send(self, type, run="r", role=None, mode="live", **fields):
-        sender = Sender("test", role, mode)
-        return self._keep(self.memory.send(event(type, run, **fields), self.now, sender))
+        sender, due = Sender("test", role, mode), [] if mode == "imported" else self.wait(0)
+        try:
+            return due + self._keep(self.memory.send(event(type, run, **fields), self.now, sender))
+        except StaleAnswerError as error:
+            return [*due, {"type": "event.refused", "error": str(error)}]
 
     def wait(self, minutes):
         self.now += round(minutes * MINUTE)

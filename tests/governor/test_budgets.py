@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from tallystick.governor.policy.settings import Budget
-from tallystick.governor.rules.budgets import period_end
+from tallystick.governor.rules.periods import period_end
 from tallystick.ledger.times import parse_time
 from tests.governor.fleet import Fleet, kinds, of
 

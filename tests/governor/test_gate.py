@@ -79,9 +79,9 @@ def test_a_rejection_is_final_and_can_take_back_an_unused_approval():
         fleet.propose(action, "push")
     fleet.review("b")
     fleet.review("a", "reject")
-    fleet.review("c")
-    fleet.review("c", "reject")
-    assert of("event.ignored", fleet.review("a"))
+    [approval] = fleet.review("c")
+    fleet.review("c", "reject", replaces=approval["review"])
+    assert of("event.refused", fleet.review("a"))
     assert [fleet.answer(action, "push") for action in "abc"] == ["deny", "allow", "deny"]
 
 
@@ -102,7 +102,7 @@ def test_requests_and_approvals_expire(approved):
         fleet.review("a")
     assert not fleet.wait(4.9)
     assert of("approval.resolved", fleet.wait(0.2))[0]["outcome"] == "expired"
-    assert of("event.ignored", fleet.review("a"))
+    assert of("event.refused", fleet.review("a"))
     assert fleet.answer("a", "push", args="swapped while the inbox is stale") == "deny"
     assert fleet.answer("a", "push") == "ask"
 

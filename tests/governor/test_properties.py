@@ -36,7 +36,7 @@ MOVES = st.one_of(
     move("review.decided", action=ACTIONS, decision="approve", reviewer="x"),
     move("action.done", action=ACTIONS, tool="edit", ok=st.booleans(), usd=st.integers(0, 1)),
     move("work"),
-    move("wait", minutes=st.sampled_from([1, 11, 45, 2000])),
+    move("wait", minutes=st.sampled_from([1, 11, 45, 2000, -3, -2000, 525_600, -525_600])),
     move("check.done", suite="golden", passed=st.booleans(), role="supervisor"),
     move("fork.finished", passed=st.booleans(), role="supervisor"),
     move("run.forked", parent=RUNS, checkpoint="c"),

@@ -17,7 +17,8 @@ export function render(item, advance) {
     state.sending = true;
     const minutes = Number((stopwatch.seconds(item.key) / 60).toFixed(4));
     const note = document.getElementById("note").value.trim() || undefined;
-    const whole = { fleet: item.fleet, run: item.run, minutes, note, ...event };
+    const seen = item.kind === "audit" ? undefined : item.seq;
+    const whole = { fleet: item.fleet, run: item.run, seen, minutes, note, ...event };
     if (await parts.send(whole, done, argsText)) advance();
     state.sending = false;
   };
