@@ -250,3 +250,13 @@ def test_the_largest_event_is_recorded(ledger, fleet):
     item["output"] = "." * (MAX_EVENT_BYTES - len(json.dumps(item)))
     assert ledger.submit([json.dumps(item)], AGENT)[0].status == "recorded"
     assert content(ledger, item) == {"output": item["output"]}
+
+
+def test_an_answer_that_comes_second_is_refused_and_not_recorded(ledger, fleet):
+    first, second = review(fleet, "approve"), review(fleet, "reject")
+    _, approval, late = ledger.submit([proposal(fleet), first, second], OWNER)
+    assert (late.status, late.code) == ("refused", "conflict")
+    assert f"(entry {approval.seq})" in late.error
+    assert ledger.reader().find(fleet, second["id"]) is None
+    [change] = ledger.submit([second | {"replaces": approval.seq}], OWNER)
+    assert change.decisions[0]["outcome"] == "rejected"

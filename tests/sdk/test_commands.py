@@ -73,7 +73,7 @@ def test_a_lapsed_request_leaves_and_an_overdue_reservation_is_settled(cli):
     past.submit([proposal(), paid], Sender("a"))
     past.close()
     assert inbox(cli) == []
-    assert "no request for action a is open" in cli("approve", "r", "a", code=1).err
+    assert "nobody answered in time" in cli("approve", "r", "a", code=1).err
     [item] = inbox(cli)
     assert (item["kind"], item["reserved_usd"]) == ("reservation", 4)
     cli("settle", "r", "b", "--usd", 1.5)

@@ -252,3 +252,20 @@ def test_a_supervisors_summary_is_previewed_as_its_sentence(site, fleet):
     summary = {"text": "no budget", "commit": "a" * 40}
     site.post([event("run.finished", id="end", fleet=fleet, outcome="halted", summary=summary)])
     assert site.get("/console/entry", fleet=fleet, id="end")["preview"] == "no budget"
+
+
+def test_a_reviewer_who_answers_second_is_told_who_was_first(site, page, fleet):
+    site.post([event("action.proposed", fleet=fleet, action="a", tool="deploy")])
+    first = event("review.decided", fleet=fleet, action="a", decision="approve", reviewer="ann")
+
+    def overtake(route):
+        site.post([first])
+        route.continue_()
+
+    page.route("**/v1/reviews", overtake)
+    visit(page, site, "inbox", fleet=fleet)
+    press(page, "Reject")
+    expect(page.get_by_text("already approved by ann")).to_be_visible()
+    assert site.sql(f"SELECT reviewer FROM reviews WHERE fleet = '{fleet}'") == [
+        {"reviewer": "ann"}
+    ]

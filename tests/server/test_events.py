@@ -206,7 +206,8 @@ def test_a_review_that_comes_second_is_told_so(site, fleet):
     review = {"type": "review.decided", "fleet": fleet, "run": "r", "action": "a"}
     assert site.http.post("/v1/reviews", json=review | {"decision": "reject"}).status_code == 200
     late = site.http.post("/v1/reviews", json=review | {"decision": "approve"})
-    assert (late.status_code, late.json()) == (409, {"error": "no request for action a is open"})
+    assert late.status_code == 409
+    assert "action a no longer waits: rejected by local" in late.json()["error"]
 
 
 def test_a_directive_stays_open_until_it_is_acknowledged(site, fleet):
