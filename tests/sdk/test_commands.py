@@ -179,5 +179,5 @@ def test_a_call_that_ran_while_it_waited_cannot_be_approved(cli):
     cli.append([proposal(), event("action.done", action="a", tool="refund", ok=True)])
     assert inbox(cli) == []
     cli("approve", "r", "a", code=1)
-    assert "not waiting for a result" in cli("settle", "r", "a", "--usd", 1, code=1).err
+    assert "reported its own result" in cli("settle", "r", "a", "--usd", 1, code=1).err
     assert answer(cli) == "deny"

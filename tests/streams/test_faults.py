@@ -60,8 +60,8 @@ def test_seeded_simulation_of_writers_that_crash_repeat_and_reorder(seed, tmp_pa
     monkeypatch.setattr(fleets, "_WORTH_SAVING", 10)
     rng, folder, now = random.Random(seed), tmp_path / "ledger", [10**15]
     writers = [FolderLedger(folder, create=True, clock=lambda: now[0]) for _ in range(3)]
-    pending, answers = list(workload(seed, 900, fleets=("a", "b"))), {}
-    sent = []
+    pending, answers = list(workload(seed, 900, fleets=("a", "b"), reviews=True)), {}
+    sent, stale = [], set()
     while pending:
         now[0] += rng.choice([1, 1, 1, 3, 40, -30]) * MINUTE
         batch = [
@@ -84,14 +84,17 @@ def test_seeded_simulation_of_writers_that_crash_repeat_and_reorder(seed, tmp_pa
                 continue
         sent += batch
         for receipt in receipts:
-            assert receipt.status != "refused", receipt
+            if receipt.status == "refused":
+                assert (receipt.code, receipt.id in answers) == ("conflict", False), receipt
+                stale.add(receipt.id)
+                continue
             assert answers.setdefault(receipt.id, receipt.decisions) == receipt.decisions
         if fault > 0.9:
             writers[which].close()
             writers[which] = FolderLedger(folder, clock=lambda: now[0])
         elif fault > 0.88:
             shutil.rmtree(folder / "cache", ignore_errors=True)
-    assert len(answers) == 900
+    assert len(answers.keys() | stale) == 900
     assert_sound(writers[0].reader(), answers)
     kinds = {entry["type"] for entry in entries(writers[0].reader())}
     assert {"clock.ticked", "band.changed", "approval.resolved", "audit.drawn"} <= kinds

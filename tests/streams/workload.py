@@ -15,7 +15,8 @@ POLICY = {
 }
 
 
-def workload(seed, count, runs=8, fleets=("default",)):
+def workload(seed, count, runs=8, fleets=("default",), reviews=False):
+    """With `reviews`, some answers come too late and are refused."""
     rng = random.Random(seed)
     for n in range(count):
         run = f"run-{n // 100 + rng.randrange(runs)}"
@@ -28,12 +29,12 @@ def workload(seed, count, runs=8, fleets=("default",)):
             (4, "action.proposed", {"action": action, "tool": tool, "estimate_usd": 2}),
             (4, "usage.recorded", {"usd": rng.random(), "output_tokens": rng.randrange(900)}),
             (1, "usage.recorded", {"usd": rng.random(), "key": f"k{n // 60}"}),
-            (2, "review.decided", {"action": action, "decision": "approve", "reviewer": "x"}),
+            (2 * reviews, "review.decided", {"action": action, "decision": "approve", "reviewer": "x"}),
             (1, "checkpoint.taken", {"checkpoint": f"c{n}"}),
             (1, "check.done", {"suite": "golden", "passed": rng.random() > 0.2}),
-            (1, "run.resumed", {"reviewer": "x"}),
+            (reviews, "run.resumed", {"reviewer": "x"}),
             (0.5, "run.finished", {"outcome": "delivered"}),
-            (0.5, "verdict.given", {"wrong": rng.random() < 0.3}),
+            (0.5, "verdict.given", {"wrong": run.endswith(("1", "4", "7"))}),
         ]
         [(_, kind, fields)] = rng.choices(choices, [weight for weight, _, _ in choices])
         yield {"id": f"{seed}-{n}", "type": kind, "fleet": rng.choice(fleets), "run": run, **fields}
