@@ -100,7 +100,8 @@ def _choices(row: Item, ledger: str | None) -> dict[str, str]:
         return {"approve": line("approve"), "edit": edit, "reject": line("reject")}
     if row["kind"] == "reservation":
         return {"settle": line("settle", "--usd", str(row["reserved_usd"]))}
-    return {"resume": line("resume"), "halt": line("halt")}
+    seen = f"--seen={row['seq']}"
+    return {"resume": line("resume", seen), "halt": line("halt", seen)}
 
 
 def _lines(item: Item, now: datetime) -> Iterator[str]:
