@@ -193,7 +193,7 @@ class _FleetWork:
         if self._redactions is None:
             self._redactions = [*map(Entry.decode, self._log.redactions(self._number))]
         return any(
-            at <= redaction.recorded_at and is_covered(redaction, event.run, content, digest)
+            at <= redaction.written_at and is_covered(redaction, event.run, content, digest)
             for redaction in self._redactions
         )
 

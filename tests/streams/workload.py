@@ -29,7 +29,11 @@ def workload(seed, count, runs=8, fleets=("default",), reviews=False):
             (4, "action.proposed", {"action": action, "tool": tool, "estimate_usd": 2}),
             (4, "usage.recorded", {"usd": rng.random(), "output_tokens": rng.randrange(900)}),
             (1, "usage.recorded", {"usd": rng.random(), "key": f"k{n // 60}"}),
-            (2 * reviews, "review.decided", {"action": action, "decision": "approve", "reviewer": "x"}),
+            (
+                2 * reviews,
+                "review.decided",
+                {"action": action, "decision": "approve", "reviewer": "x"},
+            ),
             (1, "checkpoint.taken", {"checkpoint": f"c{n}"}),
             (1, "check.done", {"suite": "golden", "passed": rng.random() > 0.2}),
             (reviews, "run.resumed", {"reviewer": "x"}),
