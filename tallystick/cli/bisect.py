@@ -27,6 +27,7 @@ def run(args: argparse.Namespace) -> int:
     from tallystick.supervisor.bisection import describe, read_history, search
     from tallystick.supervisor.git import Repository
     from tallystick.supervisor.jobs import CancelledError
+    from tallystick.supervisor.store import Store
 
     repository = Repository.containing(Path.cwd())
     if args.check is not None and not args.check.strip():
@@ -39,13 +40,14 @@ def run(args: argparse.Namespace) -> int:
             raise UsageError("the policy names no suites; give --check COMMAND or --policy FILE")
         history = read_history(station.connection.reader(), args.fleet, args.run, repository)
         try:
-            finding = search(station, repository, args.run, history, suites, say)
+            with Store(repository).in_use() as store:
+                finding = search(station, store, args.run, history, suites, say)
+                answer = finding and describe(store, history, finding)
         except CancelledError:
             raise KeyboardInterrupt from None
-    if finding is None:
+    if answer is None:
         say(f"no bad checkpoint: the last one, {history.checkpoints[-1].name}, passes")
         return 1
-    answer = describe(repository, history, finding)
     print(json.dumps(answer) if args.format == "json" else printable(_as_text(answer)))
     return 0
 

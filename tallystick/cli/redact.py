@@ -19,8 +19,9 @@ def _erasers() -> "list[Eraser]":
     """One for each kind of copy that Tallystick makes outside the log."""
     from tallystick.streams.copies import erase_from_copies, erase_from_mirrors
     from tallystick.streams.spools import erase_from_spools
+    from tallystick.supervisor.redaction import erase_from_runs
 
-    return [erase_from_spools, erase_from_copies, erase_from_mirrors]
+    return [erase_from_spools, erase_from_copies, erase_from_mirrors, erase_from_runs]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

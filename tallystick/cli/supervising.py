@@ -33,7 +33,7 @@ def add_policy_options(parser: argparse.ArgumentParser, about: str) -> None:
     parser.add_argument(
         "--trust",
         action="store_true",
-        help="without --policy, accept the commands in the policy that the ledger holds",
+        help="accept the commands in the ledger's policy, or a policy file that a job changed",
     )
 
 
@@ -62,14 +62,17 @@ def open_station(
     from tallystick.governor.policy.supervision import SuiteSettings
     from tallystick.streams.client.connect import connect, resolve_location
     from tallystick.streams.policy_file import load_policy
-    from tallystick.supervisor.policies import accept_commands, policy_in_force
+    from tallystick.supervisor.git import Repository
+    from tallystick.supervisor.policies import accept_commands, guarding, policy_in_force
     from tallystick.supervisor.runs import Station, catching_signals
 
     given = load_policy(args.policy) if args.policy else None
-    if given is not None and only is None:
-        accept_commands(given, str(args.policy), trust=True)
     location = resolve_location(args.ledger)
     with contextlib.ExitStack() as stack:
+        if given is not None and only is None:
+            if args.policy.resolve().is_relative_to(Repository.containing(Path.cwd()).root):
+                stack.enter_context(guarding(args.policy, given, trust=args.trust))
+            accept_commands(given, str(args.policy), trust=True)
         if create:
             opening = recording(args, say, has_policy=given is not None)
             connection, note_fleet = stack.enter_context(opening)

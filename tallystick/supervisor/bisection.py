@@ -8,11 +8,13 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import UsageError
 from tallystick.ledger.reader import LogReader
 from tallystick.supervisor.checks import Checker, Outcome
-from tallystick.supervisor.context import bare_environment
+from tallystick.supervisor.context import bare_environment, refs_of
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.memory import make_scratch
 from tallystick.supervisor.runs import Station
+from tallystick.supervisor.store import Store
 from tallystick.supervisor.watch import Checkpoint
+from tallystick.supervisor.worktrees import remove_worktrees
 
 
 @dataclass(slots=True)
@@ -43,9 +45,12 @@ def read_history(reader: LogReader, fleet: str, run: str, repository: Repository
             taken.append((entry, step))
         elif entry.type == "check.done" and not entry.data["passed"]:
             history.failed.add(entry.data.get("checkpoint", ""))
+    refs = repository.refs(refs_of(run))
     for entry, step in [pair for pair in taken if pair[0].role == "supervisor"] or taken:
         name, ref = entry.data["checkpoint"], entry.data["ref"]
-        commit = repository.find(f"{ref}^{{commit}}")
+        # A redaction gives a checkpoint another commit, under the same ref.
+        named = refs.get(name) if entry.role == "supervisor" else None
+        commit = named or repository.find(f"{ref}^{{commit}}")
         if commit is None:
             raise UsageError(
                 f"checkpoint {name} ({ref}) is not in {repository.root}; bisect where the run "
@@ -60,7 +65,7 @@ def read_history(reader: LogReader, fleet: str, run: str, repository: Repository
 
 def search(
     station: Station,
-    repository: Repository,
+    store: Store,
     run: str,
     history: History,
     suites: list[str],
@@ -69,7 +74,7 @@ def search(
     """Records only the cost: old checkpoints failing again must not move a live run's band."""
     base, scratch = history.checkpoints[0].commit, make_scratch()
     checker = Checker(
-        repository,
+        store,
         station.policy,
         base,
         scratch,
@@ -78,7 +83,7 @@ def search(
     )
 
     def check(checkpoint: Checkpoint) -> list[Outcome]:
-        paths = list(repository.edits(base, checkpoint.commit))
+        paths = list(store.edits(base, checkpoint.commit))
         outcomes = checker.check(checkpoint.commit, suites, paths, last=True)
         say(f"{checkpoint.name}: {', '.join(map(str, outcomes))}")
         return outcomes
@@ -86,11 +91,11 @@ def search(
     try:
         return _first_bad(history, check)
     finally:
-        repository.remove_worktrees(scratch)
+        remove_worktrees(store.repository, scratch)
         checker.charge(station.recorder(run, say))
 
 
-def describe(repository: Repository, history: History, finding: Finding) -> dict[str, Any]:
+def describe(store: Store, history: History, finding: Finding) -> dict[str, Any]:
     good, bad = finding.good, finding.bad
     return {
         "checkpoint": bad.name,
@@ -100,7 +105,7 @@ def describe(repository: Repository, history: History, finding: Finding) -> dict
         "last_good_commit": good and good.commit,
         "last_good_step": good and history.steps[good.name],
         "failed": {outcome.suite: outcome.fault for outcome in finding.faults},
-        "paths": list(repository.edits(good.commit, bad.commit)) if good else [],
+        "paths": list(store.edits(good.commit, bad.commit)) if good else [],
     }
 
 

@@ -9,14 +9,18 @@ from pathlib import Path
 
 from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.ledger.files import write_durably
-from tallystick.supervisor.context import Assignment, paths_outside, refs_of
+from tallystick.supervisor.context import Assignment, bare_environment, paths_outside, refs_of
+from tallystick.supervisor.dependencies import redirected
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import Launcher, LocalLauncher
+from tallystick.supervisor.memory import open_log
 from tallystick.supervisor.plans import Plan, PlannedJob
 from tallystick.supervisor.runs import Station, check_tag, supervise
 from tallystick.supervisor.scheduler import SchedulerLauncher
 from tallystick.supervisor.snapshots import Snapshots
+from tallystick.supervisor.store import Store
 from tallystick.supervisor.supervisor import Result
+from tallystick.supervisor.worktrees import Worktree
 
 
 class Campaign:
@@ -26,13 +30,18 @@ class Campaign:
         """Jobs start in their worktree's counterpart of `here`. The worktrees go in `folder`."""
         self._station, self._plan, self._folder, self._say = station, plan, folder.resolve(), say
         self._repository = Repository.containing(here)
+        self._store = Store(self._repository)
         self._start_in = here.relative_to(self._repository.root)
 
     def run(self) -> dict[str, Result]:
         """Jobs that ended in an earlier invocation are not run again."""
         for job in self._plan.jobs:
             check_tag(self._repository, self._station.policy, job.git_tag)
-        with self._claim(), ThreadPoolExecutor(self._plan.parallel) as threads:
+        with (
+            self._claim(),
+            self._store.in_use(),
+            ThreadPoolExecutor(self._plan.parallel) as threads,
+        ):
             base = self._base()
             results = threads.map(lambda job: self._see_through(job, base), self._plan.jobs)
             return dict(zip((job.name for job in self._plan.jobs), results, strict=True))
@@ -46,6 +55,7 @@ class Campaign:
             if self._station.recorder(self._run_of(self._plan.jobs[0]), self._say).known():
                 raise UsageError(f"a campaign named {name} has run before; give it another name")
             (ours / name).mkdir(parents=True)
+            self._folder.chmod(0o700)
             (self._folder / ".gitignore").write_text("*\n")
         elif not (ours / name).is_dir():
             raise UsageError(f"{self._folder} is another campaign's; choose another with --into")
@@ -69,11 +79,13 @@ class Campaign:
         record = self._records / "base"
         if not record.exists():
             outside = paths_outside(repository, settings, [*self._station.folders, self._folder])
-            files = Snapshots(repository, self._records / "index", settings, outside, self._say)
+            files = Snapshots(
+                self._store, repository, self._records / "index", settings, outside, self._say
+            )
             files.take()
             message = f"Base of campaign {self._plan.name}"
-            commit = repository.commit(files.tree, message, repository.find("HEAD"))
-            repository.git("update-ref", f"{refs_of(self._plan.name)}/base-{commit[:12]}", commit)
+            ref = f"{refs_of(self._plan.name)}/base-{{commit}}"
+            commit = files.commit(files.current(), ref, message, repository.find("HEAD"))
             write_durably(record, commit.encode())
         return record.read_text()
 
@@ -101,8 +113,8 @@ class Campaign:
         if not ready.exists():
             start = f"refs/tags/{job.git_tag}^{{commit}}" if job.git_tag else base
             links = self._station.policy.supervisor.link
-            self._repository.remove_worktrees(folder)
-            self._repository.add_worktree(folder, self._repository.git("rev-parse", start), links)
+            worktree = Worktree(self._store, folder, links, temporary=False)
+            worktree.check_out(self._repository.git("rev-parse", start))
             ready.touch()
         (folder / self._start_in).mkdir(parents=True, exist_ok=True)
         return folder
@@ -119,11 +131,11 @@ class Campaign:
             task=job.task,
             git_tag=job.git_tag,
             resubmit=True,
-            env=job.env,
+            env=redirected(bare_environment(), self._repository.root, worktree) | job.env,
             labels={"campaign": plan.name, "job": job.name},
         )
         path = worktree.with_name("job.log")
-        with path.open("ab") as log:
+        with open_log(path) as log:
 
             def launch_in(scratch: Path) -> Launcher:
                 if plan.scheduler:

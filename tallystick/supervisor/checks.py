@@ -11,11 +11,13 @@ from tallystick.governor.policy.globs import PathPatterns
 from tallystick.governor.policy.settings import Policy
 from tallystick.governor.policy.supervision import SuiteSettings
 from tallystick.ledger.errors import InputError
-from tallystick.supervisor.git import Repository
+from tallystick.supervisor.dependencies import redirected
 from tallystick.supervisor.jobs import CancelledError, Ending, run_shell
 from tallystick.supervisor.memory import digest
 from tallystick.supervisor.recorder import Json, Recorder
 from tallystick.supervisor.results import compare_numbers, read_junit
+from tallystick.supervisor.store import Snapshot, Store
+from tallystick.supervisor.worktrees import Worktree, remove_worktrees
 
 _JUNIT = "TALLYSTICK_JUNIT"
 _FAILURES_NAMED = 50
@@ -46,31 +48,31 @@ class Checker:
 
     def __init__(
         self,
-        repository: Repository,
+        store: Store,
         policy: Policy,
         base: str,
         scratch: Path,
         env: dict[str, str],
         cancelled: Callable[[], bool],
     ) -> None:
-        self._repository, self._policy, self._base = repository, policy, base
+        self._store, self._policy, self._base = store, policy, base
         self._scratch, self._env, self._cancelled = scratch, env, cancelled
         self._protected = PathPatterns(policy.contract.protected).matches
         self._folder = scratch / f"check-{secrets.token_hex(4)}"
-        self._worktree: Repository | None = None
+        self._worktree = Worktree(store, self._folder, policy.supervisor.link)
         self._cpu_seconds = 0.0
 
     def check(
         self, commit: str, suites: Sequence[str], paths: Sequence[str] = (), *, last: bool = False
     ) -> list[Outcome]:
         """With `last`, the files may be delivered, so they must also pass as they stand."""
-        pinned = self._repository.overlay(commit, self._base, self._protected)
+        pinned, own = self._pinned(commit), self._store.snapshot(commit)
         env = {"TALLYSTICK_PATHS": _listing(paths)}
         outcomes = []
         for name in suites:
-            outcome = self._judge(name, pinned, env)
-            if last and pinned != commit and not outcome.fault:
-                seconds, outcome = outcome.seconds, self._judge(name, commit, env)
+            outcome = self._judge(name, commit, pinned, env)
+            if last and pinned != own and not outcome.fault:
+                seconds, outcome = outcome.seconds, self._judge(name, commit, own, env)
                 outcome.seconds += seconds
                 if outcome.fault:
                     outcome.fault += ", with the run's own version of the protected files"
@@ -82,12 +84,11 @@ class Checker:
 
         That is their changes to the protected files, and what the `compare` command prints.
         """
-        edits = self._repository.edits(self._base, commit)
+        edits = self._store.edits(self._base, commit)
         contract = {path: entry for path, entry in edits.items() if self._protected(path)}
         printed = None
         if command := self._policy.supervisor.compare:
-            pinned = self._repository.overlay(commit, self._base, self._protected)
-            self._check_out(pinned)
+            self._check_out(commit, self._pinned(commit))
             ending, printed = self._run(command, {}, self._policy.compute.fork_minutes)
             if ending.code != 0:
                 raise InputError(f"the compare command failed: {_how(ending)}")
@@ -98,18 +99,19 @@ class Checker:
         recorder.spend("check", cpu_seconds or None)
 
     def close(self) -> None:
-        self._repository.remove_worktrees(self._folder)
+        remove_worktrees(self._store.repository, self._folder)
 
-    def _check_out(self, commit: str) -> None:
-        links = self._policy.supervisor.link
-        if self._worktree is None:
-            self._worktree = self._repository.add_worktree(self._folder, commit, links)
-        else:
-            self._repository.reset_worktree(self._worktree, commit, links)
+    def _pinned(self, commit: str) -> Snapshot:
+        store = self._store
+        return store.overlay(store.snapshot(commit), store.snapshot(self._base), self._protected)
+
+    def _check_out(self, commit: str, files: Snapshot | None = None) -> None:
+        self._worktree.check_out(commit, files, self._protected)
 
     def _run(self, command: str, env: dict[str, str], minutes: float) -> tuple[Ending, str]:
+        env = redirected(self._env, self._store.repository.root, self._folder) | env
         ending, printed = run_shell(
-            command, self._folder, self._env | env, self._scratch, minutes, self._cancelled
+            command, self._folder, env, self._scratch, minutes, self._cancelled
         )
         self._cpu_seconds += ending.cpu_seconds or 0.0
         if self._cancelled():
@@ -124,9 +126,9 @@ class Checker:
     def _junit(self) -> Path:
         return self._folder.with_suffix(".xml")
 
-    def _judge(self, name: str, commit: str, env: dict[str, str]) -> Outcome:
+    def _judge(self, name: str, commit: str, files: Snapshot, env: dict[str, str]) -> Outcome:
         suite = self._policy.suites[name]
-        self._check_out(commit)
+        self._check_out(commit, files)
         for stale in self._reports(suite):
             stale.unlink()
         env = env | {_JUNIT: str(self._junit), "TALLYSTICK_SEED": str(secrets.randbits(31))}
@@ -138,7 +140,9 @@ class Checker:
             if ending.code != 0:
                 raise InputError(_how(ending))
             if suite.reference:
-                self._compare(suite, commit, env, printed, outcome)
+                at_base = suite.reference_at == "base"
+                self._check_out(self._base if at_base else commit, None if at_base else files)
+                self._compare(suite, env, printed, outcome)
         except InputError as error:
             outcome.fault = str(error)
         return outcome
@@ -158,9 +162,8 @@ class Checker:
             raise InputError("no test ran")
 
     def _compare(
-        self, suite: SuiteSettings, commit: str, env: dict[str, str], printed: str, outcome: Outcome
+        self, suite: SuiteSettings, env: dict[str, str], printed: str, outcome: Outcome
     ) -> None:
-        self._check_out(self._base if suite.reference_at == "base" else commit)
         ending, expected = self._run(str(suite.reference), env, suite.timeout_minutes)
         outcome.seconds += ending.seconds or 0.0
         if ending.code != 0:

@@ -11,6 +11,7 @@ from tallystick.ledger.errors import UsageError
 from tallystick.supervisor.checks import Checker
 from tallystick.supervisor.git import LOCATING_VARIABLES, Repository
 from tallystick.supervisor.memory import Memory, slug
+from tallystick.supervisor.store import REFS, Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +31,15 @@ class Assignment:
 @dataclass(frozen=True, slots=True)
 class Context:
     assignment: Assignment
-    repository: Repository
+    store: Store
     policy: Policy
     memory: Memory
     outside: Sequence[str]
     """Paths in the tree that belong to no checkpoint, the ledger's folder above all."""
+
+    @property
+    def repository(self) -> Repository:
+        return self.store.repository
 
     @property
     def settings(self) -> SupervisorSettings:
@@ -54,11 +59,11 @@ class Context:
 
     def checker(self, base: str, cancelled: Callable[[], bool]) -> Checker:
         scratch = self.memory.scratch
-        return Checker(self.repository, self.policy, base, scratch, self.environment, cancelled)
+        return Checker(self.store, self.policy, base, scratch, self.environment, cancelled)
 
 
 def refs_of(run: str) -> str:
-    return f"refs/tallystick/{slug(run)}"
+    return f"{REFS}/{slug(run)}"
 
 
 def bare_environment() -> dict[str, str]:

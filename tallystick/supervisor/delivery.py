@@ -7,6 +7,7 @@ import time
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.ledger.decisions import DELIVER_TOOL
 from tallystick.supervisor.context import Context
+from tallystick.supervisor.git import fields
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
 from tallystick.supervisor.watch import Checkpoint
 
@@ -19,12 +20,13 @@ _FILES_LISTED = 200
 class Delivery:
     def __init__(self, context: Context, recorder: Recorder, base: str, result: Checkpoint) -> None:
         self._context, self._recorder, self._base, self.result = context, recorder, base, result
-        repository = context.repository
+        store = context.store
+        trees = store.snapshot(base).tree, store.snapshot(result.commit).tree
         # The raw diff names each file's contents by hash, and no git setting changes it.
-        diff = repository.git("diff-tree", "-r", "-z", "--no-renames", base, result.commit)
+        diff = store.objects.git("diff-tree", "-r", "-z", "--no-renames", *trees)
         self._hash = hashlib.sha256(os.fsencode(diff)).hexdigest()
         self.action = f"{OWN_PREFIX}deliver-{self._hash[:12]}"
-        self.changes = repository.changes(base, result.commit)
+        self.changes = store.changes(base, result.commit)
         self.answer: Json | None = None
         self._asked_at = 0.0
 
@@ -67,8 +69,12 @@ class Delivery:
             "show": f"git diff {self._base} {self.result.commit}",
             "files": list(self.changes)[:_FILES_LISTED],
         }
+        git, commits = self._context.repository.git, (self._base, self.result.commit)
+        shown = fields(git("diff-tree", "-r", "-z", "--name-only", *commits))
+        if hidden := sorted(self.changes.keys() - shown):
+            evidence["not_in_diff"] = hidden[:_FILES_LISTED]
         if sum(self.changes.values()) <= _MOST_PATCH_LINES:
-            patch = self._context.repository.git("diff-tree", "-p", self._base, self.result.commit)
+            patch = git("diff-tree", "-p", *commits)
             if len(patch) <= _MOST_PATCH_CHARACTERS:
                 evidence["diff"] = patch
         return evidence

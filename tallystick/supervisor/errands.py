@@ -52,9 +52,7 @@ class Errands:
         recorder, trigger = self._recorder, directive["trigger"]
         suites = [suite for suite in directive["suites"] if suite in self._context.suites]
         base = self._watch.checkpoints["c0"]
-        paths = directive.get("paths") or list(
-            self._context.repository.edits(base, checkpoint.commit)
-        )
+        paths = directive.get("paths") or list(self._context.store.edits(base, checkpoint.commit))
         try:
             outcomes = self._checker.check(
                 checkpoint.commit, suites, paths, last=trigger == "final"

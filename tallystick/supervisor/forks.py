@@ -11,11 +11,13 @@ from tallystick.ledger.errors import InputError
 from tallystick.supervisor.checks import Checker, check_events
 from tallystick.supervisor.context import Context
 from tallystick.supervisor.crashes import read_cause
+from tallystick.supervisor.dependencies import redirected
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import CancelledError, Ending, LocalLauncher
-from tallystick.supervisor.memory import Branch, slug
+from tallystick.supervisor.memory import Branch, open_log, slug
 from tallystick.supervisor.recorder import Recorder
 from tallystick.supervisor.watch import Checkpoint, Watch
+from tallystick.supervisor.worktrees import Worktree, remove_worktrees
 
 
 class Fork:
@@ -52,7 +54,9 @@ class Fork:
         )
         recorder.say(f"a {self._kind} fork starts from {origin.name}")
         worktree, progress = self._worktree(), self._branch.progress
-        watch = Watch(self._context, recorder, worktree, progress, self._label, self._woken.set)
+        watch = Watch(
+            self._context, recorder, worktree, progress, self._label, self._woken.set, origin.commit
+        )
         try:
             ending = self._attempt(watch, worktree)
         finally:
@@ -61,7 +65,7 @@ class Fork:
             watch.door.close()
         self._branch.commit, self._branch.completed = watch.latest.commit, ending.code == 0
         self._context.memory.save()
-        self._context.repository.remove_worktrees(self._folder)
+        remove_worktrees(self._context.repository, self._folder)
         try:
             self._conclude(watch.latest, ending)
         except CancelledError:
@@ -74,17 +78,17 @@ class Fork:
     def _worktree(self) -> Repository:
         if (self._folder / ".git").exists():
             return Repository.containing(self._folder)
-        (self._context.memory.folder / f"{self._label}.index").unlink(missing_ok=True)
-        repository, links = self._context.repository, self._context.settings.link
-        return repository.add_worktree(
-            self._folder, self._branch.commit or self._origin.commit, links
-        )
+        taken = self._context.repository.refs(f"{self._context.refs}/{self._label}")
+        latest = taken.get(f"c{len(taken) - 1}", self._origin.commit)
+        worktree = Worktree(self._context.store, self._folder, self._context.settings.link)
+        return worktree.check_out(latest)
 
     def _attempt(self, watch: Watch, worktree: Repository) -> Ending:
         context, settings = self._context, self._context.settings
         if self._branch.completed:
             return Ending(0)
-        env = context.environment | {"TALLYSTICK_FORK": self._kind}
+        env = redirected(context.environment, context.repository.root, worktree.root)
+        env["TALLYSTICK_FORK"] = self._kind
         env |= settings.replay_env if self._kind == "replay" else {}
         folder = worktree.root / context.assignment.folder.relative_to(context.repository.root)
         folder.mkdir(parents=True, exist_ok=True)
@@ -92,8 +96,7 @@ class Fork:
             _moved(word, context.repository, worktree) for word in context.assignment.command
         ]
         deadline = time.monotonic() + self._branch.directive["max_seconds"]
-        self._log.parent.mkdir(exist_ok=True)
-        with self._log.open("ab") as log:
+        with open_log(self._log) as log:
             launcher = LocalLauncher(context.memory.scratch, (log.fileno(), log.fileno()))
             watch.start(launcher, command, folder, env)
         while watch.job and not watch.job.ending() and time.monotonic() < deadline:
@@ -150,7 +153,7 @@ class Fork:
 
     def _did_nothing(self, checkpoint: Checkpoint) -> bool:
         """As when the task came on standard input. The base would pass, and undo all the work."""
-        edits = self._context.repository.edits
+        edits = self._context.store.edits
         return (
             self._branch.completed
             and not edits(self._base, checkpoint.commit)
@@ -158,7 +161,7 @@ class Fork:
         )
 
     def _check(self, checker: Checker, checkpoint: Checkpoint, faults: list[str]) -> str | None:
-        paths = list(self._context.repository.edits(self._base, checkpoint.commit))
+        paths = list(self._context.store.edits(self._base, checkpoint.commit))
         outcomes = checker.check(checkpoint.commit, self._context.suites, paths, last=True)
         self._recorder.send(check_events(self._recorder, outcomes, checkpoint.name))
         faults += [str(outcome) for outcome in outcomes if outcome.fault]

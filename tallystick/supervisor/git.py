@@ -1,14 +1,13 @@
-"""The git plumbing behind checkpoints. Nothing here writes the user's HEAD, index or stash."""
+"""Runs git in the user's repository. Nothing here writes their HEAD, index or stash."""
 
-import fcntl
 import os
-import shutil
+import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tallystick.ledger.errors import TallystickError, UsageError
 
@@ -16,40 +15,53 @@ _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "core.ignoreStat": "false",
+    "core.logAllRefUpdates": "false",
     "core.safecrlf": "false",
     "core.sparseCheckout": "false",
     "core.splitIndex": "false",
     "submodule.recurse": "false",
 }
-_OPTIONS = [word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}")]
-_IDENTITY = {
-    f"GIT_{who}_{what}": value
-    for who in ("AUTHOR", "COMMITTER")
-    for what, value in (("NAME", "Tallystick"), ("EMAIL", "supervisor@tallystick.invalid"))
-}
+_GIT = ["git", *(word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}"))]
+_TRIES = 5
 
 LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 """Left in the environment, these would point git in a worktree at the user's own files."""
+GITLINK = "160000"
+"""The mode of a submodule in a tree or an index."""
 
 
 class GitError(TallystickError):
     """A git command failed."""
 
 
-def _git(words: Sequence[str], folder: Path, added: dict[str, str], stdin: str = "") -> str:
-    env = {name: os.environ[name] for name in os.environ if name not in LOCATING_VARIABLES}
-    # In a session of its own, so that Ctrl-C cannot stop git halfway through a rollback.
-    done = subprocess.run(
-        ["git", *_OPTIONS, *words],
-        cwd=folder,
-        env=env | added,
-        input=os.fsencode(stdin),
-        capture_output=True,
-        start_new_session=True,
-    )
-    if done.returncode:
-        raise GitError(f"git {words[0]} in {folder}: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+class TreeEntry(NamedTuple):
+    mode: str
+    object: str
+
+
+def _environment(added: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: os.environ[name] for name in os.environ if name not in LOCATING_VARIABLES}
+    return {**kept, **added}
+
+
+def run_git(
+    words: Sequence[str], folder: Path, env: Mapping[str, str], stdin: str = "", tries: int = 1
+) -> str:
+    """What git prints. Whatever it writes is private to the user."""
+    for _ in range(tries):
+        # In a session of its own, so that Ctrl-C cannot stop git halfway through a rollback.
+        done = subprocess.run(
+            [*_GIT, *words],
+            cwd=folder,
+            env=_environment(env),
+            input=os.fsencode(stdin),
+            capture_output=True,
+            start_new_session=True,
+            umask=0o077,
+        )
+        if not done.returncode:
+            return os.fsdecode(done.stdout).removesuffix("\n")
+    raise GitError(f"git {words[0]} in {folder}: {os.fsdecode(done.stderr).strip()}")
 
 
 def fields(output: str) -> list[str]:
@@ -57,30 +69,26 @@ def fields(output: str) -> list[str]:
     return output.split("\0")[:-1]
 
 
+def terminated(items: Collection[str], end: str = "\0") -> str:
+    """The input of a command that reads a list."""
+    return "".join(f"{item}{end}" for item in items)
+
+
 @dataclass(frozen=True, slots=True)
-class Repository:
-    """One working tree of a repository."""
+class GitFolder:
+    """A git folder with its objects and refs, and the working tree that commands run in."""
 
     root: Path
     git_dir: Path
-    common_dir: Path
 
-    @staticmethod
-    def containing(folder: Path) -> "Repository":
-        words = ["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir"]
-        try:
-            root, git_dir, common_dir = _git(words, folder, {}).split("\n")
-        except FileNotFoundError:
-            raise UsageError("checkpoints need git, which is not on the PATH") from None
-        except GitError as error:
-            raise UsageError(f"checkpoints need a git working tree ({error})") from None
-        return Repository(Path(root), Path(git_dir), (folder / common_dir).resolve())
-
-    def git(self, *words: str, stdin: str = "", index: Path | None = None) -> str:
-        env = _IDENTITY | {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.root)}
+    def git(
+        self, *words: str, stdin: str = "", index: Path | None = None, env: Mapping[str, str] = {}
+    ) -> str:
+        """Tries again after a failure: the job's own git may be packing or pruning just then."""
+        added = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.root), **env}
         if index is not None:
-            env["GIT_INDEX_FILE"] = str(index)
-        return _git(words, self.root, env, stdin)
+            added["GIT_INDEX_FILE"] = str(index)
+        return run_git(words, self.root, added, stdin, 1 if "--verify" in words else _TRIES)
 
     def find(self, revision: str) -> str | None:
         try:
@@ -88,80 +96,107 @@ class Repository:
         except GitError:
             return None
 
-    def commit(self, tree: str, message: str, parent: str | None) -> str:
-        flags = ["-p", parent] if parent else []
-        return self.git("commit-tree", "--no-gpg-sign", *flags, "-m", message, tree)
-
     def refs(self, prefix: str) -> dict[str, str]:
         """The commit of each ref under `prefix`, by the rest of its name."""
         lines = self.git("for-each-ref", "--format=%(refname) %(objectname)", prefix).splitlines()
         return dict(line.removeprefix(f"{prefix}/").split(" ") for line in lines)
 
-    def changes(self, old: str, new: str) -> dict[str, int]:
-        """The lines that differ in each file; 0 for a binary one."""
-        rows = fields(self.git("diff-tree", "-r", "-z", "--no-renames", "--numstat", old, new))
-        return {
-            path: 0 if added == "-" else int(added) + int(removed)
-            for added, removed, path in (row.split("\t", 2) for row in rows)
-        }
+    def entries(self, tree: str, *options: str) -> dict[str, TreeEntry]:
+        """Every file of a tree or commit, by its path."""
+        rows = (row.split("\t", 1) for row in fields(self.git("ls-tree", "-rz", *options, tree)))
+        return {path: TreeEntry(*about.split(" ")[::2]) for about, path in rows}
 
-    def edits(self, old: str, new: str) -> dict[str, str]:
-        """The mode and object that each differing path has in `new`; zeros if it is gone."""
-        parts = fields(self.git("diff-tree", "-r", "-z", "--no-renames", old, new))
-        return {
-            path: " ".join(status.split(" ")[1:4:2])
-            for status, path in zip(parts[::2], parts[1::2], strict=True)
-        }
-
-    def overlay(self, commit: str, base: str, pinned: Callable[[str], bool]) -> str:
-        """`commit` with every pinned path as it is in `base`, or absent if it is absent there."""
-        edits = self.edits(commit, base)
-        entries = "".join(f"{entry}\t{path}\0" for path, entry in edits.items() if pinned(path))
-        if not entries:
-            return commit
+    def write_tree(self, entries: Mapping[str, TreeEntry]) -> str:
+        """Where a file and a folder have one name, the later entry wins."""
+        listing = terminated([f"{mode} {blob}\t{path}" for path, (mode, blob) in entries.items()])
         with tempfile.TemporaryDirectory() as folder:
             index = Path(folder) / "index"
-            self.git("read-tree", commit, index=index)
-            self.git("update-index", "-z", "--index-info", stdin=entries, index=index)
-            tree = self.git("write-tree", index=index)
-        return self.commit(tree, "Pin the protected files", commit)
+            self.git("update-index", "-z", "--index-info", stdin=listing, index=index)
+            return self.git("write-tree", "--missing-ok", index=index)
 
-    def add_worktree(self, folder: Path, commit: str, links: Sequence[str]) -> "Repository":
-        with self._worktree_lock():
-            self.git("worktree", "add", "--force", "--detach", "--no-checkout", str(folder), commit)
-        worktree = Repository.containing(folder)
-        self.reset_worktree(worktree, commit, links)
-        return worktree
+    def write_object(self, kind: str, content: str) -> str:
+        return self.git("hash-object", "-w", "-t", kind, "--stdin", stdin=content)
 
-    def reset_worktree(self, worktree: "Repository", commit: str, links: Sequence[str]) -> None:
-        """Leaves one of our own worktrees holding `commit`, the links to this tree, and no more."""
-        worktree.git("update-ref", "--no-deref", "HEAD", commit)
-        worktree.git("read-tree", "--reset", "-u", commit)
-        worktree.git("clean", "-ffdxq")
-        for path in links:
-            link = worktree.root / path
-            if (self.root / path).exists() and not os.path.lexists(link):
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(self.root / path)
+    def blobs(self, ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """The content of each of the objects that is a blob, one at a time."""
+        if not ids:
+            return
+        with tempfile.TemporaryFile() as listing:
+            listing.write(terminated(ids, "\n").encode())
+            listing.seek(0)
+            with subprocess.Popen(
+                [*_GIT, "cat-file", "--batch"],
+                env=_environment({"GIT_DIR": str(self.git_dir)}),
+                stdin=listing,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            ) as reader:
+                while reader.stdout and (header := reader.stdout.readline().decode().split()):
+                    if header[1] != "missing":
+                        content = reader.stdout.read(int(header[2]) + 1)[:-1]
+                        if header[1] == "blob":
+                            yield header[0], content
+        if reader.returncode:
+            raise GitError(f"git cat-file cannot read the objects of {self.git_dir}")
 
-    def remove_worktrees(self, under: Path) -> None:
-        """By name, because `git worktree prune` would also drop the user's own missing ones."""
-        with self._worktree_lock():
-            shutil.rmtree(under, ignore_errors=True)
-            for pointer in self.common_dir.glob("worktrees/*/gitdir"):
-                target = pointer.parent / os.fsdecode(pointer.read_bytes()).rstrip("\n")
-                if target.resolve().is_relative_to(under.resolve()):
-                    shutil.rmtree(pointer.parent)
+
+@dataclass(frozen=True, slots=True)
+class Repository(GitFolder):
+    """One working tree of the user's repository."""
+
+    common_dir: Path
+
+    @staticmethod
+    def containing(folder: Path) -> "Repository":
+        words = ["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir"]
+        try:
+            root, git_dir, common_dir = run_git(words, folder, {}).split("\n")
+        except FileNotFoundError:
+            raise UsageError("checkpoints need git, which is not on the PATH") from None
+        except GitError as error:
+            raise UsageError(f"checkpoints need a git working tree ({error})") from None
+        return Repository(Path(root), Path(git_dir), (folder / common_dir).resolve())
+
+    def nested(self, path: str) -> "Repository | None":
+        """The submodule or other repository whose top is at `path`, if it is checked out."""
+        folder = self.root / path
+        if folder.is_symlink() or not os.path.lexists(folder / ".git"):
+            return None
+        try:
+            found = Repository.containing(folder)
+        except UsageError:
+            return None
+        return found if found.root == folder else None
 
     @property
     def state_folder(self) -> Path:
+        """The supervisor's own files, which only the user can read."""
         folder = self.common_dir / "tallystick"
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.stat().st_mode & 0o077:
+            folder.chmod(0o700)
         return folder
 
-    @contextmanager
-    def _worktree_lock(self) -> Iterator[None]:
-        """Git fails if it lists the worktrees while another process is halfway through one."""
-        with (self.state_folder / "worktrees.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+    def differences(self, revision: str, commit: str) -> list[str]:
+        """The paths that differ from `revision` in the checkpoint of the present files.
+
+        A file that git would convert to what `revision` holds, as by its line ends, is the same.
+        """
+        paths = fields(self.git("diff-tree", "-r", "-z", "--name-only", revision, commit))
+        with tempfile.TemporaryDirectory() as folder:
+            index = Path(folder) / "index"
+            self.git("read-tree", revision, index=index)
+            same = set(fields(self.git("ls-files", "-z", index=index)))
+            same -= set(fields(self.git("ls-files", "-z", "--modified", index=index)))
+        return [path for path in paths if path not in same]
+
+    def shield_from_clean(self, folder: Path) -> None:
+        """Makes a folder in the tree an ignored repository, which `git clean -fdx` passes over."""
+        path = folder.relative_to(self.root).as_posix()
+        if (folder / ".git").exists() or self.git("ls-files", "--", f":(literal){path}"):
+            return
+        pattern = re.sub(r"[\\*?\[ ]", r"\\\g<0>", path)
+        (self.common_dir / "info").mkdir(exist_ok=True)
+        with (self.common_dir / "info" / "exclude").open("ab") as exclude:
+            exclude.write(os.fsencode(f"\n/{pattern}/\n"))
+        run_git(["init", "-q", "--template="], folder, {}, tries=_TRIES)

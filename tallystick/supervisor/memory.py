@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, BinaryIO, Literal, Self
 
 from pydantic import BaseModel, PrivateAttr, ValidationError
 
@@ -77,7 +77,7 @@ class Memory(BaseModel):
 
     def save(self) -> None:
         with self._saving:
-            write_durably(self._folder / _FILE, self.model_dump_json().encode())
+            write_durably(self._folder / _FILE, self.model_dump_json().encode(), mode=0o600)
 
     def forget(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -96,6 +96,13 @@ class Memory(BaseModel):
                     "go on; the run's checkpoints stay under refs/tallystick/"
                 ) from None
         return found
+
+
+def open_log(path: Path) -> BinaryIO:
+    """Opens a job's log for appending. Only the user can read it."""
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    path.touch(mode=0o600)
+    return path.open("ab")
 
 
 def make_scratch() -> Path:

@@ -1,13 +1,18 @@
 """The policy that a supervisor works by, and whether its commands may be run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-from tallystick.governor.policy.file import resolve_policy
+from tallystick.governor.policy.file import policy_tables, resolve_policy
 from tallystick.governor.policy.settings import Policy
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.errors import PolicyError, UsageError
+from tallystick.ledger.errors import PolicyError, TallystickError, UsageError
+from tallystick.ledger.files import write_durably
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.home import home
+from tallystick.streams.policy_file import load_policy
 from tallystick.supervisor.memory import digest
 
 _BLOCK = 20_000
@@ -54,8 +59,30 @@ def accept_commands(policy: Policy, source: str, *, trust: bool) -> None:
             f"{source} would run commands that you have not accepted here:{listing}\n"
             "Pass --trust to accept them, or --policy FILE to use your own."
         )
-    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     mark.touch()
+
+
+@contextmanager
+def guarding(file: Path, policy: Policy, *, trust: bool) -> Iterator[None]:
+    """Refuses a policy file that changed while a job could edit it, until the user accepts it."""
+    note = home() / "policies-in-use" / digest(file.resolve())
+    given = digest(policy_tables(policy))
+    if note.exists() and note.read_text() != given and not trust:
+        raise UsageError(
+            f"{file} changed while a job was at work beside it. Read it, and pass --trust "
+            "if the change is yours."
+        )
+    note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_durably(note, given.encode(), mode=0o600)
+    try:
+        yield
+    finally:
+        with suppress(TallystickError, OSError):
+            if digest(policy_tables(load_policy(file))) == given:
+                note.unlink()
+            else:
+                write_durably(note, given.encode(), mode=0o600)
 
 
 def _commands(policy: Policy) -> dict[str, object]:

@@ -21,7 +21,9 @@ from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import Launcher
 from tallystick.supervisor.memory import Memory, digest, make_scratch, slug
 from tallystick.supervisor.recorder import Interruption, Recorder, storable
+from tallystick.supervisor.store import Store
 from tallystick.supervisor.supervisor import Result, Supervisor
+from tallystick.supervisor.worktrees import remove_worktrees
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,11 +90,15 @@ def supervise(
     key = digest(where, station.fleet, assignment.folder, list(assignment.command), assignment.run)
     memory = _pick_up(repository, key, recorder) or _open(repository, key, recorder, assignment)
     recorder = replace(recorder, run=memory.run)
-    context = Context(assignment, repository, station.policy, memory, outside)
     try:
-        result = _announce(station, context, recorder)
-        result = result or Supervisor(context, recorder, launch_in(memory.scratch)).supervise()
-        repository.remove_worktrees(memory.scratch)
+        for folder in map(Path.resolve, station.folders):
+            if folder.is_relative_to(repository.root) and folder.is_dir():
+                repository.shield_from_clean(folder)
+        with Store(repository).in_use() as store:
+            context = Context(assignment, store, station.policy, memory, outside)
+            result = _announce(station, context, recorder)
+            result = result or Supervisor(context, recorder, launch_in(memory.scratch)).supervise()
+        remove_worktrees(repository, memory.scratch)
         if result.outcome != "interrupted":
             memory.forget()
         return result
@@ -131,7 +137,7 @@ def _is_open(memory: Memory, recorder: Recorder) -> bool:
 
 
 def _abandon(repository: Repository, memory: Memory) -> None:
-    repository.remove_worktrees(memory.scratch)
+    remove_worktrees(repository, memory.scratch)
     memory.forget()
     memory.release()
 

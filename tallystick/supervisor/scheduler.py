@@ -78,9 +78,9 @@ class SchedulerLauncher:
         lines = ["#!/bin/sh", f"exec >>{shlex.quote(str(self.log))} 2>&1"]
         lines += [f"export {name}={shlex.quote(value)}" for name, value in added.items()]
         lines += [f"cd {shlex.quote(str(folder))} && exec {shlex.join(command)}\n"]
+        self.script.touch(mode=0o700)
         self.script.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")
-        self.script.chmod(0o700)
-        self.log.touch()
+        self.log.touch(mode=0o600)
         offset = self.log.stat().st_size
         words = self.call(self.settings.submit).split()
         if not words:

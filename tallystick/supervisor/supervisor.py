@@ -10,6 +10,7 @@ from tallystick.supervisor.delivery import Delivery
 from tallystick.supervisor.errands import Errands
 from tallystick.supervisor.jobs import Ending, Launcher, run_shell
 from tallystick.supervisor.memory import Phase, digest
+from tallystick.supervisor.privacy import has_private_name
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
 from tallystick.supervisor.waiting import Waiting
 from tallystick.supervisor.watch import Checkpoint, Watch
@@ -142,7 +143,10 @@ class Supervisor:
         self._memory.save()
 
     def _compare_with_tag(self, tag: str) -> None:
-        changes = self._context.repository.changes(f"refs/tags/{tag}", self._watch.latest.commit)
+        commit = self._watch.latest.commit
+        private = self._context.store.snapshot(commit).private
+        changes = self._context.repository.differences(f"refs/tags/{tag}", commit)
+        changes += [path for path in private if not has_private_name(path)]
         paths = [storable(path) for path in changes]
         self._recorder.record(
             "action.done", tool="tag.compared", args={"git_tag": tag}, paths=paths
@@ -217,9 +221,10 @@ class Supervisor:
             self._finish("failed", f"cannot adopt {name}: that fork never ran")
             return False
         self._watch.end_job()
-        kept = self._watch.adopt(branch.commit)
-        self._enter("deliver" if branch.completed else "start")
         label = name.rpartition("/")[2]
+        origin = self._context.repository.git("rev-parse", f"{self._context.refs}/{label}/c0")
+        kept = self._watch.adopt(branch.commit, origin)
+        self._enter("deliver" if branch.completed else "start")
         self._say(f"adopted {label}; the discarded work stays at {self._context.refs}/{kept.name}")
         return True
 

@@ -12,9 +12,11 @@ from tallystick.supervisor.context import Context
 from tallystick.supervisor.door import Door
 from tallystick.supervisor.git import GitError, Repository
 from tallystick.supervisor.jobs import Ending, Job, Launcher, Wake
-from tallystick.supervisor.memory import Progress
+from tallystick.supervisor.memory import Progress, slug
 from tallystick.supervisor.recorder import Json, Recorder, storable
 from tallystick.supervisor.snapshots import Snapshots
+from tallystick.supervisor.store import Snapshot
+from tallystick.supervisor.workplaces import Workplace
 
 _SCAN_SECONDS = 0.005
 """A look at the files that takes longer than this stretches the time to the next."""
@@ -40,7 +42,9 @@ class Watch:
         progress: Progress,
         branch: str | None,
         wake: Wake,
+        origin: str | None = None,
     ) -> None:
+        """`origin` is the checkpoint that the tree was made from, if it is a fork's."""
         self._context, self._recorder, self._progress = context, recorder, progress
         self._settings, self._repository, self._wake = context.settings, repository, wake
         self._is_fork, label = branch is not None, branch or "run"
@@ -58,17 +62,23 @@ class Watch:
         self._boundaries: dict[int, Checkpoint] = {}
 
         folder, outside = context.memory.folder, context.outside
-        index = folder / f"{label}.index"
-        self._files = Snapshots(repository, index, self._settings, outside, recorder.say)
         taken = repository.refs(self.refs)
         self.checkpoints = {f"c{n}": taken[f"c{n}"] for n in range(len(taken)) if f"c{n}" in taken}
+        start = self.latest.commit if self.checkpoints else origin
+        store, index = context.store, folder / f"{label}.index"
+        self._files = Snapshots(
+            store, repository, index, self._settings, outside, recorder.say, start
+        )
         if self.checkpoints:
-            self._saved_tree = repository.find(f"{self.latest.commit}^{{tree}}")
+            self._saved = store.snapshot(self.latest.commit)
         else:
             self._files.take()
             progress.reported_tree = self._files.tree
-            self._commit(repository.find("HEAD"))
-        self._seen = progress.reported_tree or self._files.tree
+            self._commit(self._files.current(), repository.find("HEAD"))
+        reported = progress.reported_tree and store.objects.find(
+            f"{progress.reported_tree}^{{tree}}"
+        )
+        self._seen = reported or self._files.tree
         events, address = folder / f"{label}.jsonl", context.memory.scratch / f"{label}.sock"
         self.door = Door(recorder, events, address, context.policy.suites, self.lock, self._heard)
 
@@ -141,7 +151,7 @@ class Watch:
     def _scan(self, *, whole: bool, also: Collection[str] = ()) -> None:
         changes = dict.fromkeys(self._files.take(whole=whole, also=also), 0)
         if self._files.tree != self._seen:
-            changes |= self._repository.changes(self._seen, self._files.tree)
+            changes |= self._context.store.changes(Snapshot(self._seen), Snapshot(self._files.tree))
             self._seen = self._files.tree
         if changes and not self._untold and self._claimed is not None:
             self._told_at = time.monotonic()
@@ -223,7 +233,7 @@ class Watch:
     def has_unsaved_changes(self) -> bool:
         with self.lock:
             self._files.take()
-            return self._files.tree != self._saved_tree
+            return self._files.tree != self._saved.tree
 
     def checkpoint(self, also: Collection[str] = ()) -> Checkpoint:
         with self.lock:
@@ -234,16 +244,20 @@ class Watch:
 
     def _save(self) -> None:
         """The files as they were last seen."""
-        if self._files.tree != self._saved_tree:
-            self._commit(self.latest.commit)
+        files = self._files.current()
+        if files != self._saved:
+            self._commit(files, self.latest.commit)
         self._saved_at, self._steps = time.monotonic(), 0
 
-    def _commit(self, parent: str | None) -> None:
-        name, tree = f"c{len(self.checkpoints)}", self._files.tree
+    def _commit(self, files: Snapshot, parent: str | None) -> None:
+        name = f"c{len(self.checkpoints)}"
         message = f"Checkpoint {name} of {self._recorder.run}"
-        commit = self._repository.commit(tree, message, parent)
-        self._repository.git("update-ref", f"{self.refs}/{name}", commit)
-        self.checkpoints[name], self._saved_tree = commit, tree
+        commit = self._files.commit(files, f"{self.refs}/{name}", message, parent)
+        self.checkpoints[name], self._saved = commit, files
+        if name == "c0" and not self._is_fork:
+            Workplace(git_dir=self._repository.common_dir, tree=self._repository.root).remember(
+                commit
+            )
         self._recorder.record("checkpoint.taken", checkpoint=name, ref=commit)
         self._context.memory.save()
 
@@ -280,13 +294,14 @@ class Watch:
         )
         self._save()
 
-    def adopt(self, commit: str) -> Checkpoint:
+    def adopt(self, commit: str, origin: str) -> Checkpoint:
         """Puts a fork's files in the working tree. Returns the checkpoint of what was there."""
         with self.lock:
             self.checkpoint()
             discarded = self.checkpoint(also=set(self._files.in_the_way(commit)))
-            self._files.restore(commit)
+            aside = self._repository.state_folder / "replaced" / slug(self._recorder.run)
+            self._files.restore(commit, origin, aside / discarded.name)
             self._seen = self._progress.reported_tree = self._files.tree
-            self._commit(commit)
+            self._commit(self._files.current(), commit)
             self._boundaries, self._progress.gave_up = {}, False
             return discarded

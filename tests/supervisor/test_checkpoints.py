@@ -39,9 +39,10 @@ def test_no_commit_no_policy_a_subfolder_and_the_ledger_in_the_tree(site, monkey
     site.write({"sub/a": "1"})
     monkeypatch.chdir(site.tree / "sub")
     cli = Cli(".tallystick")
+    site.write({"sub/.tallystick/notes": "tracked"})
+    site.git("add", "sub/.tallystick/notes")
     cli("run", "--", "true")
-    (site.tree / "sub/.tallystick/.gitignore").unlink()
-    site.git("add", "sub/.tallystick/keys.json")
+    (site.tree / "sub/.tallystick/.gitignore").unlink(missing_ok=True)
 
     cli("run", "--name", "r", "--", *sh("pwd > here"))
 
@@ -66,7 +67,7 @@ os.system("head -c 2000000 /dev/zero > huge; head -c 900000 /dev/zero > large")
     others = {"was_file/a", "was_folder", "hidden", "link", "large"}
     assert site.files_at("delivered") == named | others
     assert site.git("show", "refs/tallystick/r/delivered:hidden") == "2"
-    assert "huge is left out" in result.err and "inner/ is left out" in result.err
+    assert "huge is left out" in result.err
     reported = {path for done in site.entries("action.done") for path in done.get("paths", ())}
     assert {"hidden", "large", "caf\\udce9", "was_folder/a"} <= reported
 
@@ -153,7 +154,7 @@ def test_an_untracked_file_that_outgrows_the_limit_leaves_the_checkpoints(site):
 
 
 def test_a_run_whose_ledger_is_removed_is_not_delivered(site):
-    result = Cli(".tallystick")("run", "--name", "r", "--", *sh("git clean -fdxq; > a"), code=1)
+    result = Cli(".tallystick")("run", "--name", "r", "--", *sh("rm -r .tallystick; > a"), code=1)
     assert "deleted or replaced" in result.err
     assert "delivered" not in site.git("for-each-ref")
 

@@ -1,0 +1,1 @@
+"""The folder that a worktree's processes get first on their PYTHONPATH."""
