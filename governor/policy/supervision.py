@@ -57,7 +57,7 @@ class SupervisorSettings(Table):
     )
     include: list[_Path] = Field([], description="Paths to checkpoint although git ignores them.")
     link: list[_Path] = Field(
-        [], description="Ignored paths that checks and forks need, such as node_modules."
+        [], description="More ignored paths that checks and forks need, such as data."
     )
     max_file_megabytes: float = Field(
         100, gt=0, description="Larger untracked files are left out of checkpoints."

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from tallystick.governor.policy.globs import PathPatterns
 from tallystick.ledger.errors import InputError
 from tallystick.supervisor.checks import Checker, check_events
 from tallystick.supervisor.context import Context
@@ -15,7 +16,9 @@ from tallystick.supervisor.dependencies import redirected
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import CancelledError, Ending, LocalLauncher
 from tallystick.supervisor.memory import Branch, open_log, slug
+from tallystick.supervisor.outputs import keep_outputs
 from tallystick.supervisor.recorder import Recorder
+from tallystick.supervisor.snapshots import is_outside
 from tallystick.supervisor.watch import Checkpoint, Watch
 from tallystick.supervisor.worktrees import Worktree, remove_worktrees
 
@@ -63,6 +66,7 @@ class Fork:
             if watch.job is not None:
                 watch.job.stop()
             watch.door.close()
+        self._keep_outputs(worktree)
         self._branch.commit, self._branch.completed = watch.latest.commit, ending.code == 0
         self._context.memory.save()
         remove_worktrees(self._context.repository, self._folder)
@@ -74,6 +78,20 @@ class Fork:
             recorder.record("run.finished", outcome="halted")
         self._branch.over = True
         self._context.memory.save()
+
+    def _keep_outputs(self, worktree: Repository) -> None:
+        context = self._context
+        skipped = PathPatterns(context.settings.ignore).matches
+
+        def wanted(path: str, size: int) -> bool:
+            return not (
+                skipped(path)
+                or is_outside(path, context.outside)
+                or size > context.settings.max_file_megabytes * 1e6
+            )
+
+        made_ns = (self._folder / ".git").stat().st_mtime_ns
+        keep_outputs(worktree, made_ns, wanted, context.memory.folder / f"{self._label}.outputs")
 
     def _worktree(self) -> Repository:
         if (self._folder / ".git").exists():

@@ -52,7 +52,9 @@ def _supervised_runs(redaction: Redaction) -> dict[tuple[str, str], str]:
     with closing(connect(redaction.location)) as ledger:
         log = ledger.reader()
         for fleet in [head.fleet for head in log.heads() if redaction.fleet in (None, head.fleet)]:
-            named = [e.run for event in redaction.ids if (e := log.find(fleet, event))]
+            named = [
+                Entry.decode(r.body).run for event in redaction.ids if (r := log.find(fleet, event))
+            ]
             named += [redaction.run] if redaction.run else []
             if redaction.ids and not named:
                 continue
@@ -167,6 +169,7 @@ class _Copies:
             yield from folder.glob("*.jsonl")
             yield from memory.scratch.glob("*.log")
             if self._text is not None:
+                yield from folder.glob("*.outputs/**/*")
                 yield from _without_git(memory.scratch.glob("*/**/*"))
         for job in self._jobs:
             yield from (job / "job.log", job / "job.sh")

@@ -132,7 +132,7 @@ class Snapshots:
             else:
                 listing.untracked.add(prefix + row[2:])
         for path in folders:
-            inner = None if self._is_outside(prefix + path) else repository.nested(path)
+            inner = None if is_outside(prefix + path, self._outside) else repository.nested(path)
             # Another worktree of this repository is somebody else's work.
             if inner is not None and inner.common_dir != self._repository.common_dir:
                 listing.nested[prefix + path] = inner
@@ -155,14 +155,9 @@ class Snapshots:
         if paths:
             self._git("update-index", *options, "-z", "--stdin", stdin=terminated(sorted(paths)))
 
-    def _is_outside(self, path: str) -> bool:
-        # A file in the place of one of their folders would displace them in a rollback.
-        inner = f"{path}/"
-        return any(inner.startswith(f"{out}/") or out.startswith(inner) for out in self._outside)
-
     def _belongs(self, path: str, status: os.stat_result, *, wanted: bool) -> bool:
         kept = wanted or path in self._listing.tracked
-        if self._is_outside(path) or _identity(status) in self._own_output:
+        if is_outside(path, self._outside) or _identity(status) in self._own_output:
             return False
         if not kept and self._ignored(path):
             return False
@@ -188,7 +183,21 @@ class Snapshots:
             if not stat.S_ISLNK(mode) and stat.S_IMODE(mode) not in (0o644, 0o755)
         }
         nested = {path: inner.find("HEAD") for path, inner in self._listing.nested.items()}
-        return Snapshot(self.tree, modes, self._private(), nested)
+        return Snapshot(self.tree, modes, self._private(), nested, self._empty_folders())
+
+    def _empty_folders(self) -> list[str]:
+        """Git keeps no empty folder, yet a job may expect one for its output."""
+        words = ["ls-files", "-zo", "--directory", "--exclude-standard"]
+        tops = fields(self._repository.git(*words, index=self._index))
+        folders = []
+        for top in (path[:-1] for path in tops if path.endswith("/")):
+            for folder, inner, files in os.walk(self._root / top):
+                path = os.path.relpath(folder, self._root)
+                if files or self._ignored(path) or is_outside(path, self._outside):
+                    inner.clear()
+                elif not inner:
+                    folders.append(path)
+        return sorted(folders)
 
     def _private(self) -> dict[str, str]:
         """Untracked files, and local secrets in a tracked file that is kept from commits."""
@@ -331,6 +340,12 @@ class Snapshots:
         self._stored = dict.fromkeys(fields(self._git("ls-files", "-z")))
         self.tree = target.tree
         self.take()
+
+
+def is_outside(path: str, outside: Sequence[str]) -> bool:
+    """Whether it is in one of those paths, or would displace one by standing for its folder."""
+    inner = f"{path}/"
+    return any(inner.startswith(f"{out}/") or out.startswith(inner) for out in outside)
 
 
 def _parents(path: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ repository, which shows the part of it that is fit to share.
 
 import fcntl
 import json
+import re
 import shutil
 import tempfile
 import time
@@ -46,6 +47,7 @@ class Snapshot:
     """The files that the repository does not get, and why."""
     nested: dict[str, str | None] = field(default_factory=dict)
     """The HEAD of each submodule and nested repository."""
+    empty_folders: list[str] = field(default_factory=list)
     imported: bool = False
     """Whether it was made from a plain commit, which has no private files."""
 
@@ -162,11 +164,25 @@ class Store:
         if edits := {path: new for path, new in self.edits(files, base).items() if pinned(path)}:
             kept = {path: e for path, e in self.objects.entries(tree).items() if path not in edits}
             tree = self.objects.write_tree(kept | edits)
-        return replace(files, tree=tree, modes=modes)
+        folders = [path for path in files.empty_folders if not pinned(path)]
+        folders += [path for path in base.empty_folders if pinned(path)]
+        return replace(files, tree=tree, modes=modes, empty_folders=sorted(folders))
 
-    def check_out(self, files: Snapshot, root: Path, index: Path) -> None:
-        """Turns the files in `root` that `index` lists into those of a snapshot."""
+    def check_out(
+        self, files: Snapshot, root: Path, index: Path, *, spare: Collection[str] | None = None
+    ) -> None:
+        """Turns the files in `root` that `index` lists into those of a snapshot.
+
+        If `spare` is given, all else is removed but those paths.
+        """
         self.at(root).git("read-tree", "--reset", "-u", files.tree, index=index)
+        if spare is not None:
+            kept = [f"--exclude=/{re.escape(path)}" for path in spare]
+            self.at(root).git("clean", "-ffdxq", *kept, index=index)
+        for path in files.empty_folders:
+            if (root / path).resolve() == root / path:
+                with suppress(FileExistsError, NotADirectoryError):
+                    (root / path).mkdir(parents=True)
         for path, entry in self.objects.entries(files.tree, "-t").items():
             if entry.mode != "120000":
                 mode = files.modes.get(path, 0o644 if entry.mode == "100644" else 0o755)

@@ -223,7 +223,7 @@ class Supervisor:
         self._watch.end_job()
         label = name.rpartition("/")[2]
         origin = self._context.repository.git("rev-parse", f"{self._context.refs}/{label}/c0")
-        kept = self._watch.adopt(branch.commit, origin)
+        kept = self._watch.adopt(branch.commit, origin, self._memory.folder / f"{label}.outputs")
         self._enter("deliver" if branch.completed else "start")
         self._say(f"adopted {label}; the discarded work stays at {self._context.refs}/{kept.name}")
         return True

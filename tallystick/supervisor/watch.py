@@ -13,6 +13,7 @@ from tallystick.supervisor.door import Door
 from tallystick.supervisor.git import GitError, Repository
 from tallystick.supervisor.jobs import Ending, Job, Launcher, Wake
 from tallystick.supervisor.memory import Progress, slug
+from tallystick.supervisor.outputs import adopt_outputs
 from tallystick.supervisor.recorder import Json, Recorder, storable
 from tallystick.supervisor.snapshots import Snapshots
 from tallystick.supervisor.store import Snapshot
@@ -294,13 +295,14 @@ class Watch:
         )
         self._save()
 
-    def adopt(self, commit: str, origin: str) -> Checkpoint:
+    def adopt(self, commit: str, origin: str, outputs: Path) -> Checkpoint:
         """Puts a fork's files in the working tree. Returns the checkpoint of what was there."""
         with self.lock:
             self.checkpoint()
             discarded = self.checkpoint(also=set(self._files.in_the_way(commit)))
             aside = self._repository.state_folder / "replaced" / slug(self._recorder.run)
             self._files.restore(commit, origin, aside / discarded.name)
+            adopt_outputs(outputs, self._repository.root, aside / discarded.name)
             self._seen = self._progress.reported_tree = self._files.tree
             self._commit(self._files.current(), commit)
             self._boundaries, self._progress.gave_up = {}, False

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -44,9 +43,7 @@ class Worktree:
             path: times for path, times in self._installed.items() if needed.get(path) == times
         }
         index = worktree.git_dir / "tallystick.index"
-        self._store.check_out(files, self.folder, index)
-        kept = [f"--exclude=/{re.escape(path)}" for path in self._installed]
-        self._store.at(self.folder).git("clean", "-ffdxq", *kept, index=index)
+        self._store.check_out(files, self.folder, index, spare=self._installed)
         _set_head(worktree, commit)
         for path, head in files.nested.items():
             self._nest(path, head)

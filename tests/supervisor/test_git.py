@@ -173,3 +173,14 @@ def test_a_policy_that_the_job_edited_is_not_used_unasked(site):
     site.cli(*words, "--trust", "--", "true")
     site.write({"policy.toml": "[budget]\nrun_usd = 5\n"})
     site.cli(*words, "--", "true")
+
+
+def test_adopting_a_fork_brings_its_ignored_results_and_keeps_empty_folders(site):
+    site.commit({"value": "good", ".gitignore": "results/\n"})
+    (site.tree / "scratch/space").mkdir(parents=True)
+    work = "test -d scratch/space && mkdir results && cp value results/answer && touch done"
+    command = spoils(f"echo bad > value; {work}; rm -r scratch", work)
+    site.run(command, suites=suite("grep good value && test -d scratch/space"), compute=ONE_FORK)
+    assert site.read("results/answer") == "good" and (site.tree / "scratch/space").is_dir()
+    [replaced] = site.tree.glob(".git/tallystick/replaced/r/*/results/answer")
+    assert replaced.read_text() == "bad\n"

@@ -128,6 +128,13 @@ def test_redact_names_the_users_own_history(site):
     assert site.git("show", "HEAD:notes") == TEXT
 
 
+def test_redacting_an_event_empties_the_logs_of_its_run(site):
+    assert outcomes(site, plan(site, {"a": "echo printed"}), 0) == {"a": "delivered"}
+    [end] = site.cli.sql("SELECT id FROM entries WHERE type = 'run.finished'")
+    site.cli("redact", end["id"])
+    assert site.read("c.jobs/a/job.log") == ""
+
+
 def test_redacting_a_run_deletes_its_checkpoints(site):
     site.commit({"value": "good"})
     site.run(sh(f"echo {TEXT} > notes"))

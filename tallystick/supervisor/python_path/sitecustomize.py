@@ -14,7 +14,7 @@ def _moved(path: str) -> str:
     for tree in reversed(_TREES):
         if tree and (path + "/").startswith(tree + "/"):
             moved = _TREES[-1] + path[len(tree) :]
-            installed = "site-packages" in path[len(tree) :]
+            installed = "site-packages" in path or path.startswith((sys.prefix, sys.base_prefix))
             return path if installed and not os.path.lexists(moved) else moved
     return path
 

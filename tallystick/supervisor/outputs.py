@@ -1,0 +1,58 @@
+"""Carries the ignored files that a fork wrote, such as its results, to the tree that adopts it."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tallystick.supervisor.dependencies import is_dependency_folder
+from tallystick.supervisor.git import Repository, fields
+
+_BUILD_MARKS = ("CACHEDIR.TAG", "CMakeCache.txt", "build.ninja", "config.status")
+
+
+def keep_outputs(
+    worktree: Repository, since_ns: int, wanted: Callable[[str, int], bool], kept: Path
+) -> None:
+    """Copies the ignored files written since a time to `kept`. `wanted` takes a path and a size.
+
+    A cache or a build system's folder names the worktree, and would not work anywhere else.
+    """
+    root = worktree.root
+    for name in fields(worktree.git("ls-files", "-zoi", "--directory", "--exclude-standard")):
+        if any((root / name / mark).exists() for mark in _BUILD_MARKS):
+            continue
+        written = [
+            file
+            for file in _files(root / name.rstrip("/"))
+            if (status := file.stat()).st_mtime_ns >= since_ns
+            and wanted(file.relative_to(root).as_posix(), status.st_size)
+        ]
+        for file in written:
+            target = kept / file.relative_to(root)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, target)
+
+
+def adopt_outputs(kept: Path, root: Path, aside: Path) -> None:
+    """Puts the kept files in the tree. Whatever they replace is moved to `aside`."""
+    for file in _files(kept):
+        path = file.relative_to(kept)
+        if (root / path).is_file() and filecmp.cmp(file, root / path, shallow=False):
+            continue
+        blocking = [at for at in path.parents if (root / at).is_file()]
+        for old in blocking or [path] * os.path.lexists(root / path):
+            (aside / old).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(root / old, aside / old)
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, root / path)
+
+
+def _files(top: Path) -> Iterator[Path]:
+    if not top.is_symlink():
+        if top.is_file():
+            yield top
+        elif top.is_dir() and not is_dependency_folder(top):
+            for child in sorted(top.iterdir()):
+                yield from _files(child)
