@@ -26,7 +26,8 @@ def seconds(command, sent=b""):
 def main():
     bare = shlex.join([sys.executable, "-c", "import json, http.client"])
     with tempfile.TemporaryDirectory() as folder, spawned(Path(folder, "ledger")) as site:
-        command, pairs = Setup("claude-code", site.url).command("PreToolUse"), []
+        command = Setup("claude-code", site.url).command("PreToolUse", Path("settings.json"))
+        pairs = []
         for n in range(CALLS):
             call = {"session_id": "s", "hook_event_name": "PreToolUse", "tool_use_id": f"call-{n}"}
             call |= {"tool_name": "Bash", "tool_input": {"command": f"git log -{n + 1}"}}

@@ -7,10 +7,16 @@ from typing import NamedTuple
 
 from tallystick.governor.tools import builtin as shipped
 from tallystick.governor.tools.builtin import RANK
+from tallystick.governor.tools.commands import look_up, only_reads
+from tallystick.governor.tools.edits import edits_files, patch_writes, tool_writes
+from tallystick.governor.tools.folders import START, Folders, entered
+from tallystick.governor.tools.places import GUARD_RULE, PLACE_RULES, Place, Tree, Write, within
+from tallystick.governor.tools.programs import COSTLY
 from tallystick.governor.tools.rules import Rule, plain
 from tallystick.governor.tools.settings import ToolSettings
 from tallystick.governor.tools.shell import UNKNOWN, UNREADABLE, Words
-from tallystick.governor.tools.wrappers import Command, command, commands
+from tallystick.governor.tools.wrappers import ASSIGNMENT, Command, command, commands
+from tallystick.governor.tools.writes import assignment_writes, command_writes
 from tallystick.ledger.decisions import ToolClass
 
 UNREADABLE_RULE = "builtin:unreadable-command"
@@ -18,6 +24,9 @@ WRAPPER_RULE = "builtin:wrapper"
 
 _RISKIEST_FIRST: tuple[ToolClass, ...] = ("irreversible", "reversible", "low")
 _COMMAND_KEYS = ("command", "cmd")
+_FOLDER_KEYS = ("workdir", "cwd", "working_dir", "working_directory", "directory", "dir_path")
+_PATCHERS = frozenset({"patch", "apply_patch", "git apply", "git am"})
+_NOWHERE = Place()
 _LONGEST_CACHED = 2048
 _WORDS_SEARCHED = 16
 _SCRIPT_OPTIONS = frozenset({"-c", "--command", "--run"})
@@ -34,6 +43,9 @@ class Classification(NamedTuple):
 class Part(NamedTuple):
     words: Words
     found: Classification
+    writes: tuple[Write, ...] = ()
+    permitted: bool = False
+    """The user's rule for it names a place beyond the tree."""
 
 
 class Classifier:
@@ -44,28 +56,52 @@ class Classifier:
             for level in (*_RISKIEST_FIRST, "costly")
         }
         self._tool = functools.lru_cache(1024)(self._rules_for)
-        self._remembered = functools.lru_cache(4096)(self._classify_script)
+        self._remembered = functools.lru_cache(4096)(self._parts_of_script)
+        self._tree = functools.lru_cache(1024)(lambda place: Tree(place, tuple(settings.writable)))
 
-    def classify(self, tool: str, args: object) -> Classification:
-        rules = self._tool(tool)
-        if not rules.reads_command:
-            return rules.whole
-        given = _given_commands(args)
-        if len(given) == 1 and isinstance(given[0], str) and len(given[0]) <= _LONGEST_CACHED:
-            return self._remembered(tool, given[0])
-        return _riskiest(part.found for part in rules.parts(given))
+    def classify(
+        self, tool: str, args: object, place: Place = _NOWHERE, paths: Sequence[str] = ()
+    ) -> Classification:
+        """`paths` are the files that the call says it will write."""
+        return _riskiest(part.found for part in self.parts(tool, args, place, paths))
+
+    def writes_astray(self, tool: str, args: object, place: Place, paths: Sequence[str]) -> bool:
+        """Whether the place of a write makes some part of the call irreversible."""
+        return any(part.found.rule in PLACE_RULES for part in self.parts(tool, args, place, paths))
 
     def class_by_name(self, tool: str) -> ToolClass | None:
         """The class of a tool that the policy lists by name alone. It is asked of every result."""
         return self._tool(tool).by_name
 
-    def parts(self, tool: str, args: object) -> list[Part]:
-        """How each part of a call's command is classed, for a person to read."""
-        rules = self._tool(tool)
-        return list(rules.parts(_given_commands(args))) if rules.reads_command else []
+    def parts(
+        self, tool: str, args: object, place: Place = _NOWHERE, paths: Sequence[str] = ()
+    ) -> list[Part]:
+        """How each part of a call is classed: by what it is, and then by where it writes."""
+        rules, given = self._tool(tool), _given_commands(args)
+        if not rules.reads_command:
+            parts = [Part((), rules.whole)]
+        elif len(given) == 1 and isinstance(given[0], str) and len(given[0]) <= _LONGEST_CACHED:
+            parts = list(self._remembered(tool, given[0]))
+        else:
+            parts = list(rules.parts(given))
+        if edits_files(tool):
+            parts[0] = parts[0]._replace(writes=(*parts[0].writes, *tool_writes(tool, args)))
+        folder = _given_folder(args) if tool in shipped.SHELL_TOOLS or "patch" in tool else ""
+        if paths:
+            parts.append(Part((), parts[0].found, tuple(map(Write, paths))))
+        return [self._placed(part, folder, place) for part in parts]
 
-    def _classify_script(self, tool: str, script: str) -> Classification:
-        return _riskiest(part.found for part in self._tool(tool).parts([script]))
+    def _placed(self, part: Part, folder: str, place: Place) -> Part:
+        if part.found.tool_class == "irreversible":
+            return part
+        for write in part.writes:
+            rule = self._tree(place).objection(write._replace(path=within(folder, write.path)))
+            if rule == GUARD_RULE or (rule and not part.permitted):
+                return part._replace(found=Classification("irreversible", part.found.costly, rule))
+        return part
+
+    def _parts_of_script(self, tool: str, script: str) -> tuple[Part, ...]:
+        return tuple(self._tool(tool).parts([script]))
 
     def _rules_for(self, tool: str) -> "_ToolRules":
         is_shell = tool == "Bash" or (self._settings.builtin and tool in shipped.SHELL_TOOLS)
@@ -81,6 +117,12 @@ def _given_commands(args: object) -> list[object]:
     if isinstance(args, Mapping):
         return [args[key] for key in _COMMAND_KEYS if key in args]
     return [] if args is None else [args]
+
+
+def _given_folder(args: object) -> str:
+    """The folder that an argument such as `workdir` sends the call to."""
+    given = (args.get(key) for key in _FOLDER_KEYS) if isinstance(args, Mapping) else ()
+    return next((folder for folder in given if folder and isinstance(folder, str)), "")
 
 
 def _riskiest(found: Iterable[Classification]) -> Classification:
@@ -121,7 +163,7 @@ class _ToolRules:
         self.whole = whole._replace(costly=self._always_costly)
 
         by_command = has_patterns or self._shipped_shell or self._shipped_editor
-        self.reads_command = by_command or (is_shell and whole.tool_class == "low")
+        self.reads_command = by_command or (is_shell and whole.tool_class != "irreversible")
         self.by_name = None if by_command or whole.rule is None else whole.tool_class
 
     def parts(self, given: Sequence[object]) -> Iterator[Part]:
@@ -129,27 +171,30 @@ class _ToolRules:
         if not parts:
             unsaid = self._runs_commands and self.whole.rule is None and not given
             parts = [Part((), self._unreadable("") if unsaid else self.whole)]
-        for words, found in parts:
-            yield Part(words, found._replace(costly=found.costly or self._always_costly))
+        for part in parts:
+            costly = part.found.costly or self._always_costly
+            yield part._replace(found=part.found._replace(costly=costly))
 
     def _parts_of(self, value: object) -> Iterator[Part]:
         if isinstance(value, str):
-            text, found = plain(value), commands(value)
+            source, found = value, commands(value)
         elif isinstance(value, list) and value and all(isinstance(word, str) for word in value):
-            text = plain(" ".join(value))
+            source = " ".join(value)
             # A list is run without a shell, but some harnesses join it and hand it to one.
             found = (command(tuple(value)), *commands(" ".join(value)) * _has_operator(value))
         else:
-            text, found = "", (Command(UNREADABLE),)
+            source, found = "", (Command(UNREADABLE),)
         for one in found:
-            yield from self._judge(one, text, None)
-        if whole := self._listed_as_grave(text):
+            yield from self._judge(one, source, None, START)
+        if whole := self._listed_as_grave(text := plain(source)):
             yield Part((text,), whole)
 
-    def _judge(self, one: Command, script: str, outer: Rule | None) -> Iterator[Part]:
+    def _judge(
+        self, one: Command, script: str, outer: Rule | None, around: Folders
+    ) -> Iterator[Part]:
         """`outer` is the rule for the command around this one, if it spells this one out too."""
         if one.words == UNREADABLE:
-            yield Part(one.words, self._unreadable(script))
+            yield Part(one.words, self._unreadable(plain(script)))
             return
         text = plain(" ".join(one.words))
         forms = [text, *_other_forms(one)]
@@ -158,10 +203,16 @@ class _ToolRules:
         if costly := self._first("costly", forms):
             found = (found or Classification("reversible", True, costly.text))._replace(costly=True)
         found = found or self._unlisted(one)
-        yield Part(one.words, found)
+        folders = entered(around, one.folders)
+        writes = _writes(one, script, folders) if self._runs_commands else ()
+        if writes and found.rule and found.rule.startswith("builtin:") and only_reads(one.words[0]):
+            found = found._replace(
+                tool_class=max(found.tool_class, "reversible", key=RANK.__getitem__)
+            )
+        yield Part(one.words, found, writes, rule is not None and rule.names_a_place)
         for inner in one.inner:
             named = rule is not None and inner.words[0].rpartition("/")[2] in rule.programs
-            yield from self._judge(inner, script, rule if named else None)
+            yield from self._judge(inner, script, rule if named else None, folders)
 
     def _listed(self, program: str, forms: list[str]) -> Rule | None:
         """A grave rule holds if it may match any form; a mild one must match what was written."""
@@ -198,7 +249,7 @@ class _ToolRules:
         found = self.whole
         if found.tool_class == "low" and any(UNKNOWN in word for word in one.words):
             found = found._replace(tool_class="reversible")
-        if one.inner or shipped.only_reads(one.words[0]) or one.words[0] == ">":
+        if one.inner or only_reads(one.words[0]) or one.words[0] == ">":
             return found
         for suspect in _suspects(one.words):
             for guess in self._guesses(suspect):
@@ -234,8 +285,22 @@ def _has_operator(words: list[str]) -> bool:
 
 
 def _shipped_command(words: Words) -> Classification | None:
-    known = shipped.command_class(words)
-    return known and Classification(known[1], known[0] in shipped.COSTLY, f"builtin:{known[0]}")
+    known = look_up(words)
+    return known and Classification(known.tool_class, known.name in COSTLY, f"builtin:{known.name}")
+
+
+def _writes(one: Command, script: str, folders: Folders) -> tuple[Write, ...]:
+    if ASSIGNMENT.match(one.words[0]):
+        writes = assignment_writes(one.words[0]) if one.inner or "export" in script else []
+    elif known := look_up(one.words):
+        writes = command_writes(known) + (patch_writes(script) if known.name in _PATCHERS else [])
+    else:
+        return ()
+    return tuple(
+        write._replace(path=within(folder, write.path))
+        for write in writes
+        for folder in sorted(folders)
+    )
 
 
 def _other_forms(one: Command) -> Iterator[str]:

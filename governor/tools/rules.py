@@ -1,5 +1,6 @@
 """One rule of `[tools]`: a tool's name, perhaps with a pattern for its command."""
 
+import re
 from dataclasses import dataclass
 
 from tallystick.governor.tools.settings import RULE
@@ -76,6 +77,11 @@ class Rule:
 
     def may_match(self, text: str) -> bool:
         return any(pattern.may_match(text) for pattern in self.patterns)
+
+    @property
+    def names_a_place(self) -> bool:
+        """Whether its arguments spell out a path beyond the tree, as `cp * /srv/out/*` does."""
+        return bool(re.search(r"[ =](?:/|~|\.\./)", self.text))
 
     def covers(self, program: str, text: str) -> bool:
         """`ls*` is not meant for a program in a folder whose name starts with `ls`."""

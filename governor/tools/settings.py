@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from tallystick.ledger.decisions import ToolClass
 from tallystick.ledger.table import Table
@@ -27,6 +27,7 @@ class ToolSettings(Table):
     reversible: Rules = []
     irreversible: Rules = []
     costly: Rules = []
+    writable: list[Annotated[str, Field(min_length=1)]] = []
     unlisted: ToolClass = "irreversible"
     builtin: bool = True
 

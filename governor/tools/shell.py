@@ -8,13 +8,14 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+from tallystick.governor.tools.folders import ANYWHERE, START, Folders, after, entered
+from tallystick.governor.tools.folders import UNKNOWN as UNKNOWN
+from tallystick.governor.tools.variables import Variables
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
-
-UNKNOWN = "\0"
-"""Stands in a word for text that only running the script would reveal."""
 
 Words = tuple[str, ...]
 UNREADABLE: Words = (UNKNOWN,)
@@ -35,6 +36,18 @@ _PLAIN_EXPANSION = re.compile(
 )
 _REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
 _QUOTED = frozenset({"string", "raw_string", "ansi_c_string"})
+_LOOPS = frozenset({"for_statement", "c_style_for_statement", "while_statement"})
+_SUBSHELLS = frozenset({"subshell", "command_substitution", "process_substitution"})
+_SEQUENCES = frozenset({"program", "compound_statement", "do_group", *_SUBSHELLS})
+_ALTERNATIVES = re.compile(r"([^{}]*)\{([^{}]*,[^{}]*)\}([^{}]*)")
+_DEEPEST = 400
+_MOST_REPEATS = 16
+
+
+class Simple(NamedTuple):
+    words: Words
+    folders: Folders = START
+    """Where it may run."""
 
 
 class _Unreadable(Exception):
@@ -49,34 +62,111 @@ def _bash() -> "Language":
     return tree_sitter.Language(tree_sitter_bash.language())
 
 
-def split(script: str) -> list[Words]:
+def split(script: str) -> list[Simple]:
     """Every simple command, unquoted, wherever it stands. Writing a file is the command `>`."""
     if len(script) > _LONGEST_SCRIPT or _CONTROL.search(script):
-        return [UNREADABLE]
+        return [Simple(UNREADABLE)]
     from tree_sitter import Parser
 
     source = script.encode(errors="replace")
     # The grammar's scanner can crash the process on a high code point, so it is shown none.
     root = Parser(_bash()).parse(source.translate(_ASCII_ONLY)).root_node
     if root.has_error:
-        return [UNREADABLE]
+        return [Simple(UNREADABLE)]
+    reader = _Script(source)
     try:
-        return list(_Script(source).commands(root))
+        reader.walk(root, START)
     except _Unreadable:
-        return [UNREADABLE]
+        return [Simple(UNREADABLE)]
+    return list(dict.fromkeys(reader.found))
 
 
 class _Script:
     def __init__(self, source: bytes) -> None:
         self._source = source
         self._late_arguments: dict[int, list[Node]] = {}
+        self._variables = Variables(source.decode(errors="replace"))
+        self._folders: dict[int, Folders] = {}
+        self._visited = START
+        self._repeats = 1
+        self.found: list[Simple] = []
 
-    def commands(self, root: "Node") -> Iterator[Words]:
-        waiting = [root]
-        while waiting:
-            node = waiting.pop()
-            yield from self._visit(node)
-            waiting.extend(reversed(node.named_children))
+    def walk(self, node: "Node", folders: Folders, depth: int = 0) -> tuple[Folders, Folders]:
+        """Collects the commands. Gives where the shell is if the node succeeds, and if it fails."""
+        if depth > _DEEPEST:
+            raise _Unreadable
+        kind, children, folders = node.type, node.named_children, folders or START
+        self._folders[node.id] = folders
+        self._variables.reach(node.start_byte)
+        own = list(self._visit(node))
+        self.found += [Simple(words, folders) for words in own]
+        if kind == "list" and len(children) == 2:
+            passed, failed = self.walk(children[0], folders, depth + 1)
+            if any(child.type == "&&" for child in node.children):
+                passed, also_failed = self.walk(children[1], passed, depth + 1)
+                return passed, failed | also_failed
+            also_passed, failed = self.walk(children[1], failed, depth + 1)
+            return passed | also_passed, failed
+        if kind == "redirected_statement":
+            passed, failed = self.walk(children[0], folders, depth + 1)
+            start = self._folders.get(_last_command(children[0]).id, folders)
+            for child in children[1:]:
+                moved = frozenset().union(*self.walk(child, start, depth + 1)) - start
+                passed, failed = passed | moved, failed | moved
+            return passed, failed
+        if kind in _LOOPS:
+            return self._loop(node, folders, depth)
+        now = folders
+        for child in children:
+            passed, failed = self.walk(child, now, depth + 1)
+            # Only the statements of a sequence are sure to run, and in the same shell.
+            in_turn = kind in _SEQUENCES and not _is_in_background(child)
+            now = entered(passed | failed | (frozenset() if in_turn else now), START)
+        if kind == "variable_assignment":
+            self._assign(node)
+        if kind == "command":
+            passed = after(own[0], folders, self._visited)
+            self._visited = entered(self._visited | passed, START)
+            return passed, passed and folders
+        return (folders, folders) if kind in _SUBSHELLS else (now, now)
+
+    def _loop(self, node: "Node", folders: Folders, depth: int) -> tuple[Folders, Folders]:
+        """A loop over a few plain words is read once for each."""
+        name, items = self._text(node.children[1]), node.children_by_field_name("value")
+        values = [word for item in items for word in self._words([item])]
+        outer, now = self._repeats, folders
+        if node.type != "for_statement" or not 0 < len(values) * outer <= _MOST_REPEATS:
+            name, values = "", [UNKNOWN]
+        self._repeats *= len(values)
+        first = len(self.found)
+        for value in values:
+            self._variables.assign(name, value, node.end_byte)
+            for child in node.named_children:
+                now = now.union(*self.walk(child, now, depth + 1))
+        self._repeats = outer
+        if now != folders:
+            # How often it moves is not known.
+            self.found[first:] = [Simple(one.words, ANYWHERE) for one in self.found[first:]]
+            now = ANYWHERE
+        return now, now
+
+    def _assign(self, node: "Node") -> None:
+        """A value holds as far as its assignment is sure to have run."""
+        name, _, value = self._word([node]).partition("=")
+        scope, always = node, True
+        if scope.parent and scope.parent.type == "declaration_command":
+            scope = scope.parent
+        while scope.parent and scope.parent.type == "list" and scope.parent.child(1):
+            if scope.parent.children[1].type != "&&":
+                return
+            always = always and scope.parent.start_byte == scope.start_byte
+            scope = scope.parent
+        if scope.parent and scope.parent.type == "redirected_statement":
+            scope = scope.parent
+        if always and scope.parent and scope.parent.type in _SEQUENCES:
+            scope = scope if _is_in_background(scope) else scope.parent
+        if not re.search(r"PWD|pwd|\{.*,", self._text(node)):
+            self._variables.assign(name, value, scope.end_byte)
 
     def _visit(self, node: "Node") -> Iterator[Words]:
         kind = node.type
@@ -165,9 +255,7 @@ class _Script:
         late = [word for child in node.children for word in _after_target(child)]
         if not late:
             return
-        owner = node.children[0]
-        while owner.type in ("list", "pipeline", "negated_command"):
-            owner = owner.children[-1]
+        owner = _last_command(node.children[0])
         if owner.type != "command":
             raise _Unreadable
         self._late_arguments[owner.id] = late
@@ -185,7 +273,15 @@ class _Script:
                 groups[-1].append(piece)
             else:
                 groups.append([piece])
-        return tuple(map(self._word, groups))
+        return tuple(word for group in groups for word in self._words(group))
+
+    def _words(self, nodes: Sequence["Node"]) -> list[str]:
+        """`a{b,c}` is two words."""
+        text = "".join(map(self._text, nodes))
+        if re.fullmatch(r"[\w./*~{},-]+", text) and (found := _ALTERNATIVES.fullmatch(text)):
+            words = [found[1] + middle + found[3] for middle in found[2].split(",")]
+            return [word for word in words if word] or [UNKNOWN]
+        return [self._word(nodes)]
 
     def _redirect(self, node: "Node") -> Iterator[Words]:
         operator = next(child.type for child in node.children if not child.is_named)
@@ -220,11 +316,13 @@ class _Script:
             starts = [node.start_byte + 1, *(child.end_byte for child in inner)]
             ends = [*(self._sigil(child) for child in inner), node.end_byte - 1]
             between = (self._source[a:b].decode() for a, b in zip(starts, ends, strict=True))
-            return UNKNOWN.join(_ESCAPE_IN_QUOTES.sub(r"\1", part) for part in between)
+            values = [*(self._variables.expand(self._text(child)) for child in inner), ""]
+            literals = (_ESCAPE_IN_QUOTES.sub(r"\1", part) for part in between)
+            return "".join(a + b for a, b in zip(literals, values, strict=True))
         if kind == "ansi_c_string":
             return UNKNOWN if "\\" in text else text[2:-1]
         if kind == "$" or (node.child_count and node.is_named):
-            return UNKNOWN
+            return self._variables.expand(text)
         return _ESCAPE.sub(r"\1", text.replace("\\\n", ""))
 
     def _sigil(self, expansion: "Node") -> int:
@@ -237,6 +335,16 @@ class _Script:
 
     def _text(self, node: "Node") -> str:
         return self._source[node.start_byte : node.end_byte].decode(errors="replace")
+
+
+def _last_command(node: "Node") -> "Node":
+    while node.type in ("list", "pipeline", "negated_command"):
+        node = node.children[-1]
+    return node
+
+
+def _is_in_background(node: "Node") -> bool:
+    return node.next_sibling is not None and node.next_sibling.type == "&"
 
 
 def _substitutions(text: str) -> int:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from tallystick.governor.tools.folders import ANYWHERE, START, Folders, entered
 from tallystick.governor.tools.shell import UNKNOWN, UNREADABLE, Words, split
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=")
@@ -14,14 +15,18 @@ _DEEPEST = 16
 _NOT_A_NAME = re.compile(rf"""[{UNKNOWN}\s'"*?]|\[.*\]""")
 _SHELLS = frozenset({"bash", "sh", "dash", "zsh", "ksh", "ash", "fish"})
 _SYSTEM_FOLDERS = frozenset({"/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"})
-_PROJECT_FOLDER = re.compile(r"(?:^|/)(?:\.?venv/bin|node_modules/\.bin)$")
+_PROJECT_FOLDER = re.compile(r"(?:^|/)(?:\.?venv/bin|node_modules/\.bin|vendor/bin)$")
+_PROJECT_SCRIPT = re.compile(
+    r"\.\.?/(?:gradlew|mvnw|configure|manage\.py)|(?:\./)?bin/(?:rails|rake|rspec|rubocop|test)"
+    r"|(?:\./)?(?:tests/)?runtests\.py"
+)
 _QUIET_VARIABLE = re.compile(
     r"(?!.*_proxy|npm_|path$)[a-z_][a-z\d_]*|LANG|LC_[A-Z]+|TZ|CI|TERM|COLUMNS|(?:NO|FORCE)_COLOR"
     r"|DEBUG|NODE_ENV|RUST_(?:LOG|BACKTRACE)|PYTHON(?:UNBUFFERED|HASHSEED|DONTWRITEBYTECODE)"
     r"|PYTHONIOENCODING|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|DEBIAN_FRONTEND"
 )
 _STEERING_VARIABLE = re.compile(
-    r"(?:LD|DYLD|GIT|BASH|SSH|NPM|PIP|UV|XDG)_.*|PS\d|IFS|ENV|MAKEFLAGS|.*(?:PATH|HOME|PAGER"
+    r"(?:LD|DYLD|GIT|BASH|SSH|NPM|PIP|UV|XDG)_.*|PS\d|IFS|ENV|MAKEFLAGS|TOXENV|NOXSESSION|.*(?:PATH|HOME|PAGER"
     r"|EDITOR|VISUAL|BROWSER|SHELL|COMMAND|CMD|ASKPASS|PROXY|CONFIG|OPTS?|OPTIONS|WRAPPER)",
     re.IGNORECASE,
 )
@@ -37,6 +42,8 @@ class Command(NamedTuple):
     inner: tuple["Command", ...] = ()
     adds: str | None = None
     """What it does besides running `inner`: "nothing", run the project's "code", or unknown."""
+    folders: Folders = START
+    """Where it may run, from where the command around it does."""
 
 
 class _Wrapper(NamedTuple):
@@ -75,6 +82,8 @@ _WRAPPERS = {
         "AbEHiknPSsC:D:g:h:p:u:", "preserve-env login non-interactive user= group=", adds=None
     ),
     "bundle exec": _Wrapper(adds="code"),
+    "conda run": _Wrapper("n:p:", "name= prefix= no-capture-output live-stream", adds="code"),
+    "pdm run": _Wrapper(adds="code"),
     "pipenv run": _Wrapper(adds="code"),
     "poetry run": _Wrapper(adds="code"),
     "uv run": _Wrapper(
@@ -87,7 +96,11 @@ _WRAPPERS = {
 
 
 def commands(script: str, depth: int = 0) -> tuple[Command, ...]:
-    return tuple(command(words, depth) for words in split(script))
+    return tuple(_moved(command(words, depth), folders) for words, folders in split(script))
+
+
+def _moved(one: Command, folders: Folders) -> Command:
+    return one._replace(folders=folders)
 
 
 def command(words: Words, depth: int = 0) -> Command:
@@ -121,7 +134,7 @@ def _by_path(words: Words, depth: int) -> Command:
         words = (posixpath.normpath(words[0]), *words[1:])
         folder = ""
     adds = "nothing" if folder in _SYSTEM_FOLDERS else None
-    adds = "code" if _PROJECT_FOLDER.search(folder) else adds
+    adds = "code" if _PROJECT_FOLDER.search(folder) or _PROJECT_SCRIPT.fullmatch(words[0]) else adds
     # Tidying `a/../git` must not turn it into the `git` on the search path.
     outer = words if "/" in words[0] else (f"./{words[0]}", *words[1:])
     return Command(outer, (command((name, *words[1:]), depth),), adds)
@@ -155,7 +168,9 @@ def _wrapped(words: Words, length: int, wrapper: _Wrapper, depth: int) -> Comman
     if program == "xargs":
         marker = options.get("-I", "{}" if "-i" in options else None)
         inner = _filled(inner, marker) if marker else (*inner, UNKNOWN)
-    return Command(words, (command(inner, depth),), wrapper.adds)
+    moves = ("-C", "--chdir") if program == "env" else ("--directory", "--project")
+    folders = entered(START, [options[name] for name in moves if name in options] or START)
+    return Command(words, (_moved(command(inner, depth), folders),), wrapper.adds)
 
 
 def _filled(words: Words, marker: str) -> Words:
@@ -168,6 +183,8 @@ def _shell(words: Words, depth: int) -> Command:
     options = dict(pairs)
     if options.keys() & {"--version", "--help"}:
         return Command(words)
+    if "-n" in options and "-i" not in options and not any(w.startswith("+") for w in operands):
+        return Command(words, (), "nothing")
     if "-c" in options and operands and not operands[0].startswith("+"):
         # Other shells have ways to run code that bash's grammar takes for plain words.
         adds = "nothing" if words[0] in ("bash", "sh", "dash") else "code"
@@ -206,7 +223,19 @@ def _export(words: Words, depth: int) -> Command:
 
 
 def _find(words: Words, depth: int) -> Command:
-    return Command(words, tuple(command(_filled(part, "{}"), depth) for part in _actions(words)))
+    found = _found(words)
+    folders = ANYWHERE if {"-execdir", "-okdir"} & set(words) else START
+    parts = (tuple(word.replace("{}", found) for word in part) for part in _actions(words))
+    return Command(words, tuple(_moved(command(part, depth), folders) for part in parts))
+
+
+def _found(words: Words) -> str:
+    """A pattern for what `find` finds, if it looks in one folder for one kind of file."""
+    simple = re.match(
+        r"find ([\w./~][\w./-]*)(?: -type f| -maxdepth \d)* -name (\*\.\w+)(?: -type f)? -exec ",
+        " ".join(words),
+    )
+    return f"{simple[1]}/{simple[2]}" if simple and not {"-o", "-or", ","} & set(words) else UNKNOWN
 
 
 def _actions(words: Words) -> Iterator[Words]:
@@ -232,7 +261,9 @@ def _git(words: Words, depth: int) -> Command:
     if UNKNOWN in setting or (option != "-C" and "alias." in setting):
         return Command(words, (Command(UNREADABLE),))
     quiet = option in _GIT_QUIET or setting.startswith(("-c user.", "-c color."))
-    return Command(words, (command(("git", *words[length:]), depth),), "nothing" if quiet else None)
+    folders = entered(START, words[2:3]) if option == "-C" else START
+    inner = _moved(command(("git", *words[length:]), depth), folders)
+    return Command(words, (inner,), "nothing" if quiet else None)
 
 
 def _git_script(words: Words, depth: int) -> Command:

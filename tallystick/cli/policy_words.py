@@ -199,7 +199,7 @@ def describe_call(policy: Policy, tool: str, command: str | None) -> Iterator[st
     yield f"{tool} is {_class(found)}."
     parts = classifier.parts(tool, args)
     if len(parts) > 1:
-        for words, part in parts:
+        for words, part, *_ in parts:
             if part.rule != WRAPPER_RULE or part.tool_class != "low":
                 yield f"  {' '.join(words).replace(UNKNOWN, '...')!r} is {_class(part)}"
     yield _answer(policy, found)

@@ -4,6 +4,7 @@ It is run as a script, on every call, so it loads only the standard library. Bot
 run when a hook crashes or times out, so whatever goes wrong, a live hook answers `deny`.
 """
 
+import contextlib
 import http.client
 import json
 import os
@@ -51,9 +52,11 @@ class Hook:
         self._state = settings["state"]
         self._shadow = settings["mode"] == "shadow"
         self._where = {"fleet": settings["fleet"], "run": str(call["session_id"])}
+        self._cwd = call.get("cwd")
 
     def answer(self) -> Json | None:
         call, name = self._call, self._call["hook_event_name"]
+        self._note_place()
         if name == "PreToolUse":
             return self._gate()
         if name in ("PostToolUse", "PostToolUseFailure"):
@@ -63,7 +66,23 @@ class Hook:
         elif name == "Stop":
             summary = call.get("last_assistant_message")
             self._record(self._event("run.finished", outcome=self._outcome(), summary=summary))
+            self._take(_place_note(self._where["run"]))
         return None
+
+    def _note_place(self) -> None:
+        """A turn's first event, its prompt, comes from the session's own folder. A call may not."""
+        note = _place_note(self._where["run"])
+        if not self._cwd or self._read(note):
+            return
+        files = [
+            self._settings[name] for name in ("settings", "token_file") if name in self._settings
+        ]
+        files += filter(None, map(os.environ.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME")))
+        home, package = os.path.dirname(os.path.dirname(self._state)), os.path.dirname(__file__)
+        place = {"root": _tree_around(self._cwd), "guards": [home, package, *files]}
+        # Without the note, the first call's folder is the tree.
+        with contextlib.suppress(OSError):
+            self._keep(note, json.dumps(place))
 
     def _outcome(self) -> str:
         try:
@@ -77,7 +96,7 @@ class Hook:
     def _gate(self) -> Json | None:
         """No objection is no output: an `allow` would skip the host's own permission prompt."""
         call = self._call
-        asked = _digest([self._where, call["tool_name"], call.get("tool_input")])
+        asked = _digest([self._where, self._cwd, call["tool_name"], call.get("tool_input")])
         # A call that is tried again has a new id, but must meet the approval of its first try.
         action = self._take(f"waiting-{asked}") or call["tool_use_id"]
         args, edited = call.get("tool_input"), False
@@ -108,7 +127,7 @@ class Hook:
 
     def _propose(self, action: str, args: Any) -> Json:
         proposal = self._event("action.proposed", action=action, tool=self._call["tool_name"])
-        decisions = self._post([proposal | {"args": args}])
+        decisions = self._post([proposal | {"args": args, "cwd": self._cwd}])
         return next(decision for decision in decisions if decision["type"] == "gate.decided")
 
     def _wait(self, action: str, code: str, deadline: float) -> str | None:
@@ -149,6 +168,7 @@ class Hook:
             rank=1,
             tool=call["tool_name"],
             args=call.get("tool_input"),
+            cwd=self._cwd,
             output=output,
             ok=ok,
             exit_code=exit_code,
@@ -189,12 +209,17 @@ class Hook:
             os.fsync(file.fileno())
         os.replace(scratch, os.path.join(self._state, name))
 
-    def _take(self, name: str) -> str | None:
-        path = os.path.join(self._state, name)
+    def _read(self, name: str) -> str | None:
         try:
-            with open(path, encoding="utf-8") as file:
-                text = file.read()
-            os.unlink(path)
+            with open(os.path.join(self._state, name), encoding="utf-8") as file:
+                return file.read()
+        except FileNotFoundError:
+            return None
+
+    def _take(self, name: str) -> str | None:
+        text = self._read(name)
+        try:
+            os.unlink(os.path.join(self._state, name))
         except FileNotFoundError:
             return None
         return text
@@ -202,6 +227,8 @@ class Hook:
     def _post(self, events: list[Json]) -> list[Json]:
         run, agent = events[0]["run"], self._settings["agent"]
         start = {"id": f"hook:{run}", "type": "run.started", "agent": agent}
+        if place := self._read(_place_note(run)):
+            start |= {"id": f"hook:{run}:{_digest(place)}", **json.loads(place)}
         lines = [start | {"fleet": events[0]["fleet"], "run": run}, *events]
         body = "".join(json.dumps(line) + "\n" for line in lines).encode()
         path = "/v1/events" + ("?mode=shadow" if self._shadow else "")
@@ -266,6 +293,20 @@ def _complaint(reply: bytes) -> str:
         return re.sub(r"^line \d+: ", "", json.loads(reply.splitlines()[-1])["error"])[:300]
     except (ValueError, LookupError, TypeError):
         return reply[-300:].decode(errors="replace")
+
+
+def _place_note(run: str) -> str:
+    return f"place-{_digest(run)}"
+
+
+def _tree_around(cwd: str) -> str:
+    """The top of the repository that holds the folder, or else the folder."""
+    folder = cwd if os.path.isdir(cwd) else ""
+    while folder not in (os.path.dirname(folder), os.path.expanduser("~")):
+        if os.path.exists(os.path.join(folder, ".git")):
+            return folder
+        folder = os.path.dirname(folder)
+    return cwd
 
 
 def _digest(value: object) -> str:

@@ -34,7 +34,7 @@ class Setup:
     wait_seconds: int = 300
     token_file: Path | None = None
 
-    def command(self, event: str) -> str:
+    def command(self, event: str, path: Path) -> str:
         mode = "shadow" if self.shadow else "live"
         identity = sha256(f"{self.agent} {self.url} {self.fleet} {mode}".encode()).hexdigest()[:16]
         settings = {
@@ -45,6 +45,7 @@ class Setup:
             "mode": mode,
             "wait": self.wait_seconds,
             "state": (home() / "hooks" / identity).absolute(),
+            "settings": path.absolute(),
             "token_file": self.token_file and self.token_file.absolute(),
         }
         words = [f"{name}={value}" for name, value in settings.items() if value is not None]
@@ -67,7 +68,7 @@ def install(path: Path, setup: Setup) -> None:
     settings = _without_ours(_read(path))
     for event in EVENTS[setup.agent]:
         timeout = setup.wait_seconds + 6 * hook.REQUEST_SECONDS
-        handler = {"type": "command", "command": setup.command(event), "timeout": timeout}
+        handler = {"type": "command", "command": setup.command(event, path), "timeout": timeout}
         settings.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [handler]})
     _write(path, settings)
 

@@ -35,7 +35,7 @@ class AsyncRun:
     """Get one from `AsyncLedger.run`. Tasks may share it."""
 
     def __init__(self, steering: Steering, start: Json | None = None) -> None:
-        self._steering, self._gating = steering, Gating(steering)
+        self._steering, self._gating = steering, Gating(steering, start or {})
         self._start = start
         self._finished = self._gave_up = False
 

@@ -4,8 +4,12 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+from tallystick.governor.tools.classifier import Classifier
+from tallystick.governor.tools.places import Place
+from tallystick.governor.tools.settings import ToolSettings
 from tallystick.ledger.decisions import DELIVER_TOOL, ToolClass
 from tallystick.ledger.errors import InputError, LedgerUnavailableError, UsageError
 from tallystick.ledger.scrub import scrub_text
@@ -18,6 +22,7 @@ from tallystick.sdk.types import Json, ToolOptions
 _PROPOSED = ("reason", "evidence", "undo", "estimate_usd", "paths", "lines")
 _MOST_REMEMBERED = 4096
 _LONGEST_NAME = 400
+_BY_PLACE_ALONE = Classifier(ToolSettings(unlisted="reversible"))
 
 
 class Call:
@@ -34,6 +39,13 @@ class Call:
         given = self.options.get(name)
         return values.snapshot(given(dict(self.args)) if values.is_function(given) else given)
 
+    @property
+    def cwd(self) -> str | None:
+        try:
+            return str(PurePosixPath(self.option("cwd") or Path.cwd()))
+        except FileNotFoundError:
+            return None  # The process's folder has been deleted.
+
     def take_edit(self, edit: Any) -> None:
         self.args, self.edit = values.edited(self.args, edit), edit
         self.shown = values.snapshot(self.args)
@@ -46,19 +58,22 @@ class Call:
         # The gate is shown an edit as the reviewer wrote it, so it would not see a later change.
         if self.edit is None:
             self.shown = values.snapshot(self.args)
-        self.told = {name: self.option(name) for name in _PROPOSED}
+        self.told = {name: self.option(name) for name in _PROPOSED} | {"cwd": self.cwd}
         return {"action": self.action, "tool": self.tool, "args": self.recorded, **self.told}
 
     def changed(self) -> bool:
-        return not values.same(values.snapshot(self.args), self.shown)
+        moved = self.cwd != self.told["cwd"]
+        return moved or not values.same(values.snapshot(self.args), self.shown)
 
     def denied(self, code: str, reason: str) -> DeniedError:
         return DeniedError(f"{self.tool} was not run: {reason}", self.action, code)
 
 
 class Gating:
-    def __init__(self, steering: Steering) -> None:
+    def __init__(self, steering: Steering, start: Json) -> None:
         self._steering = steering
+        self._root: str | None = start.get("root")
+        self._guards = tuple(start.get("guards") or ())
         self._classes: dict[str, ToolClass] = {}
         """The gate's last word on each kind of call; irreversible for any that it held back."""
 
@@ -71,7 +86,7 @@ class Gating:
         await steering.step(patience)
         await self.clear(call, patience)
         if call.changed():
-            why = "its arguments changed after they were allowed"
+            why = "its arguments changed after they were allowed, or its folder did"
             await self._record(call, {"ok": False, "output": f"not run: {why}"})
             raise call.denied("other_arguments", why)
         began = time.monotonic()
@@ -91,6 +106,7 @@ class Gating:
         return result
 
     async def _record(self, call: Call, done: Json) -> None:
+        done["cwd"] = call.told["cwd"]
         done["output"] = values.recordable(done["output"])
         await self._steering.record(
             "action.done", action=call.action, tool=call.tool, args=call.recorded, **done
@@ -145,7 +161,12 @@ class Gating:
             return
         stem = f"{scrub_text(call.tool)[:_LONGEST_NAME]}-{call_digest(call.tool, call.shown)}-"
         left = steering.link.left_waiting.get(steering.name, set())
-        earlier = (a for a in [*left, *steering.status.requests] if a.startswith(stem))
+        requests, cwd = steering.status.requests, call.cwd
+        earlier = (
+            action
+            for action in [*left, *requests]
+            if action.startswith(stem) and requests.get(action, {}).get("cwd", cwd) == cwd
+        )
         if taken_up := next(filter(steering.take, earlier), None):
             call.action = taken_up
             left.discard(taken_up)
@@ -161,6 +182,7 @@ class Gating:
         if request.get("state") == "edited" and call.edit is None:
             call.take_edit(request["args"])
         proposal = call.proposal()
+        self._root = self._root or proposal["cwd"]
         harmless = not waited and self._is_harmless(call)
         try:
             answer = await steering.propose(proposal, insist=not harmless)
@@ -187,11 +209,13 @@ class Gating:
             return False
         # Only the ledger knows whether an id was used, and a change must not be made twice.
         mild = ("low",) if "action" in call.options else ("low", "reversible")
+        place, paths = Place(self._root, call.told["cwd"], self._guards), call.told["paths"] or ()
         if known := self._classes.get(_kind_of(call)):
-            return known in mild
+            judge = link.classifier or _BY_PLACE_ALONE
+            return known in mild and not judge.writes_astray(call.tool, call.shown, place, paths)
         if link.policy is None or link.classifier is None or link.policy.gate.mode == "all":
             return False
-        found = link.classifier.classify(call.tool, call.shown)
+        found = link.classifier.classify(call.tool, call.shown, place, paths)
         return found.tool_class in mild and not found.costly
 
     async def _wait(self, call: Call, patience: Patience, why: str) -> bool:
@@ -213,7 +237,7 @@ class Gating:
 
 
 def _kind_of(call: Call) -> str:
-    """A class depends on the tool and its command, and on no other argument."""
+    """Apart from where it writes, a call's class depends only on its tool and its command."""
     return call_digest(call.tool, [call.shown.get("command"), call.shown.get("cmd")])
 
 

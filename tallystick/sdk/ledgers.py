@@ -4,6 +4,7 @@ import functools
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from tallystick.ledger.events import Role
@@ -18,7 +19,7 @@ from tallystick.sdk.types import Json, RunOptions, Status
 if TYPE_CHECKING:
     import polars as pl
 
-_STARTED = ("agent", "model", "task", "task_id", "parent", "tier", "tags")
+_STARTED = ("agent", "model", "task", "task_id", "parent", "root", "guards", "tier", "tags")
 
 
 class _Base:
@@ -35,6 +36,7 @@ class _Base:
         $TALLYSTICK_LEDGER, else ./.tallystick. `policy` is a file to put in force in the fleet.
         """
         self._link = Link(location, fleet, policy, role, shadow)
+        self._guards = [str(Path(policy).resolve())] if policy else []
 
     def _open(
         self,
@@ -50,6 +52,8 @@ class _Base:
         joined = self._link.supervised_run
         name = joined or name or f"{options.get('agent', 'run')}-{secrets.token_hex(6)}"
         start = None if joined else values.snapshot({key: options.get(key) for key in _STARTED})
+        if start is not None and self._guards:
+            start["guards"] = [*(start["guards"] or ()), *self._guards]
         return AsyncRun(Steering(self._link, runner, name, options, as_run), start)
 
     def _append(self, events: Iterable[Mapping[str, Any]]) -> list[Json]:

@@ -1,5 +1,6 @@
 """The values that pass between an agent and the SDK."""
 
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Literal, Self, TypeAlias, TypedDict, TypeVar
@@ -25,6 +26,8 @@ class ToolOptions(TypedDict, total=False):
     paths: FromArgs[Sequence[str] | None]
     """The files that it writes."""
     lines: FromArgs[int | None]
+    cwd: FromArgs[str | os.PathLike[str] | None]
+    """Where it runs; by default, the working directory of this process."""
     usd: Callable[[Any], float | None]
     """The cost, from the result. Without it the estimate is charged."""
     ok: Callable[[Any], bool]
@@ -71,7 +74,7 @@ class Status:
     enforced: bool = True
     directives: Sequence[Directive] = ()
     requests: Mapping[str, Json] = field(default_factory=dict)
-    """For each action put to a reviewer: its `state`, and after an edit its `args`."""
+    """For each action put to a reviewer: its `state` and `cwd`, and after an edit its `args`."""
 
     @classmethod
     def _of(cls, status: Json) -> Self:
@@ -119,6 +122,8 @@ class RunOptions(TypedDict, total=False):
     task: object
     task_id: str
     parent: str
+    root: str
+    guards: Sequence[str]
     tier: int
     tags: Sequence[str] | Mapping[str, Any]
     checks: Mapping[str, Check]

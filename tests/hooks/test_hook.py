@@ -231,3 +231,17 @@ def test_the_hook_imports_only_the_standard_library():
     names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "codex"])
+def test_a_call_tried_again_meets_its_approval_only_in_its_own_folder(site, tmp_path, agent):
+    host = Host(site.url, tmp_path, agent, "--wait", "0")
+
+    def remove(call, cwd):
+        fields = {"tool_name": "Bash", "tool_input": {"command": "rm -r build"}}
+        return host.fire("PreToolUse", tool_use_id=call, cwd=cwd, **fields)
+
+    assert remove("call-1", "/w/scratch")["permissionDecision"] == "deny"
+    review(site, "approve")
+    assert remove("call-2", "/w/keep")["permissionDecision"] == "deny"
+    assert remove("call-3", "/w/scratch") is None

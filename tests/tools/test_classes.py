@@ -251,7 +251,6 @@ SHIPPED_CLASSES = {
         'for F in a b; do cat "$F"; done',
         'find "$folder" -name a',
         "cp /etc/hosts .",
-        "ln -s /usr/bin/python3 python",
         "make -j$(nproc) | tee /dev/stderr",
         "awk '/filesystem/' a",
         "curl -X GET https://example.com",
