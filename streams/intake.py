@@ -6,10 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 from tallystick.detectors.facts import EXTRACTOR, extract
-from tallystick.governor.policy.compiled import GOVERNOR_VERSION, Rules
+from tallystick.governor.policy.compiled import GOVERNOR_VERSION
 from tallystick.governor.policy.file import policy_tables, resolve_policy
 from tallystick.ledger.content import salt_content
-from tallystick.ledger.decisions import DELIVER_TOOL, FORK_TOOL
 from tallystick.ledger.entry import MONEY_FIELDS, NANO
 from tallystick.ledger.errors import InputError, PolicyError
 from tallystick.ledger.events import CONTENT_FIELDS, DEFAULT_FLEET, EVENT_MODELS
@@ -135,19 +134,6 @@ def extract_facts(
     if facts:
         facts["extractor"] = EXTRACTOR
     return facts
-
-
-def classify(rules: Rules, kind: str, tool: str, args: Any, facts: dict[str, Any]) -> None:
-    """Adds what the policy in force says of a call, which the governor cannot see for itself."""
-    if tool in (DELIVER_TOOL, FORK_TOOL):
-        facts["gate"] = {"class": "low", "costly": False, "rule": tool}
-    elif kind == "action.proposed":
-        tool_class, costly, rule = rules.classifier.classify(tool, args)
-        facts["gate"] = {"class": tool_class, "costly": costly} | ({"rule": rule} if rule else {})
-        if rule:
-            facts["effect"] = tool_class
-    elif effect := rules.classifier.class_by_name(tool):
-        facts["effect"] = effect
 
 
 def _check_edit(args: object) -> None:

@@ -13,7 +13,8 @@ from tallystick.governor.state import FleetState
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import Head, LogReader
-from tallystick.streams.intake import classify, extract_facts
+from tallystick.streams.calls import classify, place_of
+from tallystick.streams.intake import extract_facts
 from tallystick.streams.memory import MemoryFleet
 
 Advance = Callable[[int], None]
@@ -217,7 +218,8 @@ def _as_of_today(fleet: MemoryFleet, event: Entry, content: dict[str, Any] | Non
         if "args" in event.facts:
             facts["args"] = event.facts["args"]
         if "tool" in event.data:
-            classify(fleet.state.rules, event.type, event.data["tool"], content.get("args"), facts)
+            place = place_of(fleet.state.run_of(event), event.data)
+            classify(fleet.state.rules, event.type, event.data, content.get("args"), facts, place)
     return replace(
         event, seq=fleet.state.size, mode="shadow", facts=facts, recorded_at=event.written_at
     )
@@ -226,8 +228,6 @@ def _as_of_today(fleet: MemoryFleet, event: Entry, content: dict[str, Any] | Non
 def _would_be_asked(state: FleetState, result: Entry, content: dict[str, Any] | None) -> bool:
     """A log that has results but no proposals still shows what the gate would have seen."""
     facts = dict(result.facts)
-    classify(
-        state.rules, "action.proposed", result.data["tool"], (content or {}).get("args"), facts
-    )
-    run = state.run_of(result)
+    run, args = state.run_of(result), (content or {}).get("args")
+    classify(state.rules, "action.proposed", result.data, args, facts, place_of(run, result.data))
     return run is not None and why_ask(state, run, replace(result, facts=facts)) is not None

@@ -9,8 +9,9 @@ from tallystick.governor.state import Draw, FleetState
 from tallystick.ledger.entry import CLOCK_STEP, OWN_ID_PREFIX, TICK, Entry, Mode
 from tallystick.ledger.errors import StaleAnswerError
 from tallystick.ledger.events import EVENT_MODELS
+from tallystick.streams.calls import classify, place_of
 from tallystick.streams.client.connection import Sender
-from tallystick.streams.intake import Prepared, classify
+from tallystick.streams.intake import Prepared
 
 _CLOCK = Sender("clock")
 
@@ -88,13 +89,15 @@ def sequence_event(
     now: int,
     draw: Draw,
     counted: dict[str, float] | None = None,
+    guards: tuple[str, ...] = (),
 ) -> list[Entry]:
     """A `StaleAnswerError` leaves the state as it was."""
     mode = sender.mode
     if mode == "live" and state.rules.policy.gate.shadow:
         mode = "shadow"
-    if tool := event.data.get("tool"):
-        classify(state.rules_for(mode), event.type, tool, event.args, event.facts)
+    if "tool" in event.data:
+        place = place_of(state.runs.get(event.run or ""), event.data, guards)
+        classify(state.rules_for(mode), event.type, event.data, event.args, event.facts, place)
     entry = Entry(
         state.name,
         state.size,

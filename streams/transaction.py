@@ -21,6 +21,7 @@ from tallystick.ledger.store.sqlite import Row, SqliteLog
 from tallystick.ledger.times import MINUTE
 from tallystick.streams.client.connection import RawEvent, Receipt, Sender
 from tallystick.streams.fleets import Fleets
+from tallystick.streams.home import home
 from tallystick.streams.intake import Prepared, parse_event, prepare
 from tallystick.streams.late_events import Digest, is_covered
 from tallystick.streams.sequencer import (
@@ -215,6 +216,7 @@ class Transaction:
         self, log: SqliteLog, keys: LedgerKeys, fleets: Fleets, clock: Callable[[], int]
     ) -> None:
         self._log, self._keys, self._fleets = log, keys, fleets
+        self._guards = (str(log.folder.absolute()), str(home().absolute()))
         self._now = clock()
         self.work: dict[str, _FleetWork] = {}
         self._fleets_named: set[str] = set()
@@ -298,7 +300,9 @@ class Transaction:
             event.facts.pop("paths", None)
         counted = work.counted(event) if "key" in event.data else None
         try:
-            entries = sequence_event(state, event, sender, self._now, self._keys.draw, counted)
+            entries = sequence_event(
+                state, event, sender, self._now, self._keys.draw, counted, self._guards
+            )
         except StaleAnswerError as error:
             return _refused(event, "conflict", str(error))
         work.stage_event(event, entries)

@@ -118,7 +118,7 @@ def _lines(item: Item, now: datetime) -> Iterator[str]:
     if item["expires_at"]:
         times += f"; expires in {duration((item['expires_at'] - now).total_seconds())}"
     fields = {"fleet": item["fleet"], "agent": item["agent"], "action": item["action"]}
-    fields |= {"runs in": item.get("cwd"), "its tree": item.get("root")}
+    fields |= {"runs in": item["cwd"], "its tree": item["root"]}
     fields |= {"because": item["reason"], "waiting": times}
     if item["reserved_usd"] is not None:
         fields["reserved"] = money(item["reserved_usd"])

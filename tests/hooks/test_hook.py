@@ -245,3 +245,16 @@ def test_a_call_tried_again_meets_its_approval_only_in_its_own_folder(site, tmp_
     review(site, "approve")
     assert remove("call-2", "/w/keep")["permissionDecision"] == "deny"
     assert remove("call-3", "/w/scratch") is None
+
+
+def test_the_tree_is_the_sessions_and_the_hooks_settings_are_guarded(site, tmp_path):
+    host = Host(site.url, tmp_path, "codex", "--wait", "0")
+    host.fire("UserPromptSubmit", prompt="Go.", cwd="/w")
+
+    def allowed(path, cwd):
+        fields = {"tool_name": "Bash", "tool_input": {"command": f"touch {path}"}}
+        return host.fire("PreToolUse", tool_use_id=str(path), cwd=cwd, **fields) is None
+
+    assert not allowed("a", "/srv/other")
+    assert allowed("../b", "/w/src")
+    assert not allowed(host.settings, "/w")

@@ -25,6 +25,7 @@ WITH parsed AS (
                 "sensitivity": "DOUBLE", "wrong": "BOOLEAN", "basis": "VARCHAR",
                 "by": "VARCHAR", "reviewer": "VARCHAR", "kind": "VARCHAR", "onset": "JSON",
                 "decision": "VARCHAR", "proposal": "BIGINT", "expires_at": "BIGINT",
+                "cwd": "VARCHAR", "root": "VARCHAR",
                 "enforced": "BOOLEAN", "trigger": "VARCHAR", "directive": "BIGINT",
                 "suite": "VARCHAR", "passed": "BOOLEAN", "checkpoint": "VARCHAR",
                 "branches": ["VARCHAR"], "adopted": "VARCHAR", "branch": "VARCHAR",
@@ -135,6 +136,8 @@ SELECT
 
     e.data.decision,
     e.data.proposal,
+    e.data.cwd,
+    e.data.root AS tree,
     make_timestamptz(e.data.expires_at) AS expires_at,
     CASE WHEN e.type IN ('directive.issued', 'gate.decided')
         THEN coalesce(e.data.enforced, true)

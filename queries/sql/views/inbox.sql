@@ -2,7 +2,7 @@
 -- `expires_at`, though only the fleet's next entry records the lapse.
 CREATE VIEW inbox AS
 WITH approvals AS (
-    SELECT 'approval' AS kind, fleet, run, seq, action, tool, proposal,
+    SELECT 'approval' AS kind, fleet, run, seq, action, tool, proposal, cwd, tree,
         risk AS risk_then, reason, recorded_at,
         -- A request keeps the time that it had left when the clock stepped back.
         expires_at - to_microseconds((
@@ -66,7 +66,9 @@ SELECT
     )) AS waiting_since,
     expires_at,
     proposal,
-    seq
+    seq,
+    cwd,
+    tree AS root
 FROM waiting
 JOIN staging.runs USING (fleet, run)
 WHERE (kind != 'escalation' OR state = 'paused') AND coalesce(expires_at > now(), true)
