@@ -7,6 +7,7 @@ So a model call is keyed by its message id and a tool call by its own id, across
 from collections import deque
 from dataclasses import dataclass, field, replace
 
+from tallystick.importers.claude_bills import Bills, Response
 from tallystick.importers.fields import (
     Json,
     amount,
@@ -28,36 +29,13 @@ _MOST_LINES_BEFORE_A_MODEL = 200
 _REMEMBERED_RESPONSES = 50_000
 _END_OF_TIME_SECONDS = 2**34 - 1
 _SUBAGENT_TOOLS = ("Task", "Agent", "Workflow")
-# A transcript's bill outranks a stream's, which cannot tell what an earlier process carried over.
-_STREAM_RANK, _TRANSCRIPT_RANK = 2**50, 2**51
 _INTERRUPTED = "[Request interrupted by user"
-
-
-@dataclass(slots=True)
-class _Response:
-    usage: Usage
-    model: str | None
-    owner_rank: int | None
-    at: int | None
-    is_copy: bool = False
-    is_subagents: bool = False
-    late_output: int = 0
-
-
-@dataclass(slots=True)
-class _Bill:
-    """The running total of one process, and the last stretch of responses that it paid for."""
-
-    process: object
-    total: float
-    key: str | None = None
-    before: float = 0
-    """The total at the start of the stretch."""
 
 
 @dataclass(slots=True)
 class _Session:
     run: Run
+    bills: Bills
     parent: str | None
     opened: int | None
     """The time on its first line. A copy keeps the old times, but may follow a line of its own."""
@@ -65,16 +43,9 @@ class _Session:
     """The responses that all the sessions of the file remember, oldest first."""
     held: list[tuple[Json, Turn]] | None = field(default_factory=list)
     """Lines that wait for the model's name, which `run.started` needs. None once it is known."""
-    responses: dict[str, _Response] = field(default_factory=dict)
+    responses: dict[str, Response] = field(default_factory=dict)
     unreported: str | None = None
     last: LastWord | None = None
-    bill: _Bill | None = None
-    unbilled: dict[str, _Response] = field(default_factory=dict)
-    """The responses since the last total."""
-    has_restarted: bool = False
-    """Whether a stream has begun again since then."""
-    has_delegated: bool = False
-    """Whether a subagent has worked since then."""
 
 
 class ClaudeCode(Reader):
@@ -98,11 +69,15 @@ class ClaudeCode(Reader):
         if kind == "result":
             self._conclude(self._session(record), record)
         elif kind == "cost-state":
-            _read_cost_state(self._session(record), record)
+            _start(session := self._session(record))
+            _report(session)
+            session.bills.read_cost_state(record)
         elif kind == "progress" and (relayed := _relayed(record)):
             self.read(relayed)
-        elif record.get("subtype") == "init" and label(record, "session_id") in self._sessions:
-            self._session(record).has_restarted = True
+        elif record.get("subtype") == "init" and label(record, "session_id"):
+            self._session(record).bills.read_init(record)
+        elif record.get("subtype") == "compact_boundary" and label(record, "session_id"):
+            self._session(record).bills.has_compacted = True
         if kind not in ("user", "assistant"):
             if label(record, "sessionId") and moment(record, "timestamp"):
                 self._session(record)
@@ -142,17 +117,14 @@ class ClaudeCode(Reader):
         if id not in self._sessions:
             parent = main if subagent else None
             run, opened = Run(self.log, id, streamed=True), moment(record, "timestamp")
-            self._sessions[id] = _Session(run, parent, opened, self._recent)
+            self._sessions[id] = _Session(run, Bills(run), parent, opened, self._recent)
         return self._sessions[id]
 
     def _conclude(self, session: _Session, result: Json) -> None:
-        usd = amount(result, "total_cost_usd")
         _start(session)
         _report(session)
         run, session.last = session.run, None
-        _add_late_output(session, provider_usage(part(result, "usage")))
-        if usd:
-            _bill_stream(session, usd)
+        session.bills.read_result(result)
         run.finish("failed" if result.get("is_error") else "delivered", label(result, "result"))
 
 
@@ -165,71 +137,6 @@ def _relayed(progress: Json) -> Json | None:
     agent = label(data, "agentId") or label(progress, "parentToolUseID") or "subagent"
     inherited = {key: progress.get(key) for key in ("sessionId", "timestamp", "forkedFrom")}
     return {**inherited, **line, "isSidechain": True, "agentId": agent}
-
-
-def _add_late_output(session: _Session, turn: Usage) -> None:
-    """A stream prints a response before its output is counted. The result has the turn's count.
-
-    The last response takes the rest, at a rank that a transcript's own count will beat.
-    """
-    own = [(key, r) for key, r in session.unbilled.items() if not r.is_subagents]
-    rest = (turn.output or 0) - sum(response.usage.output or 0 for _, response in own)
-    if own and rest > 0:
-        own[-1][1].late_output = rest
-
-
-def _bill_stream(session: _Session, usd: float) -> None:
-    """A process prints a running total after each turn. A file may hold several processes."""
-    bill = session.bill
-    if bill and session.has_restarted:
-        new = sum(session.run.estimate(r.usage, r.model) or 0 for r in session.unbilled.values())
-        if usd < bill.total or usd - new < bill.total / 2:
-            bill = None
-    if bill is None and session.unbilled:
-        bill = _Bill(None, usd, f"total:{next(iter(session.unbilled))}")
-    if bill:
-        session.bill, bill.total = bill, usd
-        _pay(session, bill, _STREAM_RANK)
-
-
-def _read_cost_state(session: _Session, record: Json) -> None:
-    """A process leaves its total when it exits, and one that resumes the session may take it up."""
-    usd, process = amount(record, "totalCostUSD"), amount(record, "startTime", most=1e15)
-    if not usd:
-        return
-    _start(session)
-    _report(session)
-    earlier = session.bill
-    goes_on = earlier and earlier.process == process and earlier.total <= usd
-    session.bill = bill = earlier if earlier and goes_on else _Bill(process, 0)
-    # What was spent before the process started is not in its total.
-    since = (process or 0) * 1000
-    session.unbilled = {k: r for k, r in session.unbilled.items() if (r.at or since) >= since}
-    if session.unbilled:
-        bill.key, bill.before = f"total:{next(iter(session.unbilled))}", bill.total
-    bill.total = usd
-    # The calls of a subagent or of a fork's parent are in other files, with costs of their own.
-    has_copies = any(response.is_copy for response in session.unbilled.values())
-    if session.has_delegated or has_copies or record.get("hasUnknownModelCost"):
-        bill.key, session.unbilled = None, {}
-    _pay(session, bill, _TRANSCRIPT_RANK)
-
-
-def _pay(session: _Session, bill: _Bill, rank: int) -> None:
-    """The recorded total takes the place of the estimates for its responses."""
-    run = session.run
-    now, owner_rank = run.at, run.owner_rank
-    for key, response in session.unbilled.items():
-        usage, own_rank = replace(response.usage, usd=None), 2 * response.usage.tokens + 1
-        if response.late_output:
-            usage = replace(usage, output=(usage.output or 0) + response.late_output)
-        run.at, run.owner_rank = response.at, response.owner_rank
-        run.spend(usage, key, model=response.model, rank=own_rank, cost_elsewhere=True)
-    run.at, run.owner_rank = now, owner_rank
-    if bill.key:
-        usd = round(bill.total - bill.before, 9)
-        run.spend(Usage(usd=usd, calls=0), bill.key, rank=rank + round(usd * 1e6))
-    session.unbilled, session.has_restarted, session.has_delegated = {}, False, False
 
 
 def _model(record: Json) -> str | None:
@@ -274,17 +181,17 @@ def _read_line(session: _Session, record: Json, turn: Turn) -> None:
         turn.speaker = "system"
     run.take(turn, place)
     for call in turn.calls:
-        session.has_delegated |= call.tool in _SUBAGENT_TOOLS
+        session.bills.has_delegated |= call.tool in _SUBAGENT_TOOLS
         id = call.id or digest(place, call.tool, call.args)
         run.call(call, f"call:{digest(label(message, 'id'), id) if is_numbered(id) else id}")
     if turn.speaker != "agent":
         return
     usage = _usage(record)
     if (known := session.responses.get(key)) is None:
-        response = _Response(usage, _model(record), run.owner_rank, run.at)
+        response = Response(usage, _model(record), run.owner_rank, run.at)
         response.is_copy = bool(record.get("forkedFrom"))
         response.is_subagents = bool(record.get("parent_tool_use_id"))
-        session.responses[key] = session.unbilled[key] = response
+        session.responses[key] = session.bills.unbilled[key] = response
         _remember(session, key)
     else:
         known.usage = known.usage.largest(usage)
@@ -309,7 +216,7 @@ def _remember(session: _Session, key: str) -> None:
         if holder.unreported == oldest:
             _report(holder)
         del holder.responses[oldest]
-        holder.unbilled.pop(oldest, None)
+        holder.bills.unbilled.pop(oldest, None)
 
 
 def _owner_rank(session: _Session, record: Json) -> int:

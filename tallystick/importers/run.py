@@ -193,6 +193,7 @@ class Run:
         rank: int | None = None,
         purpose: Literal["check"] | None = None,
         cost_elsewhere: bool = False,
+        is_estimate: bool = False,
     ) -> None:
         """Under one key, the report with the most tokens counts."""
         model = model or self.model
@@ -214,7 +215,7 @@ class Run:
             cache_read_tokens=usage.cache_read,
             cache_write_tokens=usage.cache_write,
             usd=usd,
-            pricing=pricing,
+            pricing="estimated" if is_estimate else pricing,
             purpose=purpose,
         )
         for index, (advisor, advice) in enumerate(usage.advisors):

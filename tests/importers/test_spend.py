@@ -141,6 +141,15 @@ def test_a_transcripts_totals_overrule_estimates_and_streams(count, state):
     assert count(transcript, resumed, columns="usd, usd_estimated") == {"s": (0.7, False)}
 
 
+def test_a_resumed_stream_does_not_bill_the_earlier_process_again(count):
+    def stream(message, usd, tokens):
+        result = stream_result(usd, modelUsage={"claude-sonnet-4-5": {"inputTokens": tokens}})
+        return [{**INIT, "claude_code_version": "2.1.300"}, claude(message, 100_000), result]
+
+    runs = count(stream("m1", 0.31, 100_000), stream("m2", 0.61, 200_000), columns="usd")
+    assert runs == {"s": (0.61,)}
+
+
 def test_a_total_is_not_added_to_the_estimates_of_its_subagents(count):
     block = {"type": "tool_use", "id": "t", "name": "Agent", "input": {}}
     parent = [claude("m1", 100_000, content=[block]), cost_state(0.6)]
