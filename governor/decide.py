@@ -7,7 +7,7 @@ that a later rule sees what an earlier one did, and loading a ledger takes the s
 from collections.abc import Iterator
 from typing import Any
 
-from tallystick.governor.evolve import REVIEWS, evolve
+from tallystick.governor.evolve import evolve
 from tallystick.governor.rules import (
     audits,
     bands,
@@ -24,6 +24,7 @@ from tallystick.governor.rules import (
 from tallystick.governor.state import Draw, FleetState, RunState
 from tallystick.ledger.decisions import BaseDecision, EventIgnored, RunReopened
 from tallystick.ledger.entry import OWN_ID_PREFIX, TICK, Entry, Mode
+from tallystick.ledger.runs import REVIEWS
 
 _DEADLINES = ("expires_at", "due_at")
 """Rules reckon these in `state.now`. An entry states them by the wall clock."""

@@ -22,16 +22,9 @@ from tallystick.governor.rules import (
 from tallystick.governor.state import UNNAMED_AGENT, FleetState, RunState
 from tallystick.ledger.entry import CLOCK_STEP, Entry
 from tallystick.ledger.errors import LedgerError
-from tallystick.ledger.events import EVENT_MODELS
-
-REVIEWS = frozenset(name for name, model in EVENT_MODELS.items() if model.sent_by == "reviewer")
-"""The events that are about a run but not from it. They never open one."""
+from tallystick.ledger.runs import REVIEWS
 
 _SIGNALS = frozenset({"directive.ignored", "gate.bypassed", "run.silent", "forks.resolved"})
-_STEERING = frozenset(
-    {"checkpoint.taken", "check.done", "run.forked", "fork.finished", "run.finished", "run.resumed"}
-)
-"""Imported into a live run, these are scored but change nothing that the run must obey."""
 
 
 def evolve(state: FleetState, entry: Entry) -> None:
@@ -59,10 +52,9 @@ def evolve(state: FleetState, entry: Entry) -> None:
             budgets.apply_costs(state, run, entry)
         if entry.type not in REVIEWS:
             _apply_activity(state, run, entry)
-    if entry.mode == "imported" and run.live and entry.type in _STEERING:
-        return
-    if apply := _APPLY.get(entry.type):
+    if (apply := _APPLY.get(entry.type)) and run.heeds(entry):
         apply(state, run, entry)
+    run.advance(entry)
 
 
 def _apply_policy(state: FleetState, entry: Entry) -> None:
@@ -103,8 +95,6 @@ def _observe(state: FleetState, run: RunState, entry: Entry) -> None:
 
 def _apply_activity(state: FleetState, run: RunState, entry: Entry) -> None:
     if entry.mode != "imported":
-        if entry.mode == "live":
-            run.live = True
         if run.silent or run.name not in state.wake_at:
             run.silent = False
             state.wake(run, state.now + 1)
@@ -147,16 +137,14 @@ def _apply_ignored(state: FleetState, run: RunState, entry: Entry) -> None:
 
 
 def _apply_finish(state: FleetState, run: RunState, entry: Entry) -> None:
-    run.outcome = entry.data["outcome"]
     if entry.mode != "imported":
-        run.halted = run.halted or run.outcome == "halted"
         run.directives, run.touched, run.round = {}, {}, None
         run.escalated = False
         state.out_of_budget.pop(run.name, None)
 
 
 def _apply_reopening(state: FleetState, run: RunState, entry: Entry) -> None:
-    run.outcome, run.check_at = None, state.now
+    run.check_at = state.now
     state.wake(run, state.now)
 
 

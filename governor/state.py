@@ -10,6 +10,7 @@ from tallystick.governor.policy.compiled import Rules
 from tallystick.governor.policy.settings import Policy
 from tallystick.ledger.decisions import Band, GateCode
 from tallystick.ledger.entry import Entry
+from tallystick.ledger.runs import Lifecycle
 
 UNNAMED_AGENT = "unknown"
 RISKS_REMEMBERED = 500
@@ -156,7 +157,7 @@ class Audit:
 
 
 @dataclass(slots=True)
-class RunState:
+class RunState(Lifecycle):
     name: str
     agent: str
     detectors: RunDetectors
@@ -164,8 +165,6 @@ class RunState:
     starts: int = 0
     forked: bool = False
     canary: bool = False
-    live: bool = False
-    """It has had an event in live mode, so directives are enforced unless the policy is shadow."""
     parent: str | None = None
     root: str | None = None
     """For a fork, the run whose budget it draws on."""
@@ -175,7 +174,6 @@ class RunState:
     fork_nano_usd: int | None = None
     """For a fork that the governor started, its cap."""
     tier: int | None = None
-    outcome: str | None = None
     last_seen: int = 0
     silent: bool = False
     busy: bool = False
@@ -192,9 +190,6 @@ class RunState:
     learned: bool | None = None
     verdict: Verdict | None = None
 
-    halted: bool = False
-    paused: str | None = None
-    """The trigger of the pause in force."""
     order: Answer | None = None
     """The last pause, resume or halt."""
     escalated: bool = False

@@ -17,12 +17,11 @@ def status(state: FleetState, run: RunState, edited_args: Callable[[int], Any]) 
         return {"state": request.state, **where}
 
     enforced = state.enforces(run)
-    at_work = "paused" if run.paused and enforced else "running"
     return {
         "fleet": state.name,
         "run": run.name,
         "band": run.band,
-        "state": "halted" if run.halted else "finished" if run.outcome else at_work,
+        "state": run.state(shadow=state.rules.policy.gate.shadow),
         "escalated": run.escalated,
         "speed": run.speed if enforced else 1.0,
         "tier": tier_of(state, run),

@@ -116,13 +116,12 @@ def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
     if kind == "resubmit":
         budgets.charge(state, run, {"resubmissions": 1})
     elif kind == "pause":
-        run.paused, run.checks_since_pause = trigger, {}
+        run.checks_since_pause = {}
         if trigger == "budget":
             state.out_of_budget[run.name] = None
             state.wake(run, state.now)
     elif kind in ("resume", "halt"):
-        run.paused, run.escalated, run.round = None, False, None
-        run.halted, run.failing_suites = kind == "halt", set()
+        run.escalated, run.round, run.failing_suites = False, None, set()
         run.check_at = run.last_seen = state.now
         state.out_of_budget.pop(run.name, None)
         state.wake(run, state.now)

@@ -160,7 +160,6 @@ def apply_forked(state: FleetState, branch: RunState, entry: Entry) -> None:
 
 
 def apply_finished(state: FleetState, branch: RunState, entry: Entry) -> None:
-    branch.outcome = branch.outcome or "forked"
     parent = state.runs[branch.parent] if branch.parent else None
     if parent and parent.round and entry.mode != "imported":
         _close_directive(parent, branch)

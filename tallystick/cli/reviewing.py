@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallystick.cli.common import new_event, opened, record, user_name
 from tallystick.cli.numbers import amount
-from tallystick.ledger.errors import InputError, UsageError
+from tallystick.ledger.errors import DamagedFleetError, InputError, UsageError, noting_damage
 from tallystick.render.text import printable
 
 if TYPE_CHECKING:
@@ -63,7 +63,13 @@ def _fleet_of(ledger: "Connection", run: str, fleet: str | None) -> str:
         if name.encode(errors="replace").decode() != name:
             raise UsageError(f"the {what}'s name is not UTF-8")
     fleets = [fleet] if fleet else [head.fleet for head in ledger.reader().heads()]
-    found = [name for name in fleets if ledger.status(name, run) is not None]
+    found, damaged = [], dict[str, str]()
+    for name in fleets:
+        with noting_damage(name, damaged):
+            if ledger.status(name, run) is not None:
+                found.append(name)
+    if damaged and not found:
+        raise DamagedFleetError("; ".join(damaged.values()))
     if not found:
         where = f"fleet {fleet!r}" if fleet else "the ledger"
         raise InputError(f"{where} has no run {run!r}")
