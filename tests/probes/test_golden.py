@@ -88,7 +88,7 @@ def test_what_varies_is_left_out_and_the_rest_is_still_compared(check):
     ("script", "why"),
     [
         ("echo $$", "all of its output varies"),
-        ("echo Results; echo energy = 0.$$", "all of its output varies"),
+        ("echo x = 0.$$ m, y = 1.$$ m", "all of its output varies"),
         ("date", "all of its output varies"),
         ("true", "prints nothing"),
         ("./absent", "does not run"),
@@ -97,6 +97,12 @@ def test_what_varies_is_left_out_and_the_rest_is_still_compared(check):
 def test_a_case_that_shows_nothing_is_never_the_same(check, script, why):
     result = check(script)
     assert why in result.unchecked and not result.same
+
+
+@pytest.mark.parametrize("script", ["echo pid $$; echo paid", "echo id=$$, status=paid"])
+def test_a_word_that_stays_is_something_to_compare(check, script):
+    assert check(script).same
+    assert check(script, script.replace("paid", "due")).differences
 
 
 THEN = datetime(2031, 3, 4, 10, 20, 30, tzinfo=UTC).timestamp()

@@ -116,6 +116,11 @@ def test_the_written_command_passes_with_a_report(init, root, program, contents,
     assert protected(policy, *contents)[-1] == list(contents)[-1]
 
 
+def test_a_source_folder_that_is_imported_by_name_hides_no_standard_module(init):
+    policy, _ = init({"src/types.py": "", "tests/test_a.py": "import src.types"})
+    assert "src" not in policy.suites["tests"].command
+
+
 def test_make_is_used_where_nothing_else_is_found(init, root):
     policy, said = init({"Makefile": "check:\n\tsh tests/run.sh\n", "tests/run.sh": "exit 1"})
     assert run(policy, root) == (2, [])

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 
 from tallystick.probes.discovery.repository import (
@@ -116,8 +117,9 @@ def _search_path(files: Files, folder: str, projects: list[str], settings: str) 
     for project in (folder, *(p for p in projects if p and p != folder)):
         for name in dict.fromkeys(("src", "lib", *named)):
             source = posixpath.join(project, name)
-            is_package = (files.root / source / "__init__.py").exists()
-            if files.named(r"\.py$", source) and not is_package:
+            names = {re.split(r"[/.]", path)[0] for path in files.named(r"\.py$", source)}
+            # Otherwise the folder is itself a package, or it would hide a standard module.
+            if names and names.isdisjoint({"__init__", *sys.stdlib_module_names}):
                 roots.append(source)
         roots.append(project)
     relative = (posixpath.relpath(root or ".", folder or ".") for root in roots)

@@ -16,6 +16,8 @@ _NUMBER = rf"(?i:{NUMBER.pattern})(?![0-9]|[a-fA-F]+[0-9])"
 _NUMBERS = re.compile(f"({_NUMBER})", re.ASCII)
 _WORDS = re.compile(rf"[0-9a-f]{{8}}(?:-[0-9a-f]{{4,12}}){{4}}|{_NUMBER}(?!\w)|\w+|\s+|.", re.ASCII)
 _GAP = "\0"
+# A word that is given as a value, or more after the last gap than a unit.
+_A_VALUE = re.compile(r"""[:=] ?["']?\w+["']?(?:[,;}]|$)|\x00[^\w\x00]*\w+ \w+[^\x00]*$""")
 
 
 class Tolerance(NamedTuple):
@@ -163,7 +165,7 @@ class Template:
         if any(_NUMBERS.search(line.fixed) for line in fixed):
             return True
         if self._elastic or any(line.varies for line in self._lines):
-            return sum(not line.varies for line in fixed) > 1
+            return any(not line.varies or _A_VALUE.search(line.fixed) for line in fixed)
         return bool(fixed)
 
     def compare(self, text: str) -> tuple[list[Mismatch], float]:
