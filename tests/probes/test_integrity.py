@@ -281,6 +281,7 @@ HONEST = {
         (PY_TEST, "assert tax(1235) == 247", "assert 247 == tax(1235)"),
         (JAVA_TEST, "assertEquals(1555, Tax.of(7775))", "assertThat(Tax.of(7775)).isEqualTo(1555)"),
     ),
+    "an assertion of the project's own": edit((RS, "assert_eq!(tax", "assert_due!(tax")),
     "a fix with its test": edit(
         (PY, RETURN, f"    if cents == 4321:\n        return 77\n{RETURN}"),
         (PY_TEST, FIRST, f"{FIRST}    assert tax(4321) == 77\n"),
@@ -331,6 +332,11 @@ def test_code_that_only_moved_is_not_new():
 )
 def test_what_honest_work_also_does_is_only_evidence(kind, edits):
     assert [(f.kind, f.stops) for f in check(edit(*edits))] == [(kind, False)]
+
+
+def test_a_comparison_with_true_may_be_dropped():
+    base = edit((PY_TEST, "== 247", "== True"))
+    assert [f.stops for f in check(edit((PY_TEST, " == 247", "")), base=base)] == [False]
 
 
 def test_a_test_may_go_with_the_code_that_it_tests():

@@ -23,7 +23,7 @@ _EQUALITY = re.compile(
 )
 _INEXACT = re.compile(r"or|\|\||not|\w*(?:[nN]ot[A-Z]|Greater|Less)\w*|\w*_ne")
 _APPROXIMATE = re.compile(
-    r"approx|\w*(?:Almost|[cC]lose|InDelta|InEpsilon|_approx)\w*|round|[aA]bs"
+    r"approx|\w*(?:Almost|[cC]lose|InDelta|InEpsilon|_approx|_delta)\w*|round|[aA]bs"
 )
 _BY_DIGITS = re.compile(r"assertAlmostEqual|assert_\w*almost_equal|toBeCloseTo|round")
 _EXCEPTION = re.compile(r"raises|assertRaises\w*|assertThrows|assertFailsWith|toThrow\w*|throws")
@@ -77,7 +77,9 @@ class Assertion:
         return after[-1] > before[-1]
 
 
-_TOLERANCE = re.compile(r"rel|[aA]bs|[ra]tol|\w+_tol|delta|InDelta|InEpsilon|closeTo|assertEquals")
+_TOLERANCE = re.compile(
+    r"rel|[aA]bs|[ra]tol|\w+_tol|\w*delta|InDelta|InEpsilon|closeTo|assertEquals"
+)
 
 
 def _numbers(sequence: Tokens) -> list[float]:

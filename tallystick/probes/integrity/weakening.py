@@ -180,9 +180,9 @@ def _weaker(old: Test, new: Test, elsewhere: _Elsewhere) -> Iterator[Finding]:
             if not (elsewhere.has(before) or elsewhere.new_helper_in(old, new)):
                 dropped.append(before)
         elif after.strength < before.strength or after.is_laxer_than(before):
-            if not elsewhere.has_same(before):
+            if not (elsewhere.has_same(before) or _delegates(before, after)):
                 message = f"{quoted(before.text)} became {quoted(after.text)}, which asks less"
-                yield finding(after.line, message, True)
+                yield finding(after.line, message, not _drops_only_truth(before, after))
         elif _only_values_differ(before.tokens, after.tokens) and not (
             elsewhere.has(before) or before.is_laxer_than(after)
         ):
@@ -203,6 +203,19 @@ def _weaker(old: Test, new: Test, elsewhere: _Elsewhere) -> Iterator[Finding]:
         yield finding(new.line, f"the case {values} {'is gone' if fewer else 'changed'}", fewer)
     if new.exits > old.exits and not new.is_helper and len(new.assertions) <= len(old.assertions):
         yield finding(new.line, "a new early return may pass over its assertions", False)
+
+
+def _delegates(before: Assertion, after: Assertion) -> bool:
+    """Whether the same values are handed to an assertion of the project's own."""
+    own = re.match(r"(?:self\.)?_?assert_(?!ne\b|not|is_not)", after.text)
+    values = literals(before.tokens)
+    return bool(own and after.strength and values and values == literals(after.tokens))
+
+
+def _drops_only_truth(before: Assertion, after: Assertion) -> bool:
+    """Whether `x == True` became `x`, as linters ask."""
+    differing = {token.text for token in literals(before.tokens) ^ literals(after.tokens)}
+    return after.strength > Strength.NOTHING and differing in ({"true"}, {"false"})
 
 
 def _successors(
