@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tallystick.cli.common import add_format_option
-from tallystick.cli.supervising import add_policy_options, open_station, say
+from tallystick.cli.supervising import add_policy_options, open_supervisor, say
 from tallystick.ledger.errors import UsageError
 from tallystick.render.text import printable
 
@@ -32,16 +32,16 @@ def run(args: argparse.Namespace) -> int:
     repository = Repository.containing(Path.cwd())
     if args.check is not None and not args.check.strip():
         raise UsageError("--check needs a command")
-    with open_station(args, create=False, only=args.check) as station:
-        suites = args.suite or list(station.policy.suites)
-        if unknown := [suite for suite in suites if suite not in station.policy.suites]:
+    with open_supervisor(args, create=False, only=args.check) as options:
+        suites = args.suite or list(options.policy.suites)
+        if unknown := [suite for suite in suites if suite not in options.policy.suites]:
             raise UsageError(f"the policy names no suite {unknown[0]!a}")
         if not suites:
             raise UsageError("the policy names no suites; give --check COMMAND or --policy FILE")
-        history = read_history(station.connection.reader(), args.fleet, args.run, repository)
+        history = read_history(options.connection.reader(), args.fleet, args.run, repository)
         try:
             with Store(repository).in_use() as store:
-                finding = search(station, store, args.run, history, suites, say)
+                finding = search(options, store, args.run, history, suites, say)
                 answer = finding and describe(store, history, finding)
         except CancelledError:
             raise KeyboardInterrupt from None

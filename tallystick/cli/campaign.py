@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 from tallystick.cli.common import add_format_option
-from tallystick.cli.supervising import add_policy_options, open_station, say
+from tallystick.cli.supervising import add_policy_options, open_supervisor, say
 from tallystick.render.text import printable
 
 
@@ -26,14 +26,14 @@ def run(args: argparse.Namespace) -> int:
     plan = load_plan(args.file)
     Repository.containing(Path.cwd())
     folder = args.into or Path(f"{plan.name}.jobs")
-    with open_station(args, create=True) as station:
-        results = Campaign(station, plan, Path.cwd(), folder, say).run()
+    with open_supervisor(args, create=True) as options:
+        results = Campaign(options, plan, Path.cwd(), folder, say).run()
     if args.format == "json":
         print(json.dumps([{"job": job, **result._asdict()} for job, result in results.items()]))
     else:
         width = max(map(len, results))
         for job, result in results.items():
             print(printable(f"{job:<{width}}  {result.outcome:<11}  {result.reason}"))
-    if station.interruption.signal == signal.SIGINT:
+    if options.interruption.signal == signal.SIGINT:
         return 130
     return 0 if all(result.outcome == "delivered" for result in results.values()) else 1

@@ -5,7 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from tallystick.cli.supervising import add_policy_options, name, open_station, say
+from tallystick.cli.supervising import add_policy_options, name, open_supervisor, say
 from tallystick.ledger.errors import UsageError
 
 
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tallystick.supervisor.context import Assignment, refs_of
+    from tallystick.supervisor.context import RunSpec, refs_of
     from tallystick.supervisor.git import Repository
     from tallystick.supervisor.jobs import LocalLauncher
     from tallystick.supervisor.runs import check_tag, supervise
@@ -39,20 +39,20 @@ def run(args: argparse.Namespace) -> int:
     repository = Repository.containing(Path.cwd())
     if shutil.which(command[0]) is None:
         raise UsageError(f"cannot run {command[0]!a}: {_why_not(command[0])}")
-    assignment = Assignment(
+    spec = RunSpec(
         command, Path.cwd(), args.name, args.agent, args.task, args.git_tag, args.resubmit
     )
-    with open_station(args, create=True) as station:
-        check_tag(repository, station.policy, args.git_tag)
-        linger = station.policy.supervisor.reattach_minutes * 60
+    with open_supervisor(args, create=True) as options:
+        check_tag(repository, options.policy, args.git_tag)
+        linger = options.policy.supervisor.reattach_minutes * 60
         result = supervise(
-            station, assignment, lambda scratch: LocalLauncher(scratch, linger_seconds=linger), say
+            options, spec, lambda scratch: LocalLauncher(scratch, linger_seconds=linger), say
         )
     if result.outcome == "delivered":
         say(f"delivered: {result.reason} ({refs_of(result.run)}/delivered)")
         return 0
     say(f"not delivered: {result.reason}")
-    return 130 if station.interruption.signal == signal.SIGINT else 1
+    return 130 if options.interruption.signal == signal.SIGINT else 1
 
 
 def _why_not(program: str) -> str:

@@ -1,4 +1,4 @@
-"""The options that `run`, `campaign` and `bisect` share, and the station that they describe."""
+"""The options that `run`, `campaign` and `bisect` share."""
 
 import argparse
 import contextlib
@@ -13,7 +13,7 @@ from tallystick.cli.common import user_name
 from tallystick.render.text import printable
 
 if TYPE_CHECKING:
-    from tallystick.supervisor.runs import Station
+    from tallystick.supervisor.runs import SupervisorOptions
 
 _WRITER = "tallystick.streams.writer"
 
@@ -54,9 +54,9 @@ def _load_writer() -> None:
 
 
 @contextlib.contextmanager
-def open_station(
+def open_supervisor(
     args: argparse.Namespace, *, create: bool, only: str | None = None
-) -> Iterator["Station"]:
+) -> Iterator["SupervisorOptions"]:
     """`only` is a command that stands in for all the commands of the policy."""
     from tallystick.cli.newness import recording
     from tallystick.governor.policy.supervision import SuiteSettings
@@ -64,7 +64,7 @@ def open_station(
     from tallystick.streams.policy_file import load_policy
     from tallystick.supervisor.git import Repository
     from tallystick.supervisor.policies import accept_commands, guarding, policy_in_force
-    from tallystick.supervisor.runs import Station, catching_signals
+    from tallystick.supervisor.runs import SupervisorOptions, catching_signals
 
     given = load_policy(args.policy) if args.policy else None
     location = resolve_location(args.ledger)
@@ -86,6 +86,8 @@ def open_station(
             accept_commands(policy, f"the policy of fleet {args.fleet}", trust=args.trust)
         if "://" not in location:
             _load_writer()
-        station = Station(connection, location, args.fleet, user_name(), policy, given is not None)
-        with catching_signals(station.interruption):
-            yield station
+        options = SupervisorOptions(
+            connection, location, args.fleet, user_name(), policy, given is not None
+        )
+        with catching_signals(options.interruption):
+            yield options

@@ -10,15 +10,17 @@ from tallystick.ledger.reader import LogReader
 from tallystick.supervisor.checks import Checker, Outcome
 from tallystick.supervisor.context import bare_environment, refs_of
 from tallystick.supervisor.git import Repository
-from tallystick.supervisor.memory import make_scratch
-from tallystick.supervisor.runs import Station
+from tallystick.supervisor.runs import SupervisorOptions
+from tallystick.supervisor.state import make_scratch
 from tallystick.supervisor.store import Store
-from tallystick.supervisor.watch import Checkpoint
+from tallystick.supervisor.watcher import Checkpoint
 from tallystick.supervisor.worktrees import remove_worktrees
 
 
 @dataclass(slots=True)
 class History:
+    """A run's checkpoints, as the ledger has them."""
+
     checkpoints: list[Checkpoint] = field(default_factory=list)
     steps: dict[str, int] = field(default_factory=dict)
     """The actions that the run had taken by each checkpoint."""
@@ -64,22 +66,25 @@ def read_history(reader: LogReader, fleet: str, run: str, repository: Repository
 
 
 def search(
-    station: Station,
+    options: SupervisorOptions,
     store: Store,
     run: str,
     history: History,
     suites: list[str],
     say: Callable[[str], None],
 ) -> Finding | None:
-    """Records only the cost: old checkpoints failing again must not move a live run's band."""
+    """Finds the first bad checkpoint, or None if the run passes.
+
+    Records only the cost: old checkpoints failing again must not move a live run's band.
+    """
     base, scratch = history.checkpoints[0].commit, make_scratch()
     checker = Checker(
         store,
-        station.policy,
+        options.policy,
         base,
         scratch,
         bare_environment(),
-        lambda: bool(station.interruption.signal),
+        lambda: bool(options.interruption.signal),
     )
 
     def check(checkpoint: Checkpoint) -> list[Outcome]:
@@ -92,7 +97,7 @@ def search(
         return _first_bad(history, check)
     finally:
         remove_worktrees(store.repository, scratch)
-        checker.charge(station.recorder(run, say))
+        checker.charge(options.recorder(run, say))
 
 
 def describe(store: Store, history: History, finding: Finding) -> dict[str, Any]:
@@ -112,7 +117,10 @@ def describe(store: Store, history: History, finding: Finding) -> dict[str, Any]
 def _first_bad(
     history: History, check: Callable[[Checkpoint], Sequence[Outcome]]
 ) -> Finding | None:
-    """A run that was rolled back ends well, so the search ends at its first confirmed failure."""
+    """The binary search.
+
+    A run that was rolled back ends well, so the search ends at its first confirmed failure.
+    """
     checkpoints = history.checkpoints
     known: dict[int, list[Outcome]] = {}
 

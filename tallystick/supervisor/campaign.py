@@ -9,41 +9,51 @@ from pathlib import Path
 
 from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.ledger.files import write_durably
-from tallystick.supervisor.context import Assignment, bare_environment, paths_outside, refs_of
+from tallystick.supervisor.context import RunSpec, bare_environment, paths_outside, refs_of
 from tallystick.supervisor.dependencies import redirected
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import Launcher, LocalLauncher
-from tallystick.supervisor.memory import open_log
 from tallystick.supervisor.plans import Plan, PlannedJob
-from tallystick.supervisor.runs import Station, check_tag, supervise
+from tallystick.supervisor.runs import SupervisorOptions, check_tag, supervise
 from tallystick.supervisor.scheduler import SchedulerLauncher
 from tallystick.supervisor.snapshots import Snapshots
+from tallystick.supervisor.state import open_log
 from tallystick.supervisor.store import Store
 from tallystick.supervisor.supervisor import Result
 from tallystick.supervisor.worktrees import Worktree
 
 
 class Campaign:
+    """Runs the jobs of a plan, some at a time."""
+
     def __init__(
-        self, station: Station, plan: Plan, here: Path, folder: Path, say: Callable[[str], None]
+        self,
+        options: SupervisorOptions,
+        plan: Plan,
+        here: Path,
+        folder: Path,
+        say: Callable[[str], None],
     ) -> None:
         """Jobs start in their worktree's counterpart of `here`. The worktrees go in `folder`."""
-        self._station, self._plan, self._folder, self._say = station, plan, folder.resolve(), say
+        self._options, self._plan, self._folder, self._say = options, plan, folder.resolve(), say
         self._repository = Repository.containing(here)
         self._store = Store(self._repository)
         self._start_in = here.relative_to(self._repository.root)
 
     def run(self) -> dict[str, Result]:
-        """Jobs that ended in an earlier invocation are not run again."""
+        """The result of each job, by its name.
+
+        Jobs that ended in an earlier invocation are not run again.
+        """
         for job in self._plan.jobs:
-            check_tag(self._repository, self._station.policy, job.git_tag)
+            check_tag(self._repository, self._options.policy, job.git_tag)
         with (
             self._claim(),
             self._store.in_use(),
             ThreadPoolExecutor(self._plan.parallel) as threads,
         ):
             base = self._base()
-            results = threads.map(lambda job: self._see_through(job, base), self._plan.jobs)
+            results = threads.map(lambda job: self._run_job(job, base), self._plan.jobs)
             return dict(zip((job.name for job in self._plan.jobs), results, strict=True))
 
     @contextmanager
@@ -52,7 +62,7 @@ class Campaign:
         if not ours.is_dir():
             if self._folder.exists() and any(self._folder.iterdir()):
                 raise UsageError(f"{self._folder} holds other files; choose another with --into")
-            if self._station.recorder(self._run_of(self._plan.jobs[0]), self._say).known():
+            if self._options.recorder(self._run_of(self._plan.jobs[0]), self._say).known():
                 raise UsageError(f"a campaign named {name} has run before; give it another name")
             (ours / name).mkdir(parents=True)
             self._folder.chmod(0o700)
@@ -74,11 +84,14 @@ class Campaign:
         return f"{self._plan.name}.{job.name}"
 
     def _base(self) -> str:
-        """Every job starts from the files as they were when the campaign first began."""
-        repository, settings = self._repository, self._station.policy.supervisor
+        """The commit that the jobs start from.
+
+        Every job starts from the files as they were when the campaign first began.
+        """
+        repository, settings = self._repository, self._options.policy.supervisor
         record = self._records / "base"
         if not record.exists():
-            outside = paths_outside(repository, settings, [*self._station.folders, self._folder])
+            outside = paths_outside(repository, settings, [*self._options.folders, self._folder])
             files = Snapshots(
                 self._store, repository, self._records / "index", settings, outside, self._say
             )
@@ -89,11 +102,11 @@ class Campaign:
             write_durably(record, commit.encode())
         return record.read_text()
 
-    def _see_through(self, job: PlannedJob, base: str) -> Result:
+    def _run_job(self, job: PlannedJob, base: str) -> Result:
         record = self._records / f"{job.name}.json"
         if record.exists():
             return Result(**json.loads(record.read_bytes()))
-        if self._station.interruption.signal:
+        if self._options.interruption.signal:
             return Result(self._run_of(job), "interrupted", "it was not started")
 
         def say(text: str) -> None:
@@ -112,7 +125,7 @@ class Campaign:
         folder, ready = self._folder / job.name / "tree", self._records / f"{job.name}.ready"
         if not ready.exists():
             start = f"refs/tags/{job.git_tag}^{{commit}}" if job.git_tag else base
-            links = self._station.policy.supervisor.link
+            links = self._options.policy.supervisor.link
             worktree = Worktree(self._store, folder, links, temporary=False)
             worktree.check_out(self._repository.git("rev-parse", start))
             ready.touch()
@@ -120,10 +133,13 @@ class Campaign:
         return folder
 
     def _supervise(self, job: PlannedJob, base: str, say: Callable[[str], None]) -> Result:
-        """All jobs share one agent, so that the policy's caps on an agent are the quota."""
+        """Supervises one job in its worktree.
+
+        All jobs share one agent, so that the policy's caps on an agent are the quota.
+        """
         plan, run = self._plan, self._run_of(job)
         worktree = self._worktree(job, base)
-        assignment = Assignment(
+        spec = RunSpec(
             job.command,
             worktree / self._start_in,
             run=run,
@@ -140,7 +156,7 @@ class Campaign:
             def launch_in(scratch: Path) -> Launcher:
                 if plan.scheduler:
                     return SchedulerLauncher(plan.scheduler, path, run, say)
-                linger = self._station.policy.supervisor.reattach_minutes * 60
+                linger = self._options.policy.supervisor.reattach_minutes * 60
                 return LocalLauncher(scratch, (log.fileno(), log.fileno()), linger)
 
-            return supervise(self._station, assignment, launch_in, say)
+            return supervise(self._options, spec, launch_in, say)

@@ -12,10 +12,10 @@ from tallystick.governor.policy.settings import Policy
 from tallystick.governor.policy.supervision import SuiteSettings
 from tallystick.ledger.errors import InputError
 from tallystick.supervisor.dependencies import redirected
-from tallystick.supervisor.jobs import CancelledError, Ending, run_shell
-from tallystick.supervisor.memory import digest
+from tallystick.supervisor.jobs import CancelledError, JobExit, run_shell
 from tallystick.supervisor.recorder import Json, Recorder
 from tallystick.supervisor.results import compare_numbers, read_junit
+from tallystick.supervisor.state import digest
 from tallystick.supervisor.store import Snapshot, Store
 from tallystick.supervisor.worktrees import Worktree, remove_worktrees
 
@@ -27,6 +27,8 @@ _MOST_PATH_BYTES = 100_000
 
 @dataclass(slots=True)
 class Outcome:
+    """The result of one suite."""
+
     suite: str
     fault: str | None = None
     log: str = ""
@@ -44,7 +46,10 @@ class Outcome:
 
 
 class Checker:
-    """Not for two threads at once: it has one worktree, which it resets before each command."""
+    """Runs suites on checkpoints.
+
+    Not for two threads at once: it has one worktree, which it resets before each command.
+    """
 
     def __init__(
         self,
@@ -65,7 +70,10 @@ class Checker:
     def check(
         self, commit: str, suites: Sequence[str], paths: Sequence[str] = (), *, last: bool = False
     ) -> list[Outcome]:
-        """With `last`, the files may be delivered, so they must also pass as they stand."""
+        """Runs each suite on a checkpoint.
+
+        With `last`, the files may be delivered, so they must also pass as they stand.
+        """
         pinned, own = self._pinned(commit), self._store.snapshot(commit)
         env = {"TALLYSTICK_PATHS": _listing(paths)}
         outcomes = []
@@ -108,7 +116,7 @@ class Checker:
     def _check_out(self, commit: str, files: Snapshot | None = None) -> None:
         self._worktree.check_out(commit, files, self._protected)
 
-    def _run(self, command: str, env: dict[str, str], minutes: float) -> tuple[Ending, str]:
+    def _run(self, command: str, env: dict[str, str], minutes: float) -> tuple[JobExit, str]:
         env = redirected(self._env, self._store.repository.root, self._folder) | env
         ending, printed = run_shell(
             command, self._folder, env, self._scratch, minutes, self._cancelled
@@ -148,7 +156,10 @@ class Checker:
         return outcome
 
     def _read_tests(self, suite: SuiteSettings, outcome: Outcome, *, expected: bool) -> None:
-        """An exit status of 0 proves nothing if the tests never ran."""
+        """Adds the JUnit report to the outcome.
+
+        An exit status of 0 proves nothing if the tests never ran.
+        """
         if not (reports := self._reports(suite)):
             if expected and (suite.junit or _JUNIT in str(suite.command)):
                 raise InputError("it wrote no JUnit XML")
@@ -180,7 +191,7 @@ def _listing(paths: Sequence[str]) -> str:
     return os.fsdecode(lines[:_MOST_PATH_BYTES].rpartition(b"\n")[0])
 
 
-def _how(ending: Ending) -> str:
+def _how(ending: JobExit) -> str:
     last = ending.log.strip().rpartition("\n")[2][:200]
     return last if ending.code is None else f"exit status {ending.code}" + (last and f": {last}")
 
@@ -188,7 +199,10 @@ def _how(ending: Ending) -> str:
 def check_events(
     recorder: Recorder, outcomes: list[Outcome], checkpoint: str, directive: int | None = None
 ) -> list[Json]:
-    """Failures go last, so that a pause which they cause finds no older pass to count."""
+    """The `check.done` events for these outcomes.
+
+    Failures go last, so that a pause which they cause finds no older pass to count.
+    """
     return [
         recorder.event(
             "check.done",

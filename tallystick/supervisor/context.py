@@ -10,12 +10,14 @@ from tallystick.governor.policy.supervision import SupervisorSettings
 from tallystick.ledger.errors import UsageError
 from tallystick.supervisor.checks import Checker
 from tallystick.supervisor.git import LOCATING_VARIABLES, Repository
-from tallystick.supervisor.memory import Memory, slug
+from tallystick.supervisor.state import SupervisorState, slug
 from tallystick.supervisor.store import REFS, Store
 
 
 @dataclass(frozen=True, slots=True)
-class Assignment:
+class RunSpec:
+    """The command to supervise, and how to name it."""
+
     command: Sequence[str]
     folder: Path
     run: str | None = None
@@ -29,11 +31,13 @@ class Assignment:
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
-    assignment: Assignment
+class RunContext:
+    """What the parts of one run's supervisor share."""
+
+    spec: RunSpec
     store: Store
     policy: Policy
-    memory: Memory
+    state: SupervisorState
     outside: Sequence[str]
     """Paths in the tree that belong to no checkpoint, the ledger's folder above all."""
 
@@ -47,18 +51,18 @@ class Context:
 
     @property
     def refs(self) -> str:
-        return refs_of(self.memory.run)
+        return refs_of(self.state.run)
 
     @property
     def environment(self) -> dict[str, str]:
-        return bare_environment() | dict(self.assignment.env)
+        return bare_environment() | dict(self.spec.env)
 
     @property
     def suites(self) -> list[str]:
         return list(self.policy.suites)
 
     def checker(self, base: str, cancelled: Callable[[], bool]) -> Checker:
-        scratch = self.memory.scratch
+        scratch = self.state.scratch
         return Checker(self.store, self.policy, base, scratch, self.environment, cancelled)
 
 
@@ -67,7 +71,7 @@ def refs_of(run: str) -> str:
 
 
 def bare_environment() -> dict[str, str]:
-    """Ours without the ledger's address and tokens. Checks get it too: they run the job's code."""
+    """The environment of jobs and checks: ours, without the ledger's address and tokens."""
     return {
         name: value
         for name, value in os.environ.items()

@@ -4,7 +4,7 @@ import re
 import signal
 from typing import NamedTuple
 
-from tallystick.supervisor.jobs import Ending
+from tallystick.supervisor.jobs import JobExit
 
 # The first kind that matches wins, so the general ones come last.
 _KINDS = {
@@ -33,8 +33,11 @@ class Cause(NamedTuple):
     line: str
 
 
-def read_cause(ending: Ending) -> Cause:
-    """The last line that names a cause speaks: earlier trouble may have been survived."""
+def read_cause(ending: JobExit) -> Cause:
+    """The kind of crash, and the line of the log that shows it.
+
+    The last line that names a cause speaks: earlier trouble may have been survived.
+    """
     if ending.code is None:
         return Cause("lost", "the process that watched the job was stopped, and the job with it")
     if ending.code < 0:

@@ -6,10 +6,10 @@ import time
 
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.ledger.decisions import DELIVER_TOOL
-from tallystick.supervisor.context import Context
+from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.git import fields
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
-from tallystick.supervisor.watch import Checkpoint
+from tallystick.supervisor.watcher import Checkpoint
 
 _REASK_SECONDS = 120
 _MOST_PATCH_LINES = 5000
@@ -18,7 +18,11 @@ _FILES_LISTED = 200
 
 
 class Delivery:
-    def __init__(self, context: Context, recorder: Recorder, base: str, result: Checkpoint) -> None:
+    """The request to deliver a run's result."""
+
+    def __init__(
+        self, context: RunContext, recorder: Recorder, base: str, result: Checkpoint
+    ) -> None:
         self._context, self._recorder, self._base, self.result = context, recorder, base, result
         store = context.store
         trees = store.snapshot(base).tree, store.snapshot(result.commit).tree
@@ -32,11 +36,14 @@ class Delivery:
 
     @property
     def allowed(self) -> bool:
-        """`outcome_unknown` is an `allow` that an earlier supervisor did not live to act on."""
+        """Whether the gate has allowed it.
+
+        `outcome_unknown` is an `allow` that an earlier supervisor did not live to act on.
+        """
         answer = self.answer or {}
         return answer.get("decision") == "allow" or answer.get("code") == "outcome_unknown"
 
-    def worth_asking(self, status: Json) -> bool:
+    def should_ask(self, status: Json) -> bool:
         if self.answer is None or time.monotonic() - self._asked_at > _REASK_SECONDS:
             return True
         match self.answer["code"]:

@@ -10,25 +10,27 @@ from pathlib import Path
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.ledger.errors import InputError
 from tallystick.supervisor.checks import Checker, check_events
-from tallystick.supervisor.context import Context
+from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.crashes import read_cause
 from tallystick.supervisor.dependencies import redirected
 from tallystick.supervisor.git import Repository
-from tallystick.supervisor.jobs import CancelledError, Ending, LocalLauncher
-from tallystick.supervisor.memory import Branch, open_log, slug
+from tallystick.supervisor.jobs import CancelledError, JobExit, LocalLauncher
 from tallystick.supervisor.outputs import keep_outputs
 from tallystick.supervisor.recorder import Recorder
 from tallystick.supervisor.snapshots import is_outside
-from tallystick.supervisor.watch import Checkpoint, Watch
+from tallystick.supervisor.state import ForkState, open_log, slug
+from tallystick.supervisor.watcher import Checkpoint, JobWatcher
 from tallystick.supervisor.worktrees import Worktree, remove_worktrees
 
 
 class Fork:
+    """One more attempt at a paused run's task."""
+
     def __init__(
         self,
-        context: Context,
+        context: RunContext,
         parent: Recorder,
-        branch: Branch,
+        branch: ForkState,
         checkpoints: dict[str, str],
         parents_behaviour: Callable[[], str | None],
     ) -> None:
@@ -41,7 +43,7 @@ class Fork:
         good = directive.get("checkpoint")
         origin = good if good in checkpoints and self._kind != "retry" else "c0"
         self._origin = Checkpoint(origin, checkpoints[origin])
-        self._folder = context.memory.scratch / self._label
+        self._folder = context.state.scratch / self._label
         self._woken = threading.Event()
         self._cancelled = False
 
@@ -50,34 +52,37 @@ class Fork:
         self._woken.set()
 
     def run(self) -> None:
-        """Whatever ends the fork, its files stay reachable under the run's refs."""
+        """Runs the command, checks what it left, and records the result.
+
+        Whatever ends the fork, its files stay reachable under the run's refs.
+        """
         origin, recorder = self._origin, self._recorder
         recorder.record(
             "run.forked", parent=self._parent.run, checkpoint=origin.name, kind=self._kind
         )
         recorder.say(f"a {self._kind} fork starts from {origin.name}")
         worktree, progress = self._worktree(), self._branch.progress
-        watch = Watch(
+        watcher = JobWatcher(
             self._context, recorder, worktree, progress, self._label, self._woken.set, origin.commit
         )
         try:
-            ending = self._attempt(watch, worktree)
+            ending = self._attempt(watcher, worktree)
         finally:
-            if watch.job is not None:
-                watch.job.stop()
-            watch.door.close()
+            if watcher.job is not None:
+                watcher.job.stop()
+            watcher.endpoint.close()
         self._keep_outputs(worktree)
-        self._branch.commit, self._branch.completed = watch.latest.commit, ending.code == 0
-        self._context.memory.save()
+        self._branch.commit, self._branch.completed = watcher.latest.commit, ending.code == 0
+        self._context.state.save()
         remove_worktrees(self._context.repository, self._folder)
         try:
-            self._conclude(watch.latest, ending)
+            self._conclude(watcher.latest, ending)
         except CancelledError:
             if recorder.status()["state"] != "halted":
                 return  # The supervisor is stopping, and the next one takes the fork up again.
             recorder.record("run.finished", outcome="halted")
         self._branch.over = True
-        self._context.memory.save()
+        self._context.state.save()
 
     def _keep_outputs(self, worktree: Repository) -> None:
         context = self._context
@@ -91,7 +96,7 @@ class Fork:
             )
 
         made_ns = (self._folder / ".git").stat().st_mtime_ns
-        keep_outputs(worktree, made_ns, wanted, context.memory.folder / f"{self._label}.outputs")
+        keep_outputs(worktree, made_ns, wanted, context.state.folder / f"{self._label}.outputs")
 
     def _worktree(self) -> Repository:
         if (self._folder / ".git").exists():
@@ -101,42 +106,43 @@ class Fork:
         worktree = Worktree(self._context.store, self._folder, self._context.settings.link)
         return worktree.check_out(latest)
 
-    def _attempt(self, watch: Watch, worktree: Repository) -> Ending:
+    def _attempt(self, watcher: JobWatcher, worktree: Repository) -> JobExit:
         context, settings = self._context, self._context.settings
         if self._branch.completed:
-            return Ending(0)
+            return JobExit(0)
         env = redirected(context.environment, context.repository.root, worktree.root)
         env["TALLYSTICK_FORK"] = self._kind
         env |= settings.replay_env if self._kind == "replay" else {}
-        folder = worktree.root / context.assignment.folder.relative_to(context.repository.root)
+        folder = worktree.root / context.spec.folder.relative_to(context.repository.root)
         folder.mkdir(parents=True, exist_ok=True)
-        command = [
-            _moved(word, context.repository, worktree) for word in context.assignment.command
-        ]
+        command = [_moved(word, context.repository, worktree) for word in context.spec.command]
         deadline = time.monotonic() + self._branch.directive["max_seconds"]
         with open_log(self._log) as log:
-            launcher = LocalLauncher(context.memory.scratch, (log.fileno(), log.fileno()))
-            watch.start(launcher, command, folder, env)
-        while watch.job and not watch.job.ending() and time.monotonic() < deadline:
-            watch.look()
-            with watch.lock:
+            launcher = LocalLauncher(context.state.scratch, (log.fileno(), log.fileno()))
+            watcher.start(launcher, command, folder, env)
+        while watcher.job and not watcher.job.ending() and time.monotonic() < deadline:
+            watcher.poll()
+            with watcher.lock:
                 status = self._recorder.status()
                 if self._cancelled or status["state"] == "halted":
                     break
-                watch.set_speed(1.0 if status["state"] == "running" else 0.0)
+                watcher.set_speed(1.0 if status["state"] == "running" else 0.0)
             for directive in status["directives"]:
                 self._recorder.acknowledge(directive)
             self._woken.wait(settings.poll_seconds)
             self._woken.clear()
-        return watch.end_job() or Ending(None)
+        return watcher.end_job() or JobExit(None)
 
     @property
     def _log(self) -> Path:
         name = f"{slug(self._parent.run)}.{self._label}.log"
         return self._context.repository.state_folder / "logs" / name
 
-    def _conclude(self, checkpoint: Checkpoint, ending: Ending) -> None:
-        """A fork that met its time limit is judged as far as it got. One that crashed fails."""
+    def _conclude(self, checkpoint: Checkpoint, ending: JobExit) -> None:
+        """Judges the fork and records the verdict.
+
+        A fork that met its time limit is judged as far as it got. One that crashed fails.
+        """
         recorder, context = self._recorder, self._context
         if self._cancelled:
             raise CancelledError
@@ -170,7 +176,10 @@ class Fork:
         )
 
     def _did_nothing(self, checkpoint: Checkpoint) -> bool:
-        """As when the task came on standard input. The base would pass, and undo all the work."""
+        """Whether the fork changed nothing although the run did.
+
+        As when the task came on standard input. The base would pass, and undo all the work.
+        """
         edits = self._context.store.edits
         return (
             self._branch.completed

@@ -1,4 +1,4 @@
-"""A job on this machine, controlled through its keeper."""
+"""A job on this machine, controlled through its shim."""
 
 import contextlib
 import json
@@ -17,15 +17,17 @@ from typing import Any, Protocol
 
 import psutil
 
-_KEEPER = Path(__file__).with_name("keeper.py")
+_SHIM = Path(__file__).with_name("job_shim.py")
 _MARK = "TALLYSTICK_JOB"
 _TERMINAL = (1, 2)
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class JobExit:
+    """How a job ended, and what it used."""
+
     code: int | None
-    """Negative for a signal. None if the job was stopped, or lost with its keeper."""
+    """Negative for a signal. None if the job was stopped, or lost with its shim."""
     log: str = ""
     seconds: float | None = None
     cpu_seconds: float | None = None
@@ -39,11 +41,13 @@ class Ending:
 
 
 class Job(Protocol):
+    """A running command, here or on a cluster."""
+
     @property
     def handle(self) -> str:
         """What a restarted supervisor needs to find the job again."""
 
-    def ending(self) -> Ending | None:
+    def ending(self) -> JobExit | None:
         """None while the job lives."""
 
     def usage(self) -> tuple[float | None, int | None]:
@@ -52,13 +56,15 @@ class Job(Protocol):
     def set_speed(self, speed: float) -> bool:
         """0 freezes the job and 1 is full speed. False if the job cannot run at that speed."""
 
-    def stop(self) -> Ending: ...
+    def stop(self) -> JobExit: ...
 
 
 Wake = Callable[[], None]
 
 
 class Launcher(Protocol):
+    """Starts jobs, and finds them again after a restart."""
+
     def start(self, command: Sequence[str], folder: Path, env: dict[str, str], wake: Wake) -> Job:
         """`wake` may be called, from any thread, when the job has ended."""
 
@@ -67,6 +73,8 @@ class Launcher(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class LocalLauncher:
+    """Starts each job under a shim on this machine."""
+
     scratch: Path
     outputs: tuple[int, int] = _TERMINAL
     """With the supervisor's own outputs, the job also shares its input and its terminal."""
@@ -83,10 +91,10 @@ class LocalLauncher:
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(handle)
             listener.listen()
-            # First, or a keeper would wait for ever for a supervisor that was killed just then.
+            # First, or a shim would wait for ever for a supervisor that was killed just then.
             job = self.attach(handle, wake)
-            keeper = subprocess.Popen(
-                [sys.executable, "-P", "-S", _KEEPER, f"{handle}.json"],
+            shim = subprocess.Popen(
+                [sys.executable, "-P", "-S", _SHIM, f"{handle}.json"],
                 # Only psutil: the user's path may hold the job's own files, and `site` is slow.
                 env=os.environ | {"PYTHONPATH": str(Path(psutil.__file__).parent.parent)},
                 stdin=None if foreground else subprocess.DEVNULL,
@@ -95,8 +103,8 @@ class LocalLauncher:
                 close_fds=not foreground,
                 start_new_session=not at_a_terminal,
             )
-        Path(f"{handle}.pid").write_text(str(keeper.pid))
-        threading.Thread(target=keeper.wait, daemon=True).start()
+        Path(f"{handle}.pid").write_text(str(shim.pid))
+        threading.Thread(target=shim.wait, daemon=True).start()
         env = env | {_MARK: handle, "PWD": str(folder)}
         job.order(command=list(command), folder=str(folder), env=env, linger=self.linger_seconds)
         return job
@@ -106,24 +114,26 @@ class LocalLauncher:
 
 
 class LocalJob:
+    """The supervisor's connection to a job's shim."""
+
     def __init__(self, handle: str, outputs: tuple[int, int], wake: Wake) -> None:
         self.handle, self._wake = handle, wake
-        self._keeper = socket.socket(socket.AF_UNIX)
+        self._shim = socket.socket(socket.AF_UNIX)
         self._answers = threading.Semaphore(0)
         self._ordering = threading.Lock()
-        self._ending = Ending(None)
+        self._ending = JobExit(None)
         self.ended = threading.Event()
         with contextlib.suppress(OSError):
-            self._keeper.connect(handle)
-            socket.send_fds(self._keeper, [b"."], outputs)
+            self._shim.connect(handle)
+            socket.send_fds(self._shim, [b"."], outputs)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
-        with contextlib.suppress(OSError), self._keeper:
-            while self._keeper.recv(1):
+        with contextlib.suppress(OSError), self._shim:
+            while self._shim.recv(1):
                 self._answers.release()
         try:
-            self._ending = Ending(**json.loads(Path(f"{self.handle}.json").read_bytes()))
+            self._ending = JobExit(**json.loads(Path(f"{self.handle}.json").read_bytes()))
         except FileNotFoundError:
             self._kill_strays()
         finally:
@@ -132,27 +142,30 @@ class LocalJob:
             self._wake()
 
     def _kill_strays(self) -> None:
-        """The keeper itself was killed, so the job's processes are known only by their mark."""
+        """Kills what is left of the job.
+
+        The shim itself was killed, so the job's processes are known only by their mark.
+        """
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 if process.environ().get(_MARK) == self.handle:
                     process.kill()
 
     def order(self, **order: Any) -> None:
-        """Returns once the order is carried out, or the job has ended."""
+        """Sends the shim an order. Returns once the order is carried out, or the job has ended."""
         with self._ordering, contextlib.suppress(OSError):
             if not self.ended.is_set():
-                self._keeper.sendall(json.dumps(order).encode() + b"\n")
+                self._shim.sendall(json.dumps(order).encode() + b"\n")
                 self._answers.acquire()
 
-    def ending(self) -> Ending | None:
+    def ending(self) -> JobExit | None:
         return self._ending if self.ended.is_set() else None
 
     def usage(self) -> tuple[float | None, int | None]:
         try:
-            keeper = psutil.Process(int(Path(f"{self.handle}.pid").read_text()))
-            cpu_seconds, memory_bytes = sum(keeper.cpu_times()[2:4]), 0
-            processes = keeper.children(recursive=True)
+            shim = psutil.Process(int(Path(f"{self.handle}.pid").read_text()))
+            cpu_seconds, memory_bytes = sum(shim.cpu_times()[2:4]), 0
+            processes = shim.children(recursive=True)
         except (psutil.Error, OSError):
             return None, None
         # Parents come before children, so one that is reaped meanwhile is not counted twice.
@@ -166,7 +179,7 @@ class LocalJob:
         self.order(speed=speed)
         return True
 
-    def stop(self) -> Ending:
+    def stop(self) -> JobExit:
         self.order(stop=True)
         self.ended.wait()
         return self._ending
@@ -183,7 +196,7 @@ def run_shell(
     scratch: Path,
     minutes: float,
     cancelled: Callable[[], bool] = lambda: False,
-) -> tuple[Ending, str]:
+) -> tuple[JobExit, str]:
     """Runs a command to its end or its time limit. Also returns all of its standard output."""
     deadline = time.monotonic() + minutes * 60
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:

@@ -13,7 +13,7 @@ from tallystick.ledger.files import write_durably
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.home import home
 from tallystick.streams.policy_file import load_policy
-from tallystick.supervisor.memory import digest
+from tallystick.supervisor.state import digest
 
 _BLOCK = 20_000
 
@@ -42,7 +42,9 @@ def policy_in_force(connection: Connection, fleet: str) -> Policy:
 
 
 def accept_commands(policy: Policy, source: str, *, trust: bool) -> None:
-    """A ledger can come with a clone or from a colleague, so its commands need the user's word.
+    """Refuses a policy whose commands the user has not accepted.
+
+    A ledger can come with a clone or from a colleague, so its commands need the user's word.
 
     That word is remembered outside the ledger, for exactly these commands.
     """

@@ -21,6 +21,8 @@ _OBJECTS = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any",
 
 
 class Purge:
+    """One redaction of some checkpoints in one repository."""
+
     def __init__(self, store: Store, refs: Mapping[str, str]) -> None:
         """`refs` are the checkpoints to purge: each commit by the full name of its ref."""
         self._store, self._repository, self._refs = store, store.repository, refs

@@ -20,13 +20,18 @@ T = TypeVar("T")
 
 @dataclass(slots=True)
 class Interruption:
-    """Set by a signal handler, which must take no lock, and read by every loop."""
+    """The signal that asked the supervisor to stop.
+
+    Set by a signal handler, which must take no lock, and read by every loop.
+    """
 
     signal: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Recorder:
+    """Sends one run's events, and reads its status."""
+
     connection: Connection
     sender: str
     fleet: str
@@ -49,7 +54,7 @@ class Recorder:
     def send(self, events: list[Json], policy: Json | None = None) -> list[Json]:
         """The decisions on the events, once they are durable."""
         sender = Sender(self.sender, "supervisor" if policy is None else None)
-        receipts = self.patiently(lambda: self.connection.submit(events, sender, policy))
+        receipts = self.with_retries(lambda: self.connection.submit(events, sender, policy))
         for event, receipt in zip(events, receipts, strict=True):
             if receipt.status == "refused":
                 raise LedgerError(f"the ledger refused {event['type']}: {receipt.error}")
@@ -67,15 +72,20 @@ class Recorder:
     def acknowledge(self, directive: Json, status: str = "done") -> None:
         self.record("directive.acknowledged", directive=directive["seq"], status=status)
 
-    def spend(self, purpose: str, cpu_seconds: float | None, memory: int | None = None) -> None:
+    def spend(
+        self, purpose: str, cpu_seconds: float | None, memory_bytes: int | None = None
+    ) -> None:
         if cpu_seconds is not None:
             cpu_seconds = round(cpu_seconds, 4)
             self.record(
-                "usage.recorded", purpose=purpose, cpu_seconds=cpu_seconds, memory_bytes=memory
+                "usage.recorded",
+                purpose=purpose,
+                cpu_seconds=cpu_seconds,
+                memory_bytes=memory_bytes,
             )
 
     def known(self) -> Json | None:
-        return self.patiently(lambda: self.connection.status(self.fleet, self.run))
+        return self.with_retries(lambda: self.connection.status(self.fleet, self.run))
 
     def status(self) -> Json:
         status = self.known()
@@ -83,7 +93,7 @@ class Recorder:
             raise LedgerError(f"the ledger no longer has run {self.run}")
         return status
 
-    def patiently(self, call: Callable[[], T]) -> T:
+    def with_retries(self, call: Callable[[], T]) -> T:
         """Waits out an outage. Events keep their ids, so sending them again is safe."""
         pause = 0.0
         while True:
@@ -99,5 +109,5 @@ class Recorder:
 
 
 def storable(path: str) -> str:
-    """A file's name need not be UTF-8, but an entry must be."""
+    """A path as valid UTF-8. A file's name need not be UTF-8, but an entry must be."""
     return path.encode(errors="backslashreplace").decode()

@@ -14,9 +14,9 @@ from tallystick.streams.client.connect import connect
 from tallystick.streams.redaction import Outcome, Redaction
 from tallystick.supervisor.context import refs_of
 from tallystick.supervisor.git import Repository
-from tallystick.supervisor.memory import Memory, slug
 from tallystick.supervisor.purge import Purge
 from tallystick.supervisor.recorder import OWN_PREFIX
+from tallystick.supervisor.state import SupervisorState, slug
 from tallystick.supervisor.store import REFS, Store
 from tallystick.supervisor.workplaces import Workplace
 from tallystick.supervisor.worktrees import linked_worktrees, remove_worktrees
@@ -25,6 +25,7 @@ _FORK = re.compile(r"/fork-\d+$")
 
 
 def erase_from_runs(redaction: Redaction) -> Outcome:
+    """Erases what the ledger's supervised runs left, in each repository where they worked."""
     outcome = Outcome()
     by_repository: dict[Path, dict[str, Workplace]] = {}
     for (fleet, run), commit in _supervised_runs(redaction).items():
@@ -107,11 +108,11 @@ class _Copies:
             for place in runs.values()
             if (place.tree.parent.parent / ".campaign").is_dir()
         ]
-        self._memories = {
-            folder: memory
+        self._states = {
+            folder: state
             for git_dir in (repository.common_dir, *linked_worktrees(repository).values())
-            for folder, memory in Memory.all_in(git_dir / "tallystick" / "runs").items()
-            if memory.run in runs
+            for folder, state in SupervisorState.all_in(git_dir / "tallystick" / "runs").items()
+            if state.run in runs
         }
 
     def _mask(self, content: bytes) -> bytes:
@@ -126,9 +127,9 @@ class _Copies:
     def erase(self) -> None:
         with ExitStack() as stack:
             idle = stack.enter_context(self._store.alone())
-            for folder, memory in self._memories.items():
-                idle &= memory.claim(folder)
-                stack.callback(memory.release)
+            for folder, state in self._states.items():
+                idle &= state.claim(folder)
+                stack.callback(state.release)
             files = [file for file in self._files() if self._holds(file)]
             purge, refs = None, self._refs()
             if self._text is not None or self._whole_runs:
@@ -160,17 +161,17 @@ class _Copies:
 
     def _files(self) -> Iterator[Path]:
         """Logs and events files; and the copies of the tree, unless only events are erased."""
-        state = self._repository.state_folder
+        ours = self._repository.state_folder
         for run in self._runs:
-            yield from state.glob(f"logs/{slug(run)}.fork-*.log")
+            yield from ours.glob(f"logs/{slug(run)}.fork-*.log")
             if self._text is not None or self._whole_runs:
-                yield from state.glob(f"replaced/{slug(run)}/**/*")
-        for folder, memory in self._memories.items():
+                yield from ours.glob(f"replaced/{slug(run)}/**/*")
+        for folder, state in self._states.items():
             yield from folder.glob("*.jsonl")
-            yield from memory.scratch.glob("*.log")
+            yield from state.scratch.glob("*.log")
             if self._text is not None:
                 yield from folder.glob("*.outputs/**/*")
-                yield from _without_git(memory.scratch.glob("*/**/*"))
+                yield from _without_git(state.scratch.glob("*/**/*"))
         for job in self._jobs:
             yield from (job / "job.log", job / "job.sh")
             if self._text is not None:
@@ -207,16 +208,16 @@ class _Copies:
         def mask(text: str) -> str:
             return self._mask(text.encode(errors="replace")).decode(errors="replace")
 
-        for memory in self._memories.values():
+        for state in self._states.values():
             if self._whole_runs:
-                remove_worktrees(self._repository, memory.scratch)
-                memory.forget()
+                remove_worktrees(self._repository, state.scratch)
+                state.forget()
                 continue
-            memory.crash = memory.crash and (memory.crash[0], mask(memory.crash[1]))
-            for branch in memory.branches.values():
+            state.crash = state.crash and (state.crash[0], mask(state.crash[1]))
+            for branch in state.branches.values():
                 branch.commit = branch.commit and moved.get(branch.commit, branch.commit)
-            memory.save()
-            for ending in memory.scratch.glob("*.json"):
+            state.save()
+            for ending in state.scratch.glob("*.json"):
                 _edit_json(ending, "log", mask, moved)
         for job in self._jobs:
             for record in job.parent.glob(f".campaign/*/{job.name}.json"):

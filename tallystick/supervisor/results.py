@@ -25,7 +25,10 @@ class Tests(NamedTuple):
 
 
 def read_junit(files: Iterable[Path]) -> Tests:
-    """Counts the cases themselves: tools disagree on what the totals of nested suites mean."""
+    """The tests that ran, were skipped and failed.
+
+    Counts the cases themselves: tools disagree on what the totals of nested suites mean.
+    """
     ran, skipped, failed = 0, 0, []
     for file in files:
         try:
@@ -69,7 +72,7 @@ def compare_numbers(output: str, reference: str, rtol: float, atol: float) -> Co
 
 
 def _margin(found: float, expected: float, rtol: float, atol: float) -> float:
-    """NaN equals nothing, not even the reference's NaN."""
+    """The error over its tolerance. NaN equals nothing, not even the reference's NaN."""
     if found == expected:
         return 0.0
     tolerance = atol + rtol * abs(expected)

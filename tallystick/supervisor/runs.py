@@ -16,18 +16,18 @@ from tallystick.ledger.errors import UsageError
 from tallystick.render.text import printable
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.home import home
-from tallystick.supervisor.context import Assignment, Context, paths_outside, refs_of
+from tallystick.supervisor.context import RunContext, RunSpec, paths_outside, refs_of
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import Launcher
-from tallystick.supervisor.memory import Memory, digest, make_scratch, slug
 from tallystick.supervisor.recorder import Interruption, Recorder, storable
+from tallystick.supervisor.state import SupervisorState, digest, make_scratch, slug
 from tallystick.supervisor.store import Store
 from tallystick.supervisor.supervisor import Result, Supervisor
 from tallystick.supervisor.worktrees import remove_worktrees
 
 
 @dataclass(frozen=True, slots=True)
-class Station:
+class SupervisorOptions:
     """What the runs of one invocation share."""
 
     connection: Connection
@@ -53,7 +53,10 @@ class Station:
 
 @contextmanager
 def catching_signals(interruption: Interruption) -> Iterator[None]:
-    """A signal that was ignored, as under nohup, stays ignored."""
+    """Notes SIGINT, SIGTERM and SIGHUP in `interruption`.
+
+    A signal that was ignored, as under nohup, stays ignored.
+    """
 
     def note(number: int, _: object) -> None:
         interruption.signal = interruption.signal or number
@@ -77,48 +80,49 @@ def check_tag(repository: Repository, policy: Policy, tag: str | None) -> None:
 
 
 def supervise(
-    station: Station,
-    assignment: Assignment,
+    options: SupervisorOptions,
+    spec: RunSpec,
     launch_in: Callable[[Path], Launcher],
     say: Callable[[str], None],
 ) -> Result:
-    """`launch_in` makes the job's launcher, given a private folder."""
-    repository = Repository.containing(assignment.folder)
-    outside = paths_outside(repository, station.policy.supervisor, station.folders)
-    recorder = station.recorder("", say)
-    where = station.ledger_folder.resolve() if station.ledger_folder else station.location
-    key = digest(where, station.fleet, assignment.folder, list(assignment.command), assignment.run)
-    memory = _pick_up(repository, key, recorder) or _open(repository, key, recorder, assignment)
-    recorder = replace(recorder, run=memory.run)
+    """Supervises a command until its run ends or is interrupted.
+
+    `launch_in` makes the job's launcher, given a private folder.
+    """
+    repository = Repository.containing(spec.folder)
+    outside = paths_outside(repository, options.policy.supervisor, options.folders)
+    recorder = options.recorder("", say)
+    where = options.ledger_folder.resolve() if options.ledger_folder else options.location
+    key = digest(where, options.fleet, spec.folder, list(spec.command), spec.run)
+    state = _pick_up(repository, key, recorder) or _open(repository, key, recorder, spec)
+    recorder = replace(recorder, run=state.run)
     try:
-        for folder in map(Path.resolve, station.folders):
+        for folder in map(Path.resolve, options.folders):
             if folder.is_relative_to(repository.root) and folder.is_dir():
                 repository.shield_from_clean(folder)
         with Store(repository).in_use() as store:
-            context = Context(assignment, store, station.policy, memory, outside)
-            result = _announce(station, context, recorder)
-            result = result or Supervisor(context, recorder, launch_in(memory.scratch)).supervise()
-        remove_worktrees(repository, memory.scratch)
+            context = RunContext(spec, store, options.policy, state, outside)
+            result = _announce(options, context, recorder)
+            result = result or Supervisor(context, recorder, launch_in(state.scratch)).supervise()
+        remove_worktrees(repository, state.scratch)
         if result.outcome != "interrupted":
-            memory.forget()
+            state.forget()
         return result
     finally:
-        memory.release()
+        state.release()
 
 
-def _pick_up(repository: Repository, key: str, recorder: Recorder) -> Memory | None:
+def _pick_up(repository: Repository, key: str, recorder: Recorder) -> SupervisorState | None:
     found = None
-    for folder, memory in Memory.all_in(repository.git_dir / "tallystick" / "runs").items():
-        if not memory.claim(folder):
-            recorder.say(
-                f"run {memory.run} works in this tree too: each will see the other's edits"
-            )
-        elif memory.key != key or found is not None:
-            memory.release()
-        elif _is_open(memory, replace(recorder, run=memory.run)):
-            found = memory
+    for folder, state in SupervisorState.all_in(repository.git_dir / "tallystick" / "runs").items():
+        if not state.claim(folder):
+            recorder.say(f"run {state.run} works in this tree too: each will see the other's edits")
+        elif state.key != key or found is not None:
+            state.release()
+        elif _is_open(state, replace(recorder, run=state.run)):
+            found = state
         else:
-            _abandon(repository, memory)
+            _abandon(repository, state)
     if found is not None:
         recorder.say(f"picking up run {found.run}")
         if not (found.scratch.is_dir() and found.scratch.stat().st_uid == os.getuid()):
@@ -126,51 +130,54 @@ def _pick_up(repository: Repository, key: str, recorder: Recorder) -> Memory | N
     return found
 
 
-def _is_open(memory: Memory, recorder: Recorder) -> bool:
-    """A run that was halted meanwhile is picked up only to end its job and record what it left."""
+def _is_open(state: SupervisorState, recorder: Recorder) -> bool:
+    """Whether a saved run can be picked up.
+
+    A run that was halted meanwhile is picked up only to end its job and record what it left.
+    """
     status = recorder.known()
     if status is None:
         return False
     if status["state"] == "halted":
-        return bool(status["directives"]) and not memory.terminated
-    return bool(status["state"] != "finished" or memory.terminated)
+        return bool(status["directives"]) and not state.terminated
+    return bool(status["state"] != "finished" or state.terminated)
 
 
-def _abandon(repository: Repository, memory: Memory) -> None:
-    remove_worktrees(repository, memory.scratch)
-    memory.forget()
-    memory.release()
+def _abandon(repository: Repository, state: SupervisorState) -> None:
+    remove_worktrees(repository, state.scratch)
+    state.forget()
+    state.release()
 
 
-def _open(repository: Repository, key: str, recorder: Recorder, assignment: Assignment) -> Memory:
+def _open(repository: Repository, key: str, recorder: Recorder, spec: RunSpec) -> SupervisorState:
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-    run = assignment.run or f"run-{stamp}-{secrets.token_hex(2)}"
-    if assignment.run and (replace(recorder, run=run).known() or repository.refs(refs_of(run))):
+    run = spec.run or f"run-{stamp}-{secrets.token_hex(2)}"
+    if spec.run and (replace(recorder, run=run).known() or repository.refs(refs_of(run))):
         raise UsageError(f"there is already a run named {run}; give this one another name")
-    memory = Memory(key=key, run=run, scratch=make_scratch())
-    if not memory.claim(repository.git_dir / "tallystick" / "runs" / slug(run)):
+    state = SupervisorState(key=key, run=run, scratch=make_scratch())
+    if not state.claim(repository.git_dir / "tallystick" / "runs" / slug(run)):
         raise UsageError(f"another supervisor is starting run {run}")
-    memory.save()
+    state.save()
     recorder.say(f"run {run} of fleet {recorder.fleet}")
-    return memory
+    return state
 
 
-def _announce(station: Station, context: Context, recorder: Recorder) -> Result | None:
+def _announce(options: SupervisorOptions, context: RunContext, recorder: Recorder) -> Result | None:
     """Records the start. Gives a result only if the run may not begin."""
-    assignment, memory = context.assignment, context.memory
-    pinned = {"git_tag": assignment.git_tag} if assignment.git_tag else {}
+    spec, state = context.spec, context.state
+    pinned = {"git_tag": spec.git_tag} if spec.git_tag else {}
     started = recorder.event(
         "run.started",
-        agent=assignment.agent or printable(Path(assignment.command[0]).name),
-        task=assignment.task or storable(shlex.join(assignment.command)),
+        agent=spec.agent or printable(Path(spec.command[0]).name),
+        task=spec.task or storable(shlex.join(spec.command)),
         tier=2 if pinned else None,
-        tags={**assignment.labels, **pinned} or None,
+        tags={**spec.labels, **pinned} or None,
     )
-    recorder.send([started], policy_tables(station.policy) if station.sets_policy else None)
-    memory.terminated = False
-    memory.save()
-    if pinned and recorder.status()["tier"] != 2 and not memory.progress.attempts:
+    recorder.send([started], policy_tables(options.policy) if options.sets_policy else None)
+    state.terminated = False
+    state.save()
+    if pinned and recorder.status()["tier"] != 2 and not state.progress.attempts:
         reason = f"agent {started['agent']} has not earned tier 2, which a run on a tag needs"
         recorder.record("run.finished", outcome="halted", summary=reason)
-        return Result(memory.run, "halted", reason)
+        return Result(state.run, "halted", reason)
     return None

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tallystick.ledger.errors import TallystickError
 from tallystick.supervisor.context import bare_environment
-from tallystick.supervisor.jobs import Ending, Wake
+from tallystick.supervisor.jobs import JobExit, Wake
 from tallystick.supervisor.plans import SchedulerSettings
 
 _COMMAND_SECONDS = 120
@@ -28,6 +28,8 @@ class SchedulerError(TallystickError):
 
 @dataclass(frozen=True, slots=True)
 class SchedulerLauncher:
+    """Submits jobs to a cluster's scheduler."""
+
     settings: SchedulerSettings
     log: Path
     """Beside the job's folder, which the cluster must be able to reach."""
@@ -39,13 +41,16 @@ class SchedulerLauncher:
         return self.log.with_suffix(".sh")
 
     def call(self, command: str, job_id: str = "") -> str:
-        """Values go in variables, so that none is ever read as shell code."""
+        """Runs one of the scheduler's commands, and returns what it prints.
+
+        Values go in variables, so that none is ever read as shell code.
+        """
         env = bare_environment() | {
             "TALLYSTICK_RUN": self.run,
             "TALLYSTICK_SCRIPT": str(self.script),
             "TALLYSTICK_JOB_ID": job_id,
         }
-        # With no keeper and no pipe, because `submit` may mean to leave a process behind.
+        # With no shim and no pipe, because `submit` may mean to leave a process behind.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             try:
                 subprocess.run(
@@ -71,7 +76,10 @@ class SchedulerLauncher:
     def start(
         self, command: Sequence[str], folder: Path, env: dict[str, str], wake: Wake
     ) -> "ScheduledJob":
-        """The script holds only what we add to the environment: the rest may be secret."""
+        """Writes the job's script and submits it.
+
+        The script holds only what we add to the environment: the rest may be secret.
+        """
         ours = bare_environment()
         added = {name: value for name, value in env.items() if ours.get(name) != value}
         del added["TALLYSTICK_SOCKET"]  # Another machine cannot reach it.
@@ -93,6 +101,8 @@ class SchedulerLauncher:
 
 
 class ScheduledJob:
+    """A job that a scheduler runs."""
+
     def __init__(
         self, launcher: SchedulerLauncher, job_id: str, offset: int, paused: bool | None = False
     ) -> None:
@@ -100,13 +110,16 @@ class ScheduledJob:
         self._launcher, self._settings = launcher, launcher.settings
         self._id, self._offset, self._paused = job_id, offset, paused
         self.handle = f"{job_id} {offset}"
-        self._ending: Ending | None = None
+        self._ending: JobExit | None = None
         self._cpu_seconds: float | None = None
         self._asked_at = -math.inf
         self._trouble = ""
 
     def _try(self, command: str) -> str | None:
-        """A busy scheduler fails now and then. That says nothing about the job."""
+        """Runs a command; None if it fails.
+
+        A busy scheduler fails now and then. That says nothing about the job.
+        """
         try:
             return self._launcher.call(command, self._id)
         except SchedulerError as error:
@@ -124,16 +137,16 @@ class ScheduledJob:
             days, hours, minutes, seconds = map(float, duration.groups("0"))
             self._cpu_seconds = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
         if state in map(str.lower, self._settings.done):
-            self._ending = Ending(0, self._tail(), cpu_seconds=self._cpu_seconds)
+            self._ending = JobExit(0, self._tail(), cpu_seconds=self._cpu_seconds)
         elif state in map(str.lower, self._settings.failed):
-            self._ending = Ending(1, self._tail(), cpu_seconds=self._cpu_seconds, state=state)
+            self._ending = JobExit(1, self._tail(), cpu_seconds=self._cpu_seconds, state=state)
 
     def _tail(self) -> str:
         with self._launcher.log.open("rb") as log:
             log.seek(max(self._offset, log.seek(0, 2) - _TAIL_BYTES))
             return log.read().decode(errors="replace")
 
-    def ending(self) -> Ending | None:
+    def ending(self) -> JobExit | None:
         due = time.monotonic() - self._asked_at >= self._settings.poll_seconds
         if self._ending is None and due:
             self._ask()
@@ -151,8 +164,11 @@ class ScheduledJob:
                 self._paused = not speed
         return bool(self._paused) if speed == 0 else speed == 1 and not self._paused
 
-    def stop(self) -> Ending:
-        """Waits until the scheduler has let go, or the job could write over a rollback."""
+    def stop(self) -> JobExit:
+        """Cancels the job.
+
+        Waits until the scheduler has let go, or the job could write over a rollback.
+        """
         if self._ending is None:
             self._ask()
         if self._ending is not None:
@@ -166,5 +182,5 @@ class ScheduledJob:
             self._ask()
         if self.ending() is None:
             self._launcher.say(f"job {self._id} was cancelled, but the scheduler still lists it")
-        self._ending = Ending(None, self._tail(), cpu_seconds=self._cpu_seconds)
+        self._ending = JobExit(None, self._tail(), cpu_seconds=self._cpu_seconds)
         return self._ending

@@ -37,6 +37,8 @@ class _Listing:
 
 
 class Snapshots:
+    """Follows one working tree through an index of the store's."""
+
     def __init__(
         self,
         store: Store,

@@ -53,6 +53,8 @@ class Snapshot:
 
 
 class Store:
+    """The store of one repository, shared by all its runs."""
+
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
         self.folder = repository.state_folder / "store"

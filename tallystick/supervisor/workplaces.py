@@ -7,10 +7,12 @@ from pydantic import BaseModel
 
 from tallystick.ledger.files import write_durably
 from tallystick.streams.home import home
-from tallystick.supervisor.memory import slug
+from tallystick.supervisor.state import slug
 
 
 class Workplace(BaseModel):
+    """The repository and the working tree of a run."""
+
     git_dir: Path
     tree: Path
 

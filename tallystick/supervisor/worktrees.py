@@ -15,6 +15,8 @@ from tallystick.supervisor.store import Snapshot, Store
 
 
 class Worktree:
+    """A linked worktree that is filled from the store."""
+
     def __init__(
         self, store: Store, folder: Path, links: Sequence[str], *, temporary: bool = True
     ) -> None:
@@ -117,7 +119,10 @@ def _borrow_history(source: Repository, git_dir: Path) -> None:
 
 
 def _set_head(worktree: Repository, commit: str) -> None:
-    """Files that the commit has and the tree lacks are outside a sparse checkout, not deleted."""
+    """Points HEAD and the index at a commit.
+
+    Files that the commit has and the tree lacks are outside a sparse checkout, not deleted.
+    """
     worktree.git("update-ref", "--no-deref", "HEAD", commit)
     worktree.git("read-tree", commit)
     if absent := fields(worktree.git("ls-files", "-z", "--deleted")):
@@ -135,7 +140,10 @@ def linked_worktrees(repository: Repository) -> dict[Path, Path]:
 
 
 def remove_worktrees(repository: Repository, under: Path) -> None:
-    """By name, because `git worktree prune` would also drop the user's own missing ones."""
+    """Removes the worktrees in a folder.
+
+    By name, because `git worktree prune` would also drop the user's own missing ones.
+    """
     with _worktree_lock(repository):
         shutil.rmtree(under, ignore_errors=True)
         for folder, git_dir in linked_worktrees(repository).items():
@@ -145,7 +153,10 @@ def remove_worktrees(repository: Repository, under: Path) -> None:
 
 @contextmanager
 def _worktree_lock(repository: Repository) -> Iterator[None]:
-    """Git fails if it lists the worktrees while another process is halfway through one."""
+    """Lets one supervisor at a time add or remove worktrees.
+
+    Git fails if it lists the worktrees while another process is halfway through one.
+    """
     with (repository.state_folder / "worktrees.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

@@ -14,10 +14,10 @@ from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.streams.client.connection import Sender
 from tallystick.supervisor.campaign import Campaign
-from tallystick.supervisor.context import Assignment
+from tallystick.supervisor.context import RunSpec
 from tallystick.supervisor.jobs import LocalLauncher
 from tallystick.supervisor.plans import load_plan
-from tallystick.supervisor.runs import Station, supervise
+from tallystick.supervisor.runs import SupervisorOptions, supervise
 from tests.support import event, eventually
 
 IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
@@ -69,7 +69,7 @@ def entries(ledger, type, run=None, fleet="default"):
 class Background:
     future: object
     said: list
-    station: Station
+    options: SupervisorOptions
 
     def result(self):
         return self.future.result(timeout=200)
@@ -94,7 +94,7 @@ class Site:
 
     def close(self):
         for background in self._started:
-            background.station.interruption.signal = 2
+            background.options.interruption.signal = 2
         self._threads.shutdown()
 
     def git(self, *words):
@@ -143,8 +143,8 @@ class Site:
 
     def start(self, command, **tables):
         """The run `r` in a thread, so that the test can play the person."""
-        assignment = Assignment(command, self.tree, "r")
-        return self._start(lambda at, say: supervise(at, assignment, LocalLauncher, say), tables)
+        spec = RunSpec(command, self.tree, "r")
+        return self._start(lambda at, say: supervise(at, spec, LocalLauncher, say), tables)
 
     def start_campaign(self, file, **tables):
         plan, jobs = load_plan(file), self.tree / "c.jobs"
@@ -152,9 +152,11 @@ class Site:
 
     def _start(self, work, tables):
         policy, said = resolve_policy(self.tables(**tables)), []
-        station = Station(self.ledger, str(self.ledger.folder), "default", "test", policy, True)
-        future = self._threads.submit(work, station, said.append)
-        self._started.append(Background(future, said, station))
+        options = SupervisorOptions(
+            self.ledger, str(self.ledger.folder), "default", "test", policy, True
+        )
+        future = self._threads.submit(work, options, said.append)
+        self._started.append(Background(future, said, options))
         return self._started[-1]
 
     def review(self, type, run="r", **fields):

@@ -164,7 +164,7 @@ def test_a_run_that_is_picked_up_delivers_what_its_command_left(site):
     command, gate = sh("echo 1 > a"), {"mode": "all"}
     first = site.start(command, gate=gate)
     first.says("delivery is waiting")
-    first.station.interruption.signal = signal.SIGTERM
+    first.options.interruption.signal = signal.SIGTERM
     assert first.result().outcome == "interrupted"
     site.git("checkout", "a")
     [request] = site.entries("approval.requested")

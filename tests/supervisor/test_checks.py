@@ -138,7 +138,7 @@ def test_tier_3_waits_for_an_approval_of_this_diff_across_restarts(site):
     def stopped_while_waiting():
         run = site.start(command, tiers=tiers)
         run.says("delivery is waiting for a person")
-        run.station.interruption.signal = signal.SIGTERM
+        run.options.interruption.signal = signal.SIGTERM
         assert run.result().outcome == "interrupted"
         return site.entries("approval.requested")
 

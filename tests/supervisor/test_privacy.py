@@ -150,7 +150,7 @@ def test_redact_fails_beside_a_live_run_and_the_run_is_picked_up_afterwards(site
     run = site.start(command)
     eventually(lambda: site.entries("action.done"))
     assert "run.jsonl: not erased" in site.cli("redact", "--containing", TEXT, code=1).err
-    run.station.interruption.signal = signal.SIGTERM
+    run.options.interruption.signal = signal.SIGTERM
     assert run.result().outcome == "interrupted"
     (site.tree / "notes").unlink()
 

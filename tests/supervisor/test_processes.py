@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from tallystick.supervisor.crashes import read_cause
-from tallystick.supervisor.jobs import Ending, LocalLauncher
-from tallystick.supervisor.memory import make_scratch
+from tallystick.supervisor.jobs import JobExit, LocalLauncher
+from tallystick.supervisor.state import make_scratch
 from tests.supervisor.site import PID, WAIT, alive, frozen, python, sh
 from tests.support import eventually
 
@@ -110,15 +110,15 @@ def test_shadow_mode_enforces_nothing(site):
 @pytest.mark.parametrize(
     ("ending", "kind"),
     [
-        (Ending(-signal.SIGSEGV), "segfault"),
-        (Ending(-signal.SIGKILL), "killed"),
-        (Ending(1, "torch.OutOfMemoryError: CUDA out of memory."), "out_of_memory"),
-        (Ending(1, "*** JOB 7 CANCELLED DUE TO TIME LIMIT ***"), "time_limit"),
-        (Ending(1, "last words", state="node_fail"), "node_failure"),
-        (Ending(1, "connection refused, retrying\nloss is NaN\n"), "numerical"),
-        (Ending(127, "sh: 1: mpirun: not found"), "missing_dependency"),
-        (Ending(1, "Traceback:\n  x()\nKeyError: 'banana'"), "exception"),
-        (Ending(1, "financial report\n"), "unknown"),
+        (JobExit(-signal.SIGSEGV), "segfault"),
+        (JobExit(-signal.SIGKILL), "killed"),
+        (JobExit(1, "torch.OutOfMemoryError: CUDA out of memory."), "out_of_memory"),
+        (JobExit(1, "*** JOB 7 CANCELLED DUE TO TIME LIMIT ***"), "time_limit"),
+        (JobExit(1, "last words", state="node_fail"), "node_failure"),
+        (JobExit(1, "connection refused, retrying\nloss is NaN\n"), "numerical"),
+        (JobExit(127, "sh: 1: mpirun: not found"), "missing_dependency"),
+        (JobExit(1, "Traceback:\n  x()\nKeyError: 'banana'"), "exception"),
+        (JobExit(1, "financial report\n"), "unknown"),
     ],
 )
 def test_causes(ending, kind):
@@ -201,11 +201,11 @@ def test_a_killed_supervisor_leaves_no_orphan(site):
     words = site.words(sh(script), supervisor={"reattach_minutes": 0.002})
     first = site.cli.spawn(*words)
     [pid] = site.pids()
-    keeper = psutil.Process(pid).ppid()
+    shim = psutil.Process(pid).ppid()
     eventually(lambda: '"attempts":1' in site.read(".git/tallystick/runs/r/run.json"))
     first.kill()
     first.wait()
-    eventually(lambda: not alive(pid) and not alive(keeper))
+    eventually(lambda: not alive(pid) and not alive(shim))
 
     assert "starts again" in site.cli(*words).err
 
@@ -220,7 +220,7 @@ def test_sigterm_ends_the_job_and_the_run_can_be_taken_up_on_its_first_base(site
     command = sh(f'{PID}; echo $TALLYSTICK_ATTEMPT > a; [ "$(cat a)" = 2 ] || exec sleep 600')
     first = site.start(command)
     eventually(lambda: site.read("a") == "1")
-    first.station.interruption.signal = signal.SIGTERM
+    first.options.interruption.signal = signal.SIGTERM
     assert first.result().outcome == "interrupted" and not alive(*site.pids())
 
     assert site.start(command).result().outcome == "delivered"
@@ -228,7 +228,7 @@ def test_sigterm_ends_the_job_and_the_run_can_be_taken_up_on_its_first_base(site
     assert [end["outcome"] for end in site.entries("run.finished")] == ["failed", "delivered"]
 
 
-def test_a_job_whose_keeper_is_killed_leaves_no_orphan(site):
+def test_a_job_whose_shim_is_killed_leaves_no_orphan(site):
     run = site.start(sh(f"{PID}; exec sleep 600"))
     [pid] = site.pids()
     psutil.Process(pid).parent().kill()

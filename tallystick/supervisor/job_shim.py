@@ -45,7 +45,10 @@ def _signal(processes: Iterable[psutil.Process], number: int) -> None:
 
 
 def _is_still(process: psutil.Process) -> bool:
-    """Others thaw processes too: a shell's `fg` sends SIGCONT to the whole group."""
+    """Whether a process is stopped or dead.
+
+    Others thaw processes too: a shell's `fg` sends SIGCONT to the whole group.
+    """
     try:
         return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
     except psutil.Error:
@@ -78,7 +81,9 @@ class _Relay(threading.Thread):
         os.close(self._source)
 
 
-class _Keeper:
+class _JobShim:
+    """Starts the job, and paces and ends its processes as the supervisor orders."""
+
     def __init__(self) -> None:
         self._listener = socket.socket(fileno=1)
         self._supervisor: socket.socket | None = None
@@ -104,14 +109,17 @@ class _Keeper:
             if woken in ready:
                 self._ending = signal.SIGTERM in os.read(woken, 4096)
             if channel.fileno() in ready:
-                self._hear() if self._supervisor else self._accept()
+                self._read_orders() if self._supervisor else self._accept()
             self._reap()
             if self._supervisor is None and time.monotonic() >= self._give_up_at:
                 self._ending = True
         self._finish(record)
 
     def _catch_signals(self) -> int:
-        """The terminal's signals are for the job and the supervisor to act on."""
+        """Returns a pipe that receives each signal.
+
+        The terminal's signals are for the job and the supervisor to act on.
+        """
         woken, waker = os.pipe()
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
@@ -128,7 +136,7 @@ class _Keeper:
             os.close(descriptor)
         self._attached.set()
 
-    def _hear(self) -> None:
+    def _read_orders(self) -> None:
         with contextlib.suppress(ConnectionError):
             if self._supervisor and (chunk := self._supervisor.recv(1 << 16)):
                 *lines, self._received = (self._received + chunk).split(b"\n")
@@ -192,7 +200,10 @@ class _Keeper:
         return _CYCLE_SECONDS - phase
 
     def _freeze(self) -> None:
-        """Looks again until nothing is new, since a process can fork just before it stops."""
+        """Stops every process of the job.
+
+        Looks again until nothing is new, since a process can fork just before it stops.
+        """
         if self._frozen and all(map(_is_still, self._frozen)):
             return
         stopped: set[psutil.Process] = set()
@@ -212,7 +223,10 @@ class _Keeper:
         return True
 
     def _end_descendants(self) -> None:
-        """A job that is held gets no time to clean up: it could do anything with it."""
+        """Terminates, then kills, every process of the job.
+
+        A job that is held gets no time to clean up: it could do anything with it.
+        """
         if self._speed and self._reap():
             _signal(_descendants(), signal.SIGTERM)
             _signal(self._frozen, signal.SIGCONT)
@@ -256,4 +270,4 @@ class _Keeper:
 if __name__ == "__main__":
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    _Keeper().serve(Path(sys.argv[1]))
+    _JobShim().serve(Path(sys.argv[1]))

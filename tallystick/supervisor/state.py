@@ -22,8 +22,8 @@ Phase = Literal["start", "work", "crashed", "deliver"]
 """The job is to be started, lives, awaits the governor's answer to a crash, or ended well."""
 
 
-class Progress(BaseModel):
-    """Of one job: the run's own, or a fork's."""
+class JobProgress(BaseModel):
+    """The saved progress of one job: the run's own, or a fork's."""
 
     job: str | None = None
     attempts: int = 0
@@ -33,24 +33,28 @@ class Progress(BaseModel):
     """Whether this attempt has told the SDK that it failed."""
 
 
-class Branch(BaseModel):
+class ForkState(BaseModel):
+    """The saved state of one fork."""
+
     directive: dict[str, Any]
-    progress: Progress = Progress()
+    progress: JobProgress = JobProgress()
     commit: str | None = None
     completed: bool = False
     """Whether its command ran to the end, so that adopting it leaves nothing to do."""
     over: bool = False
 
 
-class Memory(BaseModel):
+class SupervisorState(BaseModel):
+    """The saved state of one supervised run."""
+
     key: str
     """Stands for the ledger, fleet, folder and command: the same again picks the run up."""
     run: str
     scratch: Path
     phase: Phase = "start"
-    progress: Progress = Progress()
+    progress: JobProgress = JobProgress()
     crash: tuple[str, str] | None = None
-    branches: dict[str, Branch] = {}
+    branches: dict[str, ForkState] = {}
     terminated: bool = False
 
     _folder: Path = PrivateAttr()
@@ -62,7 +66,10 @@ class Memory(BaseModel):
         return self._folder
 
     def claim(self, folder: Path) -> bool:
-        """False if a living supervisor has the run. The kernel lets go when that one dies."""
+        """Locks the run's folder.
+
+        False if a living supervisor has the run. The kernel lets go when that one dies.
+        """
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder, self._lock = folder, (folder / "lock").open("w")
         try:

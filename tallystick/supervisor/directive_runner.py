@@ -6,20 +6,24 @@ from typing import Any
 
 from tallystick.ledger.errors import InputError
 from tallystick.supervisor.checks import check_events
-from tallystick.supervisor.context import Context
+from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.forks import Fork
 from tallystick.supervisor.jobs import CancelledError, Wake
-from tallystick.supervisor.memory import Branch
 from tallystick.supervisor.recorder import Json, Recorder
-from tallystick.supervisor.watch import Checkpoint, Watch
+from tallystick.supervisor.state import ForkState
+from tallystick.supervisor.watcher import Checkpoint, JobWatcher
 
 
-class Errands:
-    def __init__(self, context: Context, recorder: Recorder, watch: Watch, wake: Wake) -> None:
-        self._context, self._recorder, self._watch, self._wake = context, recorder, watch, wake
+class DirectiveRunner:
+    """Runs check and fork directives in threads."""
+
+    def __init__(
+        self, context: RunContext, recorder: Recorder, watcher: JobWatcher, wake: Wake
+    ) -> None:
+        self._context, self._recorder, self._watcher, self._wake = context, recorder, watcher, wake
         self._threads = ThreadPoolExecutor(max_workers=4)
         self._cancelled = False
-        self._checker = context.checker(watch.checkpoints["c0"], lambda: self._cancelled)
+        self._checker = context.checker(watcher.checkpoints["c0"], lambda: self._cancelled)
         self._check: Future[Any] | None = None
         self._forks: dict[str, tuple[Fork, Future[None]]] = {}
         self.faults: list[str] = []
@@ -51,7 +55,7 @@ class Errands:
     def _run_check(self, directive: Json, checkpoint: Checkpoint) -> None:
         recorder, trigger = self._recorder, directive["trigger"]
         suites = [suite for suite in directive["suites"] if suite in self._context.suites]
-        base = self._watch.checkpoints["c0"]
+        base = self._watcher.checkpoints["c0"]
         paths = directive.get("paths") or list(self._context.store.edits(base, checkpoint.commit))
         try:
             outcomes = self._checker.check(
@@ -65,14 +69,17 @@ class Errands:
         done = recorder.event("directive.acknowledged", directive=directive["seq"], status="done")
         recorder.send([*events, done])
 
-    def promise_fork(self, directive: Json) -> None:
-        """Kept in our own memory, because the directive closes as soon as the fork begins."""
-        self._context.memory.branches.setdefault(directive["branch"], Branch(directive=directive))
-        self._context.memory.save()
+    def accept_fork(self, directive: Json) -> None:
+        """Saves a fork's directive until the fork has run.
+
+        Kept in our own memory, because the directive closes as soon as the fork begins.
+        """
+        self._context.state.branches.setdefault(directive["branch"], ForkState(directive=directive))
+        self._context.state.save()
 
     @property
-    def waiting_forks(self) -> dict[str, Branch]:
-        branches = self._context.memory.branches.items()
+    def waiting_forks(self) -> dict[str, ForkState]:
+        branches = self._context.state.branches.items()
         return {name: b for name, b in branches if not b.over and name not in self._forks}
 
     def start_forks(self, paused_at: Checkpoint) -> None:
@@ -80,7 +87,7 @@ class Errands:
         self._check = parents
         parents.add_done_callback(lambda _: self._wake())
         for name, branch in self.waiting_forks.items():
-            checkpoints = dict(self._watch.checkpoints)
+            checkpoints = dict(self._watcher.checkpoints)
             fork = Fork(self._context, self._recorder, branch, checkpoints, parents.result)
             future = self._threads.submit(fork.run)
             future.add_done_callback(lambda _: self._wake())
@@ -95,13 +102,16 @@ class Errands:
             self._checker.charge(self._recorder)
 
     def end_round(self) -> None:
-        """The run has been resumed or halted, so no fork is wanted, started or not."""
+        """Cancels the forks.
+
+        The run has been resumed or halted, so no fork is wanted, started or not.
+        """
         if self._forks or self.waiting_forks:
             self.cancel()
             self.collect()
-            for branch in self._context.memory.branches.values():
+            for branch in self._context.state.branches.values():
                 branch.over = True
-            self._context.memory.save()
+            self._context.state.save()
 
     def cancel(self) -> None:
         self._cancelled = True

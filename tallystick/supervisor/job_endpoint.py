@@ -18,11 +18,11 @@ from tallystick.streams.client.connection import Receipt, Sender
 from tallystick.streams.text import JsonValues, Line
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder
 
-_SUPERVISORS_OWN = ("run.finished", "directive.acknowledged", "job.crashed")
+_SUPERVISOR_ONLY = ("run.finished", "directive.acknowledged", "job.crashed")
 _FORKING = ("run.forked", "fork.finished")
 _MAX_REQUEST_BYTES = 4 * MAX_EVENT_BYTES
 
-Heard = Callable[[list[Json], list[Json], bool], None]
+EventListener = Callable[[list[Json], list[Json], bool], None]
 """Takes the job's recorded events, the decisions on them, and whether the job waits meanwhile."""
 
 
@@ -30,7 +30,9 @@ class _ForbiddenError(InputError):
     pass
 
 
-class Door:
+class JobEndpoint:
+    """Takes a job's events from its file and socket, checks its rights, and records them."""
+
     def __init__(
         self,
         recorder: Recorder,
@@ -38,9 +40,14 @@ class Door:
         address: Path,
         suites: Collection[str],
         lock: contextlib.AbstractContextManager[object],
-        heard: Heard,
+        on_events: EventListener,
     ) -> None:
-        self._recorder, self._suites, self._lock, self._heard = recorder, suites, lock, heard
+        self._recorder, self._suites, self._lock, self._on_events = (
+            recorder,
+            suites,
+            lock,
+            on_events,
+        )
         self._address, self._closed = address, False
         self.environment = {
             "TALLYSTICK_RUN": recorder.run,
@@ -64,7 +71,10 @@ class Door:
         self._address.unlink(missing_ok=True)
 
     def read_file(self, *, ended: bool = False) -> None:
-        """Ids that are left out come from the position, so reading again records nothing twice."""
+        """Records the lines that were appended to the events file.
+
+        Ids that are left out come from the position, so reading again records nothing twice.
+        """
         with self._lock, contextlib.suppress(FileNotFoundError), self._events.open("rb") as file:
             if file.seek(0, 2) < self._offset:
                 self._recorder.say("$TALLYSTICK_EVENTS was cut short: only append to it")
@@ -81,7 +91,7 @@ class Door:
         first, self._count = self._count + 1, self._count + len(readable)
         name = self._recorder.run[-480:]
         items = [(line.data, f"{name}:file:{n}") for n, line in enumerate(readable, first)]
-        receipts = iter(self._recorder.patiently(lambda: self._submit(items, waiting=False)))
+        receipts = iter(self._recorder.with_retries(lambda: self._submit(items, waiting=False)))
         for line in lines:
             if error := line.error if line.data is None else next(receipts).error:
                 self._recorder.say(f"$TALLYSTICK_EVENTS, line {line.number}: {error}")
@@ -116,7 +126,7 @@ class Door:
                     if pair[1].status == "recorded"
                 ]
                 decisions = recorder.announce([d for _, receipt in new for d in receipt.decisions])
-                self._heard([e for e, _ in new if e["run"] == recorder.run], decisions, waiting)
+                self._on_events([e for e, _ in new if e["run"] == recorder.run], decisions, waiting)
         answers = iter(receipts)
         return [item if isinstance(item, Receipt) else next(answers) for item in admitted]
 
@@ -148,7 +158,7 @@ class Door:
         kind, own = event.get("type"), event["run"] == self._recorder.run
         if event["fleet"] != self._recorder.fleet:
             raise _ForbiddenError(f"the job writes only to fleet {self._recorder.fleet}")
-        if kind in _FORKING or (own and kind in _SUPERVISORS_OWN):
+        if kind in _FORKING or (own and kind in _SUPERVISOR_ONLY):
             raise _ForbiddenError(f"only the supervisor sends {kind}")
         if own and event.get("tool") == DELIVER_TOOL:
             raise _ForbiddenError("only the supervisor delivers the run; exit with status 0")

@@ -6,7 +6,9 @@ import time
 from tallystick.supervisor.recorder import Json, Recorder
 
 
-class Waiting:
+class ReviewWait:
+    """A run's wait for a person."""
+
     def __init__(self, recorder: Recorder, limit_minutes: float | None) -> None:
         self._recorder, self._limit_minutes = recorder, limit_minutes
         self._advice: str | None = None

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from tallystick.sdk.supervised import GAVE_UP
-from tallystick.supervisor.context import Context
-from tallystick.supervisor.door import Door
+from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.git import GitError, Repository
-from tallystick.supervisor.jobs import Ending, Job, Launcher, Wake
-from tallystick.supervisor.memory import Progress, slug
+from tallystick.supervisor.job_endpoint import JobEndpoint
+from tallystick.supervisor.jobs import Job, JobExit, Launcher, Wake
 from tallystick.supervisor.outputs import adopt_outputs
 from tallystick.supervisor.recorder import Json, Recorder, storable
 from tallystick.supervisor.snapshots import Snapshots
+from tallystick.supervisor.state import JobProgress, slug
 from tallystick.supervisor.store import Snapshot
 from tallystick.supervisor.workplaces import Workplace
 
@@ -32,15 +32,18 @@ class Checkpoint:
     commit: str
 
 
-class Watch:
-    """The door's threads and the owner's loop take turns under `lock`."""
+class JobWatcher:
+    """Records a job's changes and usage, and takes its checkpoints.
+
+    The endpoint's threads and the owner's loop take turns under `lock`.
+    """
 
     def __init__(
         self,
-        context: Context,
+        context: RunContext,
         recorder: Recorder,
         repository: Repository,
-        progress: Progress,
+        progress: JobProgress,
         branch: str | None,
         wake: Wake,
         origin: str | None = None,
@@ -53,16 +56,16 @@ class Watch:
         self.lock = threading.RLock()
         self.job: Job | None = None
         self._speed: float | None = None
-        self._began = self._saved_at = self._charged_at = self._told_at = time.monotonic()
+        self._began = self._saved_at = self._charged_at = self._reported_at = time.monotonic()
         self._next_scan, self._steps, self._peak_bytes = 0.0, 0, 0
         self._claimed: set[str] | None = None
         """Writes that the job reported and we have yet to see. None if it reports no action."""
-        self._untold: dict[str, int] = {}
+        self._unreported: dict[str, int] = {}
         """The lines changed in each file that no event names yet."""
-        self._told: Collection[str] = ()
+        self._reported: Collection[str] = ()
         self._boundaries: dict[int, Checkpoint] = {}
 
-        folder, outside = context.memory.folder, context.outside
+        folder, outside = context.state.folder, context.outside
         taken = repository.refs(self.refs)
         self.checkpoints = {f"c{n}": taken[f"c{n}"] for n in range(len(taken)) if f"c{n}" in taken}
         start = self.latest.commit if self.checkpoints else origin
@@ -80,8 +83,10 @@ class Watch:
             f"{progress.reported_tree}^{{tree}}"
         )
         self._seen = reported or self._files.tree
-        events, address = folder / f"{label}.jsonl", context.memory.scratch / f"{label}.sock"
-        self.door = Door(recorder, events, address, context.policy.suites, self.lock, self._heard)
+        events, address = folder / f"{label}.jsonl", context.state.scratch / f"{label}.sock"
+        self.endpoint = JobEndpoint(
+            recorder, events, address, context.policy.suites, self.lock, self._on_events
+        )
 
     @property
     def latest(self) -> Checkpoint:
@@ -94,10 +99,10 @@ class Watch:
         with self.lock:
             progress.attempts, progress.reported_cpu_seconds = progress.attempts + 1, 0.0
             progress.gave_up = False
-            env = env | self.door.environment | {"TALLYSTICK_ATTEMPT": str(progress.attempts)}
+            env = env | self.endpoint.environment | {"TALLYSTICK_ATTEMPT": str(progress.attempts)}
             self.job, self._speed = launcher.start(command, folder, env, self._wake), 1.0
             progress.job = self.job.handle
-            self._context.memory.save()
+            self._context.state.save()
 
     def attach(self, launcher: Launcher) -> None:
         if self._progress.job is not None:
@@ -109,14 +114,14 @@ class Watch:
                 self._speed = speed if self.job.set_speed(speed) else None
             return self.job is None or self._speed is not None
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """Records what has happened since the last look, as far as it is due."""
         with self.lock:
-            self.door.read_file()
+            self.endpoint.read_file()
             began = time.monotonic()
             if self.job is None:
                 return
-            if began - self._charged_at >= max(1.0, self._patience()):
+            if began - self._charged_at >= max(1.0, self._report_interval()):
                 self._charge(*self.job.usage())
             if began < self._next_scan:
                 return
@@ -126,19 +131,22 @@ class Watch:
                 self._recorder.say(f"cannot read the files just now: {error}")
             stretch = max(1.0, (time.monotonic() - began) / _SCAN_SECONDS)
             self._next_scan = began + min(60, self._settings.poll_seconds * stretch)
-            self._tell_changes(at_once=False)
+            self._report_changes(at_once=False)
             overdue = began - self._saved_at >= self._settings.checkpoint_minutes * 60
             if overdue or self._steps >= self._settings.checkpoint_steps:
                 self.checkpoint()
 
-    def _patience(self) -> float:
+    def _report_interval(self) -> float:
         """Seconds between reports of the same thing: short while the run is young."""
         return min(60.0, (time.monotonic() - self._began) / 10)
 
     def _charge(
         self, cpu_seconds: float | None, memory_bytes: int | None, least: float = 0.05
     ) -> None:
-        """A job that uses no CPU is not reported, so that a hung one falls silent."""
+        """Records the CPU time used since the last report.
+
+        A job that uses no CPU is not reported, so that a hung one falls silent.
+        """
         progress, self._charged_at = self._progress, time.monotonic()
         self._peak_bytes = max(self._peak_bytes, memory_bytes or 0)
         if cpu_seconds is None or cpu_seconds - progress.reported_cpu_seconds < least:
@@ -147,28 +155,28 @@ class Watch:
         spent = cpu_seconds - progress.reported_cpu_seconds
         self._recorder.spend(purpose, spent, self._peak_bytes or None)
         progress.reported_cpu_seconds, self._peak_bytes = cpu_seconds, 0
-        self._context.memory.save()
+        self._context.state.save()
 
     def _scan(self, *, whole: bool, also: Collection[str] = ()) -> None:
         changes = dict.fromkeys(self._files.take(whole=whole, also=also), 0)
         if self._files.tree != self._seen:
             changes |= self._context.store.changes(Snapshot(self._seen), Snapshot(self._files.tree))
             self._seen = self._files.tree
-        if changes and not self._untold and self._claimed is not None:
-            self._told_at = time.monotonic()
+        if changes and not self._unreported and self._claimed is not None:
+            self._reported_at = time.monotonic()
         for path, lines in changes.items():
             if path not in also:
-                self._untold[path] = self._untold.get(path, 0) + lines
+                self._unreported[path] = self._unreported.get(path, 0) + lines
 
-    def _tell_changes(self, *, at_once: bool, tool: str = "files.changed", **fields: Any) -> None:
+    def _report_changes(self, *, at_once: bool, tool: str = "files.changed", **fields: Any) -> None:
         """Reports the changes that the job did not report itself, as one action."""
         if self._claimed:
-            for path in self._claimed & self._untold.keys():
-                del self._untold[path]
+            for path in self._claimed & self._unreported.keys():
+                del self._unreported[path]
                 self._claimed.remove(path)
-        if not at_once and time.monotonic() - self._told_at < self._delay():
+        if not at_once and time.monotonic() - self._reported_at < self._delay():
             return
-        changes, self._untold = self._untold, {}
+        changes, self._unreported = self._unreported, {}
         paths = [storable(path) for path in changes]
         events = [
             self._recorder.event(
@@ -181,16 +189,23 @@ class Watch:
         ]
         if events:
             self._recorder.send(events)
-            self._told, self._told_at, self._steps = changes, time.monotonic(), self._steps + 1
+            self._reported, self._reported_at, self._steps = (
+                changes,
+                time.monotonic(),
+                self._steps + 1,
+            )
         self._progress.reported_tree = self._seen
 
     def _delay(self) -> float:
-        """A job that reports its actions gets time to do so, and a growing file is one action."""
-        if all(path in self._told for path in self._untold):
-            return self._patience()
+        """The seconds to wait before reporting changes.
+
+        A job that reports its actions gets time to do so, and a growing file is one action.
+        """
+        if all(path in self._reported for path in self._unreported):
+            return self._report_interval()
         return 0.0 if self._claimed is None else 2 * self._settings.poll_seconds
 
-    def _heard(self, events: list[Json], decisions: list[Json], waiting: bool) -> None:
+    def _on_events(self, events: list[Json], decisions: list[Json], waiting: bool) -> None:
         for event in events:
             if event["type"] == "action.done":
                 root = f"{self._repository.root}/"
@@ -198,7 +213,7 @@ class Watch:
                 self._claimed, self._steps = (self._claimed or set()) | written, self._steps + 1
             elif event["type"] == "value.observed" and event["name"] == GAVE_UP:
                 self._progress.gave_up = bool(event["value"])
-                self._context.memory.save()
+                self._context.state.save()
         directives = {
             decision["kind"]: decision["seq"]
             for decision in decisions
@@ -239,12 +254,12 @@ class Watch:
     def checkpoint(self, also: Collection[str] = ()) -> Checkpoint:
         with self.lock:
             self._scan(whole=True, also=also)
-            self._tell_changes(at_once=True)
+            self._report_changes(at_once=True)
             self._save()
             return self.latest
 
     def _save(self) -> None:
-        """The files as they were last seen."""
+        """Takes a checkpoint, if anything has changed. The files as they were last seen."""
         files = self._files.current()
         if files != self._saved:
             self._commit(files, self.latest.commit)
@@ -260,31 +275,31 @@ class Watch:
                 commit
             )
         self._recorder.record("checkpoint.taken", checkpoint=name, ref=commit)
-        self._context.memory.save()
+        self._context.state.save()
 
-    def end_job(self) -> Ending | None:
+    def end_job(self) -> JobExit | None:
         """Stops the job if it still lives, and records all that it left."""
         if self.job is None:
             return None
         ending = self.job.stop()
         with self.lock:
             self.job = None
-            self.door.read_file(ended=True)
+            self.endpoint.read_file(ended=True)
             self._charge(ending.cpu_seconds, ending.memory_bytes, least=0)
             self._scan(whole=True)
-            self._tell_changes(at_once=True)
+            self._report_changes(at_once=True)
             self._claimed = None
-            self._tell_ending("process.exited", ending)
+            self._report_exit("process.exited", ending)
         return ending
 
-    def record_command(self, tool: str, ending: Ending, **fields: Any) -> None:
+    def record_command(self, tool: str, ending: JobExit, **fields: Any) -> None:
         """Records a command that has ended, with what it changed, and takes a checkpoint."""
         with self.lock:
             self._scan(whole=True)
-            self._tell_ending(tool, ending, **fields)
+            self._report_exit(tool, ending, **fields)
 
-    def _tell_ending(self, tool: str, ending: Ending, **fields: Any) -> None:
-        self._tell_changes(
+    def _report_exit(self, tool: str, ending: JobExit, **fields: Any) -> None:
+        self._report_changes(
             at_once=True,
             tool=tool,
             exit_code=ending.exit_code,
