@@ -87,7 +87,7 @@ def open_supervisor(
         if "://" not in location:
             _load_writer()
         options = SupervisorOptions(
-            connection, location, args.fleet, user_name(), policy, given is not None
+            connection, location, args.fleet, user_name(), policy, given is not None, args.policy
         )
         with catching_signals(options.interruption):
             yield options

@@ -36,6 +36,7 @@ class SupervisorOptions:
     sender: str
     policy: Policy
     sets_policy: bool
+    policy_file: Path | None = None
     interruption: Interruption = field(default_factory=Interruption)
 
     @property
@@ -166,10 +167,13 @@ def _announce(options: SupervisorOptions, context: RunContext, recorder: Recorde
     """Records the start. Gives a result only if the run may not begin."""
     spec, state = context.spec, context.state
     pinned = {"git_tag": spec.git_tag} if spec.git_tag else {}
+    guards = filter(None, [*options.folders, options.policy_file])
     started = recorder.event(
         "run.started",
         agent=spec.agent or printable(Path(spec.command[0]).name),
         task=spec.task or storable(shlex.join(spec.command)),
+        root=storable(str(context.repository.root)),
+        guards=[storable(str(path.resolve())) for path in guards],
         tier=2 if pinned else None,
         tags={**spec.labels, **pinned} or None,
     )
