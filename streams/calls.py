@@ -7,6 +7,7 @@ from tallystick.governor.policy.compiled import Rules
 from tallystick.governor.state import RunState
 from tallystick.governor.tools.places import Place, Tree
 from tallystick.ledger.decisions import DELIVER_TOOL, FORK_TOOL
+from tallystick.ledger.scrub import scrub_text
 
 
 def place_of(run: RunState | None, data: Mapping[str, Any], guards: tuple[str, ...] = ()) -> Place:
@@ -31,6 +32,7 @@ def classify(
     elif kind == "action.proposed":
         paths = data.get("paths", ())
         tool_class, costly, rule = rules.classifier.classify(tool, args, place, paths)
+        rule = rule and scrub_text(rule)  # It may quote a word of the call as it was sent.
         facts["gate"] = {"class": tool_class, "costly": costly} | ({"rule": rule} if rule else {})
         if rule:
             facts["effect"] = tool_class

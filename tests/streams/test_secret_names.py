@@ -43,6 +43,12 @@ def test_no_field_of_any_event_stores_a_secret_and_no_event_is_lost(cli, ledger)
         | {"id": f"{kind} {ONE}"}
         for kind, model in EVENT_MODELS.items()
     ]
+    for sent in events:
+        if "run" in sent:
+            sent["run"] = sent["id"]  # So that no review comes too late for its action.
+    for command in (f"touch /etc/{ONE}", f"make {ONE}", f"{ONE} --version"):
+        proposal = {"action": command, "tool": "bash", "args": {"command": command}, "cwd": "/w"}
+        events.append(event("action.proposed", **proposal))
     events.append(event("run.started", tags={ONE: OTHER, "api_key": BODY}))
     events.append(event("value.observed", name="db_password", value=BODY))
     events.append(event("action.proposed", action="a", tool="bash", args={"command": f"{ONE} x"}))
