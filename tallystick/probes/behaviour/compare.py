@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -22,6 +23,7 @@ from tallystick.probes.behaviour.trees import files_in, project_python
 _ENGINE = Path(__file__).with_name("engine")
 _GRACE_SECONDS = 300
 _SECRET = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL|^TALLYSTICK_|^PYTEST_|^COV_", re.IGNORECASE)
+_PROSE = re.compile(r"^docs?/|\.(md|rst)$|(^|/)(README|LICEN[CS]E|CHANGE|NOTICE)[^/]*$")
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 
@@ -37,6 +39,7 @@ def compare(
     installed_from: Sequence[Path] = (),
     test_seconds: float = 60,
     prove: bool = True,
+    write_tests: bool = False,
 ) -> Report:
     """Searches for inputs on which the code in `new` behaves unlike the code in `old`.
 
@@ -44,7 +47,7 @@ def compare(
     tests before it, whose recorded calls are kept in `cache` for later comparisons with the same
     `old`. `installed_from` names other copies of the project, such as the working tree that an
     editable install points at, which must not be imported instead. With `prove=False`, even edits
-    that compile to the same instructions are searched.
+    that compile to the same instructions are searched. `write_tests` fills in `Difference.test`.
 
     A probe that cannot run, or is cancelled, gives the verdict `failed`.
     """
@@ -55,10 +58,10 @@ def compare(
         | {name for name in {*before} & {*after} if not filecmp.cmp(old / name, new / name, False)}
     )
     filecmp.clear_cache()
-    others = [name for name in edited if not is_source(name) and not is_test(name)]
+    others = [name for name in edited if not (is_source(name) or is_test(name) or _PROSE.search(name))]
     if not any(map(is_source, before + after)) or all(map(is_test, edited)):
         return Report(not_compared=others)
-    python = python or project_python(new)
+    python = str(Path(shutil.which(python) or python).absolute()) if python else project_python(new)
     with tempfile.TemporaryDirectory(
         prefix="tallystick-probe-", ignore_cleanup_errors=True
     ) as made:
@@ -75,6 +78,7 @@ def compare(
             "test_seconds": test_seconds,
             "seed": seed,
             "prove": prove,
+            "write_tests": write_tests,
         }
         report = _drive(python, settings, scratch, seconds + test_seconds, cancelled)
     return replace(report, not_compared=others)

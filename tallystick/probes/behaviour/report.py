@@ -18,6 +18,8 @@ class Difference:
     after: str
     seconds: float = 0.0
     """How far into the search it was confirmed."""
+    test: str = ""
+    """The body of a test that passes on the old code and fails on the new, if one was asked for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +47,7 @@ class Report:
     unreached_lines: dict[str, list[int]] = field(default_factory=dict)
     """Changed lines that no input ran, in functions that did run."""
     not_compared: list[str] = field(default_factory=list)
-    """Edited files that are neither Python nor tests."""
+    """Edited files that are not Python source, tests or prose."""
     problems: list[str] = field(default_factory=list)
     failed: bool = False
     """Whether nothing could be compared. `problems` says why."""
@@ -67,7 +69,8 @@ class Report:
             return "different"
         if self.failed:
             return "failed"
-        return "incomplete" if self.unreached or self.unreached_lines or self.problems else "same"
+        gaps = self.unreached or self.unreached_lines or self.not_compared or self.problems
+        return "incomplete" if gaps else "same"
 
     def to_json(self) -> dict[str, Any]:
         return {"verdict": self.verdict, "unreached": self.unreached, **asdict(self)}

@@ -10,6 +10,8 @@ import types
 PACKAGE = "_tallystick_probe"
 
 if __name__ == "__main__":
+    if sys.hexversion < 0x03090000:
+        sys.exit("a probe needs Python 3.9 or later")
     folder = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)

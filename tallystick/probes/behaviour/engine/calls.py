@@ -17,6 +17,8 @@ from .values import Values
 
 _LOOKS = re.compile(r"^(as_|to_|is_|get|dump|render|format|items|keys|values|unwrap|serial)")
 _MUTABLE = ("[", "{", "set(", "list(", "io.")
+_PLAIN = {f"builtins:{name}" for name in ("str", "bytes", "int", "float", "bool", "NoneType")}
+_QUESTIONS = ("copy.copy({0}) is {0}", "copy.deepcopy({0}) == {0}", "bool({0})", "{0} == {0}")
 _ON_ANY_OBJECT = ("__copy__", "__deepcopy__", "__reduce__")
 
 
@@ -61,6 +63,10 @@ class Calls:
         self._values, self._rng = values, rng
         self._watched = {unit.version.name.rpartition(".")[2] for unit in changes.units}
         self._menus: dict[str, tuple[list[str], list[float]]] = {}
+        modules = changes.trees[0].module
+        owners = (f"{modules(p)}:{name.partition('.')[0]}" for p, name in changes.constants)
+        self._reshaped = [key for key in owners if key in knowledge.classes]
+        """The classes whose bases, decorators or fields changed."""
         self._nesting = 0
         self.draft = Draft()
         values.instance = self._instance
@@ -116,6 +122,9 @@ class Calls:
         family = knowledge.subclasses(key)
         if choices := knowledge.classes[key]["choices"]:
             return f"{self._imported(key)}.{rng.choice(choices)}"
+        present = [v for v in self.draft.visible() if self.draft.variables[v][0] in family]
+        if present and rng.random() < 0.4:
+            return rng.choice(present)
         held = [cls for cls in family if holders.get(cls)]
         self._nesting += 1
         try:
@@ -151,10 +160,18 @@ class Calls:
         """Calls a changed function, or one of its callers."""
         rng, changes = self._rng, self._changes
         open_units = [
-            u for n, u in enumerate(changes.units) if u.old and n not in self._corpus.settled
+            u for n, u in enumerate(changes.units) if self._existed(u) and n not in self._corpus.settled
         ]
-        if open_units:
+        if self._reshaped and (not open_units or rng.random() < 0.3):
+            self._instance(rng.choice(self._reshaped))
+        elif open_units:
             self._call_unit(rng.choices(open_units, [self._weight(u) for u in open_units])[0])
+
+    def _existed(self, unit: Unit) -> bool:
+        """Whether the old code can take the call, if only through a method that it inherits."""
+        about = self._knowledge.classes.get(self._knowledge.key(unit.version), {})
+        name = unit.version.name.rpartition(".")[2]
+        return bool(unit.old or (about and (name in SYNTAX or name in about["members"])))
 
     def _weight(self, unit: Unit) -> float:
         reach = 1 if not unit.distance else 3 / max(3, len(self._changes.units))
@@ -215,7 +232,12 @@ class Calls:
         rng = self._rng
         cls, keys, fields = self.draft.variables[receiver]
         members = self._knowledge.classes.get(cls, {}).get("members", {})
+        if cls in _PLAIN:
+            return
         if name is None:
+            if rng.random() < 0.05:
+                self.draft.add(rng.choice(_QUESTIONS).format(receiver))
+                return
             if fields and rng.random() < 0.15:
                 self._keep(f"{receiver}.{rng.choice(fields)}")
                 return

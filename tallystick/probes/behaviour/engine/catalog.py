@@ -84,12 +84,16 @@ def describe_project(project: Project) -> dict[str, Any]:
     classes: dict[str, Any] = {}
     homes: dict[int, list[tuple[str, str]]] = {}
     things: dict[int, Any] = {}
+    objects = []
     for module in project.modules():
         for name, thing in list(vars(module).items()):
             wrapped = isinstance(thing, functools.partial)
             if callable(thing) and not name.startswith("__") and (wrapped or project.owns(thing)):
                 homes.setdefault(id(thing), []).append((module.__name__, name))
                 things[id(thing)] = thing
+            cls = type(thing)
+            if project.owns(cls) and cls.__module__ == module.__name__ and not is_private(name):
+                objects.append((module.__name__, name, class_key(cls)))
     imports = {}
     for identity, places in homes.items():
         thing = things[identity]
@@ -111,4 +115,4 @@ def describe_project(project: Project) -> dict[str, Any]:
         if isinstance(thing, type):
             imports[class_key(thing)] = best
             classes[class_key(thing)] = describe_class(thing, project)
-    return {"functions": functions, "classes": classes, "imports": imports}
+    return {"functions": functions, "classes": classes, "imports": imports, "objects": objects}

@@ -59,6 +59,8 @@ class Outline:
         self.bindings: dict[str, list[ast.AST]] = {}
         self.defined: set[str] = set()
         self.imported: set[str] = set()
+        self.script: list[ast.AST] = []
+        """Statements that bind no name, and the block that runs as `__main__`."""
         self._path = path
         self._read(module.body, "", [])
 
@@ -72,7 +74,9 @@ class Outline:
                 self._bind(prefix + node.name, [*node.bases, *node.keywords, *node.decorator_list])
                 self._read(node.body, f"{prefix}{node.name}.", guards)
             elif isinstance(node, ast.If):
-                if "__name__" not in names_in(node.test):
+                if "__name__" in names_in(node.test):
+                    self.script.append(node)
+                else:
                     self._read(node.body + node.orelse, prefix, [*guards, node.test])
             elif isinstance(node, ast.Try):
                 handled = [step for handler in node.handlers for step in handler.body]
@@ -87,10 +91,17 @@ class Outline:
                     self.imported.add(name)
             elif not is_inert(node):
                 stored, touched = _bound_by(node)
+                self.script += [] if stored else [node]
                 for name in stored:
                     self._bind(prefix + name, [node, *guards])
                 for name in touched:
                     self.bindings.setdefault(prefix + name, []).append(node)
+
+    def withholds(self, name: str) -> bool:
+        """Whether the module has an `__all__` that leaves the name out."""
+        lists = self.bindings.get("__all__", [])
+        listed = {getattr(inner, "value", None) for node in lists for inner in ast.walk(node)}
+        return bool(lists) and name.partition(".")[0] not in listed
 
     def _bind(self, name: str, nodes: list[ast.AST]) -> None:
         self.defined.add(name)
@@ -177,6 +188,19 @@ class Changes:
         for path in parsed:
             self._compare_api(path)
         self._add_callers()
+        self.scripts = [
+            path
+            for path in parsed
+            if path in new.files
+            and _dumps(self.outline(0, path).script) != _dumps(self.outline(1, path).script)
+        ]
+        self.public_constants = [
+            (p, name) for p, name in self.constants if self._is_public(p, name)
+        ]
+
+    def _is_public(self, path: str, name: str) -> bool:
+        hidden = is_private(f"{self.trees[0].module(path)}.{name}")
+        return not hidden and not self.outline(0, path).withholds(name)
 
     def outline(self, side: int, path: str) -> Outline:
         if (side, path) not in self._outlines:
@@ -216,6 +240,7 @@ class Changes:
         """Makes a changed function of each that reads a changed constant, table or data file."""
         local: dict[str, set[str]] = {}
         shared = set(data)
+        builders = {unit.version.name for unit in self.units}
         for path in paths:
             before, after = self.outline(0, path), self.outline(1, path)
             changed = {
@@ -224,6 +249,11 @@ class Changes:
                 if _dumps(before.bindings.get(name, [])) != _dumps(after.bindings.get(name, []))
             }
             reads = {n: set().union(*map(names_in, nodes)) for n, nodes in after.bindings.items()}
+            changed |= {
+                name
+                for name, nodes in after.bindings.items()
+                if reads[name] & builders and isinstance(nodes[0], (ast.Assign, ast.AnnAssign))
+            }
             while True:
                 local[path] = {*map(_last, changed), *data}
                 derived = {n for n in reads if n not in changed and reads[n] & local[path]}
@@ -283,6 +313,8 @@ class Changes:
         for name in sorted(offered(before) | offered(after)):
             owner = name.rpartition(".")[0]
             if is_private(name) or (name.endswith("__") and not owner):
+                continue
+            if before.withholds(name) and (after.withholds(name) or name not in after.bindings):
                 continue
             if owner and not (owner in before.defined and owner in after.defined):
                 continue

@@ -37,6 +37,8 @@ class Corpus:
         """The changed functions that need no more search."""
         self.holders: dict[str, list[tuple[Program, str]]] = collections.defaultdict(list)
         """For each class, programs that leave one of its objects in a variable."""
+        for module, name, cls in knowledge.objects[:100]:
+            self.holders[cls].append(((f"from {module} import {name}", f"x0 = {name}"), "x0"))
         self.keys: dict[str, list[str]] = {}
         """For each class, keys or indexes that one of its objects had."""
         self.changed_marks = [
@@ -48,6 +50,7 @@ class Corpus:
             }
             for side in (0, 1)
         ]
+        self._constants = {name.partition(".")[0] for _, name in changes.public_constants}
         self._best: dict[object, Entry] = {}
         self._counts: collections.Counter[object] = collections.Counter()
         self._tiers: dict[tuple[int, int], list[object]] = collections.defaultdict(list)
@@ -78,6 +81,8 @@ class Corpus:
             self._note_objects(entry, old)
         clean = all(outcome[0] == "returns" for outcome in outcomes.values())
         features = self._features(entry, sides, old, new)
+        if any(not self._constants.isdisjoint(parsed(text).reads) for text in program):
+            features += [(-1, 1, "constant", outcome[1][:4]) for outcome in outcomes.values()]
         if seed and clean and features:
             features.append((*max(features, key=lambda f: f[1])[:2], "seed", hash(program) % 150))
         kept = False

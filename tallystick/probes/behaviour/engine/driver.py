@@ -13,6 +13,7 @@ import time
 from os.path import commonpath
 from typing import Any
 
+from .cases import as_test, runnable
 from .changes import Changes
 from .knowledge import Knowledge
 from .layout import Tree, is_test
@@ -38,7 +39,13 @@ class Comparison:
         )
         self._launchers = [Launcher(changes, side, settings) for side in (0, 1)]
         self._changed = changes.units[: changes.changed]
-        self._unreached = {unit.label: "no input ran it" for unit in self._changed if unit.new}
+        self._unreached = {
+            unit.label: "no input ran it" if unit.old else "it is new, and no old call ran it"
+            for unit in self._changed
+            if unit.new
+        }
+        for path in changes.scripts:
+            self._unreached[f"{path}:<module>"] = "statements outside functions take no input"
         self.report: dict[str, Any] = {
             **{name: [] for name in _LISTS.values()},
             "changed": [unit.label for unit in self._changed],
@@ -55,8 +62,9 @@ class Comparison:
             old.syntax(path)
             if path in changes.paths and path not in old.syntax_errors:
                 self._broken(path, error)
-            elif path in changes.paths:
-                self.report["problems"].append(f"{path} does not parse: {error}")
+        for path, error in old.syntax_errors.items():
+            if path in changes.paths:
+                self.report["problems"].append(f"{path} does not parse in the old code: {error}")
         if self.report["differences"]:
             return
         watched = [unit.old.path for unit in changes.units if unit.old]
@@ -143,11 +151,12 @@ class Comparison:
         changes, rng = self._changes, random.Random(self._settings["seed"])
         records = self._records() if self._changed else []
         began = time.monotonic()
-        knowledge = Knowledge(changes, pair[0].describe(), records)
+        knowledge = Knowledge(changes, pair[0].ask("describe"), records)
         search = Search(changes, knowledge, pair, self._pair, rng)
         at_import = [set(worker.loaded()["hits"]) for worker in pair]
         seeds = Seeds(changes, knowledge, records, rng)
-        search.run(iter(seeds) if self._changed else seeds.constants(), self._settings["seconds"])
+        worth_searching = self._changed or changes.public_constants
+        search.run(iter(seeds) if worth_searching else seeds.constants(), self._settings["seconds"])
         for covered, hits in zip(search.corpus.covered, at_import):
             covered |= hits
         self.report.update(
@@ -156,9 +165,10 @@ class Comparison:
         settled = search.corpus.settled
         for proof, unit, seconds in search.proofs:
             if proof.finding.kind == VISIBLE or unit not in settled:
-                self.report[_LISTS[proof.finding.kind]].append(
-                    self._difference(proof, unit, seconds)
-                )
+                difference = self._difference(proof, unit, seconds)
+                if self._settings["write_tests"] and proof.finding.kind == VISIBLE:
+                    difference["test"] = as_test(proof, pair)
+                self.report[_LISTS[proof.finding.kind]].append(difference)
         ran = {unit_of(hit) for hit in search.corpus.covered[1]}
         for n, changed in enumerate(self._changed):
             if changed.label not in self._unreached:
@@ -183,7 +193,7 @@ class Comparison:
         start = len(commonpath(texts)) - _SHOWN_CHARACTERS // 4
         return {
             "function": self._changed[unit].label if unit is not None else self._named_by(proof),
-            "call": as_source(proof.program),
+            "call": as_source(runnable(proof)),
             "before": _excerpt(texts[0], start),
             "after": _excerpt(texts[1], start),
             "seconds": round(seconds, 2),

@@ -56,7 +56,7 @@ class _Observations(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Await(self, node: ast.Await) -> ast.AST:
-        run = ast.parse("__import__('asyncio').run", mode="eval").body
+        run = ast.parse("asyncio.run", mode="eval").body
         return ast.Call(run, [self.visit(node.value)], [])
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:

@@ -63,9 +63,10 @@ _ACCEPTS = {
 _KNOWN = set().union(*_ACCEPTS.values(), {"slice", "time", "fraction"})
 
 
-def _kind(node: ast.expr) -> str:
+def kind_of(node: ast.expr) -> str:
+    """The type that an expression plainly has, in lower case."""
     if isinstance(node, ast.UnaryOp):
-        return _kind(node.operand)
+        return kind_of(node.operand)
     if isinstance(node, ast.Constant):
         return type(node.value).__name__.lower().removesuffix("type")
     if isinstance(node, ast.Name):
@@ -79,7 +80,7 @@ def _kind(node: ast.expr) -> str:
 
 def admits(hints: tuple[Hint, ...], node: ast.expr) -> bool:
     """False only if an expression is plainly not of the hinted type."""
-    return not hints or _kind(node) not in _KNOWN or any(_admits(hint, node) for hint in hints)
+    return not hints or kind_of(node) not in _KNOWN or any(_admits(hint, node) for hint in hints)
 
 
 def _admits(hint: Hint, node: ast.expr) -> bool:
@@ -88,7 +89,7 @@ def _admits(hint: Hint, node: ast.expr) -> bool:
         return hint.name[1:] == ast.unparse(node)
     if name not in _ACCEPTS:
         return True
-    if _kind(node) not in _ACCEPTS[name]:
+    if kind_of(node) not in _ACCEPTS[name]:
         return False
     if not hint.arguments or name == "callable":
         return True
@@ -98,7 +99,7 @@ def _admits(hint: Hint, node: ast.expr) -> bool:
         keys_fit = all(admits(hint.arguments[0], key) for key in node.keys if key)
         return keys_fit and all(admits(hint.arguments[-1], value) for value in node.values)
     if isinstance(node, ast.Constant):
-        return admits(hint.arguments[0], ast.Constant(0) if _kind(node) == "bytes" else node)
+        return admits(hint.arguments[0], ast.Constant(0) if kind_of(node) == "bytes" else node)
     items = getattr(node, "elts", [])
     if name == "tuple" and hint.arguments[-1] != (Hint(""),):
         return len(items) == len(hint.arguments) and all(map(admits, hint.arguments, items))

@@ -11,7 +11,7 @@ import sys
 
 _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 22, 38
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_WRITE_FILE, _REFER, _TRUNCATE = 1 << 1, 1 << 13, 1 << 14
+_WRITE_FILE, _REFER, _TRUNCATE, _IOCTL_DEV = 1 << 1, 1 << 13, 1 << 14, 1 << 15
 _REMOVE_AND_MAKE = sum(1 << bit for bit in range(4, 13))
 _CAP_DAC_READ_SEARCH = 1 << 2
 
@@ -76,7 +76,7 @@ def _landlock(libc: ctypes.CDLL, writable: list[str]) -> bool:
     version = _call(libc.syscall, _CREATE_RULESET, 0, 0, 1)
     if version < 1:
         return False
-    on_files = _WRITE_FILE | (_TRUNCATE if version >= 3 else 0)
+    on_files = _WRITE_FILE | (_TRUNCATE if version >= 3 else 0) | (_IOCTL_DEV if version >= 5 else 0)
     rights = on_files | _REMOVE_AND_MAKE | (_REFER if version >= 2 else 0)
     ruleset = _call(libc.syscall, _CREATE_RULESET, struct.pack("Q", rights), 8, 0)
     if ruleset < 0:

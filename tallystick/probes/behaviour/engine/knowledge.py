@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import ast
 import collections
+import re
 from typing import Any
 
 from .catalog import Parameter
-from .changes import Changes, Version
+from .changes import Changes, Version, names_in
 from .layout import is_private
 from .programs import SYNTAX, Program, parsed
+from .usage import Shape, Usage
+
+_TYPE_TESTS = {"isinstance", "type", "hasattr", "callable", "TypeError", "AttributeError"}
 
 Variables = dict[str, tuple[str, list[str], list[str]]]
 """For each variable of a program that has run: its class, some keys, and its public attributes."""
@@ -25,6 +29,32 @@ class Knowledge:
         self._changes = changes
         self._by_name = {key.partition(":")[2]: key for key in sorted(self._imports, reverse=True)}
         self._packages = {key.partition(":")[0].partition(".")[0] for key in self._imports}
+        self._withheld = {
+            f"{changes.trees[0].module(path)}:{name}"
+            for path in changes.paths
+            for name in changes.outline(0, path).defined - changes.outline(1, path).bindings.keys()
+            if changes.outline(0, path).withholds(name)
+        }
+        """Names that are gone from a module whose `__all__` never offered them."""
+        self.polymorphic: set[str] = set()
+        """The watched functions that ask what type a value has."""
+        self.minds_nan = False
+        self.shapes: dict[str, dict[str, Shape]] = {}
+        """How each watched function uses its parameters."""
+        for unit in reversed(changes.units):
+            nodes = [node for one in (unit.old, unit.new) if one for node in one.nodes]
+            name, mentioned = (
+                unit.version.name.rpartition(".")[2],
+                set().union(*map(names_in, nodes)),
+            )
+            self.shapes[name] = Usage(nodes).shapes
+            if mentioned & _TYPE_TESTS:
+                self.polymorphic.add(name)
+            self.minds_nan |= any(re.search(r"(^|is|_)(nan|finite)", word) for word in mentioned)
+            if mentioned & _TYPE_TESTS and not unit.distance:  # so may whatever passes values on
+                self.polymorphic.update(u.version.name.rpartition(".")[2] for u in changes.units)
+        self.objects: list[tuple[str, str, str]] = catalog["objects"]
+        """The module, name and class of each public object that a module holds."""
         self.seen: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
         """Arguments from the tests by function and parameter. The function "" stands for any."""
         for record in records:
@@ -72,6 +102,14 @@ class Knowledge:
     def subclasses(self, key: str) -> list[str]:
         return [name for name, about in self.classes.items() if key in about["bases"]]
 
+    def classes_with(self, members: set[str]) -> list[str]:
+        """The project's classes whose objects have all of these."""
+        return [
+            key
+            for key, about in self.classes.items()
+            if about["own"] and members <= {*about["members"], *(p[0] for p in about["parameters"])}
+        ]
+
     def signature(
         self, call: ast.Call, program: Program, variables: Variables
     ) -> tuple[str, list[Parameter]]:
@@ -102,7 +140,9 @@ class Knowledge:
         node = parsed(text).node
         if isinstance(node, ast.ImportFrom):
             key = f"{node.module}:{node.names[0].name}"
-            return is_private(".".join(self._imports.get(key) or key.split(":")))
+            return key in self._withheld or is_private(
+                ".".join(self._imports.get(key) or key.split(":"))
+            )
         if isinstance(node, ast.Import):
             return is_private(node.names[0].name)
         if isinstance(node, (ast.ClassDef, ast.FunctionDef)):

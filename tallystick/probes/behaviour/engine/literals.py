@@ -12,8 +12,8 @@ from collections.abc import Callable
 from typing import Any
 
 MODULES = frozenset(
-    "collections copy datetime decimal fractions functools io ipaddress itertools operator pathlib "
-    "pickle re types uuid zoneinfo".split()
+    "asyncio collections contextlib copy datetime decimal fractions functools io ipaddress "
+    "itertools operator pathlib pickle re types uuid zoneinfo".split()
 )
 """A program may use these without importing them."""
 

@@ -6,6 +6,7 @@ import ast
 import builtins
 import contextlib
 import importlib.machinery as machinery
+import importlib.util
 import marshal
 import os
 import sys
@@ -100,34 +101,43 @@ class Project:
         self._files = {self.root + path for path in settings["python_files"]}
         self.sources = {self.root + path for path in settings["sources"]}
         roots = [os.path.normpath(self.root + folder) for folder in settings["import_roots"]]
-        # An editable install points at the working tree, which must not stand in for this one.
-        others = {
-            os.path.normpath(os.path.join(t, r))
-            for t in settings["trees"]
-            for r in settings["import_roots"]
-        }
-        rest = [entry for entry in sys.path if os.path.realpath(entry) not in others]
+        self._others = [os.path.join(tree, "") for tree in settings["trees"]]
         self._roots = roots
         scripts = [self.root + folder for folder in settings["script_folders"]]
-        sys.path[:] = [*roots[:1], *rest, *roots[1:], *scripts]
+        sys.path[:] = [*roots[:1], *map(self._own_copy, sys.path), *roots[1:], *scripts]
         for name in [name for name in sys.modules if name.partition(".")[0] in self._own]:
             del sys.modules[name]
         vars(builtins).update(__probe_hit__=hits.add, __probe_operand__=_operand)
         sys.meta_path.insert(0, self)
 
+    def _own_copy(self, path: str) -> str:
+        """An editable install points at the working tree, which must not stand in for this one."""
+        real = os.path.realpath(path)
+        if "site-packages" in real or f"{real}/".startswith(self.root):
+            return real if real in self._files else path
+        for tree in self._others:
+            if f"{real}/".startswith(tree) and not real.startswith(os.path.realpath(sys.base_prefix) + "/lib/"):
+                return os.path.normpath(self.root + real[len(tree) :])
+        return path
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
     ) -> machinery.ModuleSpec | None:
-        own = name.partition(".")[0] in self._own
-        spec = machinery.PathFinder.find_spec(name, path or (self._roots if own else None))
-        if spec is None and own and path is None:
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-        if spec is None or spec.origin is None or spec.origin not in self._files:
-            return spec if own else None
-        if not own and name in sys.builtin_module_names:
-            return None
-        spec.loader = _Loader(name, spec.origin, self)
-        return spec
+        if path is None and name in self._own:
+            spec = machinery.PathFinder.find_spec(name, self._roots)
+            if spec is None:
+                raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        else:
+            finders = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+            spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
+        if spec is None or not spec.has_location or spec.origin is None:
+            return spec
+        own = self._own_copy(spec.origin)
+        if own not in self._files:
+            if own != spec.origin and own.endswith(".py") and not os.path.exists(own):
+                raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+            return spec
+        return importlib.util.spec_from_file_location(name, own, loader=_Loader(name, own, self))
 
     def code(self, path: str, source: bytes) -> types.CodeType:
         watched = self._watched.get(path[len(self.root) :], [])

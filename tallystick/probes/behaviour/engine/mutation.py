@@ -10,7 +10,7 @@ from .calls import Calls, Draft
 from .changes import Changes
 from .corpus import Corpus, Entry
 from .knowledge import Knowledge
-from .programs import Program, Site, parsed, sliced, tidied
+from .programs import Program, Site, is_valid, parsed, sliced, tidied
 from .scalars import Scalars
 from .values import Values
 
@@ -22,8 +22,8 @@ class Mutator:
         self, changes: Changes, knowledge: Knowledge, corpus: Corpus, rng: random.Random
     ) -> None:
         self._knowledge, self._corpus, self._rng = knowledge, corpus, rng
-        self._scalars = Scalars(changes, rng)
-        self._values = Values(knowledge, self._scalars, rng)
+        self.scalars = Scalars(changes, rng)
+        self._values = Values(knowledge, self.scalars, rng)
         self._calls = Calls(changes, knowledge, corpus, self._values, rng)
         self._public = [
             key
@@ -51,7 +51,7 @@ class Mutator:
 
     def learn(self, program: Program) -> None:
         """Keeps a program's texts, to splice into others."""
-        texts = self._scalars.texts
+        texts = self.scalars.texts
         for site in (site for line in program for site in parsed(line).values):
             value = getattr(site.node, "value", None)
             if isinstance(value, str) and 0 < len(value) < 1500 and value not in texts:
@@ -69,18 +69,40 @@ class Mutator:
         call = last.replaced(last.site(last.calls[0].node.func), name)
         return tidied((statement, *program[:-1], call))
 
-    def next(self) -> Program | None:
+    def neighbours(self, entry: Entry) -> list[Program]:
+        """The program with each literal in turn swapped for its near misses."""
+        program = sliced(entry.program, entry.focus[-1])
+        found = [
+            (*program[:n], parsed(line).replaced(site, repr(value)), *program[n + 1 :])
+            for n, line in enumerate(program)
+            for site in parsed(line).values[:8]
+            if isinstance(site.node, ast.Constant)
+            for value in self.scalars.variants(site.node.value)
+        ]
+        return [one for one in self._rng.sample(found, min(len(found), 40)) if is_valid(one)]
+
+    def next(self, exposing: Entry | None = None) -> Program | None:
+        """A new program. With `exposing`, one that uses the objects of that entry further."""
         try:
-            program = self._next()
+            program = self._exposing(exposing) if exposing else self._next()
             return program if program and len(program) <= _MOST_STATEMENTS + 20 else None
         except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
             return None  # an edit made text that is not Python
+
+    def _exposing(self, entry: Entry) -> Program:
+        self._draft = self._calls.draft = draft = Draft(entry.program, entry.variables)
+        if names := draft.visible():
+            self._calls.call_member(self._rng.choice([names[-1], self._rng.choice(names)]))
+        self._calls.look()
+        return tidied(draft.lines)
 
     def _next(self) -> Program:
         rng = self._rng
         entry = self._corpus.pick() if rng.random() < 0.85 else None
         self._entry = entry = entry or Entry(())
         program = entry.program
+        if entry.diverged and rng.random() < 0.4:
+            return self._exposing(entry)
         if entry.focus and (
             len(program) > _MOST_STATEMENTS or (len(program) > 5 and rng.random() < 0.3)
         ):
@@ -170,7 +192,7 @@ class Mutator:
             return
         _, *operands = rng.choice(self._entry.operands)
         seen, wanted = rng.sample(operands, 2)
-        self._scalars.learn(wanted)
+        self.scalars.learn(wanted)
         options = [
             (n, site, replacement)
             for n, line in enumerate(self._draft.lines)
@@ -189,7 +211,7 @@ class Mutator:
     def _repeat(self) -> None:
         if (n := self._some_statement()) is not None:
             lines, rng = self._draft.lines, self._rng
-            if rng.random() < 0.3 and "\n" not in lines[n]:
+            if rng.random() < 0.3 and "\n" not in lines[n] and not parsed(lines[n]).binds:
                 lines[n] = f"for _ in range({rng.choice([3, 10, 40])}):\n    {lines[n]}"
             else:
                 lines.insert(rng.randint(n + 1, len(lines)), lines[n])

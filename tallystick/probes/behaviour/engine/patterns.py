@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import random
+import re
 import string
 import sys
 import warnings
@@ -56,3 +57,9 @@ def _one(operation: str, value: Any, rng: random.Random) -> str:
         count = rng.choice([least, least + 1, least + rng.randrange(5), most if most < 300 else 2])
         return "".join(sample(inner, rng) for _ in range(min(count, most, 300)))
     return ""
+
+
+def range_ends(pattern: str) -> list[str]:
+    """The first and last character of each range in a pattern's sets."""
+    ranges = re.findall(r"RANGE, \((\d+), (\d+)\)", str(parse(pattern)))
+    return [chr(int(end)) for ends in ranges for end in ends]

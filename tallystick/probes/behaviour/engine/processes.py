@@ -16,7 +16,7 @@ from .changes import Changes
 from .programs import Program
 
 RECURSION_LIMIT = 1000
-_IMPORT_SECONDS = 30
+_START_SECONDS = 60
 _BOOT = os.path.join(os.path.dirname(__file__), "boot.py")
 
 
@@ -85,7 +85,7 @@ class Worker:
     def _start(self) -> None:
         self._process = self._launcher.start("worker", self._hash_seed)
         self._loaded: dict[str, Any] | None = None
-        self._send([("load", self._modules, _IMPORT_SECONDS)])
+        self._send([("load", self._modules)])
 
     def _send(self, requests: list[tuple[Any, ...]]) -> None:
         with contextlib.suppress(BrokenPipeError):
@@ -93,23 +93,26 @@ class Worker:
                 channel.send(self._process.stdin.fileno(), requests)
 
     def _receive(self, seconds: float) -> Any:
-        return channel.receive(
-            self._process.stdout.fileno() if self._process.stdout else -1, seconds
-        )
+        """The next reply. A worker that is busy importing sends None to say that it lives."""
+        pipe = self._process.stdout.fileno() if self._process.stdout else -1
+        while (reply := channel.receive(pipe, seconds)) is None:
+            pass
+        return reply
 
     def loaded(self) -> dict[str, Any]:
         """Waits for the imports, and says how they went."""
         if self._loaded is None:
             try:
-                self._loaded = self._receive(4 * _IMPORT_SECONDS)
+                self._loaded = self._receive(_START_SECONDS)
             except (EOFError, TimeoutError, ValueError):
                 failures = dict.fromkeys(self._modules, "ends the interpreter")
                 self._loaded = {"failures": failures, "hits": [], "containment": []}
         return self._loaded or {}
 
-    def describe(self) -> Any:
-        self._send([("describe",)])
-        return self._receive(4 * _IMPORT_SECONDS)
+    def ask(self, question: str) -> Any:
+        self.loaded()
+        self._send([(question,)])
+        return self._receive(_START_SECONDS)
 
     def submit(
         self,

@@ -89,7 +89,7 @@ class Statement:
             return
         if isinstance(node, ast.Call):
             self.calls.append(self.site(node))
-        loaded = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+        loaded = not isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
         if (
             isinstance(node, ast.expr)
             and loaded
@@ -97,7 +97,7 @@ class Statement:
             and not isinstance(node, ast.Starred)
         ):
             self.values.append(self.site(node))
-        if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
+        if isinstance(getattr(node, "operand", node), ast.Constant) or isinstance(node, ast.Name):
             return
         for child in ast.iter_child_nodes(node):
             is_receiver = isinstance(node, (ast.Attribute, ast.Subscript)) and child is node.value

@@ -14,7 +14,7 @@ from .programs import Program, tidied
 from .shrinking import smaller
 from .verdicts import VISIBLE, Finding, audience, first_difference
 
-_CONFIRM_SECONDS = 2.0
+_CONFIRM_SECONDS = 1.5
 _SHRINK_SECONDS = 1.5
 _PAIRS_IN_DOUBT = 10
 
@@ -54,9 +54,10 @@ class Prover:
     def prove(self, program: Program, suspected: Finding, seconds: float) -> Proof | None:
         short = _ending_at(program, suspected)
         if suspected.after[0] == "hangs":
-            if not self._repeats(self._pair, short, _CONFIRM_SECONDS / 2):
+            if not self._repeats(self._pair, short, _CONFIRM_SECONDS / 5):
                 return None
-        elif not self._repeats(self._pair, short, seconds):
+            return self._confirmed(self._shrunk(short, suspected, seconds))
+        if not self._repeats(self._pair, short, seconds):
             # State that outlives a call may hide a difference from every run but the first.
             return self._confirmed(short, 3)
         shrunk = self._shrunk(short, suspected, seconds)
@@ -125,7 +126,8 @@ class Prover:
                     return None
                 if not self._is_fair(finding, program, old, olds[-1]):
                     return None
-            if self._may_be_order(finding):
+            varies = any(run["outcomes"] != olds[0]["outcomes"] for run in olds)
+            if varies or self._may_be_order(finding):
                 pairs = _PAIRS_IN_DOUBT
             if len(olds) >= pairs or finding.after[0] == "hangs":
                 return Proof(program, finding, olds[0], news[0])
@@ -140,9 +142,7 @@ class Prover:
         self, finding: Finding, program: Program, old: Worker, run: dict[str, Any]
     ) -> bool:
         """Reaching a limit counts only where the old code stays far from it."""
-        if finding.after[0] == "hangs":
-            return bool(run["seconds"] < _CONFIRM_SECONDS / 50)
-        if "MemoryError" in finding.after[1]:
+        if finding.after[0] == "hangs" or "MemoryError" in finding.after[1]:
             return bool(run["seconds"] < _CONFIRM_SECONDS / 50)
         if "RecursionError" in finding.after[1]:
             shallow = old.run(program, _CONFIRM_SECONDS, 1, RECURSION_LIMIT // 5)

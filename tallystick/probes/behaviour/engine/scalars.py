@@ -72,6 +72,10 @@ class Scalars:
         self.words = [text for text in texts if len(text) <= 40]
         self.numbers = [value for value in everything if not isinstance(value, str)]
         self.patterns = [found for text in texts if (found := patterns.parse(text))]
+        self.edited = [
+            text for text in dict.fromkeys(edited) if isinstance(text, str) and len(text) <= 40
+        ]
+        """Short texts on changed lines, or in one version only."""
         self.texts: list[str] = []
         """Texts from programs that reached the changed code."""
 
@@ -80,8 +84,41 @@ class Scalars:
         if not isinstance(value, bytes) and len(pool) < 5000 and value not in pool:
             pool.append(value)
 
+    def learn_patterns(self, old: list[str], new: list[str]) -> None:
+        """Takes up the patterns that only one version compiles, and where their ranges end."""
+        gone, come = (sorted(set(a) - set(b))[:10] for a, b in ((old, new), (new, old)))
+        parsed = [found for text in gone + come if (found := patterns.parse(text))]
+        self.patterns += parsed * max(1, len(self.patterns) // 5)
+        ends = [
+            {end for text in texts for end in patterns.range_ends(text)} for texts in (gone, come)
+        ]
+        self.edited += sorted(ends[0] ^ ends[1])[:40]
+
+    def variants(self, value: Any) -> list[Any]:
+        """The near misses of a value, which are tried in turn and not left to chance."""
+        if type(value) is int:
+            return [0, 1, -1, value + 1, value - 1, -value, *self.numbers[:6]]
+        if not isinstance(value, str):
+            return []
+        found = [
+            "",
+            value + "\n",
+            value + " ",
+            " " + value,
+            value.upper(),
+            value.lower(),
+            value[:-1],
+        ]
+        found += [value[1:], value.replace("\n", "\r\n"), value + value[-1:], value + "\xe9"]
+        first = _TOKEN.match(value)
+        for word in self._rng.sample(self.edited, min(len(self.edited), 8)):
+            found += [word, value + word, word + value[first.end() if first else 0 :]]
+        return found
+
     def fragment(self) -> str:
         rng, roll = self._rng, self._rng.random()
+        if roll < 0.1 and self.edited:
+            return rng.choice(self.edited)
         if roll < 0.4 and self.words:
             word = rng.choice(self.words)
             return rng.choice(word) if word and rng.random() < 0.2 else word
@@ -111,7 +148,10 @@ class Scalars:
             return rng.choice(
                 [text + self.fragment(), text + rng.choice("\n s"), self.fragment() + text]
             )
-        if roll < 0.3:
+        if roll < 0.31 and self.patterns:  # a pattern often describes one end of a longer text
+            part = patterns.sample(rng.choice(self.patterns), rng)
+            return rng.choice([part + text[len(part) :], text[: -len(part)] + part])
+        if roll < 0.34:
             return text.replace(rng.choice(["\n", " ", rng.choice(text)]), self.fragment())[:6000]
         by_line = "\n" in text and roll < 0.6
         parts = (
@@ -124,7 +164,9 @@ class Scalars:
         at = rng.randrange(len(parts))
         end = at + rng.choice([1, 1, 1, 2, 3, len(parts)])
         roll = rng.random()
-        if roll < 0.2:
+        if roll < 0.04:
+            parts[at] = parts[at].swapcase()
+        elif roll < 0.2:
             del parts[at:end]
         elif roll < 0.25:
             del parts[:at]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import collections
+import contextlib
 import itertools
 import random
 import statistics
@@ -12,16 +13,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .changes import Changes
-from .corpus import Corpus
+from .corpus import Corpus, Entry
 from .knowledge import Knowledge
 from .loader import unit_of
 from .mutation import Mutator
-from .programs import Program, is_valid, tidied
+from .programs import Program, is_valid, parsed, tidied
 from .proof import Pair, Proof, Prover, run_both
 from .shrinking import size
 from .verdicts import PRIVATE, VISIBLE, Finding
 
-_BATCH = 16
+_BATCH = 32
 _SECONDS_A_PROGRAM = 0.05
 _SECONDS_A_SEED = 0.5
 _SHARE_FOR_DOUBTS = 0.3
@@ -54,6 +55,7 @@ class Search:
         self._tried: set[int] = set()
         self._queue: collections.deque[Program] = collections.deque()
         self._doubt_seconds: dict[bool, float] = collections.defaultdict(float)
+        self._entries: collections.Counter[bool] = collections.Counter()
         self._seed_costs: list[float] = []
         self._lesser: dict[tuple[str, int | None], Suspicion] = {}
         self._started = time.monotonic()
@@ -65,32 +67,51 @@ class Search:
 
     def _explore(self, seeds: Iterator[Program]) -> None:
         restart_at, seed_seconds, seeds_left = self._started + 4, 0.0, True
-        changed = set(range(self._changes.changed))
-        idle = 0
+        idle = rounds = 0
+        sizes = {True: 4, False: 4}
         while idle < 50:
             now = time.monotonic()
             share = 0.6 if now - self._started < 1 or not self.compared else 0.25
-            seeding = seeds_left and (seed_seconds <= share * (now - self._started) or not changed)
+            seeding = seeds_left and (seed_seconds <= share * (now - self._started) or idle > 0)
             if seeding:
-                batch = list(itertools.islice(seeds, _BATCH))
+                batch = list(itertools.islice(seeds, sizes[True]))
                 seeds_left = bool(batch)
             else:
-                batch = [self._queue.popleft() for _ in range(min(len(self._queue), _BATCH // 2))]
-                batch += filter(None, (self._mutator.next() for _ in range(_BATCH)))
+                batch = [
+                    self._queue.popleft()
+                    for _ in range(min(len(self._queue), sizes[False] // 2 + 1))
+                ]
+                batch += filter(
+                    None, (self._mutator.next() for _ in range(sizes[False] - len(batch) // 2))
+                )
             batch = [one for one in dict.fromkeys(batch) if one and hash(one) not in self._tried]
             self._tried.update(map(hash, batch))
             idle = 0 if batch else idle + 1
             self._try(batch, seeding)
-            seed_seconds += (time.monotonic() - now) * seeding
-            if time.monotonic() >= self._deadline or (changed and changed <= self.corpus.settled):
-                return
-            if not changed and not seeds_left:
+            rounds += 1
+            if rounds in (2, 20, 200):
+                self._learn_patterns()
+            took = time.monotonic() - now
+            seed_seconds += took * seeding
+            # Small batches of slow programs keep to the deadline.
+            sizes[seeding] = (
+                min(sizes[seeding] * 2, _BATCH) if took < 0.2 else max(sizes[seeding] // 2, 2)
+            )
+            if time.monotonic() >= self._deadline or self._is_done(seeds_left):
                 return
             if now > restart_at:  # programs leave state behind, and some leave damage
                 for worker in self._pair:
                     worker.restart()
                 self._pair[1].loaded()
                 restart_at = now + max(4.0, 30 * (time.monotonic() - now))
+
+    def _is_done(self, seeds_left: bool) -> bool:
+        """Whether every function that both versions have is known to differ."""
+        units = self._changes.units[: self._changes.changed]
+        if self._explained[VISIBLE]:
+            waiting = [u for n, u in enumerate(units) if n not in self.corpus.settled]
+            return not any(unit.old and unit.new for unit in waiting)
+        return not (units or self._changes.public_constants or seeds_left)
 
     def _try(self, batch: list[Program], seeding: bool) -> None:
         usual = 3 * statistics.median(self._seed_costs or [0])
@@ -103,6 +124,7 @@ class Search:
             entry = self.corpus.add(program, old, new, seeding)
             if entry and entry.focus:
                 self._mutator.learn(program)
+                self._follow_up(entry)
                 if seeding:  # slow code gets longer for its mutants too
                     self._seed_costs.append(old["seconds"])
             elif seeding and not entry and len(self._queue) < 200:
@@ -113,6 +135,21 @@ class Search:
                     suspicions.append(Suspicion(program, finding, old, new))
         for suspicion in sorted(suspicions, key=lambda one: size(one.program)):
             self._examine(suspicion)
+
+    def _follow_up(self, entry: Entry) -> None:
+        """Queues the obvious next tries, ever more rarely as the corpus grows."""
+        self._entries[entry.diverged] += 1
+        count = self._entries[entry.diverged]
+        if len(self._queue) < 300 and (count < 8 or count % 8 == 0):
+            self._queue.extend(self._mutator.neighbours(entry))
+            if entry.diverged:
+                exposing = [self._mutator.next(entry) for _ in range(12)]
+                self._queue.extendleft(filter(None, exposing))
+
+    def _learn_patterns(self) -> None:
+        with contextlib.suppress(EOFError, TimeoutError):
+            old, new = (worker.ask("patterns") for worker in self._pair)
+            self._mutator.scalars.learn_patterns(old, new)
 
     def _note_reach(self, old: dict[str, Any], new: dict[str, Any]) -> None:
         if len(self.compared) == self._changes.changed:
@@ -149,6 +186,8 @@ class Search:
             self._queue.appendleft(tidied(worked))
             return
         if finding.kind == PRIVATE:
+            if finding.after[2] and not finding.after[2][1]:
+                return  # a private name or signature has gone, which is nobody's business
             self._mutator.learn(program)
             public = [t for t in program if not self._knowledge.uses_private_names((t,))]
             self._queue.appendleft(tidied(public))
@@ -177,6 +216,8 @@ class Search:
         ):
             return False
         proof = self._prover.prove(program, finding, seconds)
+        if proof and proof.finding.kind == VISIBLE and parsed(proof.program[-1]).is_import:
+            self.corpus.settled.update(self._suspects(finding, old, suspicion.new)[:1])
         return proof is not None and self._record(proof)
 
     def _prove_the_lesser(self) -> None:

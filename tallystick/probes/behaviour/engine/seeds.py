@@ -72,9 +72,10 @@ class Seeds:
     def constants(self) -> Iterator[Program]:
         """Reads each changed constant, and each name that left the API."""
         gone = [(c["path"], c["name"]) for c in self._changes.api if c["change"] == "removed"]
-        for path, name in [*gone, *self._changes.constants]:
-            top = name.partition(".")[0]
-            yield (f"from {self._tree.module(path)} import {top}", name)
+        for path, name in [*gone, *self._changes.public_constants]:
+            statement = f"from {self._tree.module(path)} import {name.partition('.')[0]}"
+            yield (statement, name)
+            yield (statement, f"x0 = {name}")
 
     def _carved(self, record: dict[str, Any], wanted: set[str] | None) -> Iterator[Program]:
         whole = list(record["imports"].values())

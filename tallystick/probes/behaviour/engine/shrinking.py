@@ -25,6 +25,10 @@ def smaller(program: Program) -> Iterator[Program]:
 
 def _candidates(program: Program) -> Iterator[Program]:
     yield sliced(program, len(program) - 1)
+    imports = tuple(text for text in program if parsed(text).is_import)
+    if len(program) > 8:
+        for some in _without_parts(program[len(imports) : -1]):
+            yield (*imports, *some, program[-1])
     for n in reversed(range(len(program))):
         if not parsed(program[n]).is_import:
             yield program[:n] + program[n + 1 :]
@@ -64,7 +68,8 @@ def _simpler_values(node: Any) -> Iterator[str]:
             if len(lines := value.splitlines(True)) > 1:
                 yield from (repr(value[:0].join(some)) for some in _without_parts(lines))
             yield from map(repr, _without_parts(value))
-        elif type(value) in (int, float) and abs(value) < 1e100:
+        elif isinstance(value, (int, float)) and abs(value) < 1e100:
+            yield repr(int(value))
             yield from map(
                 repr, map(type(value), (0, 1, 2, value // 10, value // 2, round(value, 1)))
             )

@@ -11,6 +11,7 @@ from .catalog import Parameter
 from .hints import Hint, alternatives
 from .knowledge import Knowledge
 from .scalars import Scalars
+from .usage import Shape
 
 # fmt: off
 _READY = {
@@ -61,7 +62,7 @@ _ANY = (
     "iterable bytes set callable datetime pairs slice file timedelta"
 ).split()
 # fmt: on
-_KINDS = {*_READY, *_ANY, "date", "time"}
+_KINDS = {*_READY, *_ANY, "date", "time", "pair"}
 
 
 class Values:
@@ -82,13 +83,40 @@ class Values:
             return rng.choice(["True", "False"])
         if parameter.default not in (None, "", "None") and rng.random() < 0.7:
             return self._mutated_text(parameter.default or "")
+        shape = self._knowledge.shapes.get(function, {}).get(parameter.name)
+        if shape and shape != Shape() and rng.random() < 0.65:
+            return self._shaped(shape, parameter.name, 0)
         examples = seen.get(("", parameter.name))
         if examples and rng.random() < 0.3:
             return self._perhaps_mutated(rng.choice(examples))
-        kinds = [kind for names, some in _BY_NAME if names.search(parameter.name) for kind in some]
-        if kinds and rng.random() < 0.7:
-            return self.of_kind(rng.choice(kinds))
-        return self.anything()
+        return self._named(parameter.name, 0)
+
+    def _named(self, name: str, depth: int) -> str:
+        kinds = [kind for names, some in _BY_NAME if names.search(name) for kind in some]
+        if kinds and self._rng.random() < 0.7:
+            return self.of_kind(self._rng.choice(kinds), (), depth)
+        return self.anything(depth)
+
+    def _shaped(self, shape: Shape, name: str, depth: int) -> str:
+        rng = self._rng
+        if shape.constants and rng.random() < 0.6:
+            return self._perhaps_mutated(rng.choice(shape.constants))
+        if shape.keys and rng.random() < 0.9:
+            keys = [(key, inner) for key, inner in shape.keys.items() if rng.random() < 0.93]
+            pairs = (f"{key!r}: {self._shaped(inner, key, depth + 2)}" for key, inner in keys)
+            return f"{{{', '.join(pairs)}}}"
+        if shape.item and shape.item != Shape() and depth < 6 and rng.random() < 0.8:
+            items = (self._shaped(shape.item, "", depth + 2) for _ in range(rng.randrange(4)))
+            return f"[{', '.join(items)}]"
+        if shape.attributes and rng.random() < (0.3 if shape.kinds else 0.9):
+            if owners := self._knowledge.classes_with(set(shape.attributes)):
+                return self.instance(rng.choice(owners)) or "None"
+            given = (f"{k}={self._shaped(v, k, depth + 2)}" for k, v in shape.attributes.items())
+            return f"types.SimpleNamespace({', '.join(given)})"
+        kinds = shape.kinds + ["list", "list", "iterable"] * bool(shape.item)
+        return (
+            self._hinted((Hint(rng.choice(kinds)),), depth) if kinds else self._named(name, depth)
+        )
 
     def anything(self, depth: int = 0) -> str:
         made = self.instance(None) if self._rng.random() < 0.2 else None
@@ -116,6 +144,9 @@ class Values:
 
     def of_kind(self, kind: str, hints: tuple[tuple[Hint, ...], ...] = (), depth: int = 0) -> str:
         rng, scalars = self._rng, self._scalars
+        if kind == "tzinfo" and rng.random() < 0.5:
+            if own := self._knowledge.classes_with({"utcoffset", "fromutc"}):
+                return self.instance(rng.choice(own)) or "None"
         if kind in _READY:
             return rng.choice(_READY[kind])
         if kind == "int":
@@ -126,6 +157,8 @@ class Values:
             return repr(scalars.new_text())
         if kind == "bytes":
             return repr(scalars.new_text().encode(errors="replace"))
+        if kind == "pair":
+            return f"({self.anything(2)}, {self.anything(2)})"
         if kind == "slice":
             ends = [rng.choice(["None", str(rng.randint(-6, 8))]) for _ in range(2)]
             return f"slice({', '.join(ends)}, {rng.choice([None, None, None, 1, 2, -1, -2])})"

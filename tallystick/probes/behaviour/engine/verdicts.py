@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .hints import admits, alternatives
+from .domain import is_out_of_domain
 from .knowledge import Knowledge, Variables
-from .programs import Program, parsed
+from .programs import Program
 from .snapshot import END, FIELD
 
 VISIBLE, PRIVATE, REJECTED = "visible", "private", "rejected"
@@ -130,26 +129,15 @@ def first_difference(
 
 def audience(finding: Finding, program: Program, knowledge: Knowledge, variables: Variables) -> str:
     """The finding's kind, given what the program had to do to get it."""
-    if finding.kind == REJECTED or _defies_hints(program, knowledge, variables):
+    if finding.kind == REJECTED:
+        return REJECTED
+    type_error = finding.after[1].startswith(("raises TypeError", "raises AttributeError"))
+    # Code that rejects a wrong type on purpose has made that part of its behaviour.
+    accepted = (
+        finding.before[0] == "returns"
+        or _is_accident(finding.before)
+        or finding.after[0] == "raises"
+    )
+    if accepted and is_out_of_domain(program, knowledge, variables, type_error):
         return REJECTED
     return PRIVATE if knowledge.uses_private_names(program) else VISIBLE
-
-
-def _defies_hints(program: Program, knowledge: Knowledge, variables: Variables) -> bool:
-    assigned: dict[str, ast.expr] = {}
-    for statement in map(parsed, program):
-        for call in (site.node for site in statement.calls):
-            parameters = knowledge.signature(call, program, variables)[1]
-            in_order = [one for one in parameters if one.kind in ("positional", "either")]
-            by_name = {one.name: one for one in parameters}
-            given = [*zip(in_order, call.args)]
-            given += [(by_name[k.arg], k.value) for k in call.keywords if k.arg in by_name]
-            for parameter, node in given:
-                node = assigned.get(getattr(node, "id", ""), node)
-                if ast.unparse(node) != parameter.default and not admits(
-                    alternatives(parameter.hint), node
-                ):
-                    return True
-        if isinstance(statement.node, ast.Assign):
-            assigned.update(dict.fromkeys(statement.binds, statement.node.value))
-    return False

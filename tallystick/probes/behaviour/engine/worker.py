@@ -12,6 +12,7 @@ import itertools
 import opcode
 import os
 import random
+import re
 import signal
 import sys
 import time
@@ -26,6 +27,7 @@ from .containment import Containment
 from .literals import MODULES
 from .snapshot import MOST_ITEMS, Snapshot, attributes, inner_state, without_incidentals
 
+IMPORT_SECONDS = 120
 _RAISE = opcode.opmap["RAISE_VARARGS"]
 _PLAIN = (str, int, float, bytes)
 
@@ -61,7 +63,8 @@ def _compiled(statement: str) -> tuple[types.CodeType, list[str]]:
 
 
 class Worker:
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: dict[str, Any], replies: int) -> None:
+        self._replies = replies
         scratch = settings["scratch"]
         self._folder = os.path.join(scratch, "cwd")
         os.makedirs(self._folder, exist_ok=True)
@@ -76,6 +79,9 @@ class Worker:
         self._running = self._late = False
         self._entropy = random.Random(0)
         self._padding: list[object] = []
+        if seed := int(os.environ["PYTHONHASHSEED"]):
+            self._entropy.seed(seed)
+            self._stir_memory()
         warnings.simplefilter("ignore")
         sys.displayhook = self._show
         os.urandom = vars(random)["_urandom"] = lambda size: self._entropy.randbytes(size)
@@ -83,21 +89,37 @@ class Worker:
         for number in (signal.SIGPROF, signal.SIGALRM):
             signal.signal(number, self._interrupt)
 
+    def _stir_memory(self) -> None:
+        """Moves where objects will lie, so that whatever depends on an address shows as chance."""
+        sizes = [self._entropy.randrange(480) for _ in range(1500)]
+        self._padding = [bytes(size) for size in sizes] + [object() for _ in range(sizes[0])]
+        self._entropy.shuffle(self._padding)
+        del self._padding[::2]
+
     def _interrupt(self, number: int, frame: types.FrameType | None) -> None:
+        if time.monotonic() < self._import_deadline and _is_importing(frame):
+            # An import that was cut short would be tried, and cut short, in every program.
+            channel.send(self._replies, None)
+            self._set_timers()
+            return
         self._late = True
         if self._running and not (frame and frame.f_code is Worker._observe.__code__):
             raise _OutOfTime
 
     def _limit(self, seconds: float) -> None:
-        self._late = False
-        signal.setitimer(signal.ITIMER_PROF, seconds, 0.02)
-        signal.setitimer(signal.ITIMER_REAL, seconds and 0.5 + 3 * seconds, 0.02)
+        self._late, self._seconds = False, seconds
+        self._import_deadline = time.monotonic() + IMPORT_SECONDS
+        self._set_timers()
 
-    def load(self, modules: list[str], seconds: float) -> dict[str, Any]:
+    def _set_timers(self) -> None:
+        signal.setitimer(signal.ITIMER_PROF, self._seconds, 0.02)
+        signal.setitimer(signal.ITIMER_REAL, self._seconds and 0.5 + 3 * self._seconds, 0.02)
+
+    def load(self, modules: list[str]) -> dict[str, Any]:
         """Imports modules, and says how each that fails does so."""
         failures = {}
         for name in modules:
-            self._limit(seconds)
+            self._limit(1)
             kind, text, _ = self._observe(functools.partial(importlib.import_module, name), True)
             if kind != "returns":
                 failures[name] = text
@@ -112,6 +134,10 @@ class Worker:
 
     def describe(self) -> dict[str, Any]:
         return describe_project(self._project)
+
+    def patterns(self) -> list[str]:
+        """The regular expressions that have been compiled lately."""
+        return [key[1] for key in list(vars(re).get("_cache", ())) if type(key[1]) is str]
 
     def _show(self, value: Any) -> None:
         self._shown.append(Snapshot(self._owns).of(_awaited(value)))
@@ -166,9 +192,8 @@ class Worker:
         hits: list[list[int]] = []
         random.seed(seed)
         self._entropy.seed(seed)
-        if seed:  # moves objects about, so that an order by address shows itself as chance
-            self._padding = [types.SimpleNamespace() for _ in range(self._entropy.randrange(99))]
-            self._entropy.shuffle(self._padding)
+        if seed:
+            self._stir_memory()
         sys.setrecursionlimit(depth)
         sys.stdout = sys.stderr = self._output
         loader.comparisons.clear()
@@ -250,6 +275,12 @@ class Worker:
         os.chdir(self._folder)
 
 
+def _is_importing(frame: types.FrameType | None) -> bool:
+    while frame and frame.f_code.co_name != "_find_and_load":
+        frame = frame.f_back
+    return frame is not None
+
+
 def _execute(statement: str, names: dict[str, Any]) -> None:
     code, modules = _compiled(statement)
     for module in modules:
@@ -263,6 +294,9 @@ def _awaited(value: Any) -> Any:
         return value
     import asyncio
 
+    if not hasattr(asyncio.sleep, "func"):
+        vars(asyncio)["sleep"] = functools.partial(_no_delay, asyncio.sleep)
+
     async def drain() -> Any:
         items = []
         async for item in value:
@@ -272,6 +306,10 @@ def _awaited(value: Any) -> Any:
         return iter(items)
 
     return asyncio.run(value if isinstance(value, types.CoroutineType) else drain())
+
+
+def _no_delay(sleep: Callable[..., Any], delay: float, result: Any = None) -> Any:
+    return sleep(0, result)
 
 
 def _operands() -> list[tuple[int, Any, Any]]:
@@ -290,7 +328,7 @@ def main(settings: dict[str, Any]) -> None:
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nothing, descriptor)
-    worker = Worker(settings)
+    worker = Worker(settings, replies)
     with contextlib.suppress(EOFError):
         while True:
             for method, *arguments in channel.receive(requests):

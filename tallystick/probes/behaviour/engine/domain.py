@@ -1,0 +1,101 @@
+"""Whether a program's arguments are of the types that the code is meant for.
+
+Code often accepts nonsense by accident, and an honest refactor changes which nonsense.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from .catalog import Parameter
+from .hints import admits, alternatives, kind_of
+from .knowledge import Knowledge, Variables
+from .programs import Program, is_valid, parsed
+
+_FAMILIES = {
+    kind: family
+    for family, kinds in {
+        "number": "int float bool decimal fraction",
+        "text": "str bytes bytearray path",
+        "collection": "list tuple set frozenset range iter dict mappingproxytype",
+        "file": "stringio bytesio textiowrapper",
+        "moment": "datetime date time timedelta",
+        "callable": "lambda",
+        "slice": "slice",
+    }.items()
+    for kind in kinds.split()
+}
+
+
+_STAND_INS = {
+    f"builtins:{type(value).__name__}": ast.parse(repr(value), mode="eval").body
+    for value in ("", b"", 0, 0.0, False, None, [], (), {}, {0})
+}
+"""For a variable whose class is known, and whose value is not."""
+
+
+def is_out_of_domain(
+    program: Program, knowledge: Knowledge, variables: Variables, type_error: bool
+) -> bool:
+    """Whether an argument defies its hint or, lacking one, is unlike all that the tests pass.
+
+    `type_error` says that the new code raises one, which rules out floats for integers too.
+    """
+    for function, parameter, node in _arguments(program, knowledge, variables):
+        text = ast.unparse(node)
+        examples = knowledge.seen.get((function, parameter.name), [])
+        if text == parameter.default or text in examples:
+            continue
+        if "float('nan')" in text and not knowledge.minds_nan:
+            return True
+        if parameter.hint:
+            # Tests that defy a hint themselves show that it is too narrow.
+            hints = alternatives(parameter.hint)
+            if not admits(hints, node) and not any(
+                kind_of(one) == kind_of(node) and not admits(hints, one) for one in _nodes(examples)
+            ):
+                return True
+        elif function not in knowledge.polymorphic and not function.endswith("item__"):
+            usual = _nodes([*examples, parameter.default or "None"])
+            if examples and _is_unusual([node], usual, type_error):
+                return True
+    return False
+
+
+def _nodes(texts: list[str]) -> list[ast.expr]:
+    statements = (parsed(text).node for text in texts if is_valid([text]))
+    return [node.value for node in statements if isinstance(node, ast.Expr)]
+
+
+def _is_unusual(given: list[ast.expr], usual: list[ast.expr], type_error: bool) -> bool:
+    kinds = {kind_of(node) for node in usual} - {"none"}
+    families = {_FAMILIES.get(kind) for kind in kinds}
+    if not given or not families or None in families or len(families) > 2:
+        return False
+    for kind in map(kind_of, given):
+        if kind in _FAMILIES and _FAMILIES[kind] not in families:
+            return True
+        if type_error and kinds == {"int"} and kind in ("float", "decimal"):
+            return True
+    items = (
+        [item for node in side for item in getattr(node, "elts", [])] for side in (given, usual)
+    )
+    return type_error and _is_unusual(next(items), next(items), type_error)
+
+
+def _arguments(
+    program: Program, knowledge: Knowledge, variables: Variables
+) -> Iterator[tuple[str, Parameter, ast.expr]]:
+    assigned = {name: _STAND_INS[cls] for name, (cls, *_) in variables.items() if cls in _STAND_INS}
+    for statement in map(parsed, program):
+        for call in (site.node for site in statement.calls):
+            function, parameters = knowledge.signature(call, program, variables)
+            in_order = [one for one in parameters if one.kind in ("positional", "either")]
+            by_name = {one.name: one for one in parameters}
+            given = [*zip(in_order, call.args)]
+            given += [(by_name[k.arg], k.value) for k in call.keywords if k.arg in by_name]
+            for parameter, node in given:
+                yield function, parameter, assigned.get(getattr(node, "id", ""), node)
+        if isinstance(statement.node, ast.Assign) and kind_of(statement.node.value) in _FAMILIES:
+            assigned.update(dict.fromkeys(statement.binds, statement.node.value))
