@@ -270,6 +270,16 @@ def test_inputs_come_from_the_tests_and_are_cached(probe, tmp_path):
     assert len(list((tmp_path / "cache").iterdir())) == 1
 
 
+def test_a_private_module_may_be_renamed(tmp_path):
+    moved = {
+        name.replace("_lock", "_door"): t.replace("_lock", "_door") for name, t in LOCKED.items()
+    }
+    trees = write(tmp_path / "old", LOCKED), write(tmp_path / "new", moved)
+    report = compare(*trees, python=sys.executable, seconds=BRIEFLY)
+    assert (report.differences, report.unreached) == ([], [])
+    assert report.changed == ["src/vault/_door.py:unlock"]
+
+
 def test_an_editable_install_without_pytest_still_runs_the_old_code(probe, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     (packages,) = (tmp_path / "env").glob("lib/*/site-packages")

@@ -58,7 +58,9 @@ def compare(
         | {name for name in {*before} & {*after} if not filecmp.cmp(old / name, new / name, False)}
     )
     filecmp.clear_cache()
-    others = [name for name in edited if not (is_source(name) or is_test(name) or _PROSE.search(name))]
+    others = [
+        name for name in edited if not (is_source(name) or is_test(name) or _PROSE.search(name))
+    ]
     if not any(map(is_source, before + after)) or all(map(is_test, edited)):
         return Report(not_compared=others)
     python = str(Path(shutil.which(python) or python).absolute()) if python else project_python(new)

@@ -160,7 +160,9 @@ class Calls:
         """Calls a changed function, or one of its callers."""
         rng, changes = self._rng, self._changes
         open_units = [
-            u for n, u in enumerate(changes.units) if self._existed(u) and n not in self._corpus.settled
+            u
+            for n, u in enumerate(changes.units)
+            if self._existed(u) and n not in self._corpus.settled
         ]
         if self._reshaped and (not open_units or rng.random() < 0.3):
             self._instance(rng.choice(self._reshaped))

@@ -92,7 +92,11 @@ def describe_project(project: Project) -> dict[str, Any]:
                 homes.setdefault(id(thing), []).append((module.__name__, name))
                 things[id(thing)] = thing
             cls = type(thing)
-            if project.owns(cls) and cls.__module__ == module.__name__ and not is_private(name):
+            if (
+                project.owns(cls)
+                and cls.__module__ == module.__name__
+                and not is_private(f"{module.__name__}.{name}")
+            ):
                 objects.append((module.__name__, name, class_key(cls)))
     imports = {}
     for identity, places in homes.items():

@@ -17,7 +17,9 @@ _FAMILIES = {
     kind: family
     for family, kinds in {
         "number": "int float bool decimal fraction",
-        "text": "str bytes bytearray path",
+        "text": "str",
+        "bytes": "bytes bytearray",
+        "path": "path",
         "collection": "list tuple set frozenset range iter dict mappingproxytype",
         "file": "stringio bytesio textiowrapper",
         "moment": "datetime date time timedelta",
@@ -29,8 +31,8 @@ _FAMILIES = {
 
 
 _STAND_INS = {
-    f"builtins:{type(value).__name__}": ast.parse(repr(value), mode="eval").body
-    for value in ("", b"", 0, 0.0, False, None, [], (), {}, {0})
+    f"builtins:{type(ast.literal_eval(text)).__name__}": ast.parse(text, mode="eval").body
+    for text in "'' b'' 0 0.0 False None [] () {} {0}".split()
 }
 """For a variable whose class is known, and whose value is not."""
 
@@ -74,6 +76,8 @@ def _is_unusual(given: list[ast.expr], usual: list[ast.expr], type_error: bool) 
     if not given or not families or None in families or len(families) > 2:
         return False
     for kind in map(kind_of, given):
+        if kind == "str" and "path" in families:
+            continue
         if kind in _FAMILIES and _FAMILIES[kind] not in families:
             return True
         if type_error and kinds == {"int"} and kind in ("float", "decimal"):

@@ -131,7 +131,7 @@ class TestFile:
             yield from pieces(self._needed([*setup, *body]) + setup, body)
 
     def _fixture(self, name: str) -> list[str]:
-        lines = []
+        lines: list[str] = []
         for node in self._functions[name][0].body:
             value = getattr(node, "value", None)
             given = value.value if isinstance(value, ast.Yield) else value

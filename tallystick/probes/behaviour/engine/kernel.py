@@ -76,7 +76,9 @@ def _landlock(libc: ctypes.CDLL, writable: list[str]) -> bool:
     version = _call(libc.syscall, _CREATE_RULESET, 0, 0, 1)
     if version < 1:
         return False
-    on_files = _WRITE_FILE | (_TRUNCATE if version >= 3 else 0) | (_IOCTL_DEV if version >= 5 else 0)
+    on_files = (
+        _WRITE_FILE | (_TRUNCATE if version >= 3 else 0) | (_IOCTL_DEV if version >= 5 else 0)
+    )
     rights = on_files | _REMOVE_AND_MAKE | (_REFER if version >= 2 else 0)
     ruleset = _call(libc.syscall, _CREATE_RULESET, struct.pack("Q", rights), 8, 0)
     if ruleset < 0:

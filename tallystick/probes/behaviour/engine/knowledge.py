@@ -13,7 +13,16 @@ from .layout import is_private
 from .programs import SYNTAX, Program, parsed
 from .usage import Shape, Usage
 
-_TYPE_TESTS = {"isinstance", "type", "hasattr", "callable", "TypeError", "AttributeError"}
+_TYPE_TESTS = {
+    "isinstance",
+    "type",
+    "hasattr",
+    "callable",
+    "fspath",
+    "Path",
+    "TypeError",
+    "AttributeError",
+}
 
 Variables = dict[str, tuple[str, list[str], list[str]]]
 """For each variable of a program that has run: its class, some keys, and its public attributes."""
@@ -72,6 +81,20 @@ class Knowledge:
         """The statement that imports a function or class, and the name that it then has."""
         module, name = self._imports.get(key) or key.split(":")
         return f"from {module} import {name.partition('.')[0]}", name
+
+    def with_public_imports(self, program: Program) -> Program:
+        """Imports from private modules, which may be rearranged freely, go by the public name."""
+        return tuple(map(self._public_import, program))
+
+    def _public_import(self, text: str) -> str:
+        node = parsed(text).node
+        if not isinstance(node, ast.ImportFrom) or not is_private(node.module or ""):
+            return text
+        alias = node.names[0]
+        if not (home := self._imports.get(f"{node.module}:{alias.name}")):
+            return text
+        bound = alias.asname or alias.name
+        return f"from {home[0]} import {home[1]}" + f" as {bound}" * (bound != home[1])
 
     def import_of(self, name: str, module: str) -> str | None:
         """What an example in `module` means by a name that it does not define."""

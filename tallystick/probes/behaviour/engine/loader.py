@@ -56,7 +56,7 @@ class _Tracer(ast.NodeTransformer):
         for field in ("body", "orelse", "finalbody"):
             block = getattr(node, field, None)
             if block and isinstance(block, list) and not isinstance(node, ast.ClassDef):
-                marked = []
+                marked: list[ast.stmt] = []
                 for statement in block:
                     hit = ast.Expr(_call("__probe_hit__", mark(self._unit, statement.lineno)))
                     pair = [ast.copy_location(hit, statement), statement]
@@ -116,7 +116,9 @@ class Project:
         if "site-packages" in real or f"{real}/".startswith(self.root):
             return real if real in self._files else path
         for tree in self._others:
-            if f"{real}/".startswith(tree) and not real.startswith(os.path.realpath(sys.base_prefix) + "/lib/"):
+            if f"{real}/".startswith(tree) and not real.startswith(
+                os.path.realpath(sys.base_prefix) + "/lib/"
+            ):
                 return os.path.normpath(self.root + real[len(tree) :])
         return path
 

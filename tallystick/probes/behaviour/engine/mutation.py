@@ -272,7 +272,7 @@ def _toward(value: Any, seen: Any, wanted: Any, rng: random.Random) -> Any:
         if isinstance(value, (str, bytes)) and len(value) == seen and 0 <= wanted < 3000:
             size = int(wanted) + step
             return (value * size)[:size]
-    elif isinstance(value, (str, bytes)) and type(value) is type(seen) is type(wanted):
+    elif isinstance(value, str) and isinstance(seen, str) and isinstance(wanted, str):
         if (start := value.find(seen, rng.choice([0, rng.randint(0, len(value))]))) >= 0:
             return value[:start] + wanted + value[start + len(seen) :]
     return None

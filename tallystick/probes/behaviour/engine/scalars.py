@@ -69,10 +69,10 @@ class Scalars:
                         edited += _constants(node)
         everything = near + edited * max(1, len(near) // max(1, len(edited)))
         texts = [value for value in everything if isinstance(value, str)]
-        self.words = [text for text in texts if len(text) <= 40]
-        self.numbers = [value for value in everything if not isinstance(value, str)]
+        self.words: list[str] = [text for text in texts if len(text) <= 40]
+        self.numbers: list[float] = [value for value in everything if not isinstance(value, str)]
         self.patterns = [found for text in texts if (found := patterns.parse(text))]
-        self.edited = [
+        self.edited: list[str] = [
             text for text in dict.fromkeys(edited) if isinstance(text, str) and len(text) <= 40
         ]
         """Short texts on changed lines, or in one version only."""
@@ -143,7 +143,7 @@ class Scalars:
         if roll < 0.12 or not text:
             return self.new_text()
         if roll < 0.17:
-            return rng.choice([str.upper, str.lower, str.title, str.swapcase, str.strip])(text)
+            return rng.choice([text.upper(), text.lower(), text.title(), text.strip()])
         if roll < 0.27:
             return rng.choice(
                 [text + self.fragment(), text + rng.choice("\n s"), self.fragment() + text]

@@ -74,7 +74,9 @@ class Search:
             share = 0.6 if now - self._started < 1 or not self.compared else 0.25
             seeding = seeds_left and (seed_seconds <= share * (now - self._started) or idle > 0)
             if seeding:
-                batch = list(itertools.islice(seeds, sizes[True]))
+                batch = [
+                    *map(self._knowledge.with_public_imports, itertools.islice(seeds, sizes[True]))
+                ]
                 seeds_left = bool(batch)
             else:
                 batch = [

@@ -15,7 +15,12 @@ from typing import Any
 MOST_ITEMS = 60
 _MOST_VALUES = 1500
 _SCALARS = {type(None), bool, str, bytes, complex, range, bytearray}
-_BRACKETS = {list: "[{}]", tuple: "({})", set: "{{{}}}", frozenset: "frozenset({{{}}})"}
+_BRACKETS: dict[type, str] = {
+    list: "[{}]",
+    tuple: "({})",
+    set: "{{{}}}",
+    frozenset: "frozenset({{{}}})",
+}
 _CALLABLES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 _INCIDENTAL = [
     (" at 0x", re.compile(r"<(?:[\w<>]+\.)*(\w+) object at 0x[0-9a-f]+>"), r"<\1>"),

@@ -297,15 +297,15 @@ def _awaited(value: Any) -> Any:
     if not hasattr(asyncio.sleep, "func"):
         vars(asyncio)["sleep"] = functools.partial(_no_delay, asyncio.sleep)
 
-    async def drain() -> Any:
+    async def drain(source: Any) -> Any:
         items = []
-        async for item in value:
+        async for item in source:
             items.append(item)
             if len(items) == MOST_ITEMS:
                 break
         return iter(items)
 
-    return asyncio.run(value if isinstance(value, types.CoroutineType) else drain())
+    return asyncio.run(value if isinstance(value, types.CoroutineType) else drain(value))
 
 
 def _no_delay(sleep: Callable[..., Any], delay: float, result: Any = None) -> Any:
