@@ -18,7 +18,7 @@ from tallystick.ledger.files import private_folder, write_durably
 from tallystick.ledger.store.lock import FolderLock
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.store.sqlite_file import LOG_FILE
-from tallystick.streams.client.connect import absolute_location, connect
+from tallystick.streams.client.connect import absolute_location, connect, folder_of
 from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.home import home
 from tallystick.streams.redaction import Outcome, Redaction, covered
@@ -49,13 +49,18 @@ def erase_from_copies(redaction: Redaction) -> Outcome:
                     outcome.left.append(
                         f"the bundle {place} still holds it: export it again, or delete it"
                     )
-            elif place != redaction.location and ("://" in place or Path(place, LOG_FILE).exists()):
+            elif place != redaction.location and not _is_gone(place):
                 _reach_ledger(kind, place, redaction, outcome)
         except (TallystickError, OSError, ValueError, KeyError) as error:
             outcome.left.append(
                 f"a copy could not be checked ({error}); if it is gone, delete its note, {note}"
             )
     return outcome
+
+
+def _is_gone(place: str) -> bool:
+    folder = folder_of(place)
+    return folder is not None and not (folder / LOG_FILE).exists()
 
 
 def _reach_ledger(kind: Kind, place: str, redaction: Redaction, outcome: Outcome) -> None:
@@ -66,12 +71,10 @@ def _reach_ledger(kind: Kind, place: str, redaction: Redaction, outcome: Outcome
         chosen = covered(log, redaction)
         if isinstance(ledger, FolderLedger) and ledger.closed:
             ledger.reader().finish_erasure()
-        if not chosen:
-            return
-        if isinstance(ledger, FolderLedger) and ledger.closed:
-            ledger.erase_while_closed(chosen)
-            outcome.erased.append(f"closed source {place}: erased the same content")
-        else:
+            if chosen:
+                ledger.erase_while_closed(chosen)
+                outcome.erased.append(f"closed source {place}: erased the same content")
+        elif chosen:
             outcome.left.append(
                 f"the {kind} {place} still holds it: redact it with --ledger, or delete it"
             )

@@ -1,7 +1,8 @@
-"""What a front door needs of a ledger, wherever it is: a folder, a Kafka cluster or a server."""
+"""What a client needs of a ledger, wherever it is: a folder, a Kafka cluster or a server."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from tallystick.ledger.entry import Mode
@@ -14,7 +15,7 @@ RawEvent = bytes | str | Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Sender:
-    """Who is writing. A front door sets it; an event cannot."""
+    """Who is writing. The code that takes events in sets it; an event cannot."""
 
     name: str
     role: Role | None = None
@@ -40,6 +41,10 @@ class Receipt:
 
 class Connection(Protocol):
     """Safe to share between threads. Raises `LedgerUnavailableError` when out of reach."""
+
+    @property
+    def folder(self) -> Path | None:
+        """Where an embedded ledger is. None for any other kind."""
 
     def submit(
         self,

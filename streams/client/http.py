@@ -1,4 +1,4 @@
-"""A ledger behind `tallystick serve`, as a front door sees it."""
+"""A ledger behind `tallystick serve`, as a client sees it."""
 
 import os
 import threading
@@ -21,6 +21,8 @@ _REQUEST_EVENTS = 5000
 
 class HttpLedger:
     """A `Connection`. The token, not the `Sender`, decides the name and the most that it may do."""
+
+    folder = None
 
     def __init__(self, url: str, token: str | None = None) -> None:
         token = os.environ.get("TALLYSTICK_TOKEN", "").strip() if token is None else token

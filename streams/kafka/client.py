@@ -44,6 +44,8 @@ _CONTROLLED = [name for name, model in EVENT_MODELS.items() if model.sent_by != 
 class KafkaLedger:
     """The first worker creates the ledger, so `create` only means waiting longer for it."""
 
+    folder = None
+
     def __init__(self, url: str, *, create: bool = False) -> None:
         self.cluster = Cluster.parse(url)
         with self.cluster.explained():

@@ -20,6 +20,7 @@ from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.store.sqlite_file import LOG_FILE
 from tallystick.ledger.tree import Frontier
 from tallystick.ledger.verify import verify_ledger
+from tallystick.streams.client.connect import absolute_location, kind_of
 from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.copies import note_copy
 from tallystick.streams.kafka import stored, topics
@@ -47,24 +48,23 @@ Seal = tuple[str, Frontier, str]
 def move(
     source: str, target: str, partitions: int | None, advance: Callable[[int], None]
 ) -> list[Head]:
-    if not (_on_kafka(source) or _on_kafka(target)) or any(
-        "://" in place and not _on_kafka(place) for place in (source, target)
-    ):
+    from_kafka, to_kafka = kind_of(source) == "kafka", kind_of(target) == "kafka"
+    if {kind_of(source), kind_of(target)} - {"folder"} != {"kafka"}:
         raise UsageError(
             "copy moves a ledger between a folder and kafka://host:port/name, or between two "
             "names on Kafka; `tallystick backup` copies a folder to a folder"
         )
     with ExitStack() as stack:
-        old = _KafkaSource(source, stack) if _on_kafka(source) else _FolderSource(source, stack)
+        old = _KafkaSource(source, stack) if from_kafka else _FolderSource(source, stack)
         old.check_movable(target)
         _require_sound(old.log())
         new = (
             _KafkaTarget(target, old.keys, partitions or DEFAULT_PARTITIONS, stack)
-            if _on_kafka(target)
+            if to_kafka
             else _FolderTarget(target, old.keys, stack)
         )
         for place in (source, target):
-            note_copy(old.keys.ledger_id, "ledger", _spelled(place))
+            note_copy(old.keys.ledger_id, "ledger", place)
         old.retire(target)
         log = old.log()
         copied = {head.fleet: head.size for head in new.log().heads()}
@@ -80,14 +80,6 @@ def move(
         new.open()
         old.finish()
         return log.heads()
-
-
-def _on_kafka(place: str) -> bool:
-    return place.startswith("kafka://")
-
-
-def _spelled(place: str) -> str:
-    return place.rstrip("/") if _on_kafka(place) else str(Path(place).expanduser().resolve())
 
 
 def _require_sound(log: SqliteLog) -> None:
@@ -130,13 +122,13 @@ class _FolderSource:
 
     def check_movable(self, target: str) -> None:
         closed = self._log.meta("closed")
-        if closed not in (None, f"it moved to {_spelled(target)}"):
+        if closed not in (None, f"it moved to {absolute_location(target)}"):
             raise LedgerError(f"{self._place} is closed to writes: {closed}")
 
     def retire(self, target: str) -> None:
         with self._log.transaction():
             self.check_movable(target)  # Another copy may have closed it meanwhile.
-            self._log.set_meta("closed", f"it moved to {_spelled(target)}")
+            self._log.set_meta("closed", f"it moved to {absolute_location(target)}")
             self._log.set_meta("copying", target)
 
     def finish(self) -> None:
@@ -157,7 +149,7 @@ class _KafkaSource:
         return self._ledger.reader()
 
     def check_movable(self, target: str) -> None:
-        if self._identity.moved_to == _spelled(target):
+        if self._identity.moved_to == absolute_location(target):
             return
         self._identity.require_open(self._cluster)
         deadline = time.monotonic() + _DRAIN_SECONDS
@@ -171,7 +163,7 @@ class _KafkaSource:
 
     def retire(self, target: str) -> None:
         """A worker reads the state after it takes a partition, so none writes after this."""
-        closed = replace(self._identity, state="closed", moved_to=_spelled(target))
+        closed = replace(self._identity, state="closed", moved_to=absolute_location(target))
         standing = write_identity(self._cluster, self._admin, closed)
         if standing != closed:  # Another copy closed it first.
             standing.require_open(self._cluster)

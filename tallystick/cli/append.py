@@ -3,7 +3,8 @@ import json
 import sys
 from pathlib import Path
 
-from tallystick.cli.common import new_event, record, user_name, warn
+from tallystick.cli.common import record, warn
+from tallystick.streams.client.envelope import new_event, user_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

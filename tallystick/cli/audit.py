@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from tallystick.cli.common import new_event, opened, record, user_name, warn
+from tallystick.cli.common import opened, record, warn
 from tallystick.cli.main import add_ledger_option
 from tallystick.cli.numbers import amount, number_between
 from tallystick.cli.reviewing import add_replaces_option
@@ -17,6 +17,7 @@ from tallystick.cli.verdicts import add_basis_option
 from tallystick.ledger.errors import InputError, UsageError
 from tallystick.ledger.times import parse_time, to_datetime
 from tallystick.render.text import printable
+from tallystick.streams.client.envelope import new_event, user_name
 
 if TYPE_CHECKING:
     from tallystick.queries.database import Database

@@ -21,12 +21,11 @@ def run(args: argparse.Namespace) -> int:
     from tallystick.ledger.store.backup import backing_up
     from tallystick.ledger.store.sqlite import SqliteLog
     from tallystick.server.tokens import Tokens
-    from tallystick.streams.client.folder import FolderLedger
     from tallystick.streams.copies import note_copy
     from tallystick.verification import verify_log
 
     with opened(args) as ledger:
-        if not isinstance(ledger, FolderLedger):
+        if ledger.folder is None:
             raise UsageError("backup copies a folder ledger: run it where the folder is")
         with backing_up(ledger.folder, args.target, keys=not args.without_keys) as draft:
             note_copy(ledger.reader().ledger_id, "backup", args.target)

@@ -1,9 +1,7 @@
 """What several commands share."""
 
 import argparse
-import getpass
 import sys
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -42,12 +40,6 @@ def queried(args: argparse.Namespace, *, by_fleet: bool = False) -> Iterator["Da
             )
 
 
-def new_event(kind: str, /, **fields: object) -> dict[str, Any]:
-    """With an id of its own, and without the options that were not given."""
-    given = {name: value for name, value in fields.items() if value is not None}
-    return {"id": uuid.uuid4().hex, "type": kind, **given}
-
-
 def record(
     ledger: "Connection", events: Sequence[dict[str, Any]], sender: "Sender"
 ) -> "Sequence[Receipt]":
@@ -63,13 +55,6 @@ def add_format_option(parser: argparse.ArgumentParser, *others: str) -> None:
     parser.add_argument(
         "--format", choices=["text", "json", *others], default="text", help="default: text"
     )
-
-
-def user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "unknown"
 
 
 def warn(message: str) -> None:

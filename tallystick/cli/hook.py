@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         settings_path,
         uninstall,
     )
-    from tallystick.streams.client.connect import resolve_location
+    from tallystick.streams.client.connect import kind_of, resolve_location
     from tallystick.streams.client.transport import Address
 
     path = args.settings or settings_path(args.agent, for_user=args.user)
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     if not (args.fleet and args.fleet.isprintable()):
         raise UsageError("--fleet takes a name of printable characters")
     location = resolve_location(args.ledger)
-    url = location if location.startswith(("http://", "https://")) else _LOCAL_SERVER
+    url = location if kind_of(location) == "server" else _LOCAL_SERVER
     Address.parse(url)  # A hook with a bad address would deny every call.
     setup = Setup(args.agent, url, args.fleet, args.shadow, args.wait, args.token_file)
     install(path, setup)

@@ -5,9 +5,10 @@ import signal
 import threading
 from pathlib import Path
 
-from tallystick.cli.common import opened, progress, user_name, warn
+from tallystick.cli.common import opened, progress, warn
 from tallystick.ledger.errors import UsageError
 from tallystick.render.text import printable
+from tallystick.streams.client.envelope import user_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

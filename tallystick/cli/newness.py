@@ -3,11 +3,10 @@
 import argparse
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from tallystick.ledger.errors import TallystickError
 from tallystick.ledger.store.sqlite_file import LOG_FILE
-from tallystick.streams.client.connect import connect, resolve_location
+from tallystick.streams.client.connect import connect, folder_of, resolve_location
 from tallystick.streams.client.connection import Connection
 
 _NAMED = 10
@@ -19,13 +18,13 @@ def recording(
 ) -> Iterator[tuple[Connection, Callable[[str], None]]]:
     """The ledger, made if need be, and a function to call with each fleet that is written to."""
     location = resolve_location(args.ledger)
-    folder = None if "://" in location else Path(location).expanduser().absolute()
-    existed = folder is None or (folder / LOG_FILE).exists()
+    folder = folder_of(location)
+    existed = folder and (folder / LOG_FILE).exists()
     policy = "" if has_policy else "; it starts on the default policy"
     with closing(connect(location, create=True)) as ledger:
-        if not existed:
-            say(f"started a new ledger at {folder}{policy}")
-        others = fleet_names(ledger, location)
+        if folder and not existed:
+            say(f"started a new ledger at {folder.absolute()}{policy}")
+        others = fleet_names(ledger)
         seen = set(others)
         named = ", ".join(map(repr, others[:_NAMED])) + ", ..." * (len(others) > _NAMED)
 
@@ -37,9 +36,9 @@ def recording(
         yield ledger, note_fleet
 
 
-def fleet_names(ledger: Connection, location: str) -> list[str]:
+def fleet_names(ledger: Connection) -> list[str]:
     """Empty where the sender may not list them, or on Kafka, where that takes a copy of the log."""
-    if "://" not in location:
+    if ledger.folder:
         return [head.fleet for head in ledger.reader().heads()]
     from tallystick.streams.client.http import HttpLedger
 

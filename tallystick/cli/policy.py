@@ -6,10 +6,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tallystick.cli.common import new_event, queried, record, user_name, warn
+from tallystick.cli.common import queried, record, warn
 from tallystick.cli.main import add_ledger_option
 from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.render.text import printable
+from tallystick.streams.client.envelope import new_event, user_name
 
 _IN_FORCE = """
     SELECT policy FROM segments.milestones

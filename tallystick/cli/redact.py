@@ -2,10 +2,11 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from tallystick.cli.common import new_event, opened, record, user_name, warn
+from tallystick.cli.common import opened, record, warn
 from tallystick.ledger.errors import InputError, UsageError
 from tallystick.ledger.reader import LogReader
 from tallystick.render.text import printable
+from tallystick.streams.client.envelope import new_event, user_name
 
 if TYPE_CHECKING:
     from tallystick.streams.client.connection import Connection

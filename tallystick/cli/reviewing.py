@@ -4,10 +4,11 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tallystick.cli.common import new_event, opened, record, user_name
+from tallystick.cli.common import opened, record
 from tallystick.cli.numbers import amount
 from tallystick.ledger.errors import DamagedFleetError, InputError, UsageError, noting_damage
 from tallystick.render.text import printable
+from tallystick.streams.client.envelope import new_event, user_name
 
 if TYPE_CHECKING:
     from tallystick.streams.client.connection import Connection

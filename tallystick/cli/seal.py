@@ -57,9 +57,8 @@ def _seal(ledger: "Connection", args: argparse.Namespace) -> tuple[list[str], bo
     """The seals of the chosen fleets, and whether each has one. Says which have none."""
     from tallystick.cli.newness import fleet_names
     from tallystick.ledger.seals import parse_seals
-    from tallystick.streams.client.connect import absolute_location
 
-    known = fleet_names(ledger, absolute_location(args.ledger))
+    known = fleet_names(ledger)
     notes = {parse_seals(note)[0].head.fleet: note for note in ledger.seal()}
     chosen = [fleet for fleet in sorted({*known, *notes}) if args.fleet in (None, fleet)]
     if args.fleet is not None and not chosen:

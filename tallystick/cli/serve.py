@@ -30,11 +30,11 @@ def run(args: argparse.Namespace) -> int:
     from tallystick.server.access import is_loopback
     from tallystick.server.server import Server, bind
     from tallystick.server.service import Service
-    from tallystick.streams.client.connect import resolve_location
+    from tallystick.streams.client.connect import kind_of, resolve_location
     from tallystick.streams.client.transport import Address
 
     location = resolve_location(args.ledger)
-    if location.startswith(("http://", "https://")):
+    if kind_of(location) == "server":
         raise UsageError(f"{location} is a server already; name a folder or a kafka:// ledger")
     if args.tls_key and not args.tls_cert:
         raise UsageError("--tls-key needs --tls-cert")

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tallystick.cli.common import user_name
 from tallystick.render.text import printable
+from tallystick.streams.client.envelope import user_name
 
 if TYPE_CHECKING:
     from tallystick.supervisor.runs import SupervisorOptions
@@ -84,7 +84,7 @@ def open_supervisor(
             policy = policy.model_copy(update={"suites": {"check": SuiteSettings(command=only)}})
         elif given is None:
             accept_commands(policy, f"the policy of fleet {args.fleet}", trust=args.trust)
-        if "://" not in location:
+        if connection.folder:
             _load_writer()
         options = SupervisorOptions(
             connection, location, args.fleet, user_name(), policy, given is not None, args.policy

@@ -3,7 +3,8 @@
 import argparse
 from collections.abc import Callable
 
-from tallystick.cli.common import opened, user_name, warn
+from tallystick.cli.common import opened, warn
+from tallystick.streams.client.envelope import user_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ import threading
 
 from tallystick.ledger.errors import UsageError
 from tallystick.render.text import printable
-from tallystick.streams.client.connect import resolve_location
+from tallystick.streams.client.connect import kind_of, resolve_location
 
 _MOST_PARTITIONS = 10_000
 
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     location = resolve_location(args.ledger)
-    if not location.startswith("kafka://"):
+    if kind_of(location) != "kafka":
         raise UsageError("only a Kafka ledger has workers; give --ledger kafka://host:port/name")
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

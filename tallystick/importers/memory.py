@@ -18,7 +18,6 @@ from typing import Any, Self
 from tallystick.importers.fields import digest
 from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.streams.client.connection import Connection
-from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.home import home
 
 FILE_NAME = "imports.db"
@@ -42,9 +41,7 @@ class Memory:
 
     @classmethod
     def of(cls, ledger: Connection) -> Self:
-        if isinstance(ledger, FolderLedger):
-            return cls(ledger.folder / FILE_NAME, ledger)
-        return cls(None, ledger)
+        return cls(ledger.folder and ledger.folder / FILE_NAME, ledger)
 
     @property
     def _database(self) -> sqlite3.Connection:

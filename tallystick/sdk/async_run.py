@@ -194,7 +194,7 @@ class AsyncRun:
     async def obey(self) -> None:
         """Runs the checks that are due, slows down, waits out a pause, or raises `HaltedError`."""
         await self._begin()
-        await self._steering.step(self._steering.patience())
+        await self._steering.step(self._steering.wait_budget())
 
     async def status(self) -> Status:
         """As it is now or, with the ledger out of reach, as it was last."""
@@ -221,7 +221,7 @@ class AsyncRun:
             args = {"sha256": _digest(delivered)}
             options: ToolOptions = {"reason": summary, "evidence": values.recordable(delivered)}
             call = Call(DELIVER_TOOL, args, options)
-            await self._gating.clear(call, steering.patience())
+            await self._gating.clear(call, steering.wait_budget())
             if not values.same(call.args, args):
                 raise call.denied("other_arguments", "a delivery cannot be edited")
             delivered = await self._read(result)

@@ -16,8 +16,10 @@ from tallystick.ledger.scrub import scrub_text
 from tallystick.sdk import values
 from tallystick.sdk.errors import DeniedError, HaltedError, PendingError
 from tallystick.sdk.link import call_digest
-from tallystick.sdk.steering import Patience, Steering
+from tallystick.sdk.steering import Steering, WaitBudget
 from tallystick.sdk.types import Json, ToolOptions
+from tallystick.streams.client.proposals import awaits_reviewer
+from tallystick.streams.client.retrying import backoff
 
 _PROPOSED = ("reason", "evidence", "undo", "estimate_usd", "paths", "lines")
 _MOST_REMEMBERED = 4096
@@ -82,9 +84,9 @@ class Gating:
         if steering.busy:
             # Each action would outdate the check under way, and so ask for another.
             raise UsageError("a check, fork or adopt function cannot call the run's own tools")
-        patience = steering.patience(call.options.get("wait"))
-        await steering.step(patience)
-        await self.clear(call, patience)
+        budget = steering.wait_budget(call.options.get("wait"))
+        await steering.step(budget)
+        await self.clear(call, budget)
         if call.changed():
             why = "its arguments changed after they were allowed, or its folder did"
             await self._record(call, {"ok": False, "output": f"not run: {why}"})
@@ -112,12 +114,12 @@ class Gating:
             "action.done", action=call.action, tool=call.tool, args=call.recorded, **done
         )
 
-    async def clear(self, call: Call, patience: Patience) -> None:
+    async def clear(self, call: Call, budget: WaitBudget) -> None:
         """Returns once the call may run."""
         steering = self._steering
         await self._name(call)
-        patience.action = call.action
-        waited, pause = call.action in steering.status.requests, 0.05
+        budget.action = call.action
+        waited, pauses = call.action in steering.status.requests, backoff(0.05, 60)
         try:
             while answer := await self._propose(call, waited):
                 if answer["code"] in ("halted", "beyond_tier"):
@@ -130,10 +132,9 @@ class Gating:
                 if answer["decision"] == "allow":
                     break
                 why = f"{call.tool} waits, as action {call.action}: {answer['reason']}"
-                if not await self._wait(call, patience, why):
+                if not await self._wait(call, budget, why):
                     # Nothing shows when to try again, and every try is an entry.
-                    await patience.nap(why, pause)
-                    pause = min(pause * 2, 60)
+                    await budget.sleep(why, next(pauses))
                 waited = True
         except PendingError:
             if "action" not in call.options:
@@ -218,7 +219,7 @@ class Gating:
         found = link.classifier.classify(call.tool, call.shown, place, paths)
         return found.tool_class in mild and not found.costly
 
-    async def _wait(self, call: Call, patience: Patience, why: str) -> bool:
+    async def _wait(self, call: Call, budget: WaitBudget, why: str) -> bool:
         """Says whether anything happened that could change the gate's answer."""
         steering, moved = self._steering, False
         while True:
@@ -228,11 +229,11 @@ class Gating:
                 steering.failed_final = []
                 raise call.denied("check_failed", f"the final check failed: {', '.join(failed)}")
             request = steering.status.requests.get(call.action)
-            waiting = request is not None and request["state"] == "waiting"
+            waiting = awaits_reviewer(call.action, steering.status.requests)
             # A run that is out of budget is paused, and may deliver all the same.
             if not waiting and (steering.status.state != "paused" or (moved and not request)):
                 return moved or request is not None
-            await patience.nap(why)
+            await budget.sleep(why)
             moved |= waiting
 
 

@@ -15,6 +15,7 @@ from tallystick.sdk.runners import Blocking, Runner, Suspending
 from tallystick.sdk.steering import Steering
 from tallystick.sdk.sync_run import Run
 from tallystick.sdk.types import Json, RunOptions, Status
+from tallystick.streams.client.envelope import new_id
 
 if TYPE_CHECKING:
     import polars as pl
@@ -58,7 +59,7 @@ class _Base:
 
     def _append(self, events: Iterable[Mapping[str, Any]]) -> list[Json]:
         defaults = {"fleet": self._link.fleet}
-        sent = [{"id": secrets.token_hex(12), **defaults, **values.snapshot(e)} for e in events]
+        sent = [{"id": new_id(), **defaults, **values.snapshot(e)} for e in events]
         return self._link.ask(sent)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import getpass
 import hmac
 import os
 import secrets
@@ -22,8 +21,15 @@ from tallystick.ledger.json import canonical
 from tallystick.sdk.spool import Spool, log
 from tallystick.sdk.supervised import EventsFile, SupervisorSocket
 from tallystick.sdk.types import Json, Status
-from tallystick.streams.client.connect import absolute_location, connect, resolve_location
+from tallystick.streams.client.connect import (
+    absolute_location,
+    connect,
+    folder_of,
+    resolve_location,
+)
 from tallystick.streams.client.connection import Connection, Receipt, Sender
+from tallystick.streams.client.envelope import new_event, user_name
+from tallystick.streams.client.retrying import retried
 from tallystick.streams.home import home
 from tallystick.streams.policy_file import load_policy
 
@@ -50,13 +56,13 @@ class Link:
         if self.supervised_run:
             fleet, policy, shadow = None, None, False  # These are the supervisor's to set.
         self.fleet = fleet or os.environ.get("TALLYSTICK_FLEET") or DEFAULT_FLEET
-        self.sender = Sender(_user(), role, "shadow" if shadow else "live")
+        self.sender = Sender(user_name(), role, "shadow" if shadow else "live")
         self.policy = load_policy(Path(policy)) if policy else None
         self.classifier = Classifier(self.policy.tools) if self.policy else None
         self._unsent_policy = policy_tables(self.policy) if self.policy else None
 
         where = resolve_location(location)
-        self._location = where if "://" in where else absolute_location(where)
+        self._location = absolute_location(where) if folder_of(where) else where
         self._spool = (
             EventsFile() if self.supervised_run else Spool(self._location, self.fleet, role)
         )
@@ -69,22 +75,20 @@ class Link:
         """For each run, the actions whose callers stopped waiting and have had no answer."""
 
     def event(self, kind: str, run: str, fields: Json) -> Json:
-        """The id and time are fixed now, so that sending it again changes nothing."""
-        envelope = {"id": secrets.token_hex(12), "type": kind, "fleet": self.fleet, "run": run}
-        given = {name: value for name, value in fields.items() if value is not None}
-        return {**envelope, "at": times.format_time(times.now()), **given}
+        """Dated now, since it may wait in the spool."""
+        return new_event(
+            kind, fleet=self.fleet, run=run, at=times.format_time(times.now()), **fields
+        )
 
     def ask(self, events: Sequence[Json], *, insist: bool = True) -> list[Json]:
         """The decisions on events that are of no use later. Raises if out of reach.
 
         To insist is to try twice: if only the answer was lost, the same id fetches it.
         """
-        try:
-            receipts = self._reach(lambda connection: self._submit(connection, events), insist)
-        except LedgerUnavailableError:
-            if not insist:
-                raise
-            receipts = self._reach(lambda connection: self._submit(connection, events), insist)
+        receipts = retried(
+            lambda: self._reach(lambda connection: self._submit(connection, events), insist),
+            pauses=[0] if insist else [],
+        )
         if refusals := [receipt.error for receipt in receipts if receipt.error]:
             raise InputError("; ".join(refusals))
         return [decision for receipt in receipts for decision in receipt.decisions]
@@ -181,13 +185,6 @@ class Link:
                     else connect(self._location, create=create)
                 )
             return self._connection
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "unknown"
 
 
 def call_digest(tool: str, args: object) -> str:

@@ -23,6 +23,8 @@ from tallystick.sdk.types import (
     Status,
 )
 from tallystick.sdk.values import plain, recordable, snapshot
+from tallystick.streams.client.proposals import gate_answer
+from tallystick.streams.client.retrying import backoff
 
 _STATUS_KEEPS_SECONDS = 1.0
 _LONGEST_THROTTLE_SECONDS = 30.0
@@ -33,23 +35,24 @@ _obeying: contextvars.ContextVar[tuple["Steering", ...]] = contextvars.ContextVa
 )
 
 
-class Patience:
-    """One wait, polled less and less often."""
+class WaitBudget:
+    """The time that one call may spend waiting. It polls less and less often."""
 
     def __init__(self, runner: Runner, run: str, seconds: float) -> None:
         self._runner, self._run = runner, run
         self._deadline = time.monotonic() + seconds
-        self._pause, self._said = 0.05, ""
+        self._pauses, self._said = backoff(0.05, 2.0, growth=1.3), ""
         self.action: str | None = None
 
-    async def nap(self, why: str, at_least: float = 0) -> None:
+    async def sleep(self, why: str, at_least: float = 0) -> None:
+        """Sleeps until the next poll, or raises `PendingError` if the time is up."""
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise PendingError(why, self._run, self.action)
         if why != self._said:
             log.warning("%s; see `tallystick inbox`", why)
-        await self._runner.sleep(min(max(self._pause, at_least), left))
-        self._pause, self._said = min(self._pause * 1.3, 2.0), why
+        await self._runner.sleep(min(max(next(self._pauses), at_least), left))
+        self._said = why
 
 
 class Steering:
@@ -74,8 +77,8 @@ class Steering:
         self._taken: set[object] = set()
         self._lock = threading.Lock()
 
-    def patience(self, seconds: float | None = None) -> Patience:
-        return Patience(self.runner, self.name, self.wait if seconds is None else seconds)
+    def wait_budget(self, seconds: float | None = None) -> WaitBudget:
+        return WaitBudget(self.runner, self.name, self.wait if seconds is None else seconds)
 
     def take(self, what: object) -> bool:
         """True for the first of several threads or tasks that want it."""
@@ -94,7 +97,7 @@ class Steering:
     async def propose(self, fields: Json, *, insist: bool) -> Json:
         event = self.link.event("action.proposed", self.name, fields)
         decisions = self._hear(await self.runner.io(lambda: self.link.ask([event], insist=insist)))
-        answer = next(one for one in decisions if one["type"] == "gate.decided")
+        answer = gate_answer(decisions)
         if answer["decision"] != "ask" and answer["code"] != "other_arguments":
             requests = {a: r for a, r in self.status.requests.items() if a != fields["action"]}
             self.status = dataclasses.replace(self.status, requests=requests)
@@ -119,7 +122,7 @@ class Steering:
         self._fresh_until = time.monotonic() + _STATUS_KEEPS_SECONDS
         return True
 
-    async def step(self, patience: Patience) -> None:
+    async def step(self, budget: WaitBudget) -> None:
         """Between two pieces of work."""
         worked = time.monotonic() - self._working_since
         if time.monotonic() >= min(self._fresh_until, self._ends_at) or self.stopped:
@@ -127,7 +130,7 @@ class Steering:
         if self.link.supervised_run or self.busy:
             return
         while self.status.state == "paused":
-            await patience.nap(f"run {self.name} is paused")
+            await budget.sleep(f"run {self.name} is paused")
             await self.obey()
         if self.status.speed < 1:
             rest = worked * (1 / self.status.speed - 1)

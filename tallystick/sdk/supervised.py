@@ -17,11 +17,13 @@ from tallystick.streams.spools import for_spool
 GAVE_UP = "tallystick.gave_up"
 """A value that the job reports. While it is true, an exit status of 0 delivers nothing."""
 
-_PATIENCE_SECONDS = 300
+_ANSWER_SECONDS = 300
 
 
 class SupervisorSocket:
     """The supervisor sets the sender and the policy, so those given here count for nothing."""
+
+    folder = None
 
     def __init__(self) -> None:
         self._address = os.environ.get("TALLYSTICK_SOCKET")
@@ -49,7 +51,7 @@ class SupervisorSocket:
             raise LedgerUnavailableError("a job on a cluster has no socket to its supervisor")
         try:
             with socket.socket(socket.AF_UNIX) as line:
-                line.settimeout(_PATIENCE_SECONDS)
+                line.settimeout(_ANSWER_SECONDS)
                 line.connect(self._address)
                 line.sendall(json.dumps(request).encode() + b"\n")
                 with line.makefile("rb") as replies:

@@ -13,7 +13,6 @@ from tallystick.ledger.errors import InputError, LedgerError, UsageError
 from tallystick.ledger.files import open_private, write_durably
 from tallystick.ledger.times import SECOND, format_time, now
 from tallystick.streams.client.connection import Connection
-from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.client.http import HttpLedger
 from tallystick.streams.home import home
 
@@ -25,7 +24,7 @@ Token = dict[str, Any]
 
 def state_folder(ledger: Connection) -> Path:
     """Where a server keeps its tokens and its place in the log."""
-    if isinstance(ledger, FolderLedger):
+    if ledger.folder:
         return ledger.folder
     folder = home() / "servers" / ledger.reader().ledger_id
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ import time
 
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.ledger.decisions import DELIVER_TOOL
+from tallystick.streams.client.proposals import gate_answer, worth_proposing_again
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.git import fields
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
@@ -46,13 +47,7 @@ class Delivery:
     def should_ask(self, status: Json) -> bool:
         if self.answer is None or time.monotonic() - self._asked_at > _REASK_SECONDS:
             return True
-        match self.answer["code"]:
-            case "paused":
-                return bool(status["state"] != "paused")
-            case "needs_review":
-                return bool(status["requests"].get(self.action, {}).get("state") != "waiting")
-            case code:
-                return bool(code == "needs_check")
+        return worth_proposing_again(self.answer, status["state"], status["requests"])
 
     def ask(self) -> None:
         protected = PathPatterns(self._context.policy.contract.protected).matches
@@ -68,7 +63,7 @@ class Delivery:
             paths=list(contract)[:_FILES_LISTED] or None,
             lines=sum(contract.values()) or None,
         )
-        self.answer = next(d for d in decisions if d["type"] == "gate.decided")
+        self.answer = gate_answer(decisions)
         self._asked_at = time.monotonic()
 
     def _evidence(self) -> Json:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import secrets
 import socket
 import socketserver
 import threading
@@ -15,6 +14,7 @@ from tallystick.ledger.decisions import DELIVER_TOOL
 from tallystick.ledger.errors import InputError, TallystickError
 from tallystick.ledger.json import MAX_EVENT_BYTES, parse_json
 from tallystick.streams.client.connection import Receipt, Sender
+from tallystick.streams.client.envelope import new_id
 from tallystick.streams.text import JsonValues, Line
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder
 
@@ -103,7 +103,7 @@ class JobEndpoint:
                     return {"error": "the run has ended"}
                 case {"submit": list(events)}:
                     self.read_file()
-                    items = [(event, secrets.token_hex(12)) for event in events]
+                    items = [(event, new_id()) for event in events]
                     return {"receipts": [asdict(r) for r in self._submit(items, waiting=True)]}
                 case {"status": run}:
                     self._check_run(run)

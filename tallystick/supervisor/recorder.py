@@ -1,13 +1,14 @@
 """The supervisor's side of the ledger, for one run."""
 
-import secrets
-import time
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
+from tallystick.ledger.errors import LedgerError
 from tallystick.streams.client.connection import Connection, Sender
+from tallystick.streams.client.envelope import new_event, new_id
+from tallystick.streams.client.retrying import backoff, retried
 
 OWN_PREFIX = "supervisor:"
 """Starts the ids of the supervisor's events and actions. The job may not use it."""
@@ -44,9 +45,8 @@ class Recorder:
         return replace(self, run=branch, say=lambda text: self.say(f"{name}: {text}"))
 
     def event(self, type: str, **fields: Any) -> Json:
-        envelope = {"id": OWN_PREFIX + secrets.token_hex(8), "fleet": self.fleet, "run": self.run}
-        given = {name: value for name, value in fields.items() if value is not None}
-        return envelope | {"type": type} | given
+        envelope = {"id": OWN_PREFIX + new_id(), "fleet": self.fleet, "run": self.run}
+        return new_event(type, **envelope | fields)
 
     def record(self, type: str, **fields: Any) -> list[Json]:
         return self.send([self.event(type, **fields)])
@@ -94,18 +94,16 @@ class Recorder:
         return status
 
     def with_retries(self, call: Callable[[], T]) -> T:
-        """Waits out an outage. Events keep their ids, so sending them again is safe."""
-        pause = 0.0
-        while True:
-            try:
-                return call()
-            except LedgerUnavailableError as error:
-                if self.interruption.signal:
-                    raise
-                if not pause:
-                    self.say(f"waiting for the ledger: {error}")
-                pause = min(_LONGEST_RETRY_SECONDS, pause * 2 or 0.1)
-                time.sleep(pause)
+        """Waits out an outage, unless the supervisor is told to stop."""
+        failures = itertools.count()
+
+        def failed(error: Exception) -> None:
+            if self.interruption.signal:
+                raise error
+            if next(failures) == 0:
+                self.say(f"waiting for the ledger: {error}")
+
+        return retried(call, backoff(0.1, _LONGEST_RETRY_SECONDS), on_error=failed)
 
 
 def storable(path: str) -> str:

@@ -10,7 +10,7 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.ledger.files import write_durably
 from tallystick.ledger.scrub import MASK
-from tallystick.streams.client.connect import connect
+from tallystick.streams.client.connect import connect, folder_of
 from tallystick.streams.redaction import Outcome, Redaction
 from tallystick.supervisor.context import refs_of
 from tallystick.supervisor.git import Repository
@@ -72,7 +72,8 @@ def _supervised_runs(redaction: Redaction) -> dict[tuple[str, str], str]:
 
 def _search(location: str, run: str, commit: str) -> Workplace | None:
     """Looks for a run that left no note of its place: in this folder, and around the ledger."""
-    for folder in [Path.cwd(), *([] if "://" in location else [Path(location).parent])]:
+    ledger = folder_of(location)
+    for folder in [Path.cwd(), *([ledger.parent] if ledger else [])]:
         with suppress(UsageError):
             repository = Repository.containing(folder)
             if repository.find(f"{commit}^{{commit}}"):

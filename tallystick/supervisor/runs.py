@@ -14,6 +14,7 @@ from tallystick.governor.policy.file import policy_tables
 from tallystick.governor.policy.settings import Policy
 from tallystick.ledger.errors import UsageError
 from tallystick.render.text import printable
+from tallystick.streams.client.connect import folder_of
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.home import home
 from tallystick.supervisor.context import RunContext, RunSpec, paths_outside, refs_of
@@ -41,7 +42,7 @@ class SupervisorOptions:
 
     @property
     def ledger_folder(self) -> Path | None:
-        return None if "://" in self.location else Path(self.location).expanduser()
+        return folder_of(self.location)
 
     @property
     def folders(self) -> list[Path]:
