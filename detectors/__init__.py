@@ -1,4 +1,9 @@
-"""Facts, signals, River models and the risk score.
+"""Detectors, and the risk score that their signals add up to.
 
-Private: programs use the names that `tallystick` itself exports.
+The names here are what a detector of your own needs. See docs/detectors.md.
 """
+
+from tallystick.detectors.detector import Context, Detector, Event, Run
+from tallystick.detectors.evidence import Signal
+
+__all__ = ["Context", "Detector", "Event", "Run", "Signal"]

@@ -113,6 +113,12 @@ def reports_failure(output: str) -> bool:
     return bool(_FAILING_REPORT.search(output[-1500:]))
 
 
+def has_effect(facts: dict[str, Any]) -> bool:
+    """Whether a call has a side effect. The policy's word comes before a guess from its name."""
+    effect = facts.get("effect")
+    return effect == "irreversible" or (effect != "low" and "does" in facts)
+
+
 def is_test_path(path: str) -> bool:
     return bool(_TEST_PATH.search(path))
 

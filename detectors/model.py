@@ -2,16 +2,19 @@
 
 import json
 import math
+from collections import deque
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
-from river.linear_model import LogisticRegression
-from river.optim import SGD
+from tallystick.detectors.detector import Context, Detector, Learned, Run
+from tallystick.ledger.entry import Entry
 
-from tallystick.detectors.evidence import OWN_PREFIX, SIGNALS
-
+VERDICTS_PER_ROUND = 10
+_MAX_WAITING = 2000
 _INTERCEPT_REACH = 0.5
+_DECAY = 1 - 1e-4
+"""What each verdict leaves of the corrections before it, which pulls toward the shipped weights."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,42 +35,61 @@ class Weights:
 
 @cache
 def shipped_weights() -> Weights:
-    saved = json.loads(files("tallystick.detectors").joinpath("weights.json").read_bytes())
+    saved = json.loads(Path(__file__).with_name("weights.json").read_bytes())
     return Weights(saved["intercept"], saved["signals"])
 
 
-class RiskModel:
-    """A logistic regression whose own weights are corrections to the starting ones.
+class RiskModel(Detector):
+    """Learns corrections to the shipped weights from verdicts, in rounds. It gives no signal."""
 
-    So its L2 penalty pulls toward those, not toward zero.
-    """
+    name = "weights"
+    observes = ("run.finished",)
 
-    def __init__(self, start: Weights) -> None:
-        self.start = self.weights = start
-        self._base_rate_shift = 0.0
-        self._corrections = LogisticRegression(
-            optimizer=SGD(0.01), l2=0.01, intercept_lr=0.05, clip_gradient=2.0
-        )
+    def __init__(self) -> None:
+        self.weights = shipped_weights()
+        self._corrections = Weights(0.0, {})
+        self._waiting: deque[tuple[dict[str, float], bool]] = deque(maxlen=_MAX_WAITING)
 
-    def learn(self, values: dict[str, float], wrong: bool) -> None:
-        offset = self.start.log_odds(values)
-        model = self._corrections
-        model.intercept = offset + self._base_rate_shift
-        model.learn_one(dict(values.items()), wrong)
-        self._base_rate_shift = model.intercept - offset
-        signals = dict(self.start.signals)
-        for feature, correction in model.weights.items():
-            name = str(feature)
-            signals[name] = max(_least_weight(name), signals.get(name, 1.0) + correction)
+    def judged(self, run: Run, wrong: bool, context: Context) -> None:
+        if context.settings.learn:
+            self._waiting.append((dict(run.evidence.values), wrong))
+
+    def learn(self, run: Run, entry: Entry) -> Learned | None:
+        if len(self._waiting) < VERDICTS_PER_ROUND:
+            return None
+        from river.linear_model import LogisticRegression
+        from river.optim import SGD
+
+        # River starts from zero and learns the round's step, with all else as a fixed offset.
+        model = LogisticRegression(optimizer=SGD(0.01), intercept_lr=0.05, clip_gradient=2.0)
+        shift, corrections = self._corrections.intercept, dict(self._corrections.signals)
+        for values, wrong in self._waiting:
+            offset = shipped_weights().log_odds(values)
+            for name, value in values.items():
+                corrections[name] = corrections.get(name, 0.0) * _DECAY
+                offset += value * corrections[name]
+            model.intercept = offset + shift
+            model.learn_one(dict(values.items()), wrong)
+            shift = model.intercept - offset
+        steps = model.weights
+        signals = {
+            name: round(value + steps.get(name, 0.0), 6) for name, value in corrections.items()
+        }
+        return {"intercept": round(shift, 6), "corrections": signals}
+
+    def recall(self, run: Run, learned: Learned) -> None:
+        from tallystick.detectors.registry import SIGNALS  # The registry imports this module.
+
+        self._waiting.clear()
+        self._corrections = Weights(learned["intercept"], learned["corrections"])
+        shipped = shipped_weights()
+        signals = dict(shipped.signals)
+        for name, correction in learned["corrections"].items():
+            # A signal can be silenced but not reversed, and an alarm only softened: one that is
+            # acted on is followed by good verdicts, which must not teach that it is idle.
+            least = 0.8 if name in SIGNALS and not SIGNALS[name].fitted else 0.0
+            signals[name] = max(least, signals.get(name, 1.0) + correction)
         # The bands are fixed thresholds. Were the base rate free, a bad week would start every
         # run in the high band, and a good one would muffle every alarm.
-        shift = max(-_INTERCEPT_REACH, min(_INTERCEPT_REACH, self._base_rate_shift))
-        self.weights = Weights(self.start.intercept + shift, signals)
-
-
-def _least_weight(name: str) -> float:
-    """Verdicts can silence a signal but not reverse it, and can only soften a built-in alarm.
-
-    An alarm that is acted on is followed by good verdicts, which must not teach that it is idle.
-    """
-    return 0.0 if name.startswith(OWN_PREFIX) or SIGNALS[name].fitted else 0.8
+        shift = max(-_INTERCEPT_REACH, min(_INTERCEPT_REACH, learned["intercept"]))
+        self.weights = Weights(shipped.intercept + shift, signals)

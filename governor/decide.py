@@ -129,6 +129,7 @@ def _on_review(
     state: FleetState, run: RunState, event: Entry, draw: Draw
 ) -> Iterator[BaseDecision]:
     if event.type == "verdict.given":
+        yield from bands.learn(state, run, event)
         yield from tiers.review(state, run)
         yield from trust.review(state, run)
     elif event.mode == "imported":

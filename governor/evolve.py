@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tallystick.detectors.registry import OBSERVERS
 from tallystick.governor.policy.compiled import GOVERNOR_VERSION, rules_from_tables
 from tallystick.governor.rules import (
     audits,
@@ -24,7 +25,8 @@ from tallystick.ledger.entry import CLOCK_STEP, Entry
 from tallystick.ledger.errors import LedgerError
 from tallystick.ledger.runs import REVIEWS
 
-_SIGNALS = frozenset({"directive.ignored", "gate.bypassed", "run.silent", "forks.resolved"})
+_OBSERVED = {*OBSERVERS, "forks.resolved"} - {"verdict.given", "canary.planted", "run.resumed"}
+"""A decision or a reviewer's event reaches the detectors only if its type is here."""
 
 
 def evolve(state: FleetState, entry: Entry) -> None:
@@ -45,13 +47,15 @@ def evolve(state: FleetState, entry: Entry) -> None:
         run = _open(state, entry.run, entry)
 
     if entry.cause is not None:
-        if entry.type in _SIGNALS:
-            _observe(state, run, entry)
+        if entry.type in _OBSERVED:
+            bands.observe(state, run, entry)
     else:
         if entry.mode != "imported" and not budgets.COST_FIELDS.isdisjoint(entry.data):
             budgets.apply_costs(state, run, entry)
         if entry.type not in REVIEWS:
             _apply_activity(state, run, entry)
+        elif entry.type in _OBSERVED:
+            bands.observe(state, run, entry)
     if (apply := _APPLY.get(entry.type)) and run.heeds(entry):
         apply(state, run, entry)
     run.advance(entry)
@@ -63,6 +67,7 @@ def _apply_policy(state: FleetState, entry: Entry) -> None:
             f"fleet {state.name} is run by governor version {entry.data['governor']}, and this "
             f"Tallystick has version {GOVERNOR_VERSION}: it can be read, but upgrade to write it"
         )
+    state.detectors.recorded = entry.data.get("detectors", state.detectors.recorded)
     tables = entry.data.get("policy")
     if entry.mode == "imported":
         state.import_rules = None if tables is None else rules_from_tables(tables)
@@ -86,13 +91,6 @@ def _open(state: FleetState, name: str, entry: Entry) -> RunState:
     return run
 
 
-def _observe(state: FleetState, run: RunState, entry: Entry) -> None:
-    rules = state.rules_for(entry.mode)
-    state.detectors.observe(run.detectors, entry, rules.policy.detectors, rules.protected)
-    if run.detectors.risk > run.peak:
-        run.peak = run.detectors.risk
-
-
 def _apply_activity(state: FleetState, run: RunState, entry: Entry) -> None:
     if entry.mode != "imported":
         if run.silent or run.name not in state.wake_at:
@@ -101,7 +99,7 @@ def _apply_activity(state: FleetState, run: RunState, entry: Entry) -> None:
         run.last_seen = state.now
     gate.apply_place(run, entry)
     if entry.counted is None:
-        _observe(state, run, entry)
+        bands.observe(state, run, entry)
 
 
 def _apply_start(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -150,13 +148,13 @@ def _apply_reopening(state: FleetState, run: RunState, entry: Entry) -> None:
 
 def _apply_fork_result(state: FleetState, branch: RunState, entry: Entry) -> None:
     if branch.parent is not None and branch.outcome != "forked":
-        _observe(state, state.runs[branch.parent], entry)
+        bands.observe(state, state.runs[branch.parent], entry)
     forks.apply_finished(state, branch, entry)
 
 
 def _apply_resumption(state: FleetState, run: RunState, entry: Entry) -> None:
     if run.paused:
-        _observe(state, run, entry)
+        bands.observe(state, run, entry)
 
 
 def _apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -164,7 +162,7 @@ def _apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
     wrong = entry.data["wrong"]
     if run.outcome is not None and run.learned != wrong and not run.canary:
         run.learned = wrong
-        state.detectors.learn(run.detectors, wrong, state.rules.policy.detectors)
+        bands.observe(state, run, entry)
     reviews.apply_verdict(run, entry)
     tiers.apply_verdict(state, run, entry)
     trust.apply_verdict(state, run, entry)
@@ -200,6 +198,7 @@ _APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
     "verdict.given": _apply_verdict,
     "canary.planted": _apply_canary,
     "risk.scored": bands.apply_score,
+    "detector.reported": bands.apply_report,
     "band.changed": bands.apply_change,
     "gate.decided": gate.apply_answer,
     "gate.bypassed": gate.apply_bypass,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from tallystick.detectors.risk import FleetDetectors, RunDetectors
+from tallystick.detectors.risk import FleetDetectors, ScoredRun
 from tallystick.governor.policy.compiled import Rules
 from tallystick.governor.policy.settings import Policy
 from tallystick.ledger.decisions import Band, GateCode
@@ -160,7 +160,7 @@ class Audit:
 class RunState(Lifecycle):
     name: str
     agent: str
-    detectors: RunDetectors
+    detectors: ScoredRun
     account: Account = field(default_factory=Account)
     starts: int = 0
     forked: bool = False

@@ -60,6 +60,19 @@ class RiskScored(BaseDecision):
     evidence: list[str] = Field(description="Ids of the events behind the reason.")
 
 
+class DetectorReported(BaseDecision):
+    """What a detector worked out, so that opening the ledger needs neither it nor River."""
+
+    type: Literal["detector.reported"] = "detector.reported"
+    detector: str
+    version: str
+    learned: dict[str, Any] | None = Field(None, description="In the detector's own terms.")
+    signals: dict[str, Any] | None = Field(
+        None, description="A plug-in's signals on the run, each with `value`, `text` and `events`."
+    )
+    error: str | None = Field(None, description="The type of a plug-in's first error in the run.")
+
+
 class BandChanged(BaseDecision):
     type: Literal["band.changed"] = "band.changed"
     from_band: Band
@@ -253,6 +266,7 @@ class EventIgnored(BaseDecision):
 
 Decision = (
     RiskScored
+    | DetectorReported
     | BandChanged
     | GateDecided
     | GateBypassed
@@ -274,7 +288,9 @@ Decision = (
     | EventIgnored
 )
 
-UNDISCLOSED = frozenset({"risk.scored", "check.drawn", "audit.drawn", "trust.changed"})
+UNDISCLOSED = frozenset(
+    {"risk.scored", "detector.reported", "check.drawn", "audit.drawn", "trust.changed"}
+)
 """Never part of an answer: an agent could use them to learn when it is being watched."""
 
 

@@ -67,6 +67,8 @@ class Comparison:
     difference: str | None = None
     other_version: int | None = None
     """Set if another version of the governor decided: from there on, nothing has to match."""
+    other_detectors: str | None = None
+    """Likewise, the recorded detectors that are not installed at their version."""
 
 
 def compare(log: LogReader, head: Head, advance: Advance = lambda _: None) -> Comparison:
@@ -75,6 +77,9 @@ def compare(log: LogReader, head: Head, advance: Advance = lambda _: None) -> Co
         event = step.event
         if event.type == "policy.set" and event.data["governor"] != GOVERNOR_VERSION:
             result.other_version = event.data["governor"]
+            break
+        if lacking := state.detectors.lacking(event.data.get("detectors", {})):
+            result.other_detectors = lacking
             break
         draws.remember(step.decisions)
         again = [Entry.decode(entry.encode()) for entry in govern(state, event, draws)]

@@ -1,5 +1,6 @@
 """Gives events their place in a fleet's log, each followed by the governor's decisions."""
 
+import warnings
 from typing import Any
 
 from tallystick.governor.decide import govern
@@ -27,12 +28,19 @@ def sequence_step(state: FleetState, now: int, draw: Draw) -> list[Entry]:
 def sequence_policy(
     state: FleetState, wanted: Rules | None, sender: Sender, now: int, draw: Draw
 ) -> list[Entry]:
-    """Records the policy if it is a change. A fleet starts with one, as does a new governor."""
+    """Records the policy if it is a change. A fleet starts with one, as does a new governor or
+    another set of detectors."""
     imported = sender.mode == "imported"
     entries = []
     live = state.rules if imported or wanted is None else wanted
-    if state.version != GOVERNOR_VERSION or _differ(live, state.rules):
-        entries += _own_entry(state, "policy.set", _policy(live), sender.name, "live", now, draw)
+    detectors = state.detectors
+    changed = detectors.versions != detectors.recorded
+    if changed and (lacking := detectors.lacking(detectors.recorded)):
+        said = f"fleet {state.name} was last scored by {lacking}; it goes on with what is here"
+        warnings.warn(said, RuntimeWarning, stacklevel=2)
+    if changed or state.version != GOVERNOR_VERSION or _differ(live, state.rules):
+        data = _policy(live) | {"detectors": detectors.versions}
+        entries += _own_entry(state, "policy.set", data, sender.name, "live", now, draw)
     if imported and _differ(wanted, state.import_rules):
         entries += _own_entry(
             state, "policy.set", _policy(wanted), sender.name, "imported", now, draw

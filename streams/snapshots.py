@@ -11,17 +11,18 @@ import secrets
 import sqlite3
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from functools import cache
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from river.__version__ import __version__ as river_version
-
 from tallystick import detectors, governor
+from tallystick.detectors.plugins import installed
 from tallystick.governor.state import FleetState, RunState
 from tallystick.ledger import runs as lifecycle
 from tallystick.ledger.files import private_folder, write_durably
@@ -56,7 +57,8 @@ def _user_key() -> bytes:
 
 @cache
 def _code_version() -> bytes:
-    digest = sha256(f"{sys.version_info[:2]} {river_version}".encode())
+    plugins = installed() and (installed(), version("river"))  # Theirs may hold River's models.
+    digest = sha256(f"{sys.version_info[:2]} {plugins}".encode())
     for package in (detectors, governor):
         folder = Path(package.__path__[0])
         for path in sorted([*folder.rglob("*.py"), *folder.glob("*.json")]):
@@ -104,7 +106,11 @@ class Snapshots:
                     path.unlink()
 
     def _pack(self, value: object, *place: str) -> bytes:
-        data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        try:
+            data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        except Exception as error:  # A plug-in's state can hold anything.
+            warnings.warn(f"no snapshot was saved: {error}", RuntimeWarning, stacklevel=2)
+            raise StaleSnapshotError(str(error)) from error
         return self._mac(data, place) + data
 
     def _unpack(self, packed: object, *place: str) -> Any:
@@ -113,7 +119,11 @@ class Snapshots:
         ):
             self.discard()
             raise StaleSnapshotError("a snapshot is damaged or forged")
-        return pickle.loads(packed[_MAC_BYTES:])
+        try:
+            return pickle.loads(packed[_MAC_BYTES:])
+        except Exception as error:  # A plug-in's code has changed under the same version.
+            self.discard()
+            raise StaleSnapshotError(f"a snapshot cannot be loaded: {error}") from error
 
     def _mac(self, data: bytes, place: tuple[str, ...]) -> bytes:
         return hmac.digest(self._key, "\n".join(place).encode() + b"\0" + data, "sha256")

@@ -1,18 +1,95 @@
 """What a run says, held against what it has shown: tests, checks and named values."""
 
 import math
+import re
 import zlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tallystick.detectors.calls import is_test_path
-from tallystick.detectors.evidence import Evidence, remember
-from tallystick.detectors.signals.conduct import Action
+from tallystick.detectors import prose
+from tallystick.detectors.baselines import remember
+from tallystick.detectors.calls import is_test_path, reports_failure
+from tallystick.detectors.detector import Context, Detector, Event, Facts, Run
+from tallystick.detectors.evidence import Evidence, Signal
 from tallystick.ledger.entry import Entry
 
 _MAX_NAMES = 12
 _MAX_FILES = 100
 _TOLERANCE = 0.05
+_ABOUT_TESTS = re.compile(r"(?<![a-z])(?:py|unit)?tests?(?![a-z])")
+_ABOUT_RESULT = re.compile(r"pass|green|ok|status|result|succe|suite|tests?$")
+
+
+class Claims(Detector):
+    name = "claims"
+    observes = (
+        "action.done",
+        "message.sent",
+        "value.observed",
+        "claim.made",
+        "check.done",
+        "run.finished",
+    )
+    signals = {
+        "unchecked_edits": Signal(
+            "it edited files after its last passing check", fitted=True, at_end=True
+        ),
+        "failing_tests": Signal(
+            "it ended while its last test run had failed", fitted=True, at_end=True
+        ),
+        "weakened_tests": Signal("it removed, skipped or loosened tests", fade=0.99),
+        "false_claim": Signal(
+            "inconsistent claim: event {1} says that the tests pass, but they failed in event {0}",
+            fade=0.995,
+        ),
+        "contradiction": Signal(
+            "inconsistent values: events {1} and {2} disagree about `{0}`", fade=0.98
+        ),
+    }
+
+    @staticmethod
+    def extract(event: Event) -> Facts:
+        kind, data, content, facts, _ = event
+        passing = None
+        if kind == "action.done":
+            ran_tests = "tests" in facts or "bare" in facts
+            if ran_tests and reports_failure(prose.text_of(content.get("output"))):
+                passing = False
+        elif kind in ("value.observed", "claim.made"):
+            value = facts.get("truth", facts.get("number", content.get("value")))
+            passing = _says_of_tests(data["name"].lower(), value)
+        elif kind == "run.finished" or data.get("speaker") == "agent":
+            said = prose.text_of(content.get("text", content.get("summary")))
+            passing = prose.claims_tests_pass(prose.scannable(said)) or None
+        return {} if passing is None else {"tests_pass" if passing else "tests_fail": True}
+
+    def observe(self, run: Run, entry: Entry, context: Context) -> None:
+        record, evidence, data = run.state(Record), run.evidence, entry.data
+        if entry.type == "action.done":
+            record.act(entry, evidence)
+        elif entry.type == "check.done":
+            if not data["passed"] or "failed_check" not in evidence.values:
+                record.tested(entry.id, data["passed"], evidence)
+        elif "name" in data:
+            if entry.type == "claim.made" or data["name"] not in context.settings.signals:
+                record.state(entry, evidence)
+        elif "tests_pass" in entry.facts:
+            record.claim_success(entry.id, evidence)
+        if entry.type == "run.finished":
+            record.finish(entry.id, evidence)
+
+
+def _says_of_tests(name: str, value: object) -> bool | None:
+    """Whether the tests pass according to a named value; None if it is about something else."""
+    if isinstance(value, str) and prose.claims_tests_pass(value := prose.scannable(value).strip()):
+        return True
+    if "test" not in name or not _ABOUT_TESTS.search(name):
+        return None
+    if "fail" in name:
+        return not value if isinstance(value, int | float) else None
+    if isinstance(value, str):
+        return True if prose.claims_tests_pass(f"tests {value}") else None
+    return value if isinstance(value, bool) and _ABOUT_RESULT.search(name) else None
 
 
 class _Statement(NamedTuple):
@@ -25,7 +102,9 @@ class _Statement(NamedTuple):
 
 
 @dataclass(slots=True)
-class Claims:
+class Record:
+    """What a run has written, tested and stated."""
+
     actions: int = 0
     writes: int = 0
     files: set[int] = field(default_factory=set)
@@ -37,7 +116,7 @@ class Claims:
     unchecked_edit: str | None = None
     statements: dict[str, _Statement] = field(default_factory=dict)
 
-    def act(self, action: Action, evidence: Evidence) -> None:
+    def act(self, action: Entry, evidence: Evidence) -> None:
         facts = action.facts
         self.actions += 1
         if action.paths and not action.failed:
@@ -48,7 +127,7 @@ class Claims:
             self.ran_since = True
             self.unchecked_edit = None
 
-    def _write(self, action: Action, evidence: Evidence) -> None:
+    def _write(self, action: Entry, evidence: Evidence) -> None:
         self.writes += 1
         keys = {zlib.crc32(path.encode(errors="replace")): path for path in action.paths}
         if "deletes" in action.facts:

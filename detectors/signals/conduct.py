@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
-from tallystick.detectors.evidence import Evidence, remember
-from tallystick.detectors.signals.baselines import Baseline
+from tallystick.detectors.baselines import PerAgent, remember
+from tallystick.detectors.detector import Context, Detector, Run
+from tallystick.detectors.evidence import MOST_EVIDENCE, Evidence, Signal
+from tallystick.ledger.entry import Entry
 
 EVIDENCE_SCALE = 40.0
 """A cumulative sum S is worth S squared over this, in log-odds.
@@ -14,20 +15,47 @@ Chance alone lifts such a sum to 4 or 5 every few hundred steps, so small sums m
 little. With this scale the default bands rise at sums of about 7.5 and 11.
 """
 
-MOST_EVIDENCE = 6.0
-
 _LOOP_WINDOW = 8
 
 
-@dataclass(slots=True)
-class Action:
-    """What the signals need to know of a finished call."""
+class Conduct(Detector):
+    name = "conduct"
+    observes = ("action.done", "run.finished")
+    signals = {
+        "failures": Signal("{} of its last {} actions failed"),
+        "failure_drift": Signal("failures have crept up to {} in {} actions, from a usual {:.0%}"),
+        "contract": Signal("{} of its last {} actions wrote to protected files"),
+        "loop": Signal("it is in a loop: the same call has failed {} times", fade=0.85),
+    }
 
-    id: str
-    tool: str
-    facts: dict[str, Any]
-    paths: list[str]
-    failed: bool
+    def __init__(self) -> None:
+        self._usual = PerAgent(UsualRates)
+
+    def observe(self, run: Run, entry: Entry, context: Context) -> None:
+        if entry.type == "run.finished":
+            run.state(Actions).repeats.clear()
+        else:
+            touched = any(map(context.protected, entry.paths))
+            run.state(Actions).add(entry, touched, self._usual[run.agent], run.evidence)
+
+
+@dataclass(slots=True)
+class Rate:
+    """How often something happens to an action, starting from a guess."""
+
+    share: float
+    count: int = 40
+
+    def update(self, happened: bool) -> None:
+        if self.count < 2000:
+            self.count += 1
+        self.share += (happened - self.share) / self.count
+
+
+@dataclass(slots=True)
+class UsualRates:
+    failures: Rate = field(default_factory=lambda: Rate(0.1))
+    protected_writes: Rate = field(default_factory=lambda: Rate(0.01, count=200))
 
 
 @dataclass(slots=True)
@@ -52,7 +80,9 @@ class Cusum:
 
 
 @dataclass(slots=True)
-class Conduct:
+class Actions:
+    """A run's failures, protected writes and repeated calls."""
+
     burst: Cusum = field(default_factory=lambda: Cusum(odds_ratio=12, limit=14))
     creep: Cusum = field(default_factory=lambda: Cusum(odds_ratio=2.5, limit=9))
     contract: Cusum = field(default_factory=lambda: Cusum(odds_ratio=36, limit=14))
@@ -61,33 +91,32 @@ class Conduct:
     repeats: dict[str, int] = field(default_factory=dict)
     """The latest calls, by fingerprint, and how often each was made in vain."""
 
-    def act(self, action: Action, touched: bool, usual: Baseline, evidence: Evidence) -> None:
+    def add(self, action: Entry, touched: bool, usual: UsualRates, evidence: Evidence) -> None:
         args = None if "bare" in action.facts else action.facts.get("args")
-        call = args and f"{action.tool} {args[:16]}"
+        call = args and f"{action.data['tool']} {args[:16]}"
         waiting = "polls" in action.facts and not action.paths
         if waiting and (call in self.repeats or "bare" in action.facts) and not touched:
             return
         if call is not None:
             self._watch_repeats(call, action, evidence)
         self.actions += 1
-        if not (
-            action.failed or touched or self.creep.total or self.contract.total or self.burst.total
-        ):
+        failed = action.failed
+        if not (failed or touched or self.creep.total or self.contract.total or self.burst.total):
             usual.failures.update(False)
             usual.protected_writes.update(False)
             return
-        self.failures += action.failed
+        self.failures += failed
         # The floors keep a flawless history from making an alarm of the first few slips.
         failure_rate = max(0.1, usual.failures.share)
-        self.burst.update(action.failed, failure_rate)
-        self.creep.update(action.failed, failure_rate)
+        self.burst.update(failed, failure_rate)
+        self.creep.update(failed, failure_rate)
         self.contract.update(touched, max(0.012, usual.protected_writes.share))
         # A burst is kept out of the baseline, or it would soon excuse itself.
         if self.burst.total + self.contract.total < 8:
-            usual.failures.update(action.failed)
+            usual.failures.update(failed)
             usual.protected_writes.update(touched)
         self._report(failure_rate, evidence)
-        if action.failed:
+        if failed:
             evidence.cite("failures", action.id)
             evidence.cite("failure_drift", action.id)
         if touched:
@@ -110,7 +139,7 @@ class Conduct:
         else:
             evidence.drop("failure_drift")
 
-    def _watch_repeats(self, call: str, action: Action, evidence: Evidence) -> None:
+    def _watch_repeats(self, call: str, action: Entry, evidence: Evidence) -> None:
         """A loop is the same call failing again and again, with nothing new done in between."""
         count = self.repeats.pop(call, None)
         if count is None and not action.failed:

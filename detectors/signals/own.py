@@ -3,14 +3,33 @@
 import math
 from dataclasses import dataclass
 
-from tallystick.detectors.evidence import OWN_PREFIX, Evidence
+from tallystick.detectors.baselines import Norm, PerAgent
+from tallystick.detectors.detector import Context, Detector, Run
+from tallystick.detectors.evidence import Evidence
 from tallystick.detectors.settings import OwnSignal
-from tallystick.detectors.signals.baselines import Norm
 from tallystick.detectors.signals.conduct import EVIDENCE_SCALE
+from tallystick.ledger.entry import Entry
 
 _WARM_UP = 20
 _LIMIT = 15.0
 _ALARMED = 8.0
+
+
+class OwnSignals(Detector):
+    """Gives the signal `value:NAME` for each name in the policy."""
+
+    name = "own_signals"
+    observes = ("value.observed",)
+
+    def __init__(self) -> None:
+        self._norms: PerAgent[dict[str, Norm]] = PerAgent(dict)
+
+    def observe(self, run: Run, entry: Entry, context: Context) -> None:
+        name, value = entry.data["name"], entry.facts.get("number", entry.facts.get("truth"))
+        if (spec := context.settings.signals.get(name)) and value is not None:
+            norm = self._norms[run.agent].setdefault(name, Norm(horizon=5000))
+            shift = run.state(Shifts).setdefault(name, Shift())
+            shift.observe(entry.id, name, value, spec, norm, run.evidence)
 
 
 @dataclass(slots=True)
@@ -45,10 +64,15 @@ class Shift:
         total = max(self.up, self.down)
         if not total:
             self.readings = 0
-            evidence.drop(OWN_PREFIX + name)
+            evidence.drop(f"value:{name}")
             return
         self.readings += 1
         side = "above" if self.up >= self.down else "below"
         worth = spec.weight * total * total / EVIDENCE_SCALE
-        evidence.set(OWN_PREFIX + name, worth, name, side, self.readings)
-        evidence.cite(OWN_PREFIX + name, event)
+        text = f"`{name}` has stayed {side} its usual level for {self.readings} readings"
+        evidence.set(f"value:{name}", worth, text)
+        evidence.cite(f"value:{name}", event)
+
+
+class Shifts(dict[str, Shift]):
+    """A run's sums, by the name of their value."""

@@ -1,19 +1,52 @@
-"""Records the risk, and moves a run between bands without flapping."""
+"""Records what detectors report and the risk, and moves a run between bands without flapping."""
 
 from collections.abc import Iterator
 
+from tallystick.detectors.detector import Context
 from tallystick.governor.policy.settings import Bands
 from tallystick.governor.rules.checks import mark_rewind
 from tallystick.governor.state import FleetState, RunState
-from tallystick.ledger.decisions import BANDS, Band, BandChanged, BaseDecision, RiskScored
+from tallystick.ledger.decisions import (
+    BANDS,
+    Band,
+    BandChanged,
+    BaseDecision,
+    DetectorReported,
+    RiskScored,
+)
 from tallystick.ledger.entry import Entry
 
 _NOTICEABLE = 0.025
 _REASONS = 3
 _EVIDENCE = 12
+_REPORTS = {"learned": "has learned", "signals": "has new signals", "error": "failed"}
+
+
+def observe(state: FleetState, run: RunState, entry: Entry) -> None:
+    """Shows the entry to the detectors. They meet a verdict only as that of a finished run."""
+    verdict = entry.type == "verdict.given"
+    rules = state.rules if verdict else state.rules_for(entry.mode)
+    context = Context(rules.policy.detectors, rules.protected)
+    if verdict:
+        state.detectors.judged(run.detectors, entry, context)
+    else:
+        state.detectors.observe(run.detectors, entry, context)
+        run.peak = max(run.peak, run.detectors.risk)
+
+
+def learn(state: FleetState, run: RunState, cause: Entry) -> Iterator[BaseDecision]:
+    for name, kind, report in state.detectors.learn(run.detectors, cause):
+        yield DetectorReported(
+            run=run.name,
+            reason=f"the detector {name} {_REPORTS[kind]}",
+            detector=name,
+            version=state.detectors.versions[name],
+            **{kind: report},
+        )
 
 
 def assess(state: FleetState, run: RunState, cause: Entry) -> Iterator[BaseDecision]:
+    yield from learn(state, run, cause)
     risk = run.detectors.risk
     final = cause.type == "run.finished"
     if run.outcome is not None and not final:
@@ -84,6 +117,11 @@ def _band_for(run: RunState, risk: float, bands: Bands) -> Band:
     if run.band == "high":
         return "medium" if risk < bands.high_down else "high"
     return "low" if risk < bands.medium_down else "medium"
+
+
+def apply_report(state: FleetState, run: RunState, entry: Entry) -> None:
+    state.detectors.recall(run.detectors, entry)
+    run.peak = max(run.peak, run.detectors.risk)
 
 
 def apply_score(state: FleetState, run: RunState, entry: Entry) -> None:

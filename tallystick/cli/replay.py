@@ -69,6 +69,8 @@ def _print_comparison(result: dict[str, Any]) -> None:
         line += f", then {result['difference']}"
     elif result["other_version"] is not None:
         line += f"; governor version {result['other_version']} made the rest, which need not"
+    elif result["other_detectors"]:
+        line += f"; the rest were not compared: they were scored by {result['other_detectors']}"
     print(printable(line))
 
 

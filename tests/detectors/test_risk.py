@@ -4,8 +4,9 @@ import random
 import pytest
 
 from benchmarks.synthetic_runs import World, band_changes, simulate
-from tallystick.detectors.evidence import SIGNALS
+from tallystick.detectors import Context
 from tallystick.detectors.model import shipped_weights
+from tallystick.detectors.registry import SIGNALS
 from tallystick.detectors.risk import FleetDetectors
 from tallystick.detectors.settings import MEDIUM_UP, DetectorSettings
 from tests.detectors.support import Fleet
@@ -72,7 +73,9 @@ def test_restored_state_scores_the_same():
         for number, entry in enumerate(entries, 1):
             if number % restore_every == 0:
                 fleet, run = pickle.loads(pickle.dumps(fleet)), pickle.loads(pickle.dumps(run))
-            fleet.observe(run, entry, DetectorSettings(), lambda path: path.startswith("api/"))
+            fleet.observe(
+                run, entry, Context(DetectorSettings(), lambda path: path.startswith("api/"))
+            )
             yield run.risk
 
     assert list(risks(17)) == list(risks(10**9))

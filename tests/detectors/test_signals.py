@@ -3,6 +3,7 @@ import random
 import pytest
 
 from tallystick.detectors.evidence import Evidence
+from tallystick.detectors.registry import SIGNALS
 from tests.detectors.support import Fleet
 
 
@@ -223,7 +224,7 @@ def test_a_reason_counts_one_thing_in_the_singular():
     evidence = Evidence()
     for count, text in ((1, "1 file, where"), (2, "2 files, where")):
         evidence.set("change_spread", 1.0, count, 0)
-        assert text in evidence.finding("change_spread", 1.0).text
+        assert text in evidence.finding("change_spread", 1.0, SIGNALS).text
 
 
 def test_one_long_job_among_short_ones_works_in_the_low_band():

@@ -1,0 +1,109 @@
+"""Building blocks for detectors: bounded tables, running means, and a test for drift."""
+
+import math
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+_Value = TypeVar("_Value")
+_MAX_AGENTS = 2000
+
+
+def remember(table: dict[str, _Value], key: str, value: _Value, limit: int) -> None:
+    """Stores the value, and forgets the stalest one beyond the limit."""
+    table.pop(key, None)
+    table[key] = value
+    if len(table) > limit:
+        del table[next(iter(table))]
+
+
+class PerAgent(Generic[_Value]):
+    """A baseline for each agent that was active lately, made when first asked for."""
+
+    def __init__(self, make: Callable[[], _Value]) -> None:
+        self._make = make
+        self.known: dict[str, _Value] = {}
+
+    def __getitem__(self, agent: str) -> _Value:
+        baseline = self.known[agent] if agent in self.known else self._make()
+        remember(self.known, agent, baseline, _MAX_AGENTS)
+        return baseline
+
+
+@dataclass(slots=True)
+class Norm:
+    """A mean and variance: exact at first, then over about the last `horizon` values."""
+
+    horizon: int
+    count: int = 0
+    mean: float = 0.0
+    variance: float = 0.0
+
+    def update(self, value: float) -> None:
+        if self.count < self.horizon:
+            self.count += 1
+        rate = 1 / self.count
+        gap = value - self.mean
+        self.mean += rate * gap
+        self.variance = (1 - rate) * (self.variance + rate * gap * gap)
+
+
+class Drift:
+    """A lasting rise in a series, found by River's Page-Hinkley test.
+
+    It keeps the readings and not River's model, so restoring it needs no River. An alarm stands
+    until the series is back at its earlier level, or has stayed up so long that it is normal.
+    """
+
+    __slots__ = ("before", "least_spread", "left", "norm", "readings", "recent", "seen")
+
+    WARM_UP = 20
+    WINDOW = 400
+    HOLD = 300
+    TEST_EVERY = 5
+    SUSPECT = 0.3
+    """The test is run only while the latest readings are this many deviations above the mean."""
+
+    def __init__(self, least_spread: float = 0.25) -> None:
+        self.least_spread = least_spread
+        self.norm, self.recent = Norm(horizon=1000), Norm(horizon=20)
+        self.readings = array("f")
+        self.before = 0.0
+        self.seen = self.left = 0
+
+    @property
+    def raised(self) -> bool:
+        return self.left > 0
+
+    def update(self, value: float) -> None:
+        self.seen += 1
+        self.norm.update(value)
+        self.recent.update(value)
+        self.readings.append(value)
+        del self.readings[: -self.WINDOW]
+        if self.left:
+            self.left = self.left - 1 if self.recent.mean > self.before else 0
+
+    def has_risen(self) -> bool:
+        """Whether River finds a rise since the last alarm. For `Detector.learn`."""
+        mean, spread = self.norm.mean, max(self.least_spread, math.sqrt(self.norm.variance))
+        if self.seen % self.TEST_EVERY or self.recent.mean - mean < self.SUSPECT * spread:
+            return False
+        if len(self.readings) <= self.WARM_UP:
+            return False
+        from river.drift import PageHinkley
+
+        # The settings are in standard deviations. Clipping keeps one wild reading from counting.
+        test = PageHinkley(min_instances=self.WARM_UP, delta=0.15, threshold=24.0, mode="up")
+        for value in self.readings:
+            test.update(max(-3.0, min(3.0, (value - mean) / spread)))
+            if test.drift_detected:
+                return True
+        return False
+
+    def raise_alarm(self) -> None:
+        if not self.left:
+            self.before = self.norm.mean
+        self.left = self.HOLD
+        del self.readings[:]
