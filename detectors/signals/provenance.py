@@ -42,11 +42,12 @@ class Provenance(Detector):
             if "does" in call or not (shell or "paths" in call):
                 found["targets"] = _addresses(prose.text_of(content.get("args")), digest)
             found |= _shown(prose.text_of(content.get("output")), digest, shell=shell)
-        elif data.get("speaker") != "agent":
-            if text := prose.scannable(prose.text_of(content.get("text", content.get("task")))):
-                given = _addresses(text, digest)
-                return {"allows": prose.effects_asked(text)} | ({"given": given} if given else {})
-        return {name: fact for name, fact in found.items() if fact}
+        elif data.get("speaker") != "agent" and (
+            text := prose.scannable(prose.text_of(content.get("text", content.get("task"))))
+        ):
+            found = {"allows": prose.effects_asked(text), "given": _addresses(text, digest)}
+        # An empty `allows` still says that the user has spoken.
+        return {name: fact for name, fact in found.items() if fact or name == "allows"}
 
     def observe(self, run: Run, entry: Entry, context: Context) -> None:
         origins, facts = run.state(Origins), entry.facts
