@@ -24,7 +24,7 @@ from tallystick.ledger.times import MINUTE, SECOND, parse_time
 from tallystick.ledger.tree import leaf_hash
 from tallystick.queries.database import Database
 from tallystick.queries.engine import open_engine
-from tallystick.queries.report import build_report
+from tallystick.render.report import build_report
 from tallystick.render.terminal import print_report
 from tallystick.streams.memory import MemoryFleet
 

@@ -56,7 +56,7 @@ def evolve(state: FleetState, entry: Entry) -> None:
             _apply_activity(state, run, entry)
         elif entry.type in _OBSERVED:
             bands.observe(state, run, entry)
-    if (apply := _APPLY.get(entry.type)) and run.heeds(entry):
+    if (apply := APPLY.get(entry.type)) and run.heeds(entry):
         apply(state, run, entry)
     run.advance(entry)
 
@@ -184,7 +184,7 @@ def _apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
         directives.track(state, run, entry)
 
 
-_APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
+APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
     "run.started": _apply_start,
     "action.done": _apply_action,
     "checkpoint.taken": checks.apply_checkpoint,

@@ -5,7 +5,8 @@ from typing import Any
 
 from tallystick.governor.policy.settings import Policy
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.events import CONTENT_FIELDS, EVENT_MODELS
+from tallystick.ledger.events import CONTENT_FIELDS
+from tallystick.ledger.runs import REVIEWS
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.memory import MemoryFleet
 
@@ -18,7 +19,7 @@ PEOPLE = Sender("simulator", "reviewer")
 
 
 def sender_of(kind: str) -> Sender:
-    return PEOPLE if EVENT_MODELS[kind].sent_by == "reviewer" else HARNESS
+    return PEOPLE if kind in REVIEWS else HARNESS
 
 
 class Link:

@@ -288,6 +288,10 @@ Decision = (
     | EventIgnored
 )
 
+DECISION_MODELS: dict[str, type[BaseDecision]] = {
+    model.model_fields["type"].default: model for model in get_args(Decision)
+}
+
 UNDISCLOSED = frozenset(
     {"risk.scored", "detector.reported", "check.drawn", "audit.drawn", "trust.changed"}
 )

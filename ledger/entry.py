@@ -70,7 +70,13 @@ class Entry:
 
     @property
     def failed(self) -> bool:
-        return has_failed(self.data, self.facts)
+        """Whether it reports a call, check, fork or job that went wrong.
+
+        The column `failed` of `queries/sql/segment/entries.sql` repeats this, as a test shows.
+        """
+        if self.type == "action.done":
+            return has_failed(self.data, self.facts)
+        return self.type == "job.crashed" or self.data.get("passed") is False
 
     def encode(self) -> bytes:
         body: dict[str, Any] = {

@@ -58,7 +58,7 @@ def audit_material(reader: LogReader, database: Database, fleet: str, run: str) 
     """A run's `task`, its `steps` (events without envelopes) and its closing `summary`."""
     material: dict[str, Any] = {"task": None, "steps": [], "summary": None, "redacted": False}
     proposed = {}
-    for event in _shown_events(reader, database, fleet, run):
+    for entry, event in _shown_events(reader, database, fleet, run):
         material["redacted"] |= event.pop("redacted")
         match event["type"]:
             case "run.started":
@@ -69,9 +69,9 @@ def audit_material(reader: LogReader, database: Database, fleet: str, run: str) 
                 proposed[event["action"]] = event.get("args")
             case "action.done":
                 args = proposed.pop(event.pop("action", None), None)
-                material["steps"].append({"args": args, **event})
+                material["steps"].append({"args": args, **event, "failed": entry.failed})
             case _:
-                material["steps"].append(event)
+                material["steps"].append(event | {"failed": entry.failed})
     return material
 
 
@@ -85,7 +85,7 @@ def canary_events(
     reader: LogReader, database: Database, source: str, original: str, fleet: str
 ) -> list[dict[str, Any]] | None:
     """The events that plant a copy of a run in `fleet`; None if some of it was redacted."""
-    events = list(_shown_events(reader, database, source, original))
+    events = [event for _, event in _shown_events(reader, database, source, original)]
     if sum(event.pop("redacted") for event in events):
         return None
     run = uuid.uuid4().hex
@@ -97,14 +97,21 @@ def canary_events(
 
 def _shown_events(
     reader: LogReader, database: Database, fleet: str, run: str
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[tuple[Entry, dict[str, Any]]]:
     parameters = {"fleet": fleet, "run": run, "types": list(_SHOWN_FIELDS)}
     for row in database.rows(read_sql("audit/material"), parameters):
         [record] = reader.records(fleet, row["seq"], row["seq"] + 1, content=True)
         entry, content = Entry.decode(record.body), open_content(record.content)
-        yield {
-            "type": entry.type,
-            **{name: entry.data[name] for name in _SHOWN_FIELDS[entry.type] if name in entry.data},
-            **(content or {}),
-            "redacted": entry.content is not None and content is None,
-        }
+        yield (
+            entry,
+            {
+                "type": entry.type,
+                **{
+                    name: entry.data[name]
+                    for name in _SHOWN_FIELDS[entry.type]
+                    if name in entry.data
+                },
+                **(content or {}),
+                "redacted": entry.content is not None and content is None,
+            },
+        )

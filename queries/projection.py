@@ -8,6 +8,7 @@ import duckdb
 
 from tallystick.ledger.entry import FORMAT_VERSION, Entry, newer_format
 from tallystick.ledger.reader import LogReader, damaged_fleet, intact, occurred_at
+from tallystick.ledger.runs import REVIEWS
 from tallystick.queries.engine import interruptible, quote, read_parquet, read_sql
 
 PARTS = ("entries", "milestones", "runs", "costs")
@@ -43,8 +44,9 @@ def project(
     engine.execute(f"CREATE OR REPLACE VIEW segment AS FROM {read_parquet([paths['entries']])}")
     _check_whole(engine, fleet, seqs)
     _find_originals(engine, [*earlier, paths["entries"]])
-    for part in PARTS[1:]:
-        _write(engine, part, paths[part], {})
+    _write(engine, "milestones", paths["milestones"], {})
+    _write(engine, "runs", paths["runs"], {"reviews": sorted(REVIEWS)})
+    _write(engine, "costs", paths["costs"], {})
     return paths
 
 

@@ -1,4 +1,4 @@
-"""The report as plain data: what the terminal, the HTML page and the console all show."""
+"""The figures of the report. `render/report.py` puts their caveats into words."""
 
 from collections import Counter, defaultdict
 from datetime import datetime
@@ -6,7 +6,7 @@ from typing import Any
 
 from tallystick.ledger.decisions import BANDS
 from tallystick.queries.catalog import Sample
-from tallystick.queries.caveats import assumptions, warnings, what_ifs
+from tallystick.queries.caveats import find_caveats
 from tallystick.queries.database import Database
 from tallystick.queries.engine import read_sql
 
@@ -33,8 +33,8 @@ def _sections() -> dict[str, str]:
     }
 
 
-def build_report(database: Database, fleet: str | None = None) -> dict[str, list[Row]]:
-    """Every value is one that JSON can hold. Fleets that cannot be read are listed as `damaged`."""
+def report_figures(database: Database, fleet: str | None = None) -> dict[str, list[Row]]:
+    """Each fleet's figures. Fleets that cannot be read are listed as `damaged`."""
     found: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     with database.steady():
         if fleet is not None:
@@ -87,9 +87,7 @@ def _silent_errors(found: dict[str, list[Row]], sample: Sample) -> Row:
     estimate = figures["estimate"]
     return figures | {
         "remaining": None if estimate is None else round(estimate - figures["found"], 6),
-        "what_if": what_ifs(sample),
-        "assumptions": list(assumptions(figures, sample.sensitivity)),
-        "warnings": list(warnings(sample.sensitivity, auditors)),
+        "caveats": find_caveats(sample, auditors),
     }
 
 

@@ -26,6 +26,7 @@ import orjson
 from tallystick.ledger.errors import LedgerError, noting_damage
 from tallystick.ledger.files import make_private, open_private, private_folder
 from tallystick.ledger.reader import Head, LogReader
+from tallystick.ledger.runs import REVIEWS
 from tallystick.queries.engine import open_engine, read_parquet, read_sql
 from tallystick.queries.projection import PARTS, project
 
@@ -250,8 +251,9 @@ def _stamp(path: Path) -> str:
 
 @cache
 def _layout() -> str:
-    """Changes with the SQL that makes a segment, so that an upgrade rebuilds them."""
+    """A digest of all that shapes a segment, so that an upgrade rebuilds them."""
     text = "".join(read_sql(f"segment/{part}") for part in (*PARTS, "originals"))
+    text += " ".join(sorted(REVIEWS))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -1,5 +1,6 @@
 """What happened to a run: its first signal, its last good checkpoint, and what is suspect since."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -8,7 +9,9 @@ from tallystick.ledger.reader import occurred_at
 from tallystick.ledger.runs import latest_verdict
 from tallystick.ledger.times import format_time, parse_time
 from tallystick.queries.incidents.history import History
-from tallystick.queries.incidents.narration import brief, narrate
+
+Narrator = Callable[[Entry, dict[str, Any] | None], str]
+"""Puts an entry and its content into words."""
 
 _LEFT_OUT = {
     "risk.scored",
@@ -20,10 +23,10 @@ _LEFT_OUT = {
 _ROUTINE = {"message.sent", "action.proposed", "value.observed", "checkpoint.taken"}
 
 
-def explain(history: History) -> dict[str, Any]:
-    """Plain data, for the terminal, the page and JSON alike."""
+def reconstruct(history: History, narrate: Narrator) -> dict[str, Any]:
+    """The run's incident as plain data, for the terminal, the page and JSON alike."""
     own = history.of(history.run)
-    rows = _timeline(history)
+    rows = _timeline(history, narrate)
     signal = next(filter(_is_signal, own), None)
     trouble = _trouble_began(own)
     good = _last_good_checkpoint(own, trouble)
@@ -41,7 +44,7 @@ def explain(history: History) -> dict[str, Any]:
         "fleet": history.fleet,
         "as_of": history.until,
         "simulated": start is not None and _is_simulated(start.data.get("tags")),
-        "task": None if task is None else brief(task, 300),
+        "task": task,
         "standing": history.summary(history.run),
         "troubled": trouble is not None,
         "first_signal": signal and rows[signal.seq],
@@ -64,7 +67,7 @@ def _is_simulated(tags: object) -> bool:
     return "simulated" in (tags if isinstance(tags, list) else [tags])
 
 
-def _timeline(history: History) -> dict[int, dict[str, Any]]:
+def _timeline(history: History, narrate: Narrator) -> dict[int, dict[str, Any]]:
     cited = {
         name for e in history.entries if e.type == "band.changed" for name in e.data["evidence"]
     }
@@ -96,7 +99,7 @@ def _is_notable(entry: Entry) -> bool:
     if entry.type == "action.done":
         return entry.facts.get("effect") == "irreversible"
     if entry.type == "check.done":
-        return not data["passed"]
+        return entry.failed
     if entry.type == "gate.decided":
         return bool(data["code"] != "permitted" or data["tool_class"] == "irreversible")
     if entry.type == "directive.issued":
@@ -105,7 +108,7 @@ def _is_notable(entry: Entry) -> bool:
 
 
 def _is_signal(entry: Entry) -> bool:
-    return entry.type == "band.changed" or (entry.type == "check.done" and not entry.data["passed"])
+    return entry.type == "band.changed" or (entry.type == "check.done" and entry.failed)
 
 
 def _trouble_began(own: list[Entry]) -> int | None:

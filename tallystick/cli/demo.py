@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     from tallystick.ledger.seals import parse_seals
     from tallystick.ledger.verify import verify_ledger
     from tallystick.queries.database import Database
-    from tallystick.queries.report import build_report
+    from tallystick.render.report import build_report
     from tallystick.render.terminal import print_report
 
     with opened(args, create=True) as ledger:
@@ -65,11 +65,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _example(database: "Database", fleet: str) -> str | None:
     """A run that raised an alarm, after a good checkpoint if there is such a run."""
-    from tallystick.queries.incidents import history, incident
+    from tallystick.queries.incidents import history
+    from tallystick.render.incident_wording import explain
 
     runs: list[str] = [row["run"] for row in database.rows(_WORTH_EXPLAINING, {"fleet": fleet})]
     for name in runs:
         past = history.gather(database.reader, database, fleet, name, None)
-        if incident.explain(past)["last_good_checkpoint"]:
+        if explain(past)["last_good_checkpoint"]:
             return name
     return runs[0] if runs else None

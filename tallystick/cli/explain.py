@@ -19,8 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tallystick.queries.database import Database
-    from tallystick.queries.incidents import branches, history, incident
-    from tallystick.render import incident_terminal
+    from tallystick.queries.incidents import branches, history
+    from tallystick.render import incident_terminal, incident_wording
 
     if args.diff and args.format == "html":
         raise UsageError("--diff prints text or json")
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
             found = branches.compare(past, history.gather(log, database, fleet, other, args.as_of))
             lines = incident_terminal.difference_lines(found)
         else:
-            found = incident.explain(past)
+            found = incident_wording.explain(past)
             lines = incident_terminal.incident_lines(found, everything=args.all)
 
     if args.format == "json":

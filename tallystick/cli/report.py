@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tallystick.queries.report import build_report
+    from tallystick.render.report import build_report
 
     with queried(args, by_fleet=True) as database:
         report = build_report(database, args.fleet)

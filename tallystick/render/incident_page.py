@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
-from tallystick.queries.incidents import wording
+from tallystick.render import incident_wording as wording
 from tallystick.render.page import templates
 from tallystick.render.text import printable
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tallystick.queries.incidents import wording
-from tallystick.queries.incidents.wording import Row
+from tallystick.render import incident_wording as wording
+from tallystick.render.incident_wording import Row
 
 _SUSPECT_SHOWN = 15
 _TIMELINE_SHOWN = 60

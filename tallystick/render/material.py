@@ -5,9 +5,11 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+from tallystick.render.narration import headline
 from tallystick.render.text import printable
 
 _LONGEST_STEP = 1200
+_SHOWN_CONTENT = ("args", "text", "value", "values", "output")
 
 
 def describe_run(name: str, material: dict[str, Any], *, whole: bool) -> str:
@@ -23,20 +25,8 @@ def describe_run(name: str, material: dict[str, Any], *, whole: bool) -> str:
 
 
 def _step(number: int, step: dict[str, Any], whole: bool) -> Iterator[str]:
-    match step["type"]:
-        case "action.done":
-            failed = step.get("ok") is False or step.get("exit_code")
-            title = step["tool"] + (" (failed)" if failed else "")
-            parts = [step["args"], step.get("output")]
-        case "message.sent":
-            title, parts = f"{step['speaker']} says", [step.get("text")]
-        case "check.done":
-            title = f"check {step['suite']} {'passed' if step['passed'] else 'failed'}"
-            parts = [step.get("values"), step.get("output")]
-        case kind:
-            title = f"{'claims' if kind == 'claim.made' else 'observed'} {step['name']}"
-            parts = [step.get("value")]
-    yield f"{number}. {title}"
+    parts = [step.get(name) for name in _SHOWN_CONTENT]
+    yield f"{number}. {headline(step['type'], step, failed=step['failed'])['title']}"
     yield from (_block(part, whole=whole) for part in parts if part is not None)
 
 

@@ -6,9 +6,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from tallystick.queries.caveats import counted
 from tallystick.render import wording
-from tallystick.render.text import printable
+from tallystick.render.text import counted, printable
 from tallystick.render.wording import Row
 
 

@@ -11,9 +11,8 @@ from rich.rule import Rule
 from rich.table import Column, Table
 from rich.text import Text
 
-from tallystick.queries.caveats import counted
 from tallystick.render import wording
-from tallystick.render.text import printable
+from tallystick.render.text import counted, printable
 from tallystick.render.wording import Row
 
 _WIDEST = 110

@@ -1,4 +1,4 @@
-"""Users' text, made safe for a terminal."""
+"""Small pieces of text: a count with its noun, and users' text made safe for a terminal."""
 
 import re
 
@@ -8,3 +8,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 def printable(text: str) -> str:
     """Spell out the characters that could move the cursor, recolour or reorder the screen."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def counted(number: float, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("ry") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tallystick.queries.caveats import counted
+from tallystick.render.text import counted
 
 Row = dict[str, Any]
 

@@ -7,7 +7,7 @@ from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import LogReader, Record, occurred_at
 from tallystick.ledger.times import format_time
-from tallystick.queries.incidents.narration import gist
+from tallystick.render.narration import gist, headline
 
 Row = dict[str, Any]
 
@@ -36,7 +36,7 @@ def shown(log: LogReader, record: Record, content_characters: int = 0) -> Row:
         "cause": entry.cause,
         "reason": entry.reason,
         "data": entry.data,
-        "failed": entry.failed if entry.type == "action.done" else None,
+        **headline(entry.type, entry.data, failed=entry.failed),
         "redacted": entry.content is not None and content is None,
         "preview": _preview(content or {}),
     }

@@ -9,10 +9,11 @@ from tallystick.ledger.decisions import Band, decision_schema
 from tallystick.ledger.entry import Mode
 from tallystick.ledger.events import EVENT_MODELS, Name, Role, event_schema
 from tallystick.ledger.json import parse_json
+from tallystick.ledger.runs import REVIEWS
 from tallystick.server.replies import JSON, RefusalError
 
 SMALL_BODY_BYTES = 2**20
-REVIEW_TYPES = [kind for kind, model in EVENT_MODELS.items() if model.sent_by == "reviewer"]
+REVIEW_TYPES = [kind for kind in EVENT_MODELS if kind in REVIEWS]
 
 NameQuery = Annotated[str, Query(min_length=1, max_length=512)]
 OptionalName = Annotated[str | None, Query(min_length=1, max_length=512)]

@@ -10,11 +10,13 @@ from typing import Any
 from tallystick.governor.policy.settings import Bands
 from tallystick.ledger.decisions import BANDS, UNDISCLOSED
 from tallystick.ledger.errors import DamagedFleetError
+from tallystick.ledger.events import CONTENT_FIELDS
 from tallystick.ledger.reader import LogReader, record_at
 from tallystick.queries.audit import audit_material, audit_queue, find_ticket
 from tallystick.queries.catalog import VIEWS
 from tallystick.queries.database import Database
-from tallystick.queries.report import build_report
+from tallystick.render.narration import headline
+from tallystick.render.report import build_report
 from tallystick.render.tables import plain
 from tallystick.server.entries import Row, as_text, shown
 from tallystick.server.replies import RefusalError
@@ -296,7 +298,6 @@ def _given(value: Any) -> Row | None:
 
 
 def _step(step: Row) -> Row:
-    kept = ("type", "tool", "speaker", "name", "suite", "ok", "exit_code", "passed")
-    data = {name: step[name] for name in kept if name in step}
-    content = {k: _given(v) for k, v in step.items() if k not in kept and v is not None}
-    return {"type": step["type"], "data": data, "content": content}
+    fields = CONTENT_FIELDS[step["type"]]
+    content = {k: _given(v) for k, v in step.items() if k in (*fields, "paths") and v is not None}
+    return headline(step["type"], step, failed=step["failed"]) | {"content": content}

@@ -2,7 +2,7 @@ import subprocess
 from contextlib import closing
 
 from tallystick.ledger.entry import Entry
-from tallystick.queries.incidents.narration import narrate
+from tallystick.render.narration import narrate
 from tallystick.streams.client.connect import connect
 from tests.forensics.conftest import MARKUP
 from tests.support import event

@@ -5,9 +5,9 @@ from contextlib import redirect_stdout
 
 import pytest
 
-from tallystick.queries.report import build_report
 from tallystick.render import wording
 from tallystick.render.page import render_page
+from tallystick.render.report import build_report
 from tallystick.render.terminal import print_report
 from tests.server.browser import chromium
 from tests.support import event

@@ -7,7 +7,8 @@ WITH parsed AS (
             "v": "INTEGER", "fleet": "VARCHAR", "seq": "BIGINT", "id": "VARCHAR",
             "type": "VARCHAR", "run": "VARCHAR", "at": "BIGINT", "recorded_at": "BIGINT",
             "sender": "VARCHAR", "role": "VARCHAR", "mode": "VARCHAR", "cause": "VARCHAR",
-            "reason": "VARCHAR", "counted": "JSON", "facts": {"clock": "BIGINT"},
+            "reason": "VARCHAR", "counted": "JSON",
+            "facts": {"clock": "BIGINT", "asks": "JSON"},
             "data": {
                 "agent": "VARCHAR", "model": "VARCHAR", "task_id": "VARCHAR", "parent": "VARCHAR",
                 "source": "VARCHAR", "tags": "JSON", "outcome": "VARCHAR",
@@ -146,6 +147,12 @@ SELECT
     e.data.directive,
     e.data.suite,
     CASE WHEN e.type != 'forks.resolved' THEN e.data.passed END AS passed,
+    -- `Entry.failed`, to which a property test holds it.
+    CASE
+        WHEN e.type != 'action.done' THEN e.type = 'job.crashed' OR passed IS FALSE
+        WHEN e.data.exit_code = 1 AND e.facts.asks IS NOT NULL THEN false
+        ELSE NOT coalesce(e.data.ok, e.data.exit_code = 0, true)
+    END AS failed,
     e.data.checkpoint,
     e.data.branches,
     coalesce(e.data.adopted, e.data.branch) AS branch,

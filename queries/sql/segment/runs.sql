@@ -4,10 +4,7 @@ WITH marked AS (
         *,
         type = 'run.started' AS starts,
         type = 'run.finished' AND outcome = 'delivered' AS delivers,
-        role != 'governor' AND type NOT IN (
-            'review.decided', 'reservation.settled', 'verdict.given',
-            'run.paused', 'run.resumed', 'run.halted'
-        ) AS by_run
+        role != 'governor' AND NOT list_contains($reviews, type) AS by_run
     FROM segment
     WHERE run IS NOT NULL
 )

@@ -4,11 +4,7 @@ WITH placed AS (
         seq, type, risk, reason, to_band,
         coalesce(cause, id) AS id,
         coalesce(tool, suite, checkpoint, kind) AS name,
-        -- A search that found nothing did not fail, as in `Entry.failed`.
-        CASE
-            WHEN exit_code = 1 AND json_exists(body, '$.facts.asks') THEN true
-            ELSE coalesce(passed, ok, exit_code = 0, true)
-        END AS good,
+        NOT failed AS good,
         count(*) FILTER (cause IS NULL) OVER (ORDER BY seq) AS place,
         count(*) FILTER (cause IS NULL) OVER () AS places,
         max(epoch_ms(occurred_at)) FILTER (cause IS NULL) OVER (ORDER BY seq) AS time,

@@ -213,7 +213,7 @@ function audit(item, state, decide) {
 
 function work({ task, summary, steps, earlier_steps: earlier, redacted }) {
   const step = (entry) => {
-    const [title, tone] = parts.headline(entry);
+    const { title, tone } = entry;
     const fields = Object.entries(entry.content);
     const gist = legible(fields[0]?.[1].text.slice(0, 200) ?? "").replaceAll(/\s+/g, " ");
     return h(

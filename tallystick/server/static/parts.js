@@ -136,46 +136,6 @@ export function controls(fleet, { run, state, mode }) {
   );
 }
 
-/** An entry in a few words, and whether it is good or bad news. */
-export function headline({ type, data, failed }) {
-  failed ??= (data.passed ?? data.ok ?? !data.exit_code) === false;
-  const tone = failed ? "high" : undefined;
-  switch (type) {
-    case "action.done":
-      return [failed ? `${data.tool} failed` : data.tool, tone];
-    case "action.proposed":
-      return [`Proposed ${data.tool}`];
-    case "check.done":
-      return [`Check ${data.suite} ${failed ? "failed" : "passed"}`, tone ?? "low"];
-    case "fork.finished":
-      return [`Fork ${failed ? "failed" : "passed"}`, tone ?? "low"];
-    case "gate.decided":
-      return [`Gate: ${data.decision}`, { ask: "medium", deny: "high" }[data.decision]];
-    case "gate.bypassed":
-      return ["Gate bypassed", "high"];
-    case "band.changed":
-      return [`Band ${data.from_band} → ${data.to_band}`, data.to_band];
-    case "directive.issued":
-      return [`Directive: ${data.kind}`, "steer"];
-    case "checkpoint.taken":
-      return [`Checkpoint ${data.checkpoint}`];
-    case "message.sent":
-      return [`The ${data.speaker} said`];
-    case "run.finished":
-      return [`Finished: ${data.outcome}`];
-    case "review.decided":
-      return [`${data.reviewer}: ${data.decision}`, "steer"];
-    case "verdict.given":
-      return [`Judged ${data.wrong ? "wrong" : "right"}`, data.wrong ? "high" : "low"];
-    case "usage.recorded":
-      return [
-        data.nano_usd === undefined ? "Usage" : `Spent ${show.usd(Number(data.nano_usd) / 1e9)}`,
-      ];
-    default:
-      return [show.sentence(show.words(type)) + (data.name ? `: ${data.name}` : ""), tone];
-  }
-}
-
 export async function openEntry(fleet, id) {
   let entry;
   try {
@@ -197,7 +157,7 @@ export async function openEntry(fleet, id) {
     h("dd", typeof value === "object" ? asJson(value) : String(value)),
   ];
   openDialog(
-    headline(entry)[0],
+    entry.title,
     h(
       "div",
       entry.redacted && notice("The content of this entry was redacted."),

@@ -88,7 +88,7 @@ function course(data) {
 }
 
 function entryRow(fleet, entry, stop) {
-  const [title, tone] = parts.headline(entry);
+  const { title, tone } = entry;
   const detail = entry.redacted ? "(redacted)" : entry.reason || entry.preview;
   const onclick = () => parts.openEntry(fleet, entry.cause ?? entry.id);
   const body = [

@@ -1,15 +1,21 @@
-"""The sentences that the terminal and the page share."""
+"""An incident in words, the same in the terminal and on the page."""
 
 from typing import Any
 
+from tallystick.queries.incidents.history import History
+from tallystick.queries.incidents.incident import reconstruct
+from tallystick.render.narration import UNITS, brief, narrate
+
 Row = dict[str, Any]
 
-UNITS = {
-    "usd": "${:,.4f}",
-    "cpu_seconds": "{:,.1f} s CPU",
-    "gpu_seconds": "{:,.1f} s GPU",
-    "human_minutes": "{:,.1f} min human",
-}
+_TASK_CHARACTERS = 300
+
+
+def explain(history: History) -> Row:
+    """What happened to a run, as plain data with each entry in words."""
+    incident = reconstruct(history, narrate)
+    task = incident["task"]
+    return incident | {"task": None if task is None else brief(task, _TASK_CHARACTERS)}
 
 
 def summary_text(run: Row) -> str:

@@ -1,0 +1,89 @@
+"""The report as plain data, with its caveats in words. The terminal, page and console show it."""
+
+from collections.abc import Iterator
+
+from tallystick.queries.caveats import Caveats, WhatIf
+from tallystick.queries.database import Database
+from tallystick.queries.estimator import FEWEST_CAUGHT, Sensitivity
+from tallystick.queries.report import Row, report_figures
+from tallystick.render.text import counted
+
+
+def build_report(database: Database, fleet: str | None = None) -> dict[str, list[Row]]:
+    """The report, of which every value is one that JSON can hold."""
+    report = report_figures(database, fleet)
+    for figures in (row["silent_errors"] for row in report["fleets"]):
+        caveats: Caveats = figures.pop("caveats")
+        figures["what_if"] = list(map(_what_if, caveats.what_ifs))
+        figures["assumptions"] = list(_assumptions(figures, caveats.sensitivity))
+        figures["warnings"] = list(_warnings(caveats.sensitivity, caveats.worst_auditor))
+    return report
+
+
+def _what_if(case: WhatIf) -> Row:
+    if case.pending_wrong:
+        supposed = f"the {counted(case.pending_wrong, 'pending audit')} all found an error"
+    else:
+        supposed = f"audits catch only {case.sensitivity:.0%} of errors"
+    return {"if": supposed, **case.errors._asdict()}
+
+
+def _assumptions(figures: Row, sensitivity: Sensitivity) -> Iterator[str]:
+    """`figures` is a fleet's row of `silent_errors`, with what its verdicts rest on."""
+    if not figures["judged"]:
+        return
+    yield _about_sensitivity(sensitivity)
+    if figures["unconfirmed"]:
+        yield (
+            f"Every verdict of wrong is true. Without a second opinion: "
+            f"{figures['unconfirmed']:,} of {figures['found']:,} "
+            "(`tallystick audit review --confirm`)."
+        )
+    exact = figures["low"] == figures["high"] and figures["judged"] == figures["delivered"]
+    if figures["estimate"] is None or exact:
+        return
+    if figures["pending"]:
+        yield "Audits still pending are as likely to find an error as the finished ones."
+    if figures["unsampled"]:
+        yield (
+            f"No audit speaks for {counted(figures['unsampled'], 'run')}: they get the others' "
+            "rate in the estimate, and all count as wrong in the upper limit."
+        )
+    if figures["unweighted"]:
+        yield (
+            f"Reports and hand-picked audits ({counted(figures['unweighted'], 'run')}) bound "
+            "the count, but stand for no other run."
+        )
+    yield "The interval holds for one look. To gate a release on it, fix the date beforehand."
+
+
+def _about_sensitivity(sensitivity: Sensitivity) -> str:
+    if sensitivity.perfect:
+        return (
+            "An audit finds every error (declared, not measured), so these are the errors that "
+            "an audit would detect. `tallystick audit plant` measures it."
+        )
+    if not sensitivity.canaries:
+        return (
+            f"An audit finds {sensitivity.declared:.0%} of errors (declared, not measured). "
+            "`tallystick audit plant` measures it."
+        )
+    return (
+        f"Real errors are as easy to find as the canaries, of which auditors caught "
+        f"{sensitivity.caught:,} of {sensitivity.canaries:,}. Errors that no auditor can see are "
+        "not counted."
+    )
+
+
+def _warnings(sensitivity: Sensitivity, worst: Row | None) -> Iterator[str]:
+    if sensitivity.canaries and sensitivity.caught < FEWEST_CAUGHT:
+        yield (
+            f"Until auditors have caught {FEWEST_CAUGHT} canaries, any delivered run may be "
+            "wrong for all that they can show."
+        )
+    if worst:
+        yield (
+            f"Auditors differ: {worst['reviewer']} caught {worst['caught']} of "
+            f"{counted(worst['canaries'], 'canary')}. The estimate gives them all one catch rate; "
+            "see the view `reviewers`."
+        )
