@@ -9,11 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tallystick.ledger.errors import InputError, PolicyError, UsageError
-from tallystick.ledger.json import MAX_EVENT_BYTES, dump_event, parse_json
+from tallystick.ledger.json import parse_json
 from tallystick.ledger.reader import LogReader
+from tallystick.streams.client.batches import encode, split
 from tallystick.streams.client.connection import RawEvent, Receipt, Sender
 from tallystick.streams.client.mirror import Mirror, RemoteLog
-from tallystick.streams.client.transport import NotFoundError, Transport
+from tallystick.streams.client.transport import SILENCE_SECONDS, NotFoundError, Transport
 
 _REQUEST_BYTES = 2 * 2**20
 _REQUEST_EVENTS = 5000
@@ -24,9 +25,11 @@ class HttpLedger:
 
     folder = None
 
-    def __init__(self, url: str, token: str | None = None) -> None:
+    def __init__(
+        self, url: str, token: str | None = None, silence_seconds: float = SILENCE_SECONDS
+    ) -> None:
         token = os.environ.get("TALLYSTICK_TOKEN", "").strip() if token is None else token
-        self.transport = Transport(url, token)
+        self.transport = Transport(url, token, silence_seconds)
         self._following = threading.Lock()
         self._mirror = Mirror(self.transport)
 
@@ -40,7 +43,7 @@ class HttpLedger:
                 texts[index] = _text(event)
             except InputError as error:
                 receipts[index] = Receipt("refused", error=str(error), code="invalid")
-        for part in _split(texts):
+        for part in split(texts, _REQUEST_EVENTS, _REQUEST_BYTES):
             receipts.update(zip(part, self._send(part, sender, policy), strict=True))
         if sender.role in (None, "admin") and any("content.redacted" in t for t in texts.values()):
             with self._following:
@@ -97,26 +100,9 @@ class HttpLedger:
 
 
 def _text(event: RawEvent) -> str:
-    if not isinstance(event, bytes):
-        text = event if isinstance(event, str) else dump_event(event)
-        event = text.encode("utf-8", "surrogatepass")
-    if len(event) > MAX_EVENT_BYTES:
-        raise InputError(f"the event is larger than {MAX_EVENT_BYTES >> 20} MiB")
+    event = encode(event)
     try:
         return event.decode("utf-8", "surrogatepass")
     except UnicodeDecodeError:
         parse_json(event)  # Words the refusal as every other ledger does.
         raise
-
-
-def _split(texts: Mapping[int, str]) -> Iterator[dict[int, str]]:
-    part: dict[int, str] = {}
-    size = 0
-    for index, text in texts.items():
-        if part and (len(part) == _REQUEST_EVENTS or size + len(text) > _REQUEST_BYTES):
-            yield part
-            part, size = {}, 0
-        part[index] = text
-        size += len(text)
-    if part:
-        yield part

@@ -1,26 +1,33 @@
-"""HTTP for clients, on the standard library: kept-alive connections, retries and clear errors."""
+"""HTTP for clients: a pool of connections, retries and clear errors. No proxy is ever used."""
 
 import http.client
+import itertools
 import json
-import selectors
+import socket
 import time
-from collections import deque
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote, urlencode, urlsplit
 
-from tallystick.ledger.errors import InputError, LedgerError, LedgerUnavailableError, UsageError
+from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, Retry, Timeout
+from urllib3.exceptions import HTTPError
+from urllib3.util import wait_for_read
 
-_SILENCE_SECONDS = 4
+from tallystick.ledger.errors import InputError, LedgerError, LedgerUnavailableError, UsageError
+from tallystick.streams.client.retrying import retried
+
+SILENCE_SECONDS = 4
 """After this long without an answer, the server is asked whether it is alive."""
 _ANSWER_SECONDS = 600
 _RETRY_SECONDS = 6
-_BROKEN = (OSError, http.client.HTTPException)
+_KEPT_CONNECTIONS = 256
 
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A checked http or https URL."""
+
     secure: bool
     host: str
     port: int
@@ -56,22 +63,26 @@ class NotFoundError(LedgerError):
     """The server says that there is no such thing."""
 
 
-class Transport:
-    """Safe to share between threads."""
+class _BusyError(Exception):
+    """An answer of 429 or 503. Its arguments are the status and the body."""
 
-    def __init__(self, url: str, token: str) -> None:
+
+class Transport:
+    """JSON requests to one server. Safe to share between threads."""
+
+    def __init__(self, url: str, token: str, silence_seconds: float = SILENCE_SECONDS) -> None:
         self.url = url.rstrip("/")
-        self._address = Address.parse(self.url)
+        self._address, self._silence_seconds = Address.parse(self.url), silence_seconds
         self._headers = {"Content-Type": "application/json"}
         if not (token.isascii() and token.isprintable()):
             raise UsageError("TALLYSTICK_TOKEN is not a token that `tallystick token` printed")
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
-        self._idle: deque[http.client.HTTPConnection] = deque()
+        self._pool = self._new_pool()
 
     def close(self) -> None:
-        while connection := self._take_idle():
-            connection.close()
+        pool, self._pool = self._pool, self._new_pool()
+        pool.close()
 
     def ask(self, method: str, path: str, body: object = None, **query: object) -> Any:
         given = {name: value for name, value in query.items() if value is not None}
@@ -81,57 +92,63 @@ class Transport:
         if body is not None:
             data = json.dumps(body, ensure_ascii=False).encode("utf-8", "surrogatepass")
         deadline = time.monotonic() + _RETRY_SECONDS
-        while True:
-            try:
-                status, answer = self._exchange(method, target, data)
-            except _BROKEN as error:
-                cause = getattr(error, "strerror", None) or error
-                raise LedgerUnavailableError(
-                    f"cannot reach {self.url}: {cause}; is `tallystick serve` running there?"
-                ) from None
-            if status not in (429, 503) or time.monotonic() > deadline:
-                return self._result(status, answer)
-            time.sleep(1)
-
-    def _take_idle(self) -> http.client.HTTPConnection | None:
+        pauses = itertools.takewhile(lambda _: time.monotonic() <= deadline, itertools.repeat(1))
         try:
-            return self._idle.pop()
-        except IndexError:
-            return None
+            return retried(lambda: self._exchange(method, target, data), pauses, (_BusyError,))
+        except _BusyError as busy:
+            return self._result(*busy.args)
 
-    def _exchange(self, method: str, target: str, data: bytes | None) -> tuple[int, bytes]:
-        while True:
-            kept = self._take_idle()
-            connection = kept or self._address.connection(_SILENCE_SECONDS)
-            try:
-                if connection.sock is not None:
-                    connection.sock.settimeout(_SILENCE_SECONDS)
-                connection.request(method, target, data, self._headers)
-                self._await_answer(connection)
-                response = connection.getresponse()
-                answer = response.read()
-            except BaseException as error:
-                connection.close()
-                # The server may have closed an idle connection. An event's id makes a repeat safe.
-                if kept and isinstance(error, _BROKEN) and not isinstance(error, TimeoutError):
-                    continue
-                raise
-            self._idle.append(connection)
-            return response.status, answer
+    def _new_pool(self) -> HTTPConnectionPool:
+        kind = HTTPSConnectionPool if self._address.secure else HTTPConnectionPool
+        pool = kind(
+            self._address.host,
+            self._address.port,
+            timeout=Timeout(connect=self._silence_seconds, read=_ANSWER_SECONDS),
+            maxsize=_KEPT_CONNECTIONS,
+            # The server may close an idle connection just as it is used. Ids make a repeat safe.
+            retries=Retry(
+                connect=0, read=1, other=0, allowed_methods=None, respect_retry_after_header=False
+            ),
+        )
+        await_answer = self._await_answer
 
-    def _await_answer(self, connection: http.client.HTTPConnection) -> None:
+        class Watched(pool.ConnectionCls):  # type: ignore[name-defined, misc]
+            def getresponse(self) -> Any:
+                await_answer(self.sock)
+                return super().getresponse()
+
+        pool.ConnectionCls = Watched
+        return pool
+
+    def _exchange(self, method: str, target: str, data: bytes | None) -> Any:
+        try:
+            response = self._pool.urlopen(method, target, data, self._headers, redirect=False)
+        except HTTPError as error:
+            raise self._unreachable(error) from None
+        if response.status in (429, 503):
+            raise _BusyError(response.status, response.data)
+        return self._result(response.status, response.data)
+
+    def _await_answer(self, line: socket.socket) -> None:
         """Tells a busy server, which is worth waiting for, from a frozen one."""
         deadline = time.monotonic() + _ANSWER_SECONDS
-        with selectors.PollSelector() as selector:
-            selector.register(connection.sock, selectors.EVENT_READ)
-            while not selector.select(_SILENCE_SECONDS):
+        try:
+            while not wait_for_read(line, self._silence_seconds):
                 if time.monotonic() > deadline:
                     raise TimeoutError("timed out")
-                with closing(self._address.connection(_SILENCE_SECONDS)) as probe:
+                with closing(self._address.connection(self._silence_seconds)) as probe:
                     probe.request("GET", f"{self._address.target}/health")
                     probe.getresponse().read()
-        # Under TLS, what woke us may have been the end of the handshake and not yet the answer.
-        connection.sock.settimeout(_ANSWER_SECONDS)
+        except (OSError, http.client.HTTPException) as error:
+            raise self._unreachable(error) from None
+
+    def _unreachable(self, error: BaseException) -> LedgerUnavailableError:
+        while inner := error.__cause__:
+            error = inner
+        cause = getattr(error, "strerror", None) or error
+        return LedgerUnavailableError(
+            f"cannot reach {self.url}: {cause}; is `tallystick serve` running there?"
+        )
 
     def _result(self, status: int, answer: bytes) -> Any:
         try:

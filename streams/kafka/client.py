@@ -1,4 +1,4 @@
-"""A Kafka ledger as a front door sees it: workers write, and a local mirror is read."""
+"""A Kafka ledger as a client sees it: workers write, and a local mirror is read."""
 
 import threading
 import time
@@ -9,10 +9,10 @@ from typing import Any
 
 from tallystick.ledger.errors import InputError, LedgerError, LedgerUnavailableError
 from tallystick.ledger.events import EVENT_MODELS
-from tallystick.ledger.json import MAX_EVENT_BYTES, dump_event
 from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.streams.client.batches import encode, split
 from tallystick.streams.client.connection import RawEvent, Receipt, Sender
-from tallystick.streams.kafka.cluster import Cluster
+from tallystick.streams.kafka.cluster import WAIT_SECONDS, Cluster
 from tallystick.streams.kafka.exchange import Exchange
 from tallystick.streams.kafka.follower import Follower
 from tallystick.streams.kafka.identity import Identity, current_identity, read_identity
@@ -23,9 +23,9 @@ from tallystick.streams.kafka.mirrors import (
     shared_mirror,
     unsealed_fleets,
 )
-from tallystick.streams.kafka.patience import PATIENCE_SECONDS, retried
 from tallystick.streams.kafka.topics import CONTROL, INTAKE
 from tallystick.streams.kafka.transactions import Message
+from tallystick.streams.kafka.waiting import with_retries
 from tallystick.streams.kafka.wire import (
     MAX_REQUEST_EVENTS,
     Request,
@@ -42,14 +42,18 @@ _CONTROLLED = [name for name, model in EVENT_MODELS.items() if model.sent_by != 
 
 
 class KafkaLedger:
-    """The first worker creates the ledger, so `create` only means waiting longer for it."""
+    """A `Connection`. The first worker creates the ledger, so `create` only waits longer for it."""
 
     folder = None
 
-    def __init__(self, url: str, *, create: bool = False) -> None:
-        self.cluster = Cluster.parse(url)
+    def __init__(
+        self, url: str, *, create: bool = False, wait_seconds: float = WAIT_SECONDS
+    ) -> None:
+        self.cluster = Cluster.parse(url, wait_seconds)
         with self.cluster.explained():
-            self.identity = self._find(PATIENCE_SECONDS if create else _READER_WAIT_SECONDS)
+            self.identity = self._find(
+                wait_seconds if create else min(wait_seconds, _READER_WAIT_SECONDS)
+            )
         self.identity.require_whole(self.cluster)
         self._connecting = threading.Lock()
         self._exchange: Exchange | None = None
@@ -60,7 +64,7 @@ class KafkaLedger:
     def _find(self, seconds: float) -> Identity:
         deadline = time.monotonic() + seconds
         with self.cluster.admin() as admin:
-            retried(self.cluster, lambda: self.cluster.learn_brokers(admin))
+            with_retries(self.cluster, lambda: self.cluster.learn_brokers(admin))
             while (identity := read_identity(self.cluster, admin)) is None:
                 if time.monotonic() > deadline:
                     raise LedgerUnavailableError(
@@ -88,7 +92,7 @@ class KafkaLedger:
         types = []
         for index, event in enumerate(events):
             try:
-                encoded = _encode(event)
+                encoded = encode(event)
             except InputError as error:
                 receipts[index] = Receipt("refused", error=str(error), code="invalid")
                 continue
@@ -98,7 +102,11 @@ class KafkaLedger:
 
         # One topic for the whole batch, because there is no order between the two.
         topic = CONTROL if _needs_control(sender, policy, types) else INTAKE
-        parts = [(fleet, part) for fleet, found in by_fleet.items() for part in _split(found)]
+        parts = [
+            (fleet, part)
+            for fleet, found in by_fleet.items()
+            for part in split(found, MAX_REQUEST_EVENTS, _REQUEST_BYTES)
+        ]
         requests = [
             self._message(topic, _request(fleet, part, sender, policy), list(part.values()))
             for fleet, part in parts
@@ -186,33 +194,12 @@ class KafkaLedger:
             self.reader()
 
 
-def _encode(event: RawEvent) -> bytes:
-    if not isinstance(event, bytes):
-        text = event if isinstance(event, str) else dump_event(event)
-        event = text.encode("utf-8", "surrogatepass")
-    if len(event) > MAX_EVENT_BYTES:
-        raise InputError(f"the event is larger than {MAX_EVENT_BYTES >> 20} MiB")
-    return event
-
-
 def _needs_control(sender: Sender, policy: object, types: Sequence[object]) -> bool:
     if policy is not None or sender.mode == "imported":
         return True
     if sender.role is None:
         return any(kind in _CONTROLLED for kind in types)
     return sender.role != "agent"
-
-
-def _split(events: Mapping[int, bytes]) -> Iterator[dict[int, bytes]]:
-    part: dict[int, bytes] = {}
-    size = 0
-    for index, event in events.items():
-        if part and (len(part) == MAX_REQUEST_EVENTS or size + len(event) > _REQUEST_BYTES):
-            yield part
-            part, size = {}, 0
-        part[index] = event
-        size += len(event)
-    yield part
 
 
 def _request(

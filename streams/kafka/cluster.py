@@ -23,6 +23,8 @@ from tallystick.ledger.errors import LedgerError, LedgerUnavailableError, UsageE
 
 CONNECT_SECONDS = 5
 REQUEST_SECONDS = 15
+WAIT_SECONDS = 30
+"""Longer than a failover of a worker or a broker, or the time-out of an abandoned transaction."""
 MAX_RECORD_BYTES = 80 * 2**20
 """An entry or its content can be several times the size of the event that it came from."""
 
@@ -56,9 +58,10 @@ class Cluster:
     name: str
     brokers: list[str]
     security: dict[str, str] = field(repr=False)
+    wait_seconds: float
 
     @staticmethod
-    def parse(url: str) -> "Cluster":
+    def parse(url: str, wait_seconds: float = WAIT_SECONDS) -> "Cluster":
         match = _URL.fullmatch(url)
         if match is None:
             raise UsageError(
@@ -66,7 +69,7 @@ class Cluster:
                 "a name has letters, digits, '.', '_' and '-', and credentials go in "
                 f"{_VARIABLE_PREFIX} variables"
             )
-        return Cluster(url, match["name"], match["brokers"].split(","), _security())
+        return Cluster(url, match["name"], match["brokers"].split(","), _security(), wait_seconds)
 
     def topic(self, kind: str) -> str:
         return f"{self.name}.{kind}"
@@ -126,7 +129,7 @@ class Cluster:
             "reconnect_backoff_max_ms": 500,
             "kafka_client": keep,
         }
-        with _Causes() as causes:
+        with _FailureLog() as causes:
             try:
                 return kind(**defaults | self.security | options)
             except KafkaError as error:
@@ -140,17 +143,20 @@ class Cluster:
 
 
 def discard(producer: Any) -> None:
-    """`close` flushes first, and gives up before closing if the flush times out."""
+    """Closes a producer without sending what it holds.
+
+    Its own `close` flushes first, and gives up before closing if the flush times out.
+    """
     producer._sender.force_close()
     producer._closed = True
     producer._unregister_cleanup()
 
 
 class _Network(KafkaNetClient):  # type: ignore[misc]
+    """kafka-python's network client, with two of its faults mended."""
+
     def __init__(self, **settings: object) -> None:
         super().__init__(**settings)
-        # No option reaches this. At its 100 ms, each topic that is new to a client costs that.
-        self.cluster.config["retry_backoff_ms"] = 20
         build = self._manager._build_transport
 
         async def build_transport(node: object, timeout_at: float | None = None) -> Any:
@@ -177,12 +183,12 @@ def _receive(read: Callable[[], tuple[bytes, Exception | None]]) -> tuple[bytes,
     return data, None if data else error
 
 
-class _Causes(logging.Handler):
-    """Why a connection failed, be it a port, a certificate or a password, is only logged."""
+class _FailureLog(logging.Handler):
+    """Catches why a connection failed (a port, a certificate, a password), which is only logged."""
 
     first: Exception | None = None
 
-    def __enter__(self) -> "_Causes":
+    def __enter__(self) -> "_FailureLog":
         logging.getLogger("kafka.net.manager").addHandler(self)
         return self
 

@@ -11,9 +11,9 @@ from kafka import TopicPartition
 
 from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.streams.kafka.cluster import Cluster, discard
-from tallystick.streams.kafka.patience import PATIENCE_SECONDS, PROBE_SECONDS, Patience, retried
 from tallystick.streams.kafka.topics import ANSWERS
 from tallystick.streams.kafka.transactions import Message, send
+from tallystick.streams.kafka.waiting import PROBE_SECONDS, WaitBudget, with_retries
 
 _POLL_MS = 100
 _IDLE_SECONDS = 1.0
@@ -21,7 +21,10 @@ _LONGEST_SECONDS = 600
 
 
 class Exchange:
-    """Whichever thread is waiting takes a turn at the one consumer, and reads for all of them."""
+    """Requests and answers over Kafka, shared between threads.
+
+    Whichever thread is waiting takes a turn at the one consumer, and reads for all of them.
+    """
 
     def __init__(self, cluster: Cluster, probe: Callable[[], None]) -> None:
         self._cluster, self._probe = cluster, probe
@@ -43,7 +46,7 @@ class Exchange:
     def close(self) -> None:
         with self._changed:
             self._closed = True
-            self._changed.wait_for(lambda: not self._reading, PATIENCE_SECONDS)
+            self._changed.wait_for(lambda: not self._reading, self._cluster.wait_seconds)
         discard(self._producer)
         self._consumer.close()
 
@@ -69,15 +72,16 @@ class Exchange:
                     del self._answers[key]
 
     def _send(self, request: Message, key: bytes) -> Any:
-        return retried(self._cluster, lambda: send(self._producer, request._replace(key=key)))
+        return with_retries(self._cluster, lambda: send(self._producer, request._replace(key=key)))
 
     def _await_answers(self, awaited: dict[bytes, int], sent: Sequence[Any]) -> None:
         """A worker that is answering others is working towards this request too."""
-        complaint = (
-            f"no worker has answered for {PATIENCE_SECONDS} seconds; is `tallystick worker` "
-            "running? What was sent may yet be recorded, and sending it again is safe"
+        problem = (
+            f"no worker has answered for {self._cluster.wait_seconds} seconds; is "
+            "`tallystick worker` running? What was sent may yet be recorded, and sending it again "
+            "is safe"
         )
-        patience, began = Patience(self._cluster, complaint, self._probe_for_all), time.monotonic()
+        budget, began = WaitBudget(self._cluster, self._probe_for_all), time.monotonic()
         latest = began
 
         def missing() -> list[int]:
@@ -91,8 +95,8 @@ class Exchange:
             heard = max((self._heard[number] for number in missing()), default=latest)
             if latest < heard < began + _LONGEST_SECONDS:
                 latest = heard
-                patience.renew()
-            patience.check()
+                budget.renew()
+            budget.check(problem)
 
         self._read_until(lambda: not missing(), check)
 
@@ -131,7 +135,9 @@ class Exchange:
         """The place to read from is fixed before a request is sent, so no answer is missed."""
         topic = self._cluster.topic(ANSWERS)
         added = [TopicPartition(topic, number) for number in new]
-        starts = retried(self._cluster, lambda: self._consumer.end_offsets(added, timeout_ms=2000))
+        starts = with_retries(
+            self._cluster, lambda: self._consumer.end_offsets(added, timeout_ms=2000)
+        )
         self._consumer.assign(added + [TopicPartition(topic, number) for number in self._heard])
         for partition, start in starts.items():
             self._consumer.seek(partition, start)

@@ -11,7 +11,6 @@ from kafka.errors import OffsetOutOfRangeError
 from tallystick.ledger.reader import Record
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.streams.kafka.cluster import Cluster
-from tallystick.streams.kafka.patience import retried
 from tallystick.streams.kafka.scan import ends, scan, scanner, settled_ends
 from tallystick.streams.kafka.stored import (
     SWEEP_KEY,
@@ -23,6 +22,7 @@ from tallystick.streams.kafka.stored import (
     read_seal,
 )
 from tallystick.streams.kafka.topics import CONTENT, ENTRIES, SEALS, partition_count
+from tallystick.streams.kafka.waiting import with_retries
 
 _CHUNK_BYTES = 8 * 2**20
 
@@ -42,14 +42,17 @@ def _position(log: SqliteLog, kind: str, partition: int) -> int:
 
 
 class Follower:
-    """For one thread at a time. `checkpoint` is called between chunks, and may raise to stop."""
+    """Copies topics into a mirror, for one thread at a time.
+
+    `checkpoint` is called between chunks, and may raise to stop.
+    """
 
     def __init__(self, cluster: Cluster, checkpoint: Callable[[], None] = lambda: None) -> None:
         self._cluster, self._checkpoint = cluster, checkpoint
         with ExitStack() as stack:
             self.admin = stack.enter_context(cluster.admin())
             # Without the right to read them, the topics would only seem to be missing.
-            retried(
+            with_retries(
                 cluster, lambda: [partition_count(self.admin, cluster.topic(k)) for k in _FOLLOWED]
             )
             self._kept = stack.enter_context(closing(scanner(cluster, auto_offset_reset="none")))

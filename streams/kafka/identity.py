@@ -23,9 +23,9 @@ from tallystick.ledger.files import private_folder
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.streams.home import home
 from tallystick.streams.kafka.cluster import REQUEST_SECONDS, Cluster, discard
-from tallystick.streams.kafka.patience import retried
 from tallystick.streams.kafka.scan import ends, scan, scanner
 from tallystick.streams.kafka.topics import ENTRIES, META, partition_count, prepare_topics
+from tallystick.streams.kafka.waiting import with_retries
 
 DEFAULT_PARTITIONS = 8
 
@@ -96,7 +96,7 @@ def keep_keys(keys: LedgerKeys) -> None:
 
 def read_identity(cluster: Cluster, admin: Any) -> Identity | None:
     partition = TopicPartition(cluster.topic(META), 0)
-    if not retried(cluster, lambda: partition_count(admin, partition.topic)):
+    if not with_retries(cluster, lambda: partition_count(admin, partition.topic)):
         return None
     end = ends(cluster, admin, [partition])[partition]
     with closing(scanner(cluster)) as consumer:

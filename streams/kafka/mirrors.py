@@ -4,15 +4,15 @@ Readers share one. A worker has one of its own for each partition, because a fro
 its locks, and must not hold up the one that takes over from it.
 """
 
-import fcntl
 import itertools
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+
+from filelock import FileLock, Timeout
 
 from tallystick.ledger.errors import LedgerError
-from tallystick.ledger.files import open_private, private_folder
+from tallystick.ledger.files import private_folder
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.streams.home import home
 from tallystick.streams.kafka.identity import Identity
@@ -36,7 +36,7 @@ def has_shared_mirror(identity: Identity) -> bool:
 
 
 class PrivateMirror:
-    """Takes over one that was left behind under this name, and so has little to catch up."""
+    """A mirror for one process alone. It reuses one that was left behind, to catch up sooner."""
 
     def __init__(self, identity: Identity, name: str) -> None:
         self._identity = identity
@@ -57,12 +57,12 @@ class PrivateMirror:
 
     def close(self) -> None:
         self.log.close()
-        self._lock.close()
+        self._lock.release()
 
     def delete(self) -> None:
         self.log.close()
         shutil.rmtree(self._path)
-        self._lock.close()
+        self._lock.release()
 
     def _start_empty(self) -> None:
         shutil.rmtree(self._path)
@@ -81,15 +81,13 @@ def delete_abandoned_mirrors(identity: Identity) -> None:
     """No redaction would ever reach them."""
     for path in _folder(identity).glob("*.lock"):
         if lock := _try_lock(path):
-            with lock, suppress(FileNotFoundError):
+            with suppress(FileNotFoundError):
                 shutil.rmtree(path.with_suffix(""))
+            lock.release()
 
 
-def _try_lock(path: Path) -> IO[str] | None:
-    lock = open(path, "a", opener=open_private)  # noqa: SIM115
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        lock.close()
-        return None
-    return lock
+def _try_lock(path: Path) -> FileLock | None:
+    lock = FileLock(path, mode=0o600, thread_local=False)
+    with suppress(Timeout):
+        lock.acquire(blocking=False)
+    return lock if lock.is_locked else None

@@ -40,14 +40,18 @@ from tallystick.streams.kafka.scan import scan, scanner, settled_ends
 from tallystick.streams.kafka.transactions import PartitionProducer
 
 _CHUNK_BYTES = 4 * 2**20
-_DRAIN_SECONDS = 5
 
 Seal = tuple[str, Frontier, str]
 
 
 def move(
-    source: str, target: str, partitions: int | None, advance: Callable[[int], None]
+    source: str,
+    target: str,
+    partitions: int | None,
+    advance: Callable[[int], None],
+    drain_seconds: float = 5,
 ) -> list[Head]:
+    """`drain_seconds` is how long workers get to record what a Kafka source still has queued."""
     from_kafka, to_kafka = kind_of(source) == "kafka", kind_of(target) == "kafka"
     if {kind_of(source), kind_of(target)} - {"folder"} != {"kafka"}:
         raise UsageError(
@@ -55,7 +59,11 @@ def move(
             "names on Kafka; `tallystick backup` copies a folder to a folder"
         )
     with ExitStack() as stack:
-        old = _KafkaSource(source, stack) if from_kafka else _FolderSource(source, stack)
+        old = (
+            _KafkaSource(source, stack, drain_seconds)
+            if from_kafka
+            else _FolderSource(source, stack)
+        )
         old.check_movable(target)
         _require_sound(old.log())
         new = (
@@ -138,7 +146,8 @@ class _FolderSource:
 
 
 class _KafkaSource:
-    def __init__(self, url: str, stack: ExitStack) -> None:
+    def __init__(self, url: str, stack: ExitStack, drain_seconds: float) -> None:
+        self._drain_seconds = drain_seconds
         self._ledger = stack.enter_context(closing(KafkaLedger(url)))
         self._cluster, self._identity = self._ledger.cluster, self._ledger.identity
         stack.enter_context(self._cluster.explained())
@@ -152,7 +161,7 @@ class _KafkaSource:
         if self._identity.moved_to == absolute_location(target):
             return
         self._identity.require_open(self._cluster)
-        deadline = time.monotonic() + _DRAIN_SECONDS
+        deadline = time.monotonic() + self._drain_seconds
         while self._has_backlog():
             if time.monotonic() > deadline:
                 raise LedgerError(

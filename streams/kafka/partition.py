@@ -47,7 +47,10 @@ class _UnprocessableError(Exception):
 
 
 class Partition:
-    """After an error it must be closed, and opened again from what Kafka has committed."""
+    """One partition, open for writing.
+
+    After an error it must be closed, and opened again from what Kafka has committed.
+    """
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from typing import Any
 from kafka import OffsetSpec, TopicPartition
 
 from tallystick.streams.kafka.cluster import Cluster
-from tallystick.streams.kafka.patience import Patience, retried
+from tallystick.streams.kafka.waiting import WaitBudget, with_retries
 
 
 def scanner(cluster: Cluster, **options: object) -> Any:
@@ -23,7 +23,7 @@ def scan(
         return
     consumer.assign([partition])
     consumer.seek(partition, start)
-    patience = Patience(cluster, f"{partition.topic} cannot be read just now")
+    budget = WaitBudget(cluster)
     while start < stop:
         for record in consumer.poll(timeout_ms=20).get(partition, ()):
             if record.offset >= stop:
@@ -32,8 +32,8 @@ def scan(
         position = consumer.position(partition, timeout_ms=1000)
         if position is not None and position > start:
             start = position
-            patience.renew()
-        patience.check()
+            budget.renew()
+        budget.check(f"{partition.topic} cannot be read just now")
 
 
 def ends(
@@ -43,7 +43,7 @@ def ends(
     isolation: str = "read_uncommitted",
 ) -> dict[TopicPartition, int]:
     specs = dict.fromkeys(partitions, OffsetSpec.LATEST)
-    found = retried(cluster, lambda: admin.list_partition_offsets(specs, isolation))
+    found = with_retries(cluster, lambda: admin.list_partition_offsets(specs, isolation))
     return {partition: found[partition].offset for partition in specs}
 
 
@@ -55,10 +55,10 @@ def settled_ends(
     A commit reaches its partitions one by one, so an answer can be seen before its entries.
     """
     written = ends(cluster, admin, partitions)
-    patience = Patience(cluster, "a worker's transaction is still open; try again")
+    budget = WaitBudget(cluster)
     while True:
         stable = ends(cluster, admin, partitions, "read_committed")
         if all(stable[partition] >= written[partition] for partition in partitions):
             return stable
-        patience.check()
+        budget.check("a worker's transaction is still open; try again")
         time.sleep(0.02)

@@ -15,7 +15,7 @@ from tallystick.streams.kafka.group import SESSION_SECONDS, Member
 from tallystick.streams.kafka.housekeeping import Housekeeper
 from tallystick.streams.kafka.identity import Identity
 from tallystick.streams.kafka.partition import CancelledError, Partition
-from tallystick.streams.kafka.patience import PASSING, RETRY_SECONDS
+from tallystick.streams.kafka.waiting import RETRY_SECONDS, TRANSIENT_ERRORS
 
 _log = logging.getLogger("tallystick.worker")
 
@@ -52,7 +52,7 @@ class Session:
                     partition.serve(polled[number], self._member.generation())
                 elif settled:
                     partition.idle()
-            except PASSING as error:
+            except TRANSIENT_ERRORS as error:
                 self._failed(number, error)
         for number in assigned - self._open.keys():
             self._member.pause(number)
@@ -66,7 +66,7 @@ class Session:
 
     def finish(self) -> None:
         """Leaves every fleet sealed, unless the cluster is out of reach."""
-        with suppress(*PASSING):
+        with suppress(*TRANSIENT_ERRORS):
             for partition in self._open.values():
                 partition.seal()
 
@@ -88,7 +88,7 @@ class Session:
                 self._open[number] = self._opening.pop(number)[0].result()
                 self._housekeeper.committed(self._member.resume(number), ())
                 self._housekeeper.took_over()
-            except PASSING as error:
+            except TRANSIENT_ERRORS as error:
                 self._failed(number, error)
 
     def _failed(self, number: int, error: Exception) -> None:

@@ -1,8 +1,7 @@
 """The right to write one partition of a ledger, and transactions that end within a limit."""
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition
@@ -31,27 +30,10 @@ def send(producer: Any, message: Message) -> Any:
         raise StaleMetadata(str(error)) from error
 
 
-def _send_all(producer: Any, queue: Sequence[Message]) -> Iterator[Any]:
-    """Sends messages of one partition. Yields a future for each batch, and for the last message.
-
-    Most of the cost of `send` is a future a message, though a batch succeeds or fails as a whole.
-    So only the message that starts a batch goes that way, and those that follow are put beside it.
-    """
-    partition, accumulator = TopicPartition(*queue[0][:2]), producer._accumulator
-    now, index = int(time.time() * 1000), 0
-    while index < len(queue):
-        yield send(producer, queue[index])
-        index += 1
-        with accumulator._tp_lock(partition):
-            if waiting := accumulator._batches[partition]:
-                append = waiting[-1].records.append
-                while index < len(queue) - 1 and append(now, *queue[index][2:]):
-                    index += 1
-
-
 class PartitionProducer:
-    """Making one fences every earlier one of that partition, and settles its open transaction.
+    """The transactional producer of one partition.
 
+    Making one fences every earlier one of that partition, and settles its open transaction.
     After any error it must be closed: whether its last commit happened is known only to the next.
     """
 
@@ -88,10 +70,7 @@ class PartitionProducer:
         """
         producer, manager = self._producer, self._producer._transaction_manager
         producer.begin_transaction()
-        queues = defaultdict(list)
-        for message in messages:
-            queues[message[:2]].append(message)
-        sent = [future for queue in queues.values() for future in _send_all(producer, queue)]
+        sent = [send(producer, message) for message in messages]
         deadline = time.monotonic() + TRANSACTION_SECONDS
         self._flush(sent)
         if offsets:

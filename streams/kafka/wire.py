@@ -39,7 +39,7 @@ class Request(BaseModel):
     role: Role | None = None
     mode: Mode = "live"
     permitted: bool = True
-    """False if the front door that sent it keeps its caller out of this fleet."""
+    """False if the server that sent it keeps its caller out of this fleet."""
     policy: dict[str, Any] | None = None
     sizes: Annotated[list[Count], Field(max_length=MAX_REQUEST_EVENTS)] = []
     """The length of each event in the record's value. A newline follows each."""

@@ -21,8 +21,8 @@ from tallystick.streams.kafka.identity import (
     keys_path,
     read_identity,
 )
-from tallystick.streams.kafka.patience import PASSING, PATIENCE_SECONDS, RETRY_SECONDS
 from tallystick.streams.kafka.topics import prepare_topics, weak_replication
+from tallystick.streams.kafka.waiting import RETRY_SECONDS, TRANSIENT_ERRORS
 
 _log = logging.getLogger("tallystick.worker")
 
@@ -51,14 +51,14 @@ def serve(url: str, stop: threading.Event, partitions: int | None = None) -> Non
                         session.finish()
                 except AuthorizationError:
                     raise
-                except PASSING as error:
+                except TRANSIENT_ERRORS as error:
                     _log.warning("joining the group again: %s", error)
                     stop.wait(RETRY_SECONDS)
 
 
 def _reach(cluster: Cluster, partitions: int | None, stop: threading.Event) -> Identity | None:
     """The broker may be starting too."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + cluster.wait_seconds
     while not stop.is_set():
         try:
             with cluster.admin(REQUEST_SECONDS) as admin:
@@ -66,7 +66,7 @@ def _reach(cluster: Cluster, partitions: int | None, stop: threading.Event) -> I
                 return _establish(cluster, admin, partitions)
         except AuthorizationError:
             raise
-        except PASSING as error:
+        except TRANSIENT_ERRORS as error:
             if time.monotonic() > deadline:
                 raise
             _log.warning("%s; trying again", error)

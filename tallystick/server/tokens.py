@@ -1,6 +1,5 @@
 """Who may use a server. Only the hash of a token is kept."""
 
-import fcntl
 import json
 import secrets
 from collections.abc import Iterator, Sequence
@@ -9,8 +8,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from tallystick.ledger.errors import InputError, LedgerError, UsageError
-from tallystick.ledger.files import open_private, write_durably
+from tallystick.ledger.files import write_durably
 from tallystick.ledger.times import SECOND, format_time, now
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.client.http import HttpLedger
@@ -99,8 +100,7 @@ class Tokens:
 
     @contextmanager
     def _editing(self) -> Iterator[dict[str, Token]]:
-        with open(self._path.with_suffix(".lock"), "a", opener=open_private) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with FileLock(self._path.with_suffix(".lock"), mode=0o600):
             tokens = self._read() if self._path.exists() else {}
             yield tokens
             write_durably(self._path, json.dumps(tokens, indent=2).encode(), mode=0o600)

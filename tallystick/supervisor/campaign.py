@@ -4,8 +4,9 @@ import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from fcntl import LOCK_EX, LOCK_NB, flock
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.ledger.files import write_durably
@@ -69,11 +70,11 @@ class Campaign:
             (self._folder / ".gitignore").write_text("*\n")
         elif not (ours / name).is_dir():
             raise UsageError(f"{self._folder} is another campaign's; choose another with --into")
-        with (ours / name / "lock").open("w") as lock:
-            try:
-                flock(lock, LOCK_EX | LOCK_NB)
-            except BlockingIOError:
-                raise UsageError(f"campaign {name} is already running") from None
+        try:
+            held = FileLock(ours / name / "lock").acquire(blocking=False)
+        except Timeout:
+            raise UsageError(f"campaign {name} is already running") from None
+        with held:
             yield
 
     @property

@@ -1,6 +1,5 @@
 """What a restarted supervisor needs and the ledger does not hold. It lives in the git folder."""
 
-import fcntl
 import hashlib
 import re
 import shutil
@@ -9,6 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, PrivateAttr, ValidationError
 
 from tallystick.ledger.errors import InputError
@@ -71,16 +71,15 @@ class SupervisorState(BaseModel):
         False if a living supervisor has the run. The kernel lets go when that one dies.
         """
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder, self._lock = folder, (folder / "lock").open("w")
+        self._folder, self._lock = folder, FileLock(folder / "lock", thread_local=False)
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.release()
+            self._lock.acquire(blocking=False)
+        except Timeout:
             return False
         return True
 
     def release(self) -> None:
-        self._lock.close()
+        self._lock.release()
 
     def save(self) -> None:
         with self._saving:

@@ -1,12 +1,13 @@
 """The supervisor's own git worktrees, in which checks, forks and a campaign's jobs run."""
 
-import fcntl
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from tallystick.supervisor import dependencies
 from tallystick.supervisor.git import GitError, Repository, fields, run_git, terminated
@@ -157,6 +158,5 @@ def _worktree_lock(repository: Repository) -> Iterator[None]:
 
     Git fails if it lists the worktrees while another process is halfway through one.
     """
-    with (repository.state_folder / "worktrees.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(repository.state_folder / "worktrees.lock"):
         yield

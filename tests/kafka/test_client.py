@@ -14,6 +14,7 @@ from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.streams.client.connect import connect
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.home import home
+from tallystick.streams.kafka.client import KafkaLedger
 from tests.kafka.support import assert_in_order, done, ids, on_kafka
 from tests.support import Cli, event, eventually, ndjson
 from tools.kafka_broker import free_ports
@@ -65,15 +66,15 @@ def test_with_the_broker_down_a_client_gets_a_clear_error_within_ten_seconds(fro
 
 
 @on_kafka
-def test_a_name_with_no_ledger_says_what_to_do_and_creates_nothing(kafka_site, monkeypatch):
-    monkeypatch.setattr("tallystick.streams.kafka.client._READER_WAIT_SECONDS", 0.5)
-    assert "tallystick worker --ledger" in kafka_site.cli("sql", "SELECT 1", code=1).err
+def test_a_name_with_no_ledger_says_what_to_do_and_creates_nothing(kafka_site):
+    with pytest.raises(LedgerUnavailableError, match="tallystick worker --ledger"):
+        KafkaLedger(kafka_site.url, wait_seconds=0.5)
     with kafka_site.admin() as admin:
         assert not any(name.startswith(kafka_site.topic("")) for name in admin.list_topics())
 
 
 @on_kafka
-def test_the_life_of_a_ledger(kafka_site, monkeypatch, tmp_path):
+def test_the_life_of_a_ledger(kafka_site, tmp_path):
     site, first, waiting = kafka_site, done(), done()
     keys_before = set(home().glob("keys/*"))
 
@@ -92,10 +93,11 @@ def test_the_life_of_a_ledger(kafka_site, monkeypatch, tmp_path):
     assert [worker.stop() for worker in workers] == [0, 0]
     assert "/default\n" in site.cli("seal").out
     site.cli("verify")
-    with closing(connect(site.url)) as ledger, monkeypatch.context() as patch:
-        patch.setattr("tallystick.streams.kafka.patience.PATIENCE_SECONDS", 1)
-        with pytest.raises(LedgerUnavailableError, match="is `tallystick worker` running"):
-            ledger.submit([waiting], Sender("me"))
+    with (
+        closing(KafkaLedger(site.url, wait_seconds=1)) as ledger,
+        pytest.raises(LedgerUnavailableError, match="is `tallystick worker` running"),
+    ):
+        ledger.submit([waiting], Sender("me"))
 
     # A worker on another machine needs the keys and nothing else.
     elsewhere = os.environ | {"TALLYSTICK_HOME": str(tmp_path / "elsewhere")}

@@ -118,9 +118,9 @@ def test_a_copy_that_would_lose_anything_leaves_the_source_open(
     cli.append([done()])
     assert len(ids(cli.ledger, "default")) == 2
 
-    monkeypatch.setattr(moving, "_DRAIN_SECONDS", 0)
     site.produce("intake", [json.dumps(done()).encode()])
-    assert "no worker has recorded" in site.cli("copy", tmp_path / "new", code=1).err
+    with pytest.raises(LedgerError, match="no worker has recorded"):
+        moving.move(site.url, str(tmp_path / "new"), None, print, drain_seconds=0)
     with closing(connect(site.url)) as ledger:
         assert ledger.identity.state == "open"
     assert "tallystick backup" in cli("copy", tmp_path / "new", code=2).err

@@ -12,7 +12,6 @@ import pytest
 
 from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.ledger.store.sqlite import SqliteLog
-from tallystick.streams.client import transport
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.client.http import HttpLedger
 from tests.kafka.support import on_kafka
@@ -90,25 +89,35 @@ def test_verify_sees_a_change_at_the_server_that_the_mirror_would_hide(server, h
     assert "entry 1" in server.cli("verify", code=1).out
 
 
-def test_a_server_that_is_down_or_frozen_is_a_clear_error(monkeypatch):
-    monkeypatch.setattr(transport, "_SILENCE_SECONDS", 0.1)
+def test_a_server_that_is_down_or_frozen_is_a_clear_error():
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         assert f"cannot reach {url}" in Cli(url)("report", code=1).err
         silent.listen()
         with pytest.raises(LedgerUnavailableError, match="timed out"):
-            HttpLedger(url).submit([event("run.started")], Sender("me"))
+            HttpLedger(url, silence_seconds=0.1).submit([event("run.started")], Sender("me"))
     assert "URL" in Cli("http://127.0.0.1:port")("report", code=2).err
 
 
-def test_a_busy_server_is_waited_for(server, monkeypatch):
-    monkeypatch.setattr(transport, "_SILENCE_SECONDS", 1)
-    with closing(SqliteLog(server.location)) as log, closing(HttpLedger(server.url)) as ledger:
+def test_a_busy_server_is_waited_for(server):
+    ledger = HttpLedger(server.url, silence_seconds=1)
+    with closing(SqliteLog(server.location)) as log, closing(ledger):
         with ThreadPoolExecutor(1) as pool, log.exclusive():
             sending = pool.submit(ledger.submit, [event("run.started")], Sender("me"))
             eventually(lambda: b'route="/health"' in server.service.metrics.page(None))
         assert sending.result()[0].status == "recorded"
+
+
+def test_a_proxy_in_the_environment_is_not_used(server, monkeypatch):
+    with socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))
+        for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        with closing(HttpLedger(server.url)) as ledger:
+            assert ledger.submit([event("run.started")], Sender("me"))[0].status == "recorded"
 
 
 def test_the_client_loads_no_heavy_library():
