@@ -54,7 +54,9 @@ def run(args: argparse.Namespace) -> int:
             gc.set_threshold(700, 10, 1000)
             warn(f"Serving {location} at {url}")
             if is_open:
-                warn("No token yet: this machine has every right, and other machines have none.")
+                warn(
+                    "No token yet: your user on this machine has every right, and others have none."
+                )
             if not (is_loopback(args.host) or args.tls_cert):
                 warn("Without --tls-cert or a proxy in front, tokens cross the network in clear.")
 

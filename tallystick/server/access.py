@@ -14,6 +14,7 @@ from starlette.datastructures import Headers
 from tallystick.ledger.entry import Mode
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.events import EVENT_MODELS, Role
+from tallystick.server.peers import Endpoint, is_own_user
 from tallystick.server.replies import RefusalError
 from tallystick.server.tokens import Tokens, token_hash
 from tallystick.streams.client.connection import Sender
@@ -37,7 +38,7 @@ _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip
 @dataclass(frozen=True, slots=True)
 class Caller:
     name: str | None
-    """The token's name. None on a server that has no tokens, where a caller has every right."""
+    """The token's name. None for the owner of a server without tokens, who has every right."""
     role: Role = "admin"
     fleets: frozenset[str] | None = None
 
@@ -84,8 +85,11 @@ def exact_json(value: object) -> str:
     return json.dumps(value)
 
 
-def identify(tokens: Tokens, headers: Headers, peer: str) -> Caller | None:
-    """Refuses other origins, and before the first token, other machines. None is a stranger."""
+def identify(tokens: Tokens, headers: Headers, client: Endpoint, server: Endpoint) -> Caller | None:
+    """The caller, or None for a stranger. Other origins are refused.
+
+    Before the first token, other machines are refused too, and other users are strangers.
+    """
     host = headers.get("host", "").lower()
     if _from_another_origin(headers, host):
         raise RefusalError(403, "a page from another origin may not use this server")
@@ -93,11 +97,11 @@ def identify(tokens: Tokens, headers: Headers, peer: str) -> Caller | None:
     if known is None:
         # A page on a name that resolves to 127.0.0.1 has the same origin: its Host gives it away.
         proxied = any(name in headers for name in _PROXY_HEADERS)
-        if proxied or not (is_loopback(peer) and is_loopback(_host_name(host))):
+        if proxied or not (is_loopback(client[0]) and is_loopback(_host_name(host))):
             raise RefusalError(
                 403, "until `tallystick token create` is run, this server answers only on localhost"
             )
-        return Caller(None)
+        return Caller(None) if is_own_user(client, server) else None
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     token = known.get(token_hash(secret.strip())) if scheme.lower() == "bearer" else None
     if token is None:
@@ -132,7 +136,9 @@ def _having(*roles: Role) -> Callable[[Request], Awaitable[Any]]:
         found: Caller | None = request.state.caller
         if found is None:
             raise RefusalError(
-                401, "send a valid token as `Authorization: Bearer ...`, or set TALLYSTICK_TOKEN"
+                401,
+                "send a valid token as `Authorization: Bearer ...`, or set TALLYSTICK_TOKEN; "
+                "the user who runs the server makes one with `tallystick token create`",
             )
         if found.role not in roles:
             raise RefusalError(

@@ -59,10 +59,10 @@ class _Guard:
                 timer.observe(time.perf_counter() - began)
             await send(message)
 
-        peer = (scope.get("client") or [""])[0]
+        ends = scope.get("client") or ("", 0), scope["server"]
         answer = self._app
         try:
-            caller = identify(self._service.tokens, Headers(scope=scope), peer)
+            caller = identify(self._service.tokens, Headers(scope=scope), *ends)
             scope.setdefault("state", {})["caller"] = caller
             if gate and caller:
                 answer = await gate(Request(scope, receive), caller, self._service)

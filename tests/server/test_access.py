@@ -230,6 +230,6 @@ def test_without_tokens_only_this_machine_and_origin_are_served(server):
 def test_another_machine_needs_a_token(tmp_path):
     tokens = Tokens(tmp_path)
     with pytest.raises(RefusalError, match="only on localhost"):
-        identify(tokens, Headers({"host": "localhost"}), "192.0.2.1")
+        identify(tokens, Headers({"host": "localhost"}), ("192.0.2.1", 1), ("192.0.2.2", 2))
     headers = bearer(tokens.create("far", "agent", None)) | {"host": "ledger.example"}
-    assert identify(tokens, Headers(headers), "192.0.2.1").name == "far"
+    assert identify(tokens, Headers(headers), ("192.0.2.1", 1), ("192.0.2.2", 2)).name == "far"
