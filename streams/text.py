@@ -14,9 +14,8 @@ from tallystick.ledger.json import MAX_EVENT_BYTES
 _BATCH = 1000
 _CHUNK_BYTES = 1 << 20
 _ERRORS = "tallystick-windows-1252"
-_BYTES_TO_TELL = 256
+_HEAD_BYTES = 4
 
-_AFTER_EARLY_NULS = re.compile(rb"[^\0]?\0+([^\0]*)(\0?)")
 _GAP = re.compile(rb"(?:[ \t\n,\x1a\x1e]|\xef\xbb\xbf)*+")
 _ARRAY_START = re.compile(rb"\[[ \t\n]*+(?:[{\]]|(\Z))")
 _STRING_REST = re.compile(rb'(?:[^"\\\n]++|\\[^\n])*+')
@@ -29,12 +28,19 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
 
+# Detection libraries choose one encoding for a file, so one stray byte garbles all of its UTF-8.
 codecs.register_error(_ERRORS, _as_windows_1252)
+
+
+def _decoder(head: bytes) -> codecs.IncrementalDecoder:
+    """For the text that starts with these bytes. NULs alone are the hole that a crash leaves."""
+    encoding = json.detect_encoding(head if any(head[:_HEAD_BYTES]) else b"")
+    return codecs.getincrementaldecoder(encoding)(_ERRORS)
 
 
 def decode_text(data: bytes) -> str:
     """UTF-8, -16 or -32, with or without a byte-order mark. Other bytes are Windows-1252."""
-    return data.decode(_encoding(data), _ERRORS)
+    return _decoder(data).decode(data, final=True)
 
 
 def read_text(path: Path) -> str:
@@ -42,22 +48,6 @@ def read_text(path: Path) -> str:
         return decode_text(path.read_bytes())
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
-
-
-def _encoding(head: bytes) -> str:
-    """A crash can leave NULs at the start of a log. Only in UTF-16 and -32 do they keep coming."""
-    if early := _AFTER_EARLY_NULS.match(head[:_BYTES_TO_TELL]):
-        between, next_nul = early.groups()
-        has_plain_lines = not next_nul and b"\n" in between[:-1]
-        if has_plain_lines or b'{"' in between or head.startswith(b"\0\0\0\0"):
-            return "utf-8"
-    return json.detect_encoding(head[:4])
-
-
-def _tells_encoding(head: bytes) -> bool:
-    if early := _AFTER_EARLY_NULS.match(head):
-        return len(head) >= _BYTES_TO_TELL or b'{"' in early[1] or bool(early[2] and head[3:])
-    return len(head) >= 4 or b"\n" in head[1:]
 
 
 class Line(NamedTuple):
@@ -99,10 +89,9 @@ class JsonValues:
         last = not chunk
         if self._decoder is None:
             chunk = self._head = self._head + chunk
-            if not (last or _tells_encoding(chunk)):
+            if len(chunk) < _HEAD_BYTES and not last:
                 return []
-            characters = codecs.getincrementaldecoder(_encoding(chunk))(_ERRORS)
-            self._decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+            self._decoder = io.IncrementalNewlineDecoder(_decoder(chunk), translate=True)
             self._head = b""
         text = self._decoder.decode(chunk, final=last)
         return self._splitter.feed((text + "\n" if last else text).encode(), last)

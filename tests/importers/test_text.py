@@ -82,18 +82,13 @@ def test_how_input_arrives_changes_nothing(text, size):
     assert read(text.encode(), size) == read(text.encode())
 
 
-@pytest.mark.parametrize(
-    "bad", [b"\0", b"\0\0", b"\0\0\0", b"x\0", b"\xff\0", b"x\0\0\0", b"x\0yz"]
-)
-@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+@pytest.mark.parametrize(("bad", "shown"), [(b"\xff", "ÿ"), (b"\xe9", "é"), (b"\x81", "\ufffd")])
 @pytest.mark.parametrize("size", [1, 1000])
-def test_nuls_in_the_first_line_do_not_pass_for_a_wide_encoding(bad, newline, size):
-    for good in ('{"a":"café"}', '{ "a": "café" }'):
-        data = newline.join([bad, good.encode(), good.encode()])
-        first, *rest = read(data, size)
-        assert first.number == 1
-        assert [line[:2] for line in rest] == [(2, good.encode()), (3, good.encode())]
-        assert decode_text(data).endswith(good)
+def test_one_stray_byte_leaves_the_rest_of_utf_8_alone(bad, shown, size):
+    data = '{"a":"café 上海 '.encode() + bad + '"}\n{"b":"naïve"}\n'.encode()
+    text = f'{{"a":"café 上海 {shown}"}}\n{{"b":"naïve"}}\n'
+    assert decode_text(data) == text
+    assert [line.data.decode() for line in read(data, size)] == text.splitlines()
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
