@@ -17,7 +17,7 @@ from tallystick.ledger.files import (
     sync_folder,
 )
 from tallystick.ledger.keys import KEYS_FILE
-from tallystick.ledger.store.sqlite_file import LOG_FILE, explained, open_file
+from tallystick.ledger.store.sqlite_file import IMPORTS_FILE, LOG_FILE, explained, open_file
 
 _DRAFT = ".unfinished-backup"
 
@@ -35,13 +35,12 @@ def backing_up(source: Path, target: Path, *, keys: bool) -> Iterator[Path]:
     with _alone_in(target):
         draft = _start(target)
         try:
-            (draft / LOG_FILE).touch(0o600)
-            with (
-                closing(open_file(source)) as log,
-                explained(target),
-                closing(sqlite3.connect(draft / LOG_FILE)) as copy,
-            ):
-                log.backup(copy)
+            with closing(open_file(source)) as log, explained(target):
+                _copy(log, draft / LOG_FILE)
+                # An import notes its pieces before it records them, so the notes are copied second.
+                if (source / IMPORTS_FILE).exists():
+                    with closing(sqlite3.connect(source / IMPORTS_FILE, timeout=60)) as notes:
+                        _copy(notes, draft / IMPORTS_FILE)
             yield draft
         except BaseException:
             shutil.rmtree(draft)
@@ -56,6 +55,12 @@ def backing_up(source: Path, target: Path, *, keys: bool) -> Iterator[Path]:
                 os.fsync(file.fileno())
         draft.rmdir()
         sync_folder(target)
+
+
+def _copy(database: sqlite3.Connection, path: Path) -> None:
+    path.touch(0o600)
+    with closing(sqlite3.connect(path)) as copy:
+        database.backup(copy)
 
 
 @contextmanager
@@ -74,7 +79,7 @@ def _alone_in(target: Path) -> Iterator[None]:
 def _start(target: Path) -> Path:
     draft = target / _DRAFT
     left = set(target.iterdir()) - {draft}
-    ours = {".gitignore", "tokens.json", "tokens.lock", LOG_FILE}
+    ours = {".gitignore", "tokens.json", "tokens.lock", IMPORTS_FILE, LOG_FILE}
     if left and not (draft.exists() and {path.name for path in left} <= ours):
         raise UsageError(f"{target} is not an empty folder")
     for path in left:

@@ -12,6 +12,7 @@ from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger.files import make_private, sync_folder
 
 LOG_FILE = "log.db"
+IMPORTS_FILE = "imports.db"
 
 _OUR_FILES = re.compile(
     r"log\.db(-\w+)?|(keys|tokens|webhook.*)\.json|(queue|write|tokens)\.lock|cache|\.gitignore"

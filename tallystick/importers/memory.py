@@ -1,8 +1,8 @@
 """What one import or OTLP request must know of earlier ones, and the ledger's entries do not say.
 
-That is how spans hang together, and which histories a run has gone through. It holds ids, digests
-and counts, never content. Readers write here before their events are committed, so they repeat
-those events whenever they meet the same input again.
+That is how spans hang together, which histories a run has gone through, and what each log of a
+session has counted. It holds ids, digests and counts, never content. Readers write here before
+their events are committed, so they repeat those events whenever they meet the same input again.
 """
 
 import json
@@ -17,10 +17,9 @@ from typing import Any, Self
 
 from tallystick.importers.fields import digest
 from tallystick.ledger.errors import LedgerUnavailableError
+from tallystick.ledger.store.sqlite_file import IMPORTS_FILE
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.home import home
-
-FILE_NAME = "imports.db"
 
 _KEPT_NOTES = 5_000_000
 _SCHEMA = """
@@ -41,7 +40,7 @@ class Memory:
 
     @classmethod
     def of(cls, ledger: Connection) -> Self:
-        return cls(ledger.folder and ledger.folder / FILE_NAME, ledger)
+        return cls(ledger.folder and ledger.folder / IMPORTS_FILE, ledger)
 
     @property
     def _database(self) -> sqlite3.Connection:
