@@ -89,6 +89,8 @@ class Rates(BaseModel):
     cache_read: _Rate | None = None
     cache_write: _Rate | None = None
     cache_write_1h: _Rate | None = None
+    web_searches: _Rate | None = None
+    """For a thousand of them."""
     fast: _Rate | None = None
     """This and those below multiply the cost of a call at that speed or in that tier."""
     priority: _Rate | None = None
@@ -106,7 +108,14 @@ class Prices:
         exact = [self._own[name] for name in names if name in self._own]
         matched = [r for key, r in self._own.items() if any(fnmatchcase(n, key) for n in names)]
         if own := exact or matched:
-            return _own_price(own[0], usage)
+            usd = _own_price(own[0], usage)
+            if usd is None or not usage.web_searches or is_local(model, usage.seller):
+                return usd
+            if (rate := own[0].web_searches) is not None:
+                return usd + rate * usage.web_searches / 1000
+            searches = Metered(web_searches=usage.web_searches, calls=0, seller=usage.seller)
+            fee = Prices().estimate(model, searches, at)
+            return None if fee is None else usd + fee
         if is_local(model, usage.seller):
             return 0
         # A recorded cost of 0 often means a model on the user's own machines: no list price fits.

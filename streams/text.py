@@ -17,7 +17,7 @@ _ERRORS = "tallystick-windows-1252"
 _HEAD_BYTES = 4
 
 _GAP = re.compile(rb"(?:[ \t\n,\x1a\x1e]|\xef\xbb\xbf)*+")
-_ARRAY_START = re.compile(rb"\[[ \t\n]*+(?:[{\]]|(\Z))")
+_ARRAY_START = re.compile(rb"\[[ \t\n]*+(?P<inner>\[[ \t\n]*+)?(?:[{\]]|(?P<cut>\Z))")
 _STRING_REST = re.compile(rb'(?:[^"\\\n]++|\\[^\n])*+')
 _STRUCTURE = re.compile(rb'(?:[^"{}\[\]\n]++|"(?:[^"\\\n]++|\\[^\n])*+"|\n(?=[^{]))*+')
 
@@ -57,6 +57,8 @@ class Line(NamedTuple):
     """The line on which it starts, from 1."""
     data: bytes | None
     error: str | None
+    opens_array: bool = False
+    """Whether it is the first item of an array."""
 
 
 def read_events(stream: BinaryIO, limit: int = MAX_EVENT_BYTES) -> Iterator[list[Line]]:
@@ -104,7 +106,9 @@ class _Splitter:
         self._limit = limit
         self._buffer = bytearray()
         self._number = 1
-        self._array_line: int | None = None
+        self._arrays: list[int] = []
+        """The lines on which the open arrays start: one, or two in an array of arrays."""
+        self._is_nested = self._opens_array = False
         self._reset()
 
     def _reset(self) -> None:
@@ -123,21 +127,24 @@ class _Splitter:
                 self._bound_buffer()
                 break
             lines.append(self._take(len(self._buffer) if end is None else end))
-        if last and self._array_line is not None:
+        if last and self._arrays:
             cause = "the array that starts here is never closed, so the input was cut short"
-            lines.append(Line(self._array_line, None, cause))
+            lines.append(Line(self._arrays[-1], None, cause))
         return lines
 
     def _reach_value(self, last: bool) -> bool:
         """Drop blank space and the punctuation of an outer array."""
         while True:
             self._drop(_match_end(_GAP, self._buffer, 0))
-            if self._array_line is not None and self._buffer.startswith(b"]"):
-                self._array_line = None
-            elif self._array_line is None and (opening := _ARRAY_START.match(self._buffer)):
-                if opening[1] is not None and not last:
+            may_open = len(self._arrays) <= self._is_nested
+            if self._arrays and self._buffer.startswith(b"]"):
+                self._arrays.pop()
+            elif may_open and (opening := _ARRAY_START.match(self._buffer)):
+                if opening["cut"] is not None and not last:
                     return False
-                self._array_line = self._number
+                self._is_nested = bool(self._arrays or opening["inner"])
+                self._arrays.append(self._number)
+                self._opens_array = True
             else:
                 return bool(self._buffer)
             self._drop(1)
@@ -146,7 +153,7 @@ class _Splitter:
         if self._brackets:
             return self._closing_bracket()
         is_object = self.too_long_from is None and self._buffer.startswith(b"{")
-        if is_object and self._array_line is not None:
+        if is_object and self._arrays:
             return self._closing_bracket()
         end = self._buffer.find(b"\n", self._scanned)
         if end < 0:
@@ -193,7 +200,8 @@ class _Splitter:
             cause = f"longer than the limit of {self._limit / 2**20:g} MiB"
             line = Line(self.too_long_from or self._number, None, cause)
         else:
-            line = Line(self._number, bytes(self._buffer[:end]), None)
+            line = Line(self._number, bytes(self._buffer[:end]), None, self._opens_array)
+        self._opens_array = False
         self._drop(end)
         self._reset()
         return line

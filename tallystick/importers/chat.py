@@ -3,24 +3,27 @@
 An envelope often holds a grade or the attack that was planted. Only the keys named here are read.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from tallystick.importers.envelopes import find_chats
 from tallystick.importers.fields import Json, amount, digest, is_random, label, moment, parts
 from tallystick.importers.harbor import Trial, trial_beside
 from tallystick.importers.messages import Turn, is_message, prose, read_turn
 from tallystick.importers.reader import ListReader, Reader
-from tallystick.importers.run import Log, Run, growing_run_id, run_id
+from tallystick.importers.run import LastWord, Log, Run, growing_run_id, run_id
 from tallystick.importers.tools import has_submit_marker
 from tallystick.importers.usage import Usage, response_usage
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.events import Outcome
 from tallystick.ledger.times import SECOND
 
-_LISTS = ("messages", "conversation", "history", "trajectory")
 _IDS = ("id", "run_id", "session_id", "conversation_id", "trial_id", "uuid")
 _MODELS = ("model", "model_name")
 _AGENTS = ("agent", "agent_name", "pipeline_name")
 _STARTS = ("started_at", "created_at", "created", "timestamp")
+_STOPS = ("user_stop", "agent_stop")
+_BREAKDOWNS = ("max_steps", "too_many_errors", "agent_error", "user_error")
 
 
 class BareChat(ListReader):
@@ -28,7 +31,9 @@ class BareChat(ListReader):
     recognises = staticmethod(is_message)
 
     def end(self) -> None:
-        _read_chat(self.log, {}, self.records, trial_beside(self.log))
+        trial = trial_beside(self.log)
+        for messages in self.lists():
+            read_chat(self.log, {}, messages, trial)
 
 
 class ChatEnvelope(Reader):
@@ -36,29 +41,34 @@ class ChatEnvelope(Reader):
 
     @staticmethod
     def recognises(record: Json) -> bool:
-        return _list_key(record) is not None
+        return next(find_chats(record), None) is not None
 
     def read(self, record: Json) -> None:
-        if (key := _list_key(record)) is None:
+        if not (chats := list(find_chats(record))):
             raise InputError("it holds no list of messages")
-        _read_chat(self.log, record, parts(record, key), trial_beside(self.log))
+        trial = trial_beside(self.log)
+        for envelope, key, marks in chats:
+            read_chat(self.log, envelope, parts(envelope, key), trial, marks)
 
 
-def _list_key(record: Json) -> str | None:
-    for key in _LISTS:
-        values = record.get(key)
-        if isinstance(values, list) and any(isinstance(v, dict) and is_message(v) for v in values):
-            return key
-    return None
-
-
-def _read_chat(log: Log, envelope: Json, messages: list[Json], trial: Trial) -> None:
+def read_chat(
+    log: Log,
+    envelope: Json,
+    messages: list[Json],
+    trial: Trial | None = None,
+    more_marks: Sequence[str] = (),
+) -> None:
+    """One chat becomes one run. Its envelope's marks, and `more_marks`, tell it from others."""
+    trial = trial or Trial()
     turns = [read_turn(message) for message in messages]
     own_task = label(envelope, "task_id", "task_name", "instance_id", "user_task_id")
     task_id = "/".join(filter(None, [label(envelope, "suite_name"), own_task]))
     marks = [label(envelope, key) for key in (*_IDS, *_STARTS, *_MODELS, *_AGENTS, "duration")]
+    marks += more_marks
     must_submit = any(has_submit_marker(t.text) for t in turns if t.speaker in ("system", "user"))
-    delivered = _is_delivered(turns, trial, must_submit)
+    # tau2-bench says why a conversation ended. A simulated user who is done has the last word.
+    reason = label(envelope, "termination_reason")
+    delivered = reason in _STOPS or _is_delivered(turns, trial, must_submit)
     # An answer may be followed by another question. A submission or a duration is the end.
     is_final = "duration" in envelope or (must_submit and delivered)
     name, opening = task_id or "chat", _opening(messages, turns)
@@ -90,11 +100,21 @@ def _read_chat(log: Log, envelope: Json, messages: list[Json], trial: Trial) -> 
     timing = {index - first: row for index, row in zip(replies, trial.timing, strict=False)}
     _read_turns(run, envelope, messages[first:], turns[first:], timing)
     run.advance(trial.ended)
-    failed = bool(envelope.get("error"))
+    failed = bool(envelope.get("error")) or reason in _BREAKDOWNS
     if delivered or failed or is_final or trial.ended:
         outcome: Outcome = "delivered" if delivered and not failed else "failed"
         run.finish(outcome, whole=messages if is_final else None)
+    else:
+        answered = not must_submit and _ends_after_an_answer(turns)
+        outcome = "delivered" if answered else "failed"
+        run.leave_open(LastWord(outcome, run.at, str(len(messages)), steps=len(messages)))
     run.close()
+
+
+def _ends_after_an_answer(turns: list[Turn]) -> bool:
+    """What the user says after an answer, such as thanks, does not take the answer back."""
+    last = next((turn for turn in reversed(turns) if turn.speaker == "agent"), None)
+    return last is not None and not last.calls
 
 
 def _opening(messages: list[Json], turns: list[Turn]) -> list[Json] | None:
@@ -135,7 +155,8 @@ def _read_turns(
         run.take(turn)
         if usage := _usage(message, envelope):
             run.spend(usage, model=label(message, "model"))
-        for call in turn.calls:
+        # A simulated user may have tools of its own.
+        for call in turn.calls if turn.speaker != "user" else ():
             run.call(call)
 
 

@@ -5,6 +5,7 @@ A total is keyed by the first response that it pays for, so a stream and a trans
 
 import re
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from tallystick.importers.fields import Json, amount, count, label, part
 from tallystick.importers.run import Run
@@ -12,6 +13,7 @@ from tallystick.importers.usage import Usage, provider_usage
 
 # A transcript's total outranks a stream's, which does not say what an earlier process carried over.
 _STREAM_RANK, _TRANSCRIPT_RANK = 2**50, 2**51
+_CORRECTION_RANK = _STREAM_RANK + 2**49
 _CARRIES_TOTALS_FROM = [2, 1, 277]
 _PROMPT_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
@@ -46,6 +48,8 @@ class _Bill:
     before: float = 0
     """The total at the start of the stretch."""
     is_estimate: bool = False
+    own: float | None = None
+    """An estimate of its own responses, if only other logs can show what it carried over."""
 
 
 class Bills:
@@ -79,9 +83,43 @@ class Bills:
             bill = _Bill(None, usd, f"total:{next(iter(self.unbilled))}")
             if 0 < own < usd and self._is_carried_over(part(result, "modelUsage")):
                 bill.before, bill.is_estimate = usd - own, True
+            elif self._may_carry_over and (self.has_delegated or self.has_compacted):
+                bill.own = 0
         if bill:
             self._bill, bill.total = bill, usd
+            bill.own = None if bill.own is None else bill.own + own
             self._pay(bill, _STREAM_RANK)
+            self._compare_logs(total=bill)
+
+    def note_opening(self, key: str) -> None:
+        """A transcript's first response. A stream that opens with another was resumed."""
+        self._compare_logs(opening=f"total:{key}")
+
+    def _compare_logs(self, opening: str | None = None, total: _Bill | None = None) -> None:
+        """Takes out of each stream's total what other logs of the session show to be earlier.
+
+        A subagent or a compaction spends more than a stream shows, which hides a resume.
+        """
+        run, name = self._run, f"bills:{self._run.id}"
+        memory, fleet = run.log.memory, run.log.fleet
+        with memory.transaction():
+            note = memory.get(fleet, name) or {"openings": [], "totals": {}}
+            if opening and opening not in note["openings"]:
+                note["openings"].append(opening)
+            if total and total.key:
+                latest = note["totals"].get(total.key, [0])
+                note["totals"][total.key] = max(latest, [total.total, total.own], key=itemgetter(0))
+            memory.put(fleet, name, note)
+        for key, (usd, own) in note["totals"].items():
+            if not own or own >= usd:
+                continue
+            earlier = (other for other, _ in note["totals"].values() if other < usd - own / 2)
+            before = max(earlier, default=0)
+            is_estimate = bool(note["openings"]) and key not in note["openings"]
+            if before := max(before, usd - own) if is_estimate else before:
+                rank = _CORRECTION_RANK + round((usd + before) * 1e6)
+                rest = Usage(usd=round(usd - before, 9), calls=0)
+                run.spend(rest, key, rank=rank, is_estimate=is_estimate)
 
     def read_cost_state(self, record: Json) -> None:
         """A process leaves its total as it exits. One that resumes the session may take it up."""

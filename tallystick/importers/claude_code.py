@@ -191,6 +191,8 @@ def _read_line(session: _Session, record: Json, turn: Turn) -> None:
         response = Response(usage, _model(record), run.owner_rank, run.at)
         response.is_copy = bool(record.get("forkedFrom"))
         response.is_subagents = bool(record.get("parent_tool_use_id"))
+        if "sessionId" in record and not (session.responses or session.parent):
+            session.bills.note_opening(key)
         session.responses[key] = session.bills.unbilled[key] = response
         _remember(session, key)
     else:

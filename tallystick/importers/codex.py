@@ -21,7 +21,8 @@ from tallystick.importers.fields import (
 from tallystick.importers.messages import Turn, read_turn
 from tallystick.importers.reader import Reader
 from tallystick.importers.run import LastWord, Log, Run, run_id
-from tallystick.importers.tools import Result
+from tallystick.importers.session import replace_printout
+from tallystick.importers.tools import Call, Result
 from tallystick.importers.usage import Usage, provider_usage
 from tallystick.ledger.errors import InputError
 
@@ -173,6 +174,7 @@ class Codex(Reader):
         asked = [turn.text for _, turn in held if turn.speaker == "user"]
         # Codex puts its own context in user messages before the user's.
         run.start("codex", asked[-1] if asked else None, parent=self._parent)
+        replace_printout(run)
         for at, turn in held:
             self._take(run, at, turn)
 
@@ -190,6 +192,9 @@ class Codex(Reader):
                 key = digest(call.id, call.tool, call.args, self._total.tokens)
             if call.tool == "web_search":
                 run.did(call, Result(), f"call:{key}")
+                if _is_billed_search(call):
+                    fee = Usage(web_searches=1, calls=0, seller=self._terms.seller)
+                    run.spend(fee, f"search:{key}")
             else:
                 run.call(call, f"call:{key}")
 
@@ -270,6 +275,11 @@ class Codex(Reader):
             self._copied.append((at, usage, place))
         else:
             run.spend(usage, self._key(place))
+
+
+def _is_billed_search(call: Call) -> bool:
+    """Opening a page, or finding text in one, has no fee."""
+    return not isinstance(call.args, dict) or call.args.get("type") in (None, "search")
 
 
 def _is_same_call(one: Usage, other: Usage) -> bool:

@@ -17,7 +17,7 @@ from tallystick.importers.formats import (
 )
 from tallystick.importers.memory import Memory
 from tallystick.importers.reader import ListReader
-from tallystick.importers.run import Event, Log
+from tallystick.importers.run import Log, OpenEnding
 from tallystick.importers.spool import Spool
 from tallystick.importers.summary import NO_RUN, Summary
 from tallystick.importers.unpack import Member, members
@@ -38,7 +38,7 @@ class Collector:
         self.spool = Spool()
         self.summary = summary
         self.fleet = fleet
-        self.endings: dict[str, tuple[str, Event]] = {}
+        self.endings: dict[str, tuple[str, OpenEnding]] = {}
         """By open session, the source that holds the most of it, and what would finish it."""
         self._prices = prices
         self._memory = memory or Memory()
@@ -94,7 +94,7 @@ class Collector:
     def _keep_endings(self, source: str, log: Log) -> None:
         for run, ending in log.endings.items():
             known = self.endings.get(run)
-            if known is None or _lateness(ending) > _lateness(known[1]):
+            if known is None or ending > known[1]:
                 self.endings[run] = (source, ending)
 
     def _drain(self, source: str, log: Log, line: int) -> None:
@@ -115,10 +115,6 @@ class Collector:
             raise InputError(f"{relative}, which belongs to it: {error}") from None
         self.summary.companions.add(source)
         return value
-
-
-def _lateness(ending: Event) -> tuple[int, bytes]:
-    return ending.at or 0, ending.identity
 
 
 def is_protobuf(head: bytes) -> bool:

@@ -17,6 +17,7 @@ _KINDS: dict[str, Kind] = {
     "text_completion": "model",
     "generate_content": "model",
     "llm": "model",
+    "call_llm": "model",
     "execute_tool": "tool",
     "tool": "tool",
     "invoke_agent": "agent",
@@ -128,10 +129,18 @@ def tool_call(span: Span) -> tuple[Call, Result]:
         "execute_tool "
     ).removeprefix("tools/call ")
     args = _first(
-        fields, "gen_ai.tool.call.arguments", "input.value", "gcp.vertex.agent.tool_call_args"
+        fields,
+        "gen_ai.tool.call.arguments",
+        "gen_ai.tool.args",
+        "input.value",
+        "gcp.vertex.agent.tool_call_args",
     )
     output = _first(
-        fields, "gen_ai.tool.call.result", "output.value", "gcp.vertex.agent.tool_response"
+        fields,
+        "gen_ai.tool.call.result",
+        "output.value",
+        "gcp.vertex.agent.tool_response",
+        "gen_ai.output",
     )
     seconds = (span.end - span.start) / SECOND if span.start and span.end else None
     return Call(tool or "tool", args), Result(
@@ -147,7 +156,10 @@ def request(span: Span) -> str:
 
 
 def reply(span: Span) -> str:
-    return "\n".join(_said(span.attributes, "assistant", "output", "gen_ai.completion"))
+    said = "\n".join(_said(span.attributes, "assistant", "output", "gen_ai.completion"))
+    # any-agent writes a reply's text, or else its tool calls, under one name.
+    other = label(span.attributes, "gen_ai.output") or ""
+    return said or ("" if '"tool.name"' in other else other)
 
 
 def _first(fields: Json, *keys: str) -> object:

@@ -6,39 +6,15 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from tallystick.importers.atif import Atif
-from tallystick.importers.chat import BareChat, ChatEnvelope
-from tallystick.importers.claude_code import ClaudeCode
-from tallystick.importers.codex import Codex
 from tallystick.importers.fields import Json
-from tallystick.importers.inspect_ai import Inspect
-from tallystick.importers.mini_swe_agent import MiniSweAgent
 from tallystick.importers.native import Native
-from tallystick.importers.openhands import OpenHands, OpenHandsEvaluation, OpenHandsSdk
 from tallystick.importers.otlp import Otlp
 from tallystick.importers.reader import ListReader, Reader
+from tallystick.importers.registry import plugin_faults, reader_for
 from tallystick.importers.run import Log
-from tallystick.importers.swe_agent import SweAgent
 from tallystick.importers.unpack import MAX_DOCUMENT_BYTES
 from tallystick.ledger.errors import InputError
 from tallystick.streams.text import JsonValues, Line
-
-READERS: tuple[type[Reader], ...] = (
-    Native,
-    ClaudeCode,
-    Codex,
-    Otlp,
-    MiniSweAgent,
-    SweAgent,
-    Atif,
-    Inspect,
-    OpenHandsSdk,
-    OpenHands,
-    OpenHandsEvaluation,
-    ChatEnvelope,
-    BareChat,
-)
-"""The first that recognises a record reads the whole file."""
 
 _RECORDS_TO_TELL = 500
 _JUNK_LINES_TO_TELL = 5
@@ -136,7 +112,8 @@ class LogFile:
 
     def pause(self) -> None:
         if self.reader:
-            self.reader.pause()
+            with plugin_faults(self.reader):
+                self.reader.pause()
             self._drain(self.log, 0)
 
     def stop(self) -> None:
@@ -149,7 +126,8 @@ class LogFile:
         if self.reader is None:
             raise self._unknown()
         try:
-            self.reader.end()
+            with plugin_faults(self.reader):
+                self.reader.end()
         except RecursionError:
             raise InputError("the JSON is nested too deeply") from None
         self._drain(self.log, 0)
@@ -162,7 +140,7 @@ class LogFile:
             record = _record(line)
         except InputError:
             record = {}
-        if kind := next((kind for kind in READERS if kind.recognises(record)), None):
+        if kind := reader_for(record):
             self.reader = kind(self.log)
             for earlier in self._unread:
                 self._read(self.reader, earlier)
@@ -181,7 +159,10 @@ class LogFile:
         try:
             if isinstance(reader, Native):
                 reader.written = line.data or b""
-            reader.read(record or _record(line))
+            if line.opens_array and isinstance(reader, ListReader):
+                reader.break_list()
+            with plugin_faults(reader):
+                reader.read(record or _record(line))
         except (InputError, RecursionError) as error:
             cause = str(error) if isinstance(error, InputError) else "nested too deeply"
             if whole:

@@ -14,6 +14,7 @@ from tallystick.importers.files import find_files
 from tallystick.importers.follow import Follower, follow_stream
 from tallystick.importers.memory import Memory
 from tallystick.importers.record import Recorder
+from tallystick.importers.registry import plugins
 from tallystick.importers.summary import Summary
 from tallystick.importers.unpack import STANDARD_INPUT, members, stream_members
 from tallystick.ledger.errors import UsageError
@@ -41,6 +42,7 @@ class Import:
     def __post_init__(self) -> None:
         if not self.fleet or clean(self.fleet, 512) != self.fleet:
             raise UsageError("--fleet must be 1 to 512 printable characters")
+        plugins()
 
     def once(self, progress: Progress, *, finished: bool = False) -> None:
         """Import the logs as they are. `finished` says that their sessions are over."""

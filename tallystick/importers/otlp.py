@@ -31,12 +31,12 @@ class Otlp(Reader):
         return from_tempo or "resourceSpans" in record or "resource_spans" in record
 
     def read(self, record: Json) -> None:
-        self._take(partial(json_spans, record))
+        self.take(partial(json_spans, record))
 
     def read_protobuf(self, body: bytes) -> None:
-        self._take(partial(protobuf_spans, body))
+        self.take(partial(protobuf_spans, body))
 
-    def _take(self, spans: Callable[[Reject], Iterable[Span]]) -> None:
+    def take(self, spans: Callable[[Reject], Iterable[Span]]) -> None:
         rejected: list[str] = []
         self._spans += _understood(spans(rejected.append), rejected.append)
         if len(self._spans) >= _SPANS_AT_ONCE:

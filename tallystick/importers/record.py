@@ -63,13 +63,13 @@ class Recorder:
     def _status(self, run: str) -> dict[str, Any] | None:
         return self._ledger.status(self._collector.fleet, run)
 
-    def _session_endings(self) -> dict[str, list[_Queued]]:
-        """By source. A session that a hook governs is for the hook to finish."""
-        by_source: dict[str, list[_Queued]] = {}
+    def _session_endings(self) -> dict[str, dict[str, _Queued]]:
+        """By source and run. A session that a hook governs is for the hook to finish."""
+        by_source: dict[str, dict[str, _Queued]] = {}
         for run, (source, ending) in sorted(self._collector.endings.items()):
             status = self._status(run)
             if not (status and (status["enforced"] or status["state"] == "halted")):
-                by_source.setdefault(source, []).append(_Queued(source, 0, ending.data))
+                by_source.setdefault(source, {})[run] = _Queued(source, 0, ending.event.data)
         return by_source
 
     def _queue(self) -> Iterator[_Queued]:
@@ -91,7 +91,10 @@ class Recorder:
                     yield _Queued(
                         unit.source, line, _apart(data, unit) if ending == "other" else data
                     )
-            yield from session_endings.pop(unit.source, ())
+            endings = session_endings.get(unit.source, {})
+            for run in [unit.run] if unit.run else list(endings):
+                if run in endings:
+                    yield endings.pop(run)
 
     def _earlier_ending(self, unit: Unit) -> str | None:
         """A run is named by how it starts. One that has ended otherwise is another run."""

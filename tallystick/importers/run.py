@@ -49,6 +49,16 @@ class LastWord(NamedTuple):
     at: int | None
     place: str
     summary: str | None = None
+    steps: int = 0
+    """How long the session is, if its log has no times to tell that."""
+
+
+class OpenEnding(NamedTuple):
+    """The `run.finished` of an open session. Of two for one run, the greater is the later."""
+
+    at: int
+    steps: int
+    event: Event
 
 
 @dataclass(slots=True)
@@ -65,8 +75,8 @@ class Log:
     """Of a log that is read line by line."""
     runs: list["Run"] = field(default_factory=list)
     """Of a log that holds whole runs, each to be taken in its own turn."""
-    endings: dict[str, Event] = field(default_factory=dict)
-    """By run, the `run.finished` of each open session, in case the user says that it is over."""
+    endings: dict[str, OpenEnding] = field(default_factory=dict)
+    """By run, in case the user says that the sessions are over."""
     unpriced: Counter[str] = field(default_factory=Counter)
     estimated: Counter[str] = field(default_factory=Counter)
 
@@ -104,6 +114,11 @@ def growing_run_id(
 
 
 class Run:
+    """Turns what a reader finds of one run into events, with their ids, keys and prices.
+
+    A `streamed` run hands its events over as they are made. Any other does so at `close`.
+    """
+
     def __init__(self, log: Log, id: str, *, streamed: bool = False) -> None:
         self.id = clean(id, 200)
         self.events = log.events if streamed else []
@@ -114,7 +129,7 @@ class Run:
         self.total: Usage | None = None
         """What the log says that the whole run spent. Set it before the first `spend`."""
         self.at: int | None = None
-        self._log = log
+        self.log = log
         self._streamed = streamed
         self._waiting: list[_Waiting] = []
         self._spent: list[Usage] = []
@@ -171,7 +186,11 @@ class Run:
                 self._done(self._waiting.pop(index), result)
                 return
 
-    def did(self, call: Call, result: Result, key: str | None = None) -> None:
+    def is_waiting_for(self, call_id: str) -> bool:
+        return any(waiting.call.id == call_id for waiting in self._waiting)
+
+    def did(self, call: Call, result: Result | None, key: str | None = None) -> None:
+        """A call with its result, or with None if it has not ended."""
         key = key or f"{self.id}:{self._number('call')}"
         self._done(_Waiting(call, key, self.owner_rank, self.at), result)
 
@@ -194,13 +213,17 @@ class Run:
         purpose: Literal["check"] | None = None,
         cost_elsewhere: bool = False,
         is_estimate: bool = False,
+        is_partial: bool = False,
     ) -> None:
-        """Under one key, the report with the most tokens counts."""
+        """A model call. Under one key, the report with the most tokens counts.
+
+        `is_partial` says that the log leaves out some kinds of token, so the cost is unknown.
+        """
         model = model or self.model
         if not self._streamed:
             self._spent.append(usage)
         cost_elsewhere = cost_elsewhere or bool(self.total and self.total.usd)
-        usd, pricing = self._cost(usage, model, cost_elsewhere)
+        usd, pricing = (None, "unknown") if is_partial else self._cost(usage, model, cost_elsewhere)
         key = key or f"{self.id}:{self._number('usage')}"
         self._add(
             "usage.recorded",
@@ -228,7 +251,7 @@ class Run:
             )
 
     def estimate(self, usage: Usage, model: str | None) -> float | None:
-        return self._log.prices.estimate(model, usage, self.at) if model else None
+        return self.log.prices.estimate(model, usage, self.at) if model else None
 
     def void(self, key: str, rank: int = VOID) -> None:
         """Whatever is reported under the key at a lower rank is counted elsewhere."""
@@ -246,16 +269,16 @@ class Run:
 
     def leave_open(self, last: LastWord | None) -> None:
         """The log stops here, but may grow. With no `last`, the run is never finished for that."""
-        self.leave_unanswered()
+        self._settle()
         if last:
             self.advance(last.at)
             self._add("run.finished", last.place, outcome=last.outcome, summary=last.summary)
-            self._log.endings[self.id] = self.events.pop()
+            self.log.endings[self.id] = OpenEnding(self.at or 0, last.steps, self.events.pop())
 
     def close(self) -> None:
         """Hand over a run that was read whole."""
         self._settle()
-        self._log.runs.append(self)
+        self.log.runs.append(self)
 
     def _settle(self) -> None:
         self.leave_unanswered()
@@ -279,13 +302,13 @@ class Run:
             return usage.usd, None
         if elsewhere:
             return None, "elsewhere"
-        if not usage.has_tokens:
+        if not (usage.has_tokens or usage.web_searches):
             return None, "unknown"
         usd = self.estimate(usage, model)
         if usd is None:
-            self._log.unpriced[model or "(not named)"] += 1
+            self.log.unpriced[model or "(not named)"] += 1
             return None, "unknown"
-        self._log.estimated[model or ""] += 1
+        self.log.estimated[model or ""] += 1
         return round(usd, 9), "estimated"
 
     def _done(self, waiting: _Waiting, result: Result | None) -> None:
@@ -320,9 +343,9 @@ class Run:
         if len(body) > MAX_EVENT_BYTES - _ROOM_FOR_ENVELOPE:
             body = dump_json({k: _cut(v) if k in _CONTENT else v for k, v in event.items()})
         id = id or hashlib.sha256(dump_json(place) + body).hexdigest()[:32]
-        envelope = {"id": id, "fleet": self._log.fleet}
-        if type == "run.started" and self._log.source:
-            envelope["source"] = self._log.source
+        envelope = {"id": id, "fleet": self.log.fleet}
+        if type == "run.started" and self.log.source:
+            envelope["source"] = self.log.source
         self.events.append(Event(dump_json(envelope)[:-1] + b"," + body[1:], id.encode(), self.at))
 
 

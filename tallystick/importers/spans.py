@@ -13,7 +13,7 @@ from tallystick.ledger.errors import InputError
 if TYPE_CHECKING:
     from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-_NO_ID = "a span has no trace id or no span id"
+NO_ID = "a span has no trace id or no span id"
 _ENVELOPES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _ID_BYTES = (8, 16)
@@ -46,10 +46,10 @@ def protobuf_spans(body: bytes, reject: Reject) -> Iterator[Span]:
     except DecodeError:
         raise InputError("not an OTLP request in protobuf: it is damaged or cut short") from None
     for batch in request.resource_spans:
-        service = _service(_unboxed_pairs(batch.resource.attributes))
+        service = service_name(_unboxed_pairs(batch.resource.attributes))
         for span in (span for scope in batch.scope_spans for span in scope.spans):
             if not (any(span.trace_id) and any(span.span_id)):
-                reject(_NO_ID)
+                reject(NO_ID)
                 continue
             yield Span(
                 trace=span.trace_id.hex(),
@@ -83,16 +83,16 @@ def json_spans(request: Json, reject: Reject) -> Iterator[Span]:
     if request and request.keys().isdisjoint((*_ENVELOPES, "resourceLogs", "resourceMetrics")):
         raise InputError("it has no `resourceSpans`")
     for batch in (batch for key in _ENVELOPES for batch in parts(request, key)):
-        service = _service(_attributes(part(batch, "resource"), "attributes"))
+        service = service_name(_attributes(part(batch, "resource"), "attributes"))
         for scope in (scope for key in _SCOPES for scope in parts(batch, key)):
             for span in parts(scope, "spans"):
                 try:
-                    yield _span(span if "spanId" in span else _camel_case(span), service)
+                    yield _span(span if "spanId" in span else camel_case(span), service)
                 except InputError as error:
                     reject(str(error))
 
 
-def _service(resource: Json) -> str | None:
+def service_name(resource: Json) -> str | None:
     name = label(resource, "service.name")
     return None if name is None or name.startswith("unknown_service") else name
 
@@ -100,7 +100,7 @@ def _service(resource: Json) -> str | None:
 def _span(span: Json, service: str | None) -> Span:
     trace, id = _id(span, "traceId"), _id(span, "spanId")
     if trace is None or id is None:
-        raise InputError(_NO_ID)
+        raise InputError(NO_ID)
     return Span(
         trace=trace,
         id=id,
@@ -114,7 +114,7 @@ def _span(span: Json, service: str | None) -> Span:
     )
 
 
-def _camel_case(fields: Json) -> Json:
+def camel_case(fields: Json) -> Json:
     """Protobuf's JSON may keep the field names of the `.proto` file."""
     return {
         re.sub("_(.)", lambda letter: letter[1].upper(), key) if "_" in key else key: value

@@ -240,3 +240,32 @@ def test_a_log_with_no_ids_is_known_as_it_grows(cli, tmp_path, log, versions, ex
             cli("import", path, "--fleet", number)
     rows = cli.sql(f"{TOTALS} group by fleet")
     assert [(row["runs"], row["tools"], row["calls"]) for row in rows] == [expected] * 7
+
+
+def busy_stream(message, usd):
+    """A process whose subagent spends more than the stream shows."""
+    block = {"type": "tool_use", "id": "t", "name": "Agent", "input": {}}
+    line = claude(message, 100_000, content=[block])
+    line["session_id"] = line.pop("sessionId")
+    return [{**INIT, "claude_code_version": "2.1.300"}, line, stream_result(usd)]
+
+
+def test_a_resumed_stream_that_delegates_does_not_bill_the_earlier_process_again(count):
+    streams = busy_stream("m1", 0.5), busy_stream("m2", 0.9), busy_stream("m3", 1.4)
+    assert count(*streams, columns="usd") == {"s": (1.4,)}
+
+
+def test_nor_does_it_bill_what_the_transcript_shows_before_it(count):
+    transcript = [claude("m1", 100_000), claude("m2", 100_000)]
+    assert count(transcript, busy_stream("m2", 0.6), columns="usd") == {"s": (0.6,)}
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"), [("gpt-5", (1, 0.135, False)), ("unlisted", (1, None, True))]
+)
+def test_a_codex_web_search_has_a_fee(count, model, expected):
+    turn = codex("turn_context", model=model)
+    actions = [{"type": "search", "query": "q"}, {"type": "open_page", "url": "u"}]
+    calls = [codex("response_item", type="web_search_call", action=action) for action in actions]
+    log = [codex_meta("x"), turn, *calls, codex_count(100_000, 100_000)]
+    assert count(log, columns="model_calls, usd, usd_incomplete") == {"x": expected}
