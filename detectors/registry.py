@@ -7,6 +7,7 @@ from tallystick.detectors.signals.checks import Checks
 from tallystick.detectors.signals.claims import Claims
 from tallystick.detectors.signals.conduct import Conduct
 from tallystick.detectors.signals.effort import Effort
+from tallystick.detectors.signals.findings import Findings
 from tallystick.detectors.signals.incidents import Incidents
 from tallystick.detectors.signals.own import OwnSignals
 from tallystick.detectors.signals.provenance import Provenance
@@ -16,6 +17,7 @@ from tallystick.detectors.signals.token_drift import TokenDrift
 DETECTORS: tuple[type[Detector], ...] = (
     Conduct,
     Checks,
+    Findings,
     Claims,
     Effort,
     Provenance,

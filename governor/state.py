@@ -135,6 +135,8 @@ class FinalCheck:
     step: int
     outcomes: dict[str, bool] = field(default_factory=dict)
     repeat: int = 1
+    held: set[str] = field(default_factory=set)
+    """The suites that failed only on findings which a person may accept."""
 
 
 @dataclass(slots=True)

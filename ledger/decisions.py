@@ -144,6 +144,7 @@ class DirectiveIssued(BaseDecision):
     due_at: int | None = Field(None, description="Not acknowledged by then, it is ignored.")
     suites: list[str] | None = Field(None, description="check, fork: the suites to run.")
     paths: list[str] | None = Field(None, description="check: recent writes, for probes.")
+    probe_seconds: float | None = Field(None, description="check, fork: how long to search.")
     result: str | None = Field(None, description="final check: fingerprint of what is delivered.")
     speed: float | None = Field(None, description="throttle: the share of full speed; 1 ends it.")
     branch: str | None = Field(None, description="fork, adopt: the branch's run id.")

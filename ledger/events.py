@@ -199,6 +199,12 @@ class CheckDone(RunEvent):
     margin: Amount | None = Field(
         None, description="Error against a reference over its tolerance: above 1 fails."
     )
+    findings: dict[Name, Count] | None = Field(
+        None, description="How many findings of each kind would stop a delivery."
+    )
+    held: bool | None = Field(
+        None, description="It failed on findings that a person may accept, so delivery waits."
+    )
     tests: Count | None = None
     failures: Count | None = None
     seconds: Amount | None = None

@@ -50,11 +50,16 @@ class Rules:
         return rules_from_tables, (self.tables,)
 
     def suites(self, wanted: Sequence[str]) -> list[str]:
-        """Where the policy names suites, those of them that are wanted, or failing that all."""
+        """Where the policy names suites, those of them that are wanted, or failing that all.
+
+        Built-in suites are wanted in every band, which sets only how long a probe searches.
+        """
         named = self.policy.suites
         if not named:
             return list(wanted)
-        return [suite for suite in wanted if suite in named] or list(named)
+        builtin = [suite for suite, settings in named.items() if settings.builtin]
+        own = [suite for suite in named if suite not in builtin]
+        return ([suite for suite in wanted if suite in own] or own) + builtin
 
     def full_suites(self, wanted: Sequence[str]) -> list[str]:
         return list(self.policy.suites or wanted)

@@ -15,6 +15,7 @@ from tallystick.ledger.table import Table
 Share = Annotated[float, Field(ge=0, le=1)]
 Quantity = Annotated[float, Field(ge=0, le=1e15, strict=True)]
 Duration = Annotated[float, Field(gt=0, le=1e7, strict=True)]
+Seconds = Annotated[float, Field(ge=0, le=86_400, strict=True)]
 Steps = Annotated[int, Field(ge=0, le=10**9)]
 
 RESET_TIME = re.compile(r"([01]\d|2[0-3]):([0-5]\d)(?:Z|([+-])([01]\d):([0-5]\d))")
@@ -103,6 +104,7 @@ class LowChecks(Table):
     surprise_suites: list[str] = ["tests", "golden", "contract"]
     on_entry: bool = False
     final_repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    probe_seconds: Seconds = 1
 
 
 class MediumChecks(LowChecks):
@@ -110,6 +112,7 @@ class MediumChecks(LowChecks):
     suites: list[str] = ["tests", "golden", "contract"]
     surprise_rate: Share = 0.03
     surprise_suites: list[str] = ["tests", "golden", "contract", "probe"]
+    probe_seconds: Seconds = 5
 
 
 class HighChecks(LowChecks):
@@ -118,6 +121,7 @@ class HighChecks(LowChecks):
     surprise_rate: Share = 0.0
     surprise_suites: list[str] = ["tests", "golden", "contract", "probe"]
     on_entry: bool = True
+    probe_seconds: Seconds = 30
 
 
 class Checks(Table):
@@ -126,6 +130,7 @@ class Checks(Table):
     floor_steps: Steps = 100
     floor_minutes: Annotated[float, Field(ge=0, le=1e7)] = 60
     final: bool = True
+    final_probe_seconds: Annotated[Seconds, Field(gt=0)] = 30
     low: LowChecks = LowChecks()
     medium: MediumChecks = MediumChecks()
     high: HighChecks = HighChecks()

@@ -1,4 +1,4 @@
-"""The policy's tables for the supervisor. The governor reads only the names of the suites."""
+"""The policy's tables for the supervisor. The governor reads only which suites there are."""
 
 from typing import Annotated, Literal, Self
 
@@ -22,6 +22,16 @@ class SuiteSettings(Table):
     command: _Command | None = Field(
         None, description="A shell command that exits 0 to pass. Without one, a harness runs it."
     )
+    builtin: Literal["probe", "integrity"] | None = Field(
+        None, description="One of Tallystick's own checks, in place of a command."
+    )
+    python: _Command | None = Field(
+        None, description="The built-in probe's interpreter; by default the project's own."
+    )
+    cases: Annotated[list[_Command], Field(min_length=1)] | None = Field(
+        None, description="Golden cases: shell commands that must do what they do at the base."
+    )
+    ignore: list[str] | None = Field(None, description="Files of golden cases not to compare.")
     timeout_minutes: float = Field(10, gt=0, le=1e5, description="A suite that runs longer fails.")
     junit: _Path | None = Field(
         None, description="The JUnit XML that the command writes: a path or a glob."
@@ -36,9 +46,15 @@ class SuiteSettings(Table):
     atol: float = Field(1e-12, ge=0, description="The absolute tolerance, added to the relative.")
 
     @model_validator(mode="after")
-    def _comparable(self) -> Self:
+    def _consistent(self) -> Self:
         if self.reference and not self.command:
             raise ValueError("a reference needs a command whose numbers are compared with it")
+        if sum(map(bool, (self.command, self.builtin, self.cases))) > 1:
+            raise ValueError("give only one of command, builtin and cases")
+        if self.python and self.builtin != "probe":
+            raise ValueError('python belongs to a suite with builtin = "probe"')
+        if self.ignore and not self.cases:
+            raise ValueError("ignore belongs to a suite with cases")
         return self
 
 

@@ -42,7 +42,7 @@ def final_repeats(state: FleetState, run: RunState) -> int:
 def schedule(state: FleetState, run: RunState, draw: Draw) -> Iterator[BaseDecision]:
     rules, band, density = state.rules, _of_band(state, run), _density(state, run)
     steps, rate = run.step - run.check_step, band.surprise_rate
-    if run.owes_check and _heeded(state, run):
+    if run.owes_check and _heeded(state, run) and not held_suites(run):
         suites = rules.full_suites(band.suites) if run.band == "high" else rules.suites(band.suites)
         yield _check(state, run, "band", f"the run entered the {run.band} band", suites)
     elif steps and 0 < _floor_steps(state) <= steps * density:
@@ -96,6 +96,24 @@ def final_check(state: FleetState, run: RunState, result: str) -> DirectiveIssue
     return _check(state, run, "final", "the check before delivery", suites, result)
 
 
+def held_suites(run: RunState) -> list[str]:
+    """The suites whose findings a person must accept, if nothing else fails the run's result."""
+    final = run.final
+    if final is None or not final.held or final.step != run.step:
+        return []
+    return [] if failed_outright(final) else sorted(final.held)
+
+
+def failed_outright(final: FinalCheck) -> bool:
+    return not all(passed or suite in final.held for suite, passed in final.outcomes.items())
+
+
+def probe_seconds(state: FleetState, run: RunState, *, final: bool) -> float:
+    """Whatever may be delivered gets the longest search."""
+    by_band = _of_band(state, run).probe_seconds
+    return max(by_band, state.rules.policy.checks.final_probe_seconds) if final else by_band
+
+
 def _check(
     state: FleetState,
     run: RunState,
@@ -107,7 +125,17 @@ def _check(
     owed = [suite for seq in superseded(run, "check") for suite in run.directives[seq].suites_left]
     suites = list(dict.fromkeys([*suites, *owed]))
     paths = list(run.touched) if run.band != "low" else None
-    return issue(state, run, "check", trigger, reason, suites=suites, paths=paths, result=result)
+    return issue(
+        state,
+        run,
+        "check",
+        trigger,
+        reason,
+        suites=suites,
+        paths=paths,
+        probe_seconds=probe_seconds(state, run, final=trigger == "final"),
+        result=result,
+    )
 
 
 def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -158,7 +186,7 @@ def apply_result(state: FleetState, run: RunState, entry: Entry) -> None:
     suite, passed = entry.data["suite"], entry.data["passed"]
     answers = entry.data.get("directive")
     if run.final and answers in (None, run.final.directive):
-        run.final.outcomes[suite] = passed and run.final.outcomes.get(suite, True)
+        _apply_final(run.final, entry)
     for seq, directive in list(run.directives.items()):
         if answers in (None, seq) and suite in directive.suites_left:
             directive.suites_left.remove(suite)
@@ -171,14 +199,28 @@ def apply_result(state: FleetState, run: RunState, entry: Entry) -> None:
         run.failing_suites.discard(suite)
     elif len(run.failing_suites) < _FAILURES_REMEMBERED:
         run.failing_suites.add(suite)
+    clean = passed and not entry.data.get("findings")
     # Bad news is believed from anyone; good news clears a run only if it is not the agent's own.
-    if run.paused and (entry.role != "agent" or not passed):
-        run.checks_since_pause[suite] = passed and run.checks_since_pause.get(suite, True)
-    _judge_checkpoint(run, entry.data.get("checkpoint", run.checkpoint), passed)
+    if run.paused and (entry.role != "agent" or not clean):
+        run.checks_since_pause[suite] = clean and run.checks_since_pause.get(suite, True)
+    _judge_checkpoint(run, entry.data.get("checkpoint", run.checkpoint), clean)
+
+
+def _apply_final(final: FinalCheck, entry: Entry) -> None:
+    """An agent cannot turn its own failure into a question, nor can anyone an outright one."""
+    suite, passed = entry.data["suite"], entry.data["passed"]
+    passed_before = final.outcomes.get(suite, True)
+    final.outcomes[suite] = passed and passed_before
+    if passed:
+        return
+    if entry.data.get("held") and entry.role != "agent" and (passed_before or suite in final.held):
+        final.held.add(suite)
+    else:
+        final.held.discard(suite)
 
 
 def _judge_checkpoint(run: RunState, checkpoint: str | None, passed: bool) -> None:
-    """A checkpoint is good while every check of it has passed."""
+    """A checkpoint is good while every check of it has passed, with no finding."""
     if checkpoint is None:
         return
     if not passed:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tallystick.governor.rules import budgets, trust
+from tallystick.governor.rules import budgets, checks, trust
 from tallystick.governor.rules.compute import escalate, halt_branches, resume
 from tallystick.governor.rules.directives import issue
 from tallystick.governor.state import FleetState, Round, RunState, micros
@@ -13,7 +13,12 @@ _NAME_ROOM = 480
 
 
 def may_pause(state: FleetState, run: RunState) -> bool:
-    """A failed check stops a run even while its risk alone would not."""
+    """A failed check stops a run even while its risk alone would not.
+
+    A result that only waits for a person to judge its findings is not worked on again.
+    """
+    if checks.held_suites(run):
+        return False
     compute = state.rules.policy.compute
     spent = compute.risk_pauses is not None and run.risk_pauses >= compute.risk_pauses
     believed = bool(run.failing_suites) or (trust.obeys_bands(state) and not spent)
@@ -40,6 +45,7 @@ def pause_and_fork(state: FleetState, run: RunState) -> Iterator[BaseDecision]:
             fork_kind=kind,
             checkpoint=_origin(state, run),
             suites=rules.full_suites(rules.policy.checks.high.suites),
+            probe_seconds=checks.probe_seconds(state, run, final=True),
             max_seconds=compute.fork_minutes * 60,
             max_nano_usd=round(compute.fork_usd * NANO),
         )
@@ -79,8 +85,8 @@ def resolve(state: FleetState, run: RunState, cause: str) -> Iterator[BaseDecisi
     else:
         obstacle = None
 
-    checks = run.checks_since_pause.values()
-    sound = checks and all(checks) and all(r.get("matches_parent", True) for r in results)
+    looks = run.checks_since_pause.values()
+    sound = looks and all(looks) and all(r.get("matches_parent", True) for r in results)
     adopted = None if obstacle or sound else branches[0]
     reason = obstacle or "the forks agree and pass" + (", as does the run" if sound else "")
     yield ForksResolved(

@@ -150,13 +150,14 @@ def _delivery(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
     if final is None or (final.result, final.step) != (proposal.facts["args"], run.step):
         yield checks.final_check(state, run, proposal.facts["args"])
         return waiting
-    if failed := [suite for suite, passed in final.outcomes.items() if not passed]:
+    if checks.failed_outright(final):
+        failed = [suite for suite, passed in final.outcomes.items() if not passed]
         return Ruling("deny", "check_failed", f"the final check failed: {', '.join(failed)}")
     if final.directive in run.directives:
         return waiting
     if missing := [suite for suite in state.rules.policy.suites if suite not in final.outcomes]:
         return Ruling("deny", "check_failed", f"the final check left out: {', '.join(missing)}")
-    if final.repeat < checks.final_repeats(state, run):
+    if final.repeat < checks.final_repeats(state, run) and not final.held:
         yield checks.final_check(state, run, proposal.facts["args"])
         return waiting
     return None
@@ -204,6 +205,9 @@ def _review(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
 def why_ask(state: FleetState, run: RunState, proposal: Entry) -> str | None:
     rules = state.rules_for(proposal.mode)
     mode, facts = rules.policy.gate.mode, proposal.facts["gate"]
+    if proposal.data["tool"] == DELIVER_TOOL and run.final and run.final.held:
+        suites = ", ".join(sorted(run.final.held))
+        return f"the final check has findings that only a person can accept: {suites}"
     if facts["costly"] and "estimate_nano_usd" not in proposal.data:
         return f"{_described(proposal)}, and has no estimate"
     if proposal.data["tool"] == DELIVER_TOOL and (why := tiers.delivery_review(state, run)):

@@ -8,6 +8,7 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import occurred_at
 from tallystick.ledger.runs import latest_verdict
 from tallystick.ledger.times import format_time, parse_time
+from tallystick.queries.findings import findings_of
 from tallystick.queries.incidents.history import History
 
 Narrator = Callable[[Entry, dict[str, Any] | None], str]
@@ -49,6 +50,7 @@ def reconstruct(history: History, narrate: Narrator) -> dict[str, Any]:
         "troubled": trouble is not None,
         "first_signal": signal and rows[signal.seq],
         "evidence": [rows[seq] for seq in sorted(cited) if seq in rows],
+        "findings": _findings(history, own, rows),
         "last_good_checkpoint": good and rows[good.seq] | {"ref": good.data.get("ref")},
         "suspect": [rows[entry.seq] for entry in suspect],
         "suspect_files": sorted({p for e in suspect if e.type == "action.done" for p in e.paths}),
@@ -59,6 +61,17 @@ def reconstruct(history: History, narrate: Narrator) -> dict[str, Any]:
         "bands": [[e.data["step"], e.data["to_band"]] for e in own if e.type == "band.changed"],
         "timeline": [row for row in rows.values() if row["type"] not in _LEFT_OUT or row["cited"]],
     }
+
+
+def _findings(
+    history: History, own: list[Entry], rows: dict[int, dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """For each suite, the last check that found something."""
+    latest = {}
+    for entry in own:
+        if entry.type == "check.done" and (text := findings_of(entry, history.content(entry))):
+            latest[entry.data["suite"]] = rows[entry.seq] | {"found": text}
+    return list(latest.values())
 
 
 def _is_simulated(tags: object) -> bool:
@@ -162,7 +175,8 @@ def _last_good_checkpoint(own: list[Entry], trouble: int | None) -> Entry | None
             taken.setdefault(latest, entry)
         elif entry.type == "check.done":
             name = entry.data.get("checkpoint", latest)
-            passed[name] = entry.data["passed"] and passed.get(name, True)
+            clean = entry.data["passed"] and not entry.data.get("findings")
+            passed[name] = clean and passed.get(name, True)
     good = [
         e for name, e in taken.items() if passed.get(name) and (trouble is None or e.seq < trouble)
     ]

@@ -12,7 +12,7 @@ from tallystick.ledger.errors import UsageError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "tallystick run [OPTIONS] -- COMMAND ..."
     parser.epilog = "Exits 0 only if the run is delivered. The same command picks up a killed run."
-    add_policy_options(parser, "put this policy in force")
+    add_policy_options(parser, "put this policy in force (default: the one that init wrote)")
     parser.add_argument(
         "--name", type=name, metavar="RUN", help="the run's id (default: from the time)"
     )
@@ -23,6 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--resubmit", action="store_true", help="the command is safe to run again if it fails"
+    )
+    parser.add_argument(
+        "--refactor",
+        action="store_true",
+        help="the run must keep behaviour: a difference holds its delivery for a person",
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -40,7 +45,14 @@ def run(args: argparse.Namespace) -> int:
     if shutil.which(command[0]) is None:
         raise UsageError(f"cannot run {command[0]!a}: {_why_not(command[0])}")
     spec = RunSpec(
-        command, Path.cwd(), args.name, args.agent, args.task, args.git_tag, args.resubmit
+        command,
+        Path.cwd(),
+        args.name,
+        args.agent,
+        args.task,
+        args.git_tag,
+        args.resubmit,
+        refactor=args.refactor,
     )
     with open_supervisor(args, create=True) as options:
         check_tag(repository, options.policy, args.git_tag)

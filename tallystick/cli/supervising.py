@@ -62,32 +62,38 @@ def open_supervisor(
     from tallystick.governor.policy.supervision import SuiteSettings
     from tallystick.streams.client.connect import connect, resolve_location
     from tallystick.streams.policy_file import load_policy
+    from tallystick.supervisor.found_policy import found_policy, policy_file
     from tallystick.supervisor.git import Repository
     from tallystick.supervisor.policies import accept_commands, guarding, policy_in_force
     from tallystick.supervisor.runs import SupervisorOptions, catching_signals
 
     given = load_policy(args.policy) if args.policy else None
     location = resolve_location(args.ledger)
+    root, file, sets = Repository.containing(Path.cwd()).root, args.policy, given is not None
     with contextlib.ExitStack() as stack:
         if given is not None and only is None:
-            if args.policy.resolve().is_relative_to(Repository.containing(Path.cwd()).root):
+            if args.policy.resolve().is_relative_to(root):
                 stack.enter_context(guarding(args.policy, given, trust=args.trust))
             accept_commands(given, str(args.policy), trust=True)
         if create:
-            opening = recording(args, say, has_policy=given is not None)
+            opening = recording(args, say, has_policy=sets or bool(policy_file(root)))
             connection, note_fleet = stack.enter_context(opening)
             note_fleet(args.fleet)
         else:
             connection = stack.enter_context(contextlib.closing(connect(location)))
         policy = given or policy_in_force(connection, args.fleet)
+        if create and given is None:
+            local = connection.folder is not None
+            finding = found_policy(root, policy, say, local=local, trust=args.trust)
+            file, policy, sets = stack.enter_context(finding) or (None, policy, False)
         if only is not None:
             policy = policy.model_copy(update={"suites": {"check": SuiteSettings(command=only)}})
-        elif given is None:
+        elif file is None:
             accept_commands(policy, f"the policy of fleet {args.fleet}", trust=args.trust)
         if connection.folder:
             _load_writer()
         options = SupervisorOptions(
-            connection, location, args.fleet, user_name(), policy, given is not None, args.policy
+            connection, location, args.fleet, user_name(), policy, sets, file
         )
         with catching_signals(options.interruption):
             yield options

@@ -40,6 +40,12 @@ def incident_lines(incident: Row, *, everything: bool) -> Iterator[str]:
         yield "  which rests on:"
         yield from map(line, incident["evidence"])
 
+    if incident["findings"]:
+        yield "\nWhat its checks found"
+    for check in incident["findings"]:
+        yield line(check)
+        yield from (f"    | {text}" for text in check["found"].splitlines())
+
     yield "\nLast good checkpoint"
     if good := incident["last_good_checkpoint"]:
         yield line(good) + (f" ({good['ref']})" if good["ref"] else "")

@@ -15,6 +15,7 @@ from tallystick.ledger.reader import LogReader, record_at
 from tallystick.queries.audit import audit_material, audit_queue, find_ticket
 from tallystick.queries.catalog import VIEWS
 from tallystick.queries.database import Database
+from tallystick.queries.findings import add_findings
 from tallystick.render.narration import headline
 from tallystick.render.report import build_report
 from tallystick.render.tables import plain
@@ -236,6 +237,7 @@ class _Pages:
             fleet=fleet,
             opened=opened,
         )
+        add_findings(self._database, items)
         paused = [item["run"] for item in items if item["kind"] == "escalation"]
         family = self._rows(_sql("family"), fleet=fleet, runs=paused) if paused else []
         for item in items:

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import UsageError
 from tallystick.ledger.reader import LogReader
-from tallystick.supervisor.checks import Checker, Outcome
+from tallystick.supervisor.checks import Checker
 from tallystick.supervisor.context import bare_environment, refs_of
 from tallystick.supervisor.git import Repository
+from tallystick.supervisor.outcomes import Outcome
 from tallystick.supervisor.runs import SupervisorOptions
 from tallystick.supervisor.state import make_scratch
 from tallystick.supervisor.store import Store
 from tallystick.supervisor.watcher import Checkpoint
+from tallystick.supervisor.workspace import Workspace
 from tallystick.supervisor.worktrees import remove_worktrees
 
 
@@ -25,6 +27,7 @@ class History:
     steps: dict[str, int] = field(default_factory=dict)
     """The actions that the run had taken by each checkpoint."""
     failed: set[str] = field(default_factory=set)
+    refactor: bool = False
 
 
 class Finding(NamedTuple):
@@ -43,6 +46,8 @@ def read_history(reader: LogReader, fleet: str, run: str, repository: Repository
             continue
         if entry.type == "action.done" and entry.counted is None:
             step += 1
+        elif entry.type == "run.started" and isinstance(tags := entry.data.get("tags"), dict):
+            history.refactor |= bool(tags.get("refactor"))
         elif entry.type == "checkpoint.taken" and "ref" in entry.data:
             taken.append((entry, step))
         elif entry.type == "check.done" and not entry.data["passed"]:
@@ -78,7 +83,7 @@ def search(
     Records only the cost: old checkpoints failing again must not move a live run's band.
     """
     base, scratch = history.checkpoints[0].commit, make_scratch()
-    checker = Checker(
+    workspace = Workspace(
         store,
         options.policy,
         base,
@@ -86,10 +91,12 @@ def search(
         bare_environment(),
         lambda: bool(options.interruption.signal),
     )
+    checker = Checker(workspace, refactor=history.refactor, seed=0)
+    seconds = options.policy.checks.final_probe_seconds
 
     def check(checkpoint: Checkpoint) -> list[Outcome]:
         paths = list(store.edits(base, checkpoint.commit))
-        outcomes = checker.check(checkpoint.commit, suites, paths, last=True)
+        outcomes = checker.check(checkpoint.commit, suites, paths, seconds, last=True)
         say(f"{checkpoint.name}: {', '.join(map(str, outcomes))}")
         return outcomes
 

@@ -12,6 +12,7 @@ from tallystick.supervisor.checks import Checker
 from tallystick.supervisor.git import LOCATING_VARIABLES, Repository
 from tallystick.supervisor.state import SupervisorState, slug
 from tallystick.supervisor.store import REFS, Store
+from tallystick.supervisor.workspace import Workspace
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,8 @@ class RunSpec:
     resubmit: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
+    refactor: bool = False
+    """Whether the run must keep the base's behaviour."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +41,8 @@ class RunContext:
     store: Store
     policy: Policy
     state: SupervisorState
+    unasked_suites: Sequence[str]
+    """Suites that the fleet's policy lacks. The governor cannot ask for them, so all checks do."""
     outside: Sequence[str]
     """Paths in the tree that belong to no checkpoint, the ledger's folder above all."""
 
@@ -58,12 +63,21 @@ class RunContext:
         return bare_environment() | dict(self.spec.env)
 
     @property
+    def job_environment(self) -> dict[str, str]:
+        return self.environment | {"TALLYSTICK_FINDINGS": str(self.state.findings_file)}
+
+    @property
+    def refactor(self) -> bool:
+        return self.state.added_checks is not None
+
+    @property
     def suites(self) -> list[str]:
         return list(self.policy.suites)
 
     def checker(self, base: str, cancelled: Callable[[], bool]) -> Checker:
         scratch = self.state.scratch
-        return Checker(self.store, self.policy, base, scratch, self.environment, cancelled)
+        workspace = Workspace(self.store, self.policy, base, scratch, self.environment, cancelled)
+        return Checker(workspace, refactor=self.refactor, seed=self.state.seed)
 
 
 def refs_of(run: str) -> str:

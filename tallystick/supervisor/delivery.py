@@ -32,6 +32,7 @@ class Delivery:
         self._hash = hashlib.sha256(os.fsencode(diff)).hexdigest()
         self.action = f"{OWN_PREFIX}deliver-{self._hash[:12]}"
         self.changes = store.changes(base, result.commit)
+        self.undo = f"git diff --binary {result.commit} {base} | git apply"
         self.answer: Json | None = None
         self._asked_at = 0.0
 
@@ -59,7 +60,7 @@ class Delivery:
             args={"diff_sha256": self._hash},
             reason=f"the command ended well, with {len(self.changes)} files changed",
             evidence=self._evidence(),
-            undo=f"git diff --binary {self.result.commit} {self._base} | git apply",
+            undo=self.undo,
             paths=list(contract)[:_FILES_LISTED] or None,
             lines=sum(contract.values()) or None,
         )
@@ -67,7 +68,9 @@ class Delivery:
         self._asked_at = time.monotonic()
 
     def _evidence(self) -> Json:
-        evidence: Json = {
+        findings = self._context.state.findings_file.read_text("utf-8", "replace")
+        evidence: Json = {"findings": findings} if findings else {}
+        evidence |= {
             "show": f"git diff {self._base} {self.result.commit}",
             "files": list(self.changes)[:_FILES_LISTED],
         }

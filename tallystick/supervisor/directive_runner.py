@@ -1,14 +1,17 @@
 """The checks and forks that the governor asks for. They run beside the supervisor's loop."""
 
+import textwrap
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
 from tallystick.ledger.errors import InputError
-from tallystick.supervisor.checks import check_events
+from tallystick.ledger.files import write_durably
+from tallystick.supervisor.agreement import Agreement
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.forks import Fork
 from tallystick.supervisor.jobs import CancelledError, Wake
+from tallystick.supervisor.outcomes import Outcome, check_events, describe
 from tallystick.supervisor.recorder import Json, Recorder
 from tallystick.supervisor.state import ForkState
 from tallystick.supervisor.watcher import Checkpoint, JobWatcher
@@ -26,8 +29,20 @@ class DirectiveRunner:
         self._checker = context.checker(watcher.checkpoints["c0"], lambda: self._cancelled)
         self._check: Future[Any] | None = None
         self._forks: dict[str, tuple[Fork, Future[None]]] = {}
-        self.faults: list[str] = []
-        """What the latest check found wrong."""
+        self._latest: dict[str, Outcome] = {}
+        """The latest outcome of each suite."""
+        context.state.findings_file.touch(mode=0o600)
+
+    @property
+    def faults(self) -> list[str]:
+        return [str(outcome) for outcome in self._latest.values() if outcome.fault]
+
+    @property
+    def has_gaps(self) -> bool:
+        return any(outcome.gaps for outcome in self._latest.values())
+
+    def excuse_findings(self) -> None:
+        self._checker.excuse()
 
     @property
     def checking(self) -> bool:
@@ -54,20 +69,33 @@ class DirectiveRunner:
 
     def _run_check(self, directive: Json, checkpoint: Checkpoint) -> None:
         recorder, trigger = self._recorder, directive["trigger"]
-        suites = [suite for suite in directive["suites"] if suite in self._context.suites]
-        base = self._watcher.checkpoints["c0"]
+        suites, base = self._suites(directive), self._watcher.checkpoints["c0"]
+        seconds, last = directive.get("probe_seconds", 0), trigger == "final"
         paths = directive.get("paths") or list(self._context.store.edits(base, checkpoint.commit))
         try:
-            outcomes = self._checker.check(
-                checkpoint.commit, suites, paths, last=trigger == "final"
-            )
+            outcomes = self._checker.check(checkpoint.commit, suites, paths, seconds, last=last)
         finally:
             self._checker.charge(recorder)
-        recorder.say(f"{trigger} check of {checkpoint.name}: {', '.join(map(str, outcomes))}")
-        self.faults = [str(outcome) for outcome in outcomes if outcome.fault]
+        if outcomes:
+            recorder.say(f"{trigger} check of {checkpoint.name}: {', '.join(map(str, outcomes))}")
+        for outcome in outcomes:
+            if outcome.details and (last or outcome.fault):
+                recorder.say(f"{outcome.suite}:\n{textwrap.indent(outcome.details, '  ')}")
+        self._latest |= {outcome.suite: outcome for outcome in outcomes}
+        findings = describe(self._latest.values())
+        write_durably(self._context.state.findings_file, findings.encode(), mode=0o600)
         events = check_events(recorder, outcomes, checkpoint.name, directive["seq"])
         done = recorder.event("directive.acknowledged", directive=directive["seq"], status="done")
         recorder.send([*events, done])
+
+    def _suites(self, directive: Json) -> list[str]:
+        """Once the command has ended, only the final check judges the result by its findings."""
+        context = self._context
+        asked = dict.fromkeys([*directive["suites"], *context.unasked_suites])
+        suites = [suite for suite in asked if suite in context.suites]
+        if context.state.phase == "deliver" and directive["trigger"] != "final":
+            return [suite for suite in suites if context.policy.suites[suite].command]
+        return suites
 
     def accept_fork(self, directive: Json) -> None:
         """Saves a fork's directive until the fork has run.
@@ -83,19 +111,24 @@ class DirectiveRunner:
         return {name: b for name, b in branches if not b.over and name not in self._forks}
 
     def start_forks(self, paused_at: Checkpoint) -> None:
-        parents = self._threads.submit(self._behaviour, paused_at)
+        seconds = max(b.directive.get("probe_seconds", 0) for b in self.waiting_forks.values())
+        base = self._watcher.checkpoints["c0"] if self._context.refactor else None
+        agreement = Agreement(paused_at.commit, base, seconds, self._recorder.say)
+        parents = self._threads.submit(self._fingerprint, paused_at)
         self._check = parents
         parents.add_done_callback(lambda _: self._wake())
         for name, branch in self.waiting_forks.items():
             checkpoints = dict(self._watcher.checkpoints)
-            fork = Fork(self._context, self._recorder, branch, checkpoints, parents.result)
+            fork = Fork(
+                self._context, self._recorder, branch, checkpoints, agreement, parents.result
+            )
             future = self._threads.submit(fork.run)
             future.add_done_callback(lambda _: self._wake())
             self._forks[name] = fork, future
 
-    def _behaviour(self, checkpoint: Checkpoint) -> str | None:
+    def _fingerprint(self, checkpoint: Checkpoint) -> str | None:
         try:
-            return self._checker.behaviour(checkpoint.commit)
+            return self._checker.fingerprint(checkpoint.commit)
         except (InputError, CancelledError):
             return None  # Unfinished work may not run at all. It then matches no fork.
         finally:

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.ledger.errors import InputError
-from tallystick.supervisor.checks import Checker, check_events
+from tallystick.supervisor.agreement import Agreement
+from tallystick.supervisor.checks import Checker
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.crashes import read_cause
 from tallystick.supervisor.dependencies import redirected
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import CancelledError, JobExit, LocalLauncher
+from tallystick.supervisor.outcomes import check_events
 from tallystick.supervisor.outputs import keep_outputs
 from tallystick.supervisor.recorder import Recorder
 from tallystick.supervisor.snapshots import is_outside
@@ -32,10 +34,11 @@ class Fork:
         parent: Recorder,
         branch: ForkState,
         checkpoints: dict[str, str],
-        parents_behaviour: Callable[[], str | None],
+        agreement: Agreement,
+        parents_fingerprint: Callable[[], str | None],
     ) -> None:
         self._context, self._parent, self._branch = context, parent, branch
-        self._parents_behaviour = parents_behaviour
+        self._agreement, self._parents_fingerprint = agreement, parents_fingerprint
         directive = branch.directive
         self._recorder = parent.of(directive["branch"])
         self._label, self._kind = directive["branch"].rpartition("/")[2], directive["fork_kind"]
@@ -110,7 +113,7 @@ class Fork:
         context, settings = self._context, self._context.settings
         if self._branch.completed:
             return JobExit(0)
-        env = redirected(context.environment, context.repository.root, worktree.root)
+        env = redirected(context.job_environment, context.repository.root, worktree.root)
         env["TALLYSTICK_FORK"] = self._kind
         env |= settings.replay_env if self._kind == "replay" else {}
         folder = worktree.root / context.spec.folder.relative_to(context.repository.root)
@@ -146,7 +149,7 @@ class Fork:
         recorder, context = self._recorder, self._context
         if self._cancelled:
             raise CancelledError
-        result, faults = None, []
+        result, matches_parent, faults = None, None, []
         if recorder.status()["state"] == "halted":
             faults.append("the governor halted it")
         elif ending.code:
@@ -158,19 +161,18 @@ class Fork:
         else:
             checker = context.checker(self._base, lambda: self._cancelled)
             try:
-                result = self._check(checker, checkpoint, faults)
+                result, matches_parent = self._check(checker, checkpoint, faults)
             finally:
                 checker.charge(recorder)
                 checker.close()
         extent = "ran to its end" if self._branch.completed else "was stopped at its time limit"
         summary = "; ".join(faults) or f"{extent} and passed"
         recorder.say(f"{summary} ({context.refs}/{self._label}/{checkpoint.name})")
-        parents = result and self._parents_behaviour()
         recorder.record(
             "fork.finished",
             passed=not faults,
             result=result,
-            matches_parent=None if result is None else result == parents,
+            matches_parent=matches_parent,
             checkpoint=checkpoint.name,
             summary={"text": summary, "commit": checkpoint.commit, "log": ending.log},
         )
@@ -187,16 +189,24 @@ class Fork:
             and bool(edits(self._base, self._parents_work))
         )
 
-    def _check(self, checker: Checker, checkpoint: Checkpoint, faults: list[str]) -> str | None:
+    def _check(
+        self, checker: Checker, checkpoint: Checkpoint, faults: list[str]
+    ) -> tuple[str | None, bool | None]:
+        """Adds to `faults`. Returns the fork's result, and whether the paused run shares it."""
         paths = list(self._context.store.edits(self._base, checkpoint.commit))
-        outcomes = checker.check(checkpoint.commit, self._context.suites, paths, last=True)
+        seconds = self._branch.directive.get("probe_seconds", 0)
+        outcomes = checker.check(checkpoint.commit, self._context.suites, paths, seconds, last=True)
         self._recorder.send(check_events(self._recorder, outcomes, checkpoint.name))
         faults += [str(outcome) for outcome in outcomes if outcome.fault]
         try:
-            return checker.behaviour(checkpoint.commit)
+            fingerprint = checker.fingerprint(checkpoint.commit)
         except InputError as error:
             faults.append(str(error))
-            return None
+            return None, None
+        result, alike = fingerprint, True
+        if not faults:
+            result, alike = self._agreement.place(checker, checkpoint.commit, self._label, result)
+        return result, alike and fingerprint == self._parents_fingerprint()
 
 
 def _moved(word: str, home: Repository, worktree: Repository) -> str:

@@ -49,7 +49,7 @@ def accept_commands(policy: Policy, source: str, *, trust: bool) -> None:
     That word is remembered outside the ledger, for exactly these commands.
     """
     for name, suite in policy.suites.items():
-        if suite.command is None:
+        if not (suite.command or suite.builtin or suite.cases):
             raise PolicyError(f"{source}: suites.{name} has no command, so it cannot be run here")
     commands = _commands(policy)
     mark = home() / "trusted" / digest(commands)
@@ -92,7 +92,7 @@ def _commands(policy: Policy) -> dict[str, object]:
     named: dict[str, object] = {
         f"suites.{name}.{key}": getattr(suite, key)
         for name, suite in policy.suites.items()
-        for key in ("command", "reference")
+        for key in ("command", "reference", "cases", "python")
     }
     for key in ("compare", "fix", "replay_env", "resubmit"):
         named[f"supervisor.{key}"] = getattr(policy.supervisor, key)

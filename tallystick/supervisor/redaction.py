@@ -169,6 +169,7 @@ class _Copies:
                 yield from ours.glob(f"replaced/{slug(run)}/**/*")
         for folder, state in self._states.items():
             yield from folder.glob("*.jsonl")
+            yield from folder.glob("findings.txt")
             yield from state.scratch.glob("*.log")
             if self._text is not None:
                 yield from folder.glob("*.outputs/**/*")

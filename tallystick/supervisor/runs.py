@@ -21,6 +21,7 @@ from tallystick.supervisor.context import RunContext, RunSpec, paths_outside, re
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import Launcher
 from tallystick.supervisor.recorder import Interruption, Recorder, storable
+from tallystick.supervisor.refactoring import missing_checks, with_checks
 from tallystick.supervisor.state import SupervisorState, digest, make_scratch, slug
 from tallystick.supervisor.store import Store
 from tallystick.supervisor.supervisor import Result, Supervisor
@@ -92,7 +93,9 @@ def supervise(
     `launch_in` makes the job's launcher, given a private folder.
     """
     repository = Repository.containing(spec.folder)
-    outside = paths_outside(repository, options.policy.supervisor, options.folders)
+    paths_outside(repository, options.policy.supervisor, options.folders)  # It may refuse.
+    if spec.refactor and not options.policy.checks.final:
+        raise UsageError("--refactor needs the check before delivery: set [checks] final = true")
     recorder = options.recorder("", say)
     where = options.ledger_folder.resolve() if options.ledger_folder else options.location
     key = digest(where, options.fleet, spec.folder, list(spec.command), spec.run)
@@ -103,7 +106,7 @@ def supervise(
             if folder.is_relative_to(repository.root) and folder.is_dir():
                 repository.shield_from_clean(folder)
         with Store(repository).in_use() as store:
-            context = RunContext(spec, store, options.policy, state, outside)
+            context = _context(options, spec, store, state, recorder)
             result = _announce(options, context, recorder)
             result = result or Supervisor(context, recorder, launch_in(state.scratch)).supervise()
         remove_worktrees(repository, state.scratch)
@@ -112,6 +115,29 @@ def supervise(
         return result
     finally:
         state.release()
+
+
+def _context(
+    options: SupervisorOptions,
+    spec: RunSpec,
+    store: Store,
+    state: SupervisorState,
+    recorder: Recorder,
+) -> RunContext:
+    policy = options.policy
+    if spec.refactor and state.added_checks is None:
+        state.added_checks = missing_checks(policy, store.repository.root)
+    if state.added_checks is not None:
+        policy = with_checks(policy, state.added_checks)
+        if added := [name for name in policy.suites if name not in options.policy.suites]:
+            recorder.say(f"--refactor adds these checks to the policy's: {', '.join(added)}")
+        if policy.gate.shadow:
+            recorder.say("the fleet is in shadow mode, so --refactor checks and holds nothing")
+    only_found = options.policy_file is not None and not options.sets_policy
+    known = () if only_found else options.policy.suites
+    unasked = [name for name in policy.suites if name not in known]
+    outside = paths_outside(store.repository, policy.supervisor, options.folders)
+    return RunContext(spec, store, policy, state, unasked, outside)
 
 
 def _pick_up(repository: Repository, key: str, recorder: Recorder) -> SupervisorState | None:
@@ -176,7 +202,7 @@ def _announce(options: SupervisorOptions, context: RunContext, recorder: Recorde
         root=storable(str(context.repository.root)),
         guards=[storable(str(path.resolve())) for path in guards],
         tier=2 if pinned else None,
-        tags={**spec.labels, **pinned} or None,
+        tags={**spec.labels, **pinned, **({"refactor": True} if context.refactor else {})} or None,
     )
     recorder.send([started], policy_tables(options.policy) if options.sets_policy else None)
     state.terminated = False

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import secrets
 import shutil
 import tempfile
 import threading
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, PrivateAttr, ValidationError
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.files import write_durably
@@ -56,6 +57,9 @@ class SupervisorState(BaseModel):
     crash: tuple[str, str] | None = None
     branches: dict[str, ForkState] = {}
     terminated: bool = False
+    added_checks: dict[str, Any] | None = None
+    """What `--refactor` added to the policy. The run stays a refactor when it is picked up."""
+    seed: int = Field(default_factory=lambda: secrets.randbits(31))
 
     _folder: Path = PrivateAttr()
     _lock: Any = PrivateAttr()
@@ -64,6 +68,11 @@ class SupervisorState(BaseModel):
     @property
     def folder(self) -> Path:
         return self._folder
+
+    @property
+    def findings_file(self) -> Path:
+        """What the latest check found, for the job, its forks and the reviewer."""
+        return self._folder / "findings.txt"
 
     def claim(self, folder: Path) -> bool:
         """Locks the run's folder.

@@ -9,6 +9,7 @@ from tallystick.supervisor.crashes import read_cause
 from tallystick.supervisor.delivery import Delivery
 from tallystick.supervisor.directive_runner import DirectiveRunner
 from tallystick.supervisor.jobs import JobExit, Launcher, run_shell
+from tallystick.supervisor.outcomes import counted
 from tallystick.supervisor.privacy import has_private_name
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
 from tallystick.supervisor.review_wait import ReviewWait
@@ -105,6 +106,8 @@ class Supervisor:
             self._say(f"paused at {self._present().name}: {directive['reason']}")
         elif kind == "resume":
             self._say(f"resumed: {directive['reason']}")
+            if directive["trigger"] == "reviewer":
+                self._runner.excuse_findings()
         elif kind == "adopt":
             done = self._adopt(directive["branch"])
         elif kind == "resubmit":
@@ -169,7 +172,7 @@ class Supervisor:
         spec, self._inherited = self._context.spec, False
         spec.folder.mkdir(parents=True, exist_ok=True)
         self._state.phase = "work"
-        env = self._context.environment
+        env = self._context.job_environment
         self._watcher.start(self._launcher, spec.command, spec.folder, env)
 
     def _end_attempt(self) -> None:
@@ -215,7 +218,7 @@ class Supervisor:
             ending, _ = run_shell(
                 settings.fix,
                 self._context.repository.root,
-                self._context.environment | env,
+                self._context.job_environment | env,
                 self._state.scratch,
                 settings.fix_minutes,
                 lambda: bool(self._recorder.interruption.signal),
@@ -259,11 +262,14 @@ class Supervisor:
             self._context.repository.git("update-ref", ref, delivery.result.commit)
             final = self._context.policy.checks.final and status["enforced"]
             checked = "checked" if final and self._context.suites else "unchecked"
+            checked += " in part" * self._runner.has_gaps
             count = len(delivery.changes)
             if self._watcher.has_unsaved_changes():
                 self._say(f"the files have changed since the command ended; {ref} is its result")
-            self._finish("delivered", f"{count} file{'s' * (count != 1)} changed, {checked}")
+            self._finish("delivered", f"{counted(count, 'file')} changed, {checked}")
         elif answer["decision"] == "deny" and answer["code"] != "halted":
+            if delivery.changes:
+                self._say(f"its changes are still in your tree; to undo them: {delivery.undo}")
             self._finish("failed", answer["reason"])
         return True
 

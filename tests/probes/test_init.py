@@ -157,7 +157,7 @@ def test_each_project_of_a_repository_gets_a_suite(init):
         "tests-ui": "jest --ci",
         "tests-cli": "unit -- --reporter xunit",
     }
-    assert policy.suites.keys() == expected.keys()
+    assert policy.suites.keys() - {"integrity", "probe"} == expected.keys()
     assert all(words in policy.suites[name].command for name, words in expected.items())
     assert policy.suites["tests-jvm"].junit == "jvm/**/target/surefire-reports/TEST-*.xml"
     guarded = ["core/tests/a.rs", "jvm/a/src/test/b", "web/src/b.spec.ts", "ui/jest.config.js"]

@@ -141,9 +141,9 @@ class Site:
         assert "not delivered: the final check failed" in said
         return said
 
-    def start(self, command, **tables):
+    def start(self, command, refactor=False, **tables):
         """The run `r` in a thread, so that the test can play the person."""
-        spec = RunSpec(command, self.tree, "r")
+        spec = RunSpec(command, self.tree, "r", refactor=refactor)
         return self._start(lambda at, say: supervise(at, spec, LocalLauncher, say), tables)
 
     def start_campaign(self, file, **tables):

@@ -3,7 +3,8 @@ import signal
 import pytest
 
 from tallystick.ledger.errors import InputError
-from tallystick.supervisor.results import WORST_MARGIN, compare_numbers, read_junit, read_numbers
+from tallystick.probes.reports import read_junit
+from tallystick.probes.tolerance import WORST_MARGIN, compare_numbers, read_numbers
 from tests.supervisor.site import PID, alive, python, sh
 
 
@@ -79,7 +80,8 @@ def test_junit_as_tools_write_it(tmp_path, encoding):
 <testcase name="é"><error/></testcase><testcase><flakyFailure/></testcase>
 <testcase status="notrun"/></testsuite></testsuite></testsuites>"""
     (tmp_path / "r.xml").write_text(text, encoding=encoding)
-    assert read_junit([tmp_path / "r.xml"]) == (2, 1, ["é"])
+    cases = [(case.title, case.status) for case in read_junit([tmp_path / "r.xml"])]
+    assert cases == [("é", "failed"), ("", "passed"), ("", "skipped")]
 
 
 def test_numbers_in_any_layout():

@@ -29,6 +29,7 @@ WITH parsed AS (
                 "cwd": "VARCHAR", "root": "VARCHAR",
                 "enforced": "BOOLEAN", "trigger": "VARCHAR", "directive": "BIGINT",
                 "suite": "VARCHAR", "passed": "BOOLEAN", "checkpoint": "VARCHAR",
+                "held": "BOOLEAN",
                 "branches": ["VARCHAR"], "adopted": "VARCHAR", "branch": "VARCHAR",
                 "replaces": "BIGINT", "copy_of": "VARCHAR", "policy": "JSON"
             }
@@ -147,6 +148,7 @@ SELECT
     e.data.directive,
     e.data.suite,
     CASE WHEN e.type != 'forks.resolved' THEN e.data.passed END AS passed,
+    CASE WHEN e.type = 'check.done' AND e.role != 'agent' THEN e.data.held END AS held,
     -- `Entry.failed`, to which a property test holds it.
     CASE
         WHEN e.type != 'action.done' THEN e.type = 'job.crashed' OR passed IS FALSE

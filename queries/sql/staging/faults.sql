@@ -1,9 +1,13 @@
 -- One row is a run in which an error is known: a verdict says so, a check failed, a reviewer
 -- rejected an action or a fork replaced it. It escaped if the run was delivered and is wrong.
 -- A fork is there to be tried, so only a verdict makes an error of it. What fails after
--- the delivery has caught nothing.
+-- the delivery has caught nothing, and neither has a finding that a person accepted.
 CREATE TABLE staging.faults AS
-WITH catches AS (
+WITH delivered_runs AS (
+    SELECT fleet, run FROM staging.runs WHERE delivered
+),
+
+catches AS (
     SELECT DISTINCT ON (fleet, run)
         fleet,
         run,
@@ -14,6 +18,8 @@ WITH catches AS (
             AS catcher
     FROM segments.milestones
     ANTI JOIN staging.forks USING (fleet, run)
+    ANTI JOIN delivered_runs
+        ON held AND delivered_runs.fleet = milestones.fleet AND delivered_runs.run = milestones.run
     WHERE
         type = 'check.done'
         OR (type = 'approval.resolved' AND outcome = 'rejected')

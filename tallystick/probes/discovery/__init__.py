@@ -39,6 +39,14 @@ class Project:
     unchecked: list[str]
     """Sentences on what the suites will not show."""
 
+    @property
+    def commands(self) -> dict[str, dict[str, str]]:
+        """The suites, as a policy's tables."""
+        return {
+            name: {"command": suite.command} | ({"junit": suite.junit} if suite.junit else {})
+            for name, suite in self.suites.items()
+        }
+
 
 def discover(folder: Path) -> Project | None:
     """None outside a git repository. It runs no test, and installs nothing."""

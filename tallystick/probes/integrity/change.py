@@ -6,7 +6,7 @@ import re
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from tallystick.ledger.errors import InputError
@@ -35,13 +35,22 @@ class Tree:
     @classmethod
     def at_commit(cls, repository: Path, commit: str) -> "Tree":
         """Reads a file only when it is asked for."""
-        listing = os.fsdecode(_git(repository, "ls-tree", "-rz", "--full-tree", commit))
+        return cls._in_git(partial(_git, repository), commit)
+
+    @classmethod
+    def in_git_folder(cls, folder: Path, tree: str) -> "Tree":
+        """The same, from a repository that has no working tree."""
+        return cls._in_git(partial(_git, folder, "--git-dir=."), tree)
+
+    @classmethod
+    def _in_git(cls, git: Callable[..., bytes], commit: str) -> "Tree":
+        listing = os.fsdecode(git("ls-tree", "-rz", "--full-tree", commit))
         rows = (row.split("\t", 1) for row in listing.split("\0") if row)
         versions = {path: entry.split()[2] for entry, path in rows if " blob " in entry}
 
         def read(paths: list[str]) -> list[bytes]:
             names = "".join(f"{versions[path]}\n" for path in paths)
-            output, at, contents = _git(repository, "cat-file", "--batch", stdin=names), 0, []
+            output, at, contents = git("cat-file", "--batch", stdin=names), 0, []
             for _ in paths:
                 start = output.index(b"\n", at) + 1
                 at = start + int(output[at:start].split()[2]) + 1
@@ -66,7 +75,7 @@ def _git(repository: Path, *words: str, stdin: str = "") -> bytes:
         ["git", *words], cwd=repository, input=stdin.encode(), capture_output=True, check=False
     )
     if done.returncode:
-        raise InputError(f"git {words[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+        raise InputError(f"git failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
 
 

@@ -64,6 +64,10 @@ function context(item) {
   );
 }
 
+function findings(item) {
+  return item.findings && parts.textBlock("What its checks found", { text: item.findings });
+}
+
 function approval(item, state, decide) {
   const { content, data, redacted, id } = item.request;
   const args = content.args ?? { text: "{}", json: true, cut: 0 };
@@ -97,6 +101,7 @@ function approval(item, state, decide) {
   return {
     title: `Approve ${item.tool}?`,
     body: [
+      findings(item),
       redacted && parts.notice("The request's content was redacted, so its arguments are unknown."),
       state.editing ? editor() : !redacted && parts.textBlock("Arguments", args),
       args.cut > 0 && h("button", { onclick: () => parts.openEntry(item.fleet, id) }, "Show all"),
@@ -152,7 +157,11 @@ function escalation(item, _, decide) {
     );
   return {
     title: `Resume ${item.run}?`,
-    body: [item.forks.length > 0 && h("div.forks", item.forks.map(fork)), context(item)],
+    body: [
+      findings(item),
+      item.forks.length > 0 && h("div.forks", item.forks.map(fork)),
+      context(item),
+    ],
     actions: [
       button("danger", "Halt", "r", () => parts.confirmHalt(item.run, halt)),
       button("primary", "Resume as it stands", "a", () => resume()),

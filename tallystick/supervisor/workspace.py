@@ -1,0 +1,68 @@
+"""The worktrees in which checks run, and the CPU time that they use."""
+
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+from tallystick.governor.policy.globs import PathPatterns
+from tallystick.governor.policy.settings import Policy
+from tallystick.supervisor.dependencies import redirected
+from tallystick.supervisor.jobs import CancelledError, JobExit, run_shell
+from tallystick.supervisor.store import Snapshot, Store
+from tallystick.supervisor.worktrees import Worktree, remove_worktrees
+
+
+class Workspace:
+    """Where one thread checks the checkpoints of one run. `base` is the run's first."""
+
+    def __init__(
+        self,
+        store: Store,
+        policy: Policy,
+        base: str,
+        scratch: Path,
+        env: dict[str, str],
+        cancelled: Callable[[], bool],
+    ) -> None:
+        self.store, self.policy, self.base = store, policy, base
+        self.scratch, self._env, self.cancelled = scratch, env, cancelled
+        self.protected = PathPatterns(policy.contract.protected).matches
+        self.folder = scratch / f"check-{secrets.token_hex(4)}"
+        self._worktree = Worktree(store, self.folder, policy.supervisor.link)
+        self._other = Worktree(store, Path(f"{self.folder}-other"), policy.supervisor.link)
+        self.cpu_seconds = 0.0
+        """Used since it was last charged."""
+
+    def pinned(self, commit: str) -> Snapshot:
+        """A checkpoint's files, with the protected ones as they are in the base."""
+        store = self.store
+        return store.overlay(store.snapshot(commit), store.snapshot(self.base), self.protected)
+
+    def check_out(self, commit: str, files: Snapshot | None = None) -> Path:
+        """Resets `folder` to a checkpoint, or to `files`."""
+        self._worktree.check_out(commit, files, self.protected)
+        return self.folder
+
+    def check_out_beside(self, commit: str) -> Path:
+        """A second folder, for a check that needs two versions at once."""
+        self._other.check_out(commit, None, self.protected)
+        return self._other.folder
+
+    def run(self, command: str, env: dict[str, str], minutes: float) -> tuple[JobExit, str]:
+        """Runs a shell command in `folder`. Also returns its standard output."""
+        env = redirected(self._env, self.store.repository.root, self.folder) | env
+        ending, printed = run_shell(
+            command, self.folder, env, self.scratch, minutes, self.cancelled
+        )
+        self.spend(ending.cpu_seconds or 0.0)
+        return ending, printed
+
+    def spend(self, cpu_seconds: float) -> None:
+        """Notes the cost of some work, and gives up if the check was cancelled meanwhile."""
+        self.cpu_seconds += cpu_seconds
+        if self.cancelled():
+            raise CancelledError
+
+    def close(self) -> None:
+        for folder in (self.folder, self._other.folder):
+            remove_worktrees(self.store.repository, folder)
