@@ -56,7 +56,7 @@ class Drift:
     until the series is back at its earlier level, or has stayed up so long that it is normal.
     """
 
-    __slots__ = ("before", "least_spread", "left", "norm", "readings", "recent", "seen")
+    __slots__ = ("anchor", "before", "least_spread", "left", "norm", "readings", "recent", "seen")
 
     WARM_UP = 20
     WINDOW = 400
@@ -69,7 +69,8 @@ class Drift:
         self.least_spread = least_spread
         self.norm, self.recent = Norm(horizon=1000), Norm(horizon=20)
         self.readings = array("f")
-        self.before = 0.0
+        """Since the last alarm, in deviations from `anchor`, clipped so that no one counts much."""
+        self.anchor = self.before = 0.0
         self.seen = self.left = 0
 
     @property
@@ -80,24 +81,24 @@ class Drift:
         self.seen += 1
         self.norm.update(value)
         self.recent.update(value)
-        self.readings.append(value)
-        del self.readings[: -self.WINDOW]
+        if self.seen == self.WARM_UP:
+            self._start_from(self.norm.mean)
+        elif self.readings:
+            self.readings.append(max(-3.0, min(3.0, (value - self.anchor) / self._spread())))
+            del self.readings[: -self.WINDOW]
         if self.left:
             self.left = self.left - 1 if self.recent.mean > self.before else 0
 
     def has_risen(self) -> bool:
         """Whether River finds a rise since the last alarm. For `Detector.learn`."""
-        mean, spread = self.norm.mean, max(self.least_spread, math.sqrt(self.norm.variance))
-        if self.seen % self.TEST_EVERY or self.recent.mean - mean < self.SUSPECT * spread:
-            return False
-        if len(self.readings) <= self.WARM_UP:
+        suspect = self.recent.mean - self.norm.mean >= self.SUSPECT * self._spread()
+        if self.seen % self.TEST_EVERY or not suspect:
             return False
         from river.drift import PageHinkley
 
-        # The settings are in standard deviations. Clipping keeps one wild reading from counting.
         test = PageHinkley(min_instances=self.WARM_UP, delta=0.15, threshold=24.0, mode="up")
         for value in self.readings:
-            test.update(max(-3.0, min(3.0, (value - mean) / spread)))
+            test.update(value)
             if test.drift_detected:
                 return True
         return False
@@ -106,4 +107,10 @@ class Drift:
         if not self.left:
             self.before = self.norm.mean
         self.left = self.HOLD
-        del self.readings[:]
+        self._start_from(self.recent.mean)
+
+    def _start_from(self, level: float) -> None:
+        self.anchor, self.readings = level, array("f", [0.0] * self.WARM_UP)
+
+    def _spread(self) -> float:
+        return max(self.least_spread, math.sqrt(self.norm.variance))

@@ -1,9 +1,18 @@
 """Drives the detectors through the real intake and governor, in memory."""
 
+from contextlib import closing
+
 from tallystick.governor.policy.settings import Policy
+from tallystick.ledger.entry import Entry
 from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.memory import MemoryFleet
 from tests.support import event
+
+
+def stored(cli):
+    with closing(FolderLedger(cli.ledger)) as ledger:
+        return [Entry.decode(record.body) for record in ledger.reader().records("default")]
 
 
 class Fleet:

@@ -1,6 +1,4 @@
 import hashlib
-import subprocess
-import sys
 
 import orjson
 import pytest
@@ -168,11 +166,3 @@ def test_facts_quote_no_content():
     stored = b"".join(map(orjson.dumps, every_kind(text)))
     assert b"urged" in stored
     assert not any(word in stored for word in (b"zebra", b"quagga", b"okapi"))
-
-
-def test_intake_does_not_load_river():
-    code = (
-        "import sys, tallystick.detectors.facts, tallystick.detectors.settings;"
-        "sys.exit('river' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

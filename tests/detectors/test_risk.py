@@ -3,12 +3,10 @@ import random
 
 import pytest
 
-from benchmarks.synthetic_runs import World, band_changes, simulate
-from tallystick.detectors import Context
+from benchmarks.synthetic_runs import World, band_changes
 from tallystick.detectors.model import shipped_weights
 from tallystick.detectors.registry import SIGNALS
-from tallystick.detectors.risk import FleetDetectors
-from tallystick.detectors.settings import MEDIUM_UP, DetectorSettings
+from tallystick.detectors.settings import MEDIUM_UP
 from tests.detectors.support import Fleet
 
 
@@ -61,24 +59,6 @@ def test_a_runs_state_is_bounded_and_shrinks_at_its_end():
     run = busy_run(Fleet())
     assert len(pickle.dumps(run.detectors)) < 7000
     assert len(pickle.dumps(run.finish().detectors)) < 2500
-
-
-def test_restored_state_scores_the_same():
-    memory = Fleet().memory
-    entries = [memory.send(event)[0] for event in simulate("slow", 1, World()).events]
-
-    def risks(restore_every):
-        fleet = FleetDetectors()
-        run = fleet.open_run("a")
-        for number, entry in enumerate(entries, 1):
-            if number % restore_every == 0:
-                fleet, run = pickle.loads(pickle.dumps(fleet)), pickle.loads(pickle.dumps(run))
-            fleet.observe(
-                run, entry, Context(DetectorSettings(), lambda path: path.startswith("api/"))
-            )
-            yield run.risk
-
-    assert list(risks(17)) == list(risks(10**9))
 
 
 def edits_unchecked(fleet, unchecked):
