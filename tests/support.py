@@ -81,10 +81,7 @@ class Cli:
             contextlib.redirect_stdout(out),
             contextlib.redirect_stderr(err),
         ):
-            try:
-                status = main(self.words(words))
-            except SystemExit as stop:
-                status = stop.code
+            status = main(self.words(words))
         result = Result(status, out.buffer.getvalue().decode(errors="replace"), err.getvalue())
         assert code is None or result.code == code, result
         return result

@@ -1,41 +1,38 @@
-import argparse
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
-from tallystick.cli.common import record, warn
-from tallystick.streams.client.envelope import new_event, user_name
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--policy",
-        type=Path,
-        metavar="FILE",
-        help="put this policy in force in each fleet that the events name, or else in `default`",
-    )
-    parser.add_argument(
-        "--role",
-        choices=["agent", "supervisor", "reviewer", "admin"],
-        help="send with this role's rights (default: for each event, the least that it needs)",
-    )
-    parser.add_argument("--shadow", action="store_true", help="record and score; enforce nothing")
+from tallystick.cli.common import location, warn
+from tallystick.cli.options import ROLE, command, file_option, option, shadow_option
 
 
-def run(args: argparse.Namespace) -> int:
-    from tallystick.cli.newness import recording
+@command()
+@file_option(
+    "--policy",
+    help="put this policy in force in each fleet that the events name, or else in `default`",
+)
+@option(
+    "--role",
+    type=ROLE,
+    help="send with this role's rights (default: for each event, the least that it needs)",
+)
+@shadow_option
+def main(policy: Path | None, role: Any, shadow: bool) -> int:
     from tallystick.governor.policy.file import policy_tables
     from tallystick.streams.client.connection import Sender
+    from tallystick.streams.client.envelope import new_event, user_name
+    from tallystick.streams.client.recording import open_for_write, record
     from tallystick.streams.policy_file import load_policy
     from tallystick.streams.text import read_events
 
-    policy = policy_tables(load_policy(args.policy)) if args.policy else None
-    sender = Sender(user_name(), args.role, "shadow" if args.shadow else "live")
-    refused, policy_waits = 0, policy is not None
-    with recording(args, warn, has_policy=policy is not None) as (ledger, note_fleet):
+    tables = policy_tables(load_policy(policy)) if policy else None
+    sender = Sender(user_name(), role, "shadow" if shadow else "live")
+    refused, policy_waits = 0, tables is not None
+    with open_for_write(location(), warn, has_policy=policy_waits) as (ledger, note_fleet):
         for lines in read_events(sys.stdin.buffer):
             events = [line.data for line in lines if line.data is not None]
-            receipts = iter(ledger.submit(events, sender, policy) if events else ())
+            receipts = iter(ledger.submit(events, sender, tables) if events else ())
             for line in lines:
                 receipt = None if line.data is None else next(receipts)
                 if receipt is None or receipt.status == "refused":
@@ -51,5 +48,5 @@ def run(args: argparse.Namespace) -> int:
             policy_waits = policy_waits and not events
         if policy_waits:
             note_fleet("default")
-            record(ledger, [new_event("policy.set", policy=policy)], sender)
+            record(ledger, [new_event("policy.set", policy=tables)], sender)
     return 1 if refused else 0

@@ -1,66 +1,47 @@
-import argparse
 import json
 from pathlib import Path
 from typing import Any
 
-from tallystick.cli.common import add_format_option
-from tallystick.cli.supervising import add_policy_options, open_supervisor, say
+from click import argument
+
+from tallystick.cli.common import location, say, show
+from tallystick.cli.options import command, format_option, option
+from tallystick.cli.supervising import policy_options
 from tallystick.ledger.errors import UsageError
-from tallystick.render.text import printable
-
-_FILES_SHOWN = 20
+from tallystick.render.supervision import describe_bisection
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exits 0 if it finds a bad checkpoint, and 1 if the run passes."
-    parser.add_argument("run", metavar="RUN", help="a run that worked in this repository")
-    add_policy_options(parser, "take the suites from this file; it is not put in force")
-    chosen = parser.add_mutually_exclusive_group()
-    chosen.add_argument(
-        "--suite", action="append", metavar="NAME", help="run this suite (default: all of them)"
-    )
-    chosen.add_argument("--check", metavar="COMMAND", help="run this shell command instead")
-    add_format_option(parser)
-
-
-def run(args: argparse.Namespace) -> int:
+@command(epilog="Exits 0 if it finds a bad checkpoint, and 1 if the run passes.")
+@argument("run", metavar="RUN", help="a run that worked in this repository")
+@policy_options("take the suites from this file; it is not put in force")
+@option("--suite", multiple=True, metavar="NAME", help="run this suite (default: all of them)")
+@option("--check", metavar="COMMAND", help="run this shell command instead")
+@format_option()
+def main(run: str, suite: tuple[str, ...], check: str | None, form: str, **policy: Any) -> int:
     from tallystick.supervisor.bisection import describe, read_history, search
     from tallystick.supervisor.git import Repository
     from tallystick.supervisor.jobs import CancelledError
+    from tallystick.supervisor.opening import open_supervisor
     from tallystick.supervisor.store import Store
 
+    if check is not None and (suite or not check.strip()):
+        raise UsageError("--check needs a command, and cannot go with --suite")
     repository = Repository.containing(Path.cwd())
-    if args.check is not None and not args.check.strip():
-        raise UsageError("--check needs a command")
-    with open_supervisor(args, create=False, only=args.check) as options:
-        suites = args.suite or list(options.policy.suites)
-        if unknown := [suite for suite in suites if suite not in options.policy.suites]:
+    with open_supervisor(location(), say, create=False, only=check, **policy) as options:
+        suites = list(suite or options.policy.suites)
+        if unknown := [name for name in suites if name not in options.policy.suites]:
             raise UsageError(f"the policy names no suite {unknown[0]!a}")
         if not suites:
             raise UsageError("the policy names no suites; give --check COMMAND or --policy FILE")
-        history = read_history(options.connection.reader(), args.fleet, args.run, repository)
+        history = read_history(options.connection.reader(), options.fleet, run, repository)
         try:
             with Store(repository).in_use() as store:
-                finding = search(options, store, args.run, history, suites, say)
+                finding = search(options, store, run, history, suites, say)
                 answer = finding and describe(store, history, finding)
         except CancelledError:
             raise KeyboardInterrupt from None
     if answer is None:
         say(f"no bad checkpoint: the last one, {history.checkpoints[-1].name}, passes")
         return 1
-    print(json.dumps(answer) if args.format == "json" else printable(_as_text(answer)))
+    show(json.dumps(answer) if form == "json" else describe_bisection(answer))
     return 0
-
-
-def _as_text(answer: dict[str, Any]) -> str:
-    lines = [f"{answer['checkpoint']} is the first bad checkpoint, at step {answer['step']}"]
-    lines += [f"  {suite} failed: {fault}" for suite, fault in answer["failed"].items()]
-    if answer["last_good"] is None:
-        return "\n".join([*lines, "The run began with these files, so the fault is older than it."])
-    lines.append(f"Changed since {answer['last_good']}, at step {answer['last_good_step']}:")
-    lines += [f"  {path}" for path in answer["paths"][:_FILES_SHOWN]]
-    if len(answer["paths"]) > _FILES_SHOWN:
-        lines.append(f"  and {len(answer['paths']) - _FILES_SHOWN} more")
-    return "\n".join(
-        [*lines, f"git diff {answer['last_good_commit'][:12]} {answer['commit'][:12]}"]
-    )

@@ -1,64 +1,91 @@
-"""What several commands share."""
+"""Opening the ledger and talking to the user, as most commands do."""
 
-import argparse
+import json
+import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from tallystick.ledger.errors import DamagedFleetError, InputError
+from tallystick.cli.options import given
+from tallystick.ledger.errors import DamagedFleetError
 from tallystick.render.text import printable
 
 if TYPE_CHECKING:
     from tallystick.queries.database import Database
-    from tallystick.streams.client.connection import Connection, Receipt, Sender
+    from tallystick.streams.client.connection import Connection
 
 
-def opened(args: argparse.Namespace, *, create: bool = False) -> "closing[Connection]":
-    """The ledger that the arguments name. Only a command that records may create one."""
+def location() -> str:
+    """Where the ledger is: `--ledger`, or its default."""
+    from tallystick.streams.client.connect import resolve_location
+
+    return resolve_location(given("--ledger"))
+
+
+def opened(*, create: bool = False) -> "closing[Connection]":
+    """The ledger. Only a command that records may create one."""
     from tallystick.streams.client.connect import connect
 
-    return closing(connect(args.ledger, create=create))
+    return closing(connect(given("--ledger"), create=create))
 
 
 @contextmanager
-def queried(args: argparse.Namespace, *, by_fleet: bool = False) -> Iterator["Database"]:
-    """The ledger's views, once `--fleet` is known to be neither misspelt nor damaged.
+def queried(fleet: str | None, *, by_fleet: bool = False) -> Iterator["Database"]:
+    """The ledger's views, once `fleet` is known to be neither misspelt nor damaged.
 
     A command that shows all fleets `by_fleet`, adding nothing up, shows the sound ones first and
     fails afterwards.
     """
     from tallystick.queries.database import Database
 
-    with opened(args) as ledger, Database(ledger.reader()) as database:
-        if args.fleet is not None or not by_fleet:
-            database.require_fleet(args.fleet)
+    with opened() as ledger, Database(ledger.reader()) as database:
+        if fleet is not None or not by_fleet:
+            database.require_fleet(fleet)
         yield database
-        if args.fleet is None and database.damaged:
+        if fleet is None and database.damaged:
             raise DamagedFleetError(
                 f"not every fleet is shown: {'; '.join(database.damaged.values())}"
             )
 
 
-def record(
-    ledger: "Connection", events: Sequence[dict[str, Any]], sender: "Sender"
-) -> "Sequence[Receipt]":
-    """For a command's own events, of which none should be refused."""
-    receipts = ledger.submit(events, sender)
-    for receipt in receipts:
-        if receipt.error:
-            raise InputError(receipt.error)
-    return receipts
+def show(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
 
 
-def add_format_option(parser: argparse.ArgumentParser, *others: str) -> None:
-    parser.add_argument(
-        "--format", choices=["text", "json", *others], default="text", help="default: text"
-    )
+def show_as(form: str, result: Any, as_text: Callable[[Any], object]) -> None:
+    """Prints `result` as JSON, or has `as_text` print it."""
+    if form == "json":
+        print(json.dumps(result, indent=2))
+    else:
+        as_text(result)
 
 
-def warn(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+def show_page(html: str) -> None:
+    """As character references, a page reads the same whatever the output's encoding."""
+    print(html.encode("ascii", "xmlcharrefreplace").decode(), end="")
+
+
+def warn(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+def say(text: str) -> None:
+    """In one write, since threads share the stream. A closed terminal must not end the run."""
+    with suppress(OSError):
+        sys.stderr.write(f"tallystick: {printable(text)}\n")
+        sys.stderr.flush()
+
+
+def stop_on_signal() -> threading.Event:
+    """An event that Ctrl-C or SIGTERM sets, in place of ending the process."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
 
 
 @contextmanager

@@ -1,34 +1,27 @@
-"""`tallystick copy`: moves a ledger between a folder and Kafka."""
-
-import argparse
 from base64 import b64encode
 
-from tallystick.cli.common import progress, warn
-from tallystick.cli.worker import add_partitions_option
-from tallystick.render.text import printable
-from tallystick.streams.client.connect import resolve_location
+from click import argument
+
+from tallystick.cli.common import location, progress, show, warn
+from tallystick.cli.options import PATH_TEXT, command, partitions_option
+from tallystick.ledger.errors import UsageError
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "source",
-        nargs="?",
-        metavar="FROM",
-        help="the ledger to move, which is closed to writes for good (default: --ledger)",
-    )
-    parser.add_argument(
-        "target", metavar="TO", help="a folder or kafka://host:port/name that has no ledger yet"
-    )
-    add_partitions_option(parser)
-
-
-def run(args: argparse.Namespace) -> int:
+@command(epilog="FROM is closed to writes for good.")
+@argument("sources", nargs=-1, type=PATH_TEXT, metavar="[FROM]", help="default: --ledger")
+@argument(
+    "target", type=PATH_TEXT, metavar="TO", help="a folder or kafka://host:port/name with no ledger"
+)
+@partitions_option
+def main(sources: tuple[str, ...], target: str, partitions: int | None) -> None:
+    from tallystick.streams.client.connect import resolve_location
     from tallystick.streams.kafka.moving import move
 
-    source = resolve_location(args.source or args.ledger)
+    if len(sources) > 1:
+        raise UsageError("copy moves one ledger: tallystick copy [FROM] TO")
+    source = resolve_location(sources[0]) if any(sources) else location()
     with progress("Copying", None) as advance:
-        heads = move(source, args.target, args.partitions, advance)
+        heads = move(source, target, partitions, advance)
     for head in heads:
-        print(f"{printable(head.fleet)}: {head.size} entries, root {b64encode(head.root).decode()}")
-    warn(f"{source} is now closed to writes. Use --ledger {args.target}")
-    return 0
+        show(f"{head.fleet}: {head.size} entries, root {b64encode(head.root).decode()}")
+    warn(f"{source} is now closed to writes. Use --ledger {target}")

@@ -1,42 +1,21 @@
-import argparse
 import shlex
-from typing import TYPE_CHECKING
 
-from tallystick.cli.common import opened, progress, warn
+from tallystick.cli.common import opened, progress, show, warn
+from tallystick.cli.options import command, given
 from tallystick.ledger.errors import LedgerError
-from tallystick.render.text import printable
-
-if TYPE_CHECKING:
-    from tallystick.queries.database import Database
-
-# Surprise checks are drawn with the ledger's key, so a run's story differs between ledgers.
-_WORTH_EXPLAINING = """
-    WITH rolled_back AS (
-        SELECT parent FROM segments.entries
-        WHERE fleet = $fleet AND type = 'run.forked' AND checkpoint != 'start'
-    )
-    SELECT run
-    FROM runs
-    LEFT JOIN (SELECT fleet, run, caught_by FROM errors) USING (fleet, run)
-    WHERE fleet = $fleet AND run = root AND peak_band = 'high'
-    ORDER BY
-        run IN (FROM rolled_back) DESC, delivered DESC, caught_by = 'check' DESC NULLS LAST, run
-"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "It adds the fleet `demo` to the ledger, and needs no key, network or data."
-
-
-def run(args: argparse.Namespace) -> int:
+@command(epilog="It adds the fleet `demo` to the ledger, and needs no key, network or data.")
+def main() -> None:
     from tallystick.lab.demo import FLEET, RUNS, stage, stream
     from tallystick.ledger.seals import parse_seals
     from tallystick.ledger.verify import verify_ledger
+    from tallystick.operations.example_run import example_run
     from tallystick.queries.database import Database
     from tallystick.render.report import build_report
     from tallystick.render.terminal import print_report
 
-    with opened(args, create=True) as ledger:
+    with opened(create=True) as ledger:
         reached = stage(ledger)
         if reached == "complete":
             warn(f"The ledger already has the fleet {FLEET}.")
@@ -56,21 +35,7 @@ def run(args: argparse.Namespace) -> int:
         warn(f"Sealed and verified {sum(result.entries for result in results):,} entries.\n")
         with Database(ledger.reader()) as database:
             print_report(build_report(database, FLEET))
-            if example := _example(database, FLEET):
+            if example := example_run(database, FLEET):
                 words = ["tallystick", "explain", example, "--fleet", FLEET]
-                words += ["--ledger", args.ledger] if args.ledger else []
-                print(printable(f"\nTo follow one run through its alarm:\n  {shlex.join(words)}"))
-    return 0
-
-
-def _example(database: "Database", fleet: str) -> str | None:
-    """A run that raised an alarm, after a good checkpoint if there is such a run."""
-    from tallystick.queries.incidents import history
-    from tallystick.render.incident_wording import explain
-
-    runs: list[str] = [row["run"] for row in database.rows(_WORTH_EXPLAINING, {"fleet": fleet})]
-    for name in runs:
-        past = history.gather(database.reader, database, fleet, name, None)
-        if explain(past)["last_good_checkpoint"]:
-            return name
-    return runs[0] if runs else None
+                words += ["--ledger", where] if (where := given("--ledger")) else []
+                show(f"\nTo follow one run through its alarm:\n  {shlex.join(words)}")

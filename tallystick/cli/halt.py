@@ -1,13 +1,10 @@
-"""`tallystick halt`: stops a run and its forks for good."""
+from typing import Any
 
-import argparse
-
-from tallystick.cli import reviewing
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    reviewing.add_options(parser, action=False)
+from tallystick.cli.options import command
+from tallystick.cli.reviewing import run_options, send
 
 
-def run(args: argparse.Namespace) -> int:
-    return reviewing.send(args, "run.halted", "halted")
+@command()
+@run_options
+def main(**fields: Any) -> None:
+    send("run.halted", "halted", **fields)

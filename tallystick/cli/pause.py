@@ -1,13 +1,10 @@
-"""`tallystick pause`: holds a run until a person resumes it."""
+from typing import Any
 
-import argparse
-
-from tallystick.cli import reviewing
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    reviewing.add_options(parser, action=False)
+from tallystick.cli.options import command
+from tallystick.cli.reviewing import run_options, send
 
 
-def run(args: argparse.Namespace) -> int:
-    return reviewing.send(args, "run.paused", "paused")
+@command()
+@run_options
+def main(**fields: Any) -> None:
+    send("run.paused", "paused", **fields)

@@ -1,16 +1,12 @@
-"""`tallystick policy`: explains a policy file, puts one in force, or shows the one in force."""
-
-import argparse
 import contextlib
 import json
 from pathlib import Path
-from typing import Any
 
-from tallystick.cli.common import queried, record, warn
-from tallystick.cli.main import add_ledger_option
+from click import argument
+
+from tallystick.cli.common import location, queried, show, warn
+from tallystick.cli.options import PATH, Group, option
 from tallystick.ledger.errors import TallystickError, UsageError
-from tallystick.render.text import printable
-from tallystick.streams.client.envelope import new_event, user_name
 
 _IN_FORCE = """
     SELECT policy FROM segments.milestones
@@ -19,82 +15,66 @@ _IN_FORCE = """
 """
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    verbs = parser.add_subparsers(dest="verb", required=True)
-
-    def verb(name: str, about: str) -> Any:
-        sub = verbs.add_parser(name, help=about, description=about)
-        add_ledger_option(sub)
-        return sub.add_argument
-
-    add = verb("check", "say what a file means, or how it classes a call")
-    add("file", type=Path, metavar="FILE", help="a policy, such as `tallystick init` writes")
-    add("--tool", help="class a call of this tool (with --command, default: bash)")
-    add("--command", help="the call's command; it is parsed, never run")
-
-    add = verb("set", "put a file in force in a fleet")
-    add("file", type=Path, metavar="FILE", help="it replaces the fleet's policy whole")
-    add("--fleet", default="default", help="the fleet to govern (default: default)")
-
-    add = verb("show", "print the policy in force, with every default")
-    add("--fleet", default="default", help="whose policy (default: default)")
+main = Group()
 
 
-def run(args: argparse.Namespace) -> int:
-    {"check": _check, "set": _set, "show": _show}[args.verb](args)
-    return 0
-
-
-def _check(args: argparse.Namespace) -> None:
-    from tallystick.cli import policy_words
+@main.command(help="Say what a file means, or how it classes a call.")
+@argument("file", type=PATH, metavar="FILE", help="a policy, such as `tallystick init` writes")
+@option("--tool", help="class a call of this tool (with --command, default: bash)")
+@option("--command", help="the call's command; it is parsed, never run")
+def check(file: Path, tool: str | None, command: str | None) -> None:
+    from tallystick.render.policy import cautions, describe, describe_call
     from tallystick.streams.policy_file import load_policy
 
-    policy = load_policy(args.file)
-    if args.tool is None and args.command is None:
-        lines = policy_words.describe(policy)
+    policy = load_policy(file)
+    if tool is None and command is None:
+        show(*describe(policy))
     else:
-        lines = policy_words.describe_call(policy, args.tool or "bash", args.command)
-    print(printable("\n".join(lines)))
-    for caution in policy_words.cautions(policy):
-        warn(f"{args.file}: {caution}")
+        show(*describe_call(policy, tool or "bash", command))
+    warn(*(f"{file}: {caution}" for caution in cautions(policy)))
 
 
-def _set(args: argparse.Namespace) -> None:
+@main.command("set", help="Put a file in force in a fleet.")
+@argument("file", type=PATH, metavar="FILE", help="it replaces the fleet's policy whole")
+@option("--fleet", default="default", help="the fleet to govern")
+def set_(file: Path, fleet: str) -> None:
     from pydantic import TypeAdapter, ValidationError
 
-    from tallystick.cli.newness import recording
-    from tallystick.cli.policy_words import cautions, dropped
     from tallystick.governor.policy.file import policy_tables
     from tallystick.ledger.events import Name
+    from tallystick.render.policy import cautions, dropped
     from tallystick.streams.client.connection import Sender
+    from tallystick.streams.client.envelope import new_event, user_name
+    from tallystick.streams.client.recording import open_for_write, record
     from tallystick.streams.policy_file import load_policy
     from tallystick.supervisor.policies import policy_in_force
 
-    policy = load_policy(args.file)
+    policy = load_policy(file)
     try:
-        TypeAdapter(Name).validate_python(args.fleet)
+        TypeAdapter(Name).validate_python(fleet)
     except ValidationError as error:
         raise UsageError(f"--fleet: {error.errors()[0]['msg']}") from None
-    change = new_event("policy.set", fleet=args.fleet, policy=policy_tables(policy))
-    with recording(args, warn, has_policy=True) as (ledger, note_fleet):
-        note_fleet(args.fleet)
+    change = new_event("policy.set", fleet=fleet, policy=policy_tables(policy))
+    with open_for_write(location(), warn, has_policy=True) as (ledger, note_fleet):
+        note_fleet(fleet)
         losses: list[str] = []
         # A policy that cannot be read here can still be replaced.
         with contextlib.suppress(TallystickError):
-            losses += dropped(policy_in_force(ledger, args.fleet), policy)
+            losses += dropped(policy_in_force(ledger, fleet), policy)
         [receipt] = record(ledger, [change], Sender(user_name(), "admin"))
-    print(printable(f"{args.file} is in force in fleet {args.fleet}, from entry {receipt.seq}"))
-    for caution in (*losses, *cautions(policy)):
-        warn(f"{args.file}: {caution}")
+    show(f"{file} is in force in fleet {fleet}, from entry {receipt.seq}")
+    warn(*(f"{file}: {caution}" for caution in (*losses, *cautions(policy))))
 
 
-def _show(args: argparse.Namespace) -> None:
+@main.command("show", help="Print the policy in force, with every default.")
+@option("--fleet", default="default", help="whose policy")
+def show_(fleet: str) -> None:
     import tomli_w
 
     from tallystick.governor.policy.file import policy_tables
     from tallystick.governor.policy.settings import Policy
 
-    with queried(args) as database:
-        rows = database.rows(_IN_FORCE, {"fleet": args.fleet})
-    tables: dict[str, Any] = json.loads(rows[0]["policy"]) if rows else policy_tables(Policy())
-    print(printable(tomli_w.dumps(tables)), end="")
+    with queried(fleet) as database:
+        rows = database.rows(_IN_FORCE, {"fleet": fleet})
+    tables = json.loads(rows[0]["policy"]) if rows else policy_tables(Policy())
+    show(tomli_w.dumps(tables).removesuffix("\n"))

@@ -1,12 +1,17 @@
-"""`tallystick probe`: the working tree's behaviour against a commit's."""
-
-import argparse
 import json
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from tallystick.cli.common import add_format_option, warn
-from tallystick.cli.numbers import number_between
+from tallystick.cli.common import warn
+from tallystick.cli.options import (
+    command,
+    file_option,
+    format_option,
+    number_between,
+    option,
+    seed_option,
+)
 from tallystick.probes.behaviour.compare import compare
 from tallystick.probes.behaviour.report import Difference
 from tallystick.probes.behaviour.saving import with_tests
@@ -16,42 +21,31 @@ from tallystick.render.probe import describe
 _EXIT_CODES = {"same": 0, "incomplete": 0, "different": 1, "failed": 2}
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--base", default="HEAD", metavar="REF", help="the commit to compare with (default: HEAD)")
-    add(
-        "--seconds",
-        type=number_between(0, 86_400),
-        default=30,
-        metavar="N",
-        help="the most to search for, after the first test run (default: 30)",
-    )
-    add("--seed", type=int, default=0, metavar="N", help="of the search (default: 0)")
-    add(
-        "--python",
-        metavar="PATH",
-        help="the interpreter (default: the project's .venv or venv, else python on the PATH)",
-    )
-    add("--save", type=Path, metavar="FILE", help="add each difference to a pytest module")
-    add_format_option(parser)
-
-
-def run(args: argparse.Namespace) -> int:
+@command()
+@option("--base", default="HEAD", metavar="REF", help="the commit to compare with")
+@option(
+    "--seconds",
+    type=number_between(0, 86_400),
+    default=30,
+    help="the most to search for, after the first test run",
+)
+@seed_option
+@option(
+    "--python",
+    metavar="PATH",
+    help="the interpreter (default: the project's .venv or venv, else python on the PATH)",
+)
+@file_option("--save", help="add each difference to a pytest module")
+@format_option()
+def main(base: str, save: Path | None, form: str, **search: Any) -> int:
     root = repository_root(Path.cwd())
     with tempfile.TemporaryDirectory(prefix="tallystick-base-") as folder:
-        base = Path(folder, root.name)
-        export(root, args.base, base)
-        report = compare(
-            base,
-            root,
-            python=args.python,
-            seconds=args.seconds,
-            seed=args.seed,
-            write_tests=bool(args.save),
-        )
-    print(json.dumps(report.to_json()) if args.format == "json" else describe(report, args.base))
-    if args.save and report.differences:
-        _save(args.save, report.differences)
+        base_tree = Path(folder, root.name)
+        export(root, base, base_tree)
+        report = compare(base_tree, root, write_tests=bool(save), **search)
+    print(json.dumps(report.to_json()) if form == "json" else describe(report, base))
+    if save and report.differences:
+        _save(save, report.differences)
     return _EXIT_CODES[report.verdict]
 
 

@@ -1,17 +1,11 @@
-"""`tallystick reject`: refuses a waiting call, or takes back an approval that is still unused."""
+from typing import Any
 
-import argparse
-
-from tallystick.cli import reviewing
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    reviewing.add_options(parser, action=True)
-    reviewing.add_replaces_option(parser.add_argument, "take back this unused approval")
+from tallystick.cli.options import command, replaces_option
+from tallystick.cli.reviewing import action_options, send
 
 
-def run(args: argparse.Namespace) -> int:
-    done = f"rejected {args.action}"
-    return reviewing.send(
-        args, "review.decided", done, action=args.action, decision="reject", replaces=args.replaces
-    )
+@command()
+@action_options
+@replaces_option("take back this unused approval")
+def main(**fields: Any) -> None:
+    send("review.decided", f"rejected {fields['action']}", decision="reject", **fields)

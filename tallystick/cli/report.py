@@ -1,30 +1,19 @@
-"""`tallystick report`: risk, spend and silent errors."""
-
-import argparse
-import json
-
-from tallystick.cli.common import add_format_option, queried
+from tallystick.cli.common import queried, show_as, show_page
+from tallystick.cli.options import command, fleet_filter, format_option
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--fleet", help="only this fleet (default: all)")
-    add_format_option(parser, "html")
-
-
-def run(args: argparse.Namespace) -> int:
+@command()
+@fleet_filter
+@format_option("html")
+def main(fleet: str | None, form: str) -> None:
     from tallystick.render.report import build_report
+    from tallystick.render.terminal import print_report
 
-    with queried(args, by_fleet=True) as database:
-        report = build_report(database, args.fleet)
-        if args.format == "json":
-            print(json.dumps(report, indent=2))
-        elif args.format == "html":
+    with queried(fleet, by_fleet=True) as database:
+        report = build_report(database, fleet)
+        if form == "html":
             from tallystick.render.page import render_page
 
-            # As character references, the page reads the same whatever the output's encoding.
-            print(render_page(report).encode("ascii", "xmlcharrefreplace").decode(), end="")
+            show_page(render_page(report))
         else:
-            from tallystick.render.terminal import print_report
-
-            print_report(report)
-    return 0
+            show_as(form, report, print_report)

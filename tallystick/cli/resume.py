@@ -1,15 +1,11 @@
-"""`tallystick resume`: lets a paused run go on, as it stands or from one of its forks."""
+from typing import Any
 
-import argparse
-
-from tallystick.cli import reviewing
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    reviewing.add_options(parser, action=False)
-    parser.add_argument("--adopt", metavar="FORK", help="go on from this fork's state")
+from tallystick.cli.options import command, option
+from tallystick.cli.reviewing import run_options, send
 
 
-def run(args: argparse.Namespace) -> int:
-    done = f"resumed from {args.adopt}" if args.adopt else "resumed"
-    return reviewing.send(args, "run.resumed", done, adopt=args.adopt)
+@command()
+@run_options
+@option("--adopt", metavar="FORK", help="go on from this fork's state")
+def main(adopt: str | None, **fields: Any) -> None:
+    send("run.resumed", f"resumed from {adopt}" if adopt else "resumed", adopt=adopt, **fields)

@@ -1,61 +1,48 @@
-import argparse
 import os
 import shlex
 import shutil
 import signal
 from pathlib import Path
+from typing import Any
 
-from tallystick.cli.supervising import add_policy_options, name, open_supervisor, say
+from click import argument
+
+from tallystick.cli.common import location, say
+from tallystick.cli.options import PATH_TEXT, command, flag, name, option
+from tallystick.cli.supervising import policy_options
 from tallystick.ledger.errors import UsageError
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "tallystick run [OPTIONS] -- COMMAND ..."
-    parser.epilog = "Exits 0 only if the run is delivered. The same command picks up a killed run."
-    add_policy_options(parser, "put this policy in force (default: the one that init wrote)")
-    parser.add_argument(
-        "--name", type=name, metavar="RUN", help="the run's id (default: from the time)"
-    )
-    parser.add_argument("--agent", type=name, help="who is at work (default: the program's name)")
-    parser.add_argument("--task", metavar="TEXT", help="what it is to do (default: the command)")
-    parser.add_argument(
-        "--git-tag", type=name, metavar="TAG", help="run at tier 2, on code pinned to this tag"
-    )
-    parser.add_argument(
-        "--resubmit", action="store_true", help="the command is safe to run again if it fails"
-    )
-    parser.add_argument(
-        "--refactor",
-        action="store_true",
-        help="the run must keep behaviour: a difference holds its delivery for a person",
-    )
-    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-
-
-def run(args: argparse.Namespace) -> int:
+@command(
+    context_settings={"allow_interspersed_args": False},
+    options_metavar="[OPTIONS] --",
+    epilog="Exits 0 only if the run is delivered. The same command picks up a killed run.",
+)
+@policy_options("put this policy in force (default: the one that init wrote)")
+@option("--name", "run", type=name, metavar="RUN", help="the run's id (default: from the time)")
+@option("--agent", type=name, help="who is at work (default: the program's name)")
+@option("--task", metavar="TEXT", help="what it is to do (default: the command)")
+@option("--git-tag", type=name, metavar="TAG", help="run at tier 2, on code pinned to this tag")
+@flag("--resubmit", help="the command is safe to run again if it fails")
+@flag(
+    "--refactor", help="the run must keep behaviour: a difference holds its delivery for a person"
+)
+@argument("command", nargs=-1, type=PATH_TEXT, help="the job: a program and its arguments")
+def main(command: tuple[str, ...], fleet: str, file: Path | None, trust: bool, **given: Any) -> int:
     from tallystick.supervisor.context import RunSpec, refs_of
     from tallystick.supervisor.git import Repository
     from tallystick.supervisor.jobs import LocalLauncher
+    from tallystick.supervisor.opening import open_supervisor
     from tallystick.supervisor.runs import check_tag, supervise
 
-    command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise UsageError("give a command to supervise: tallystick run -- COMMAND")
     repository = Repository.containing(Path.cwd())
     if shutil.which(command[0]) is None:
         raise UsageError(f"cannot run {command[0]!a}: {_why_not(command[0])}")
-    spec = RunSpec(
-        command,
-        Path.cwd(),
-        args.name,
-        args.agent,
-        args.task,
-        args.git_tag,
-        args.resubmit,
-        refactor=args.refactor,
-    )
-    with open_supervisor(args, create=True) as options:
-        check_tag(repository, options.policy, args.git_tag)
+    spec = RunSpec(list(command), Path.cwd(), **given)
+    with open_supervisor(location(), say, fleet=fleet, file=file, trust=trust) as options:
+        check_tag(repository, options.policy, spec.git_tag)
         linger = options.policy.supervisor.reattach_minutes * 60
         result = supervise(
             options, spec, lambda scratch: LocalLauncher(scratch, linger_seconds=linger), say

@@ -1,16 +1,14 @@
-import argparse
 import json
 
+from click import Choice, argument
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "of", nargs="?", choices=["events", "decisions"], default="events", help="default: events"
-    )
+from tallystick.cli.options import command
 
 
-def run(args: argparse.Namespace) -> int:
+@command()
+@argument("of", type=Choice(["events", "decisions"]), default="events", help="default: events")
+def main(of: str) -> None:
     from tallystick.ledger.decisions import decision_schema
     from tallystick.ledger.events import event_schema
 
-    print(json.dumps(event_schema() if args.of == "events" else decision_schema(), indent=1))
-    return 0
+    print(json.dumps(event_schema() if of == "events" else decision_schema(), indent=1))

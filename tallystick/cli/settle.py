@@ -1,19 +1,12 @@
-"""`tallystick settle`: frees the reservation of an action that never reported, at its true cost."""
+from typing import Any
 
-import argparse
-
-from tallystick.cli import reviewing
-from tallystick.cli.numbers import amount
+from tallystick.cli.options import amount, command, option, replaces_option
+from tallystick.cli.reviewing import action_options, send
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    reviewing.add_options(parser, action=True)
-    parser.add_argument("--usd", type=amount, required=True, help="what it cost; 0 if it never ran")
-    reviewing.add_replaces_option(parser.add_argument, "correct this settlement")
-
-
-def run(args: argparse.Namespace) -> int:
-    done = f"settled {args.action} at {args.usd} USD"
-    return reviewing.send(
-        args, "reservation.settled", done, action=args.action, usd=args.usd, replaces=args.replaces
-    )
+@command()
+@action_options
+@option("--usd", type=amount, required=True, help="what it cost; 0 if it never ran")
+@replaces_option("correct this settlement")
+def main(**fields: Any) -> None:
+    send("reservation.settled", f"settled {fields['action']} at {fields['usd']} USD", **fields)

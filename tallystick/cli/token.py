@@ -1,68 +1,71 @@
-import argparse
-import json
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
-from tallystick.cli.common import opened, warn
-from tallystick.cli.main import add_ledger_option
+from click import argument
+
+from tallystick.cli.common import opened, show_as, warn
+from tallystick.cli.options import ROLE, Group, format_option, option
 
 if TYPE_CHECKING:
     from tallystick.server.tokens import RemoteTokens, Tokens
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", required=True)
-    create = actions.add_parser("create", help="print a new token, this once")
-    create.add_argument("name", help="recorded as the sender, and as the reviewer")
-    create.add_argument(
-        "--role",
-        required=True,
-        choices=["agent", "supervisor", "reviewer", "admin"],
-        help="an agent reports and asks; a supervisor's checks also resume runs; a reviewer reads, "
-        "approves and judges; an admin may do anything",
-    )
-    create.add_argument(
-        "--fleet", action="append", help="limit it to this fleet; may be repeated (default: all)"
-    )
-    listing = actions.add_parser("list", help="list the tokens")
-    listing.add_argument("--format", choices=["text", "json"], default="text")
-    revoke = actions.add_parser("revoke", help="stop a token from working, at once")
-    revoke.add_argument("name", help="as `tallystick token list` shows it")
-    for action in (create, listing, revoke):
-        add_ledger_option(action)
+main = Group()
 
 
-def run(args: argparse.Namespace) -> int:
+@main.command(help="Print a new token, this once.")
+@argument("name", help="recorded as the sender, and as the reviewer")
+@option(
+    "--role",
+    type=ROLE,
+    required=True,
+    help="an agent reports and asks; a supervisor's checks also resume runs; a reviewer reads, "
+    "approves and judges; an admin may do anything",
+)
+@option("--fleet", multiple=True, help="limit it to this fleet; may be repeated (default: all)")
+def create(name: str, role: Any, fleet: tuple[str, ...]) -> None:
+    with _tokens(create=True) as tokens:
+        first = not tokens.exist
+        print(tokens.create(name, role, list(fleet) or None))
+    warn("Keep it: only its hash is stored. Clients read it from TALLYSTICK_TOKEN.")
+    if first:
+        warn(
+            "This is the first token: the server now refuses every client without one, on this "
+            "machine too.\nA live hook without one denies every tool call until you install it "
+            "again with --token-file."
+        )
+
+
+@main.command("list", help="List the tokens.")
+@format_option()
+def list_(form: str) -> None:
+    with _tokens() as tokens:
+        show_as(form, tokens.listing(), _print_table)
+
+
+@main.command(help="Stop a token from working, at once.")
+@argument("name", help="as `tallystick token list` shows it")
+def revoke(name: str) -> None:
+    with _tokens() as tokens:
+        tokens.revoke(name)
+    warn(f"Revoked {name}.")
+
+
+@contextmanager
+def _tokens(*, create: bool = False) -> Iterator["Tokens | RemoteTokens"]:
     from tallystick.server.tokens import tokens_of
 
-    with opened(args, create=args.action == "create") as ledger:
-        tokens = tokens_of(ledger)
-        if args.action == "create":
-            first = not tokens.exist
-            print(tokens.create(args.name, args.role, args.fleet))
-            warn("Keep it: only its hash is stored. Clients read it from TALLYSTICK_TOKEN.")
-            if first:
-                warn(
-                    "This is the first token: the server now refuses every client without one, on "
-                    "this machine too.\nA live hook without one denies every tool call until you "
-                    "install it again with --token-file."
-                )
-        elif args.action == "revoke":
-            tokens.revoke(args.name)
-            warn(f"Revoked {args.name}.")
-        else:
-            _list(tokens, args.format)
-    return 0
+    with opened(create=create) as ledger:
+        yield tokens_of(ledger)
 
 
-def _list(tokens: "Tokens | RemoteTokens", form: str) -> None:
+def _print_table(tokens: list[dict[str, Any]]) -> None:
     from tallystick.render.tables import write_table
 
-    if form == "json":
-        print(json.dumps(tokens.listing(), indent=2))
-        return
     rows = [
         [token["name"], token["role"], ", ".join(token["fleets"] or ["(all)"]), token["created_at"]]
-        for token in tokens.listing()
+        for token in tokens
     ]
     write_table(["name", "role", "fleets", "created"], rows, sys.stdout)

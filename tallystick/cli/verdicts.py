@@ -1,53 +1,31 @@
-"""`tallystick verdicts`: records which results were wrong, from a table."""
+from functools import partial
+from typing import Any
 
-import argparse
-from collections.abc import Callable
+from click import argument
 
 from tallystick.cli.common import opened, warn
-from tallystick.streams.client.envelope import user_name
+from tallystick.cli.options import PATH_TEXT, basis_option, command, flag, fleet_filter, option
+
+_column = partial(option, metavar="COLUMN")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="CSV, TSV or xlsx; - is standard input")
-    parser.add_argument(
-        "--run-column",
-        required=True,
-        metavar="COLUMN",
-        help="holds a run's id, or the end of its source",
-    )
-    parser.add_argument(
-        "--wrong-column",
-        required=True,
-        metavar="COLUMN",
-        help="holds yes if the result is wrong, or no",
-    )
-    parser.add_argument(
-        "--minutes-column", metavar="COLUMN", help="holds the minutes that judging took"
-    )
-    parser.add_argument("--fleet", help="only this fleet's runs (default: all)")
-    parser.add_argument("--reviewer", metavar="NAME", help="who judged (default: your user name)")
-    add_basis_option(parser.add_argument)
-    parser.add_argument(
-        "--replace", action="store_true", help="let a row change a verdict that someone else gave"
-    )
-    parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
-
-
-def add_basis_option(add: Callable[..., object]) -> None:
-    add(
-        "--basis",
-        choices=["audit", "report"],
-        default="audit",
-        help="report is for errors that came to light outside an audit (default: audit)",
-    )
-
-
-def run(args: argparse.Namespace) -> int:
+@command()
+@argument("file", type=PATH_TEXT, metavar="FILE", help="CSV, TSV or xlsx; - is standard input")
+@_column("--run-column", required=True, help="holds a run's id, or the end of its source")
+@_column("--wrong-column", required=True, help="holds yes if the result is wrong, or no")
+@_column("--minutes-column", help="holds the minutes that judging took")
+@fleet_filter
+@option("--reviewer", metavar="NAME", help="who judged (default: your user name)")
+@basis_option
+@flag("--replace", help="let a row change a verdict that someone else gave")
+@option("--sheet", metavar="NAME", help="the sheet of a workbook")
+def main(file: str, fleet: str | None, reviewer: str | None, replace: bool, **given: Any) -> int:
     from tallystick.importers.verdict_import import VerdictImport
+    from tallystick.streams.client.envelope import user_name
 
-    judge = args.reviewer or user_name()
-    table = VerdictImport(args.file, warn, judge, args.basis, args.fleet, args.replace)
-    table.read([args.run_column, args.wrong_column, args.minutes_column], args.sheet)
-    with opened(args) as ledger:
+    table = VerdictImport(file, warn, reviewer or user_name(), given["basis"], fleet, replace)
+    columns = [given["run_column"], given["wrong_column"], given["minutes_column"]]
+    table.read(columns, given["sheet"])
+    with opened() as ledger:
         print(table.record(ledger, user_name()))
     return 1 if table.refused else 0

@@ -137,7 +137,7 @@ def test_a_failed_export_leaves_the_earlier_bundle(night, tmp_path, monkeypatch)
     (tmp_path / "out").mkdir()
     path = tmp_path / "out" / "bundle.jsonl"
     earlier = export(night, path)
-    monkeypatch.setattr("tallystick.ledger.bundle.bundle_lines", failing)
+    monkeypatch.setattr("tallystick.operations.export.bundle_lines", failing)
     night("export", "--output", path, code=1)
     assert [json.loads(line) for line in path.read_text().splitlines()] == earlier
     assert list(path.parent.iterdir()) == [path]

@@ -3,14 +3,15 @@
 `python -m tests.product.surface` adds what is new to `surface.txt`. It never takes a line out.
 """
 
-import argparse
 import importlib
 import inspect
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tallystick.cli.main import COMMANDS
+import click
+
+from tallystick.cli.main import load, root
 from tallystick.governor.policy.settings import Policy
 from tallystick.ledger.decisions import decision_schema
 from tallystick.ledger.events import event_schema
@@ -55,23 +56,21 @@ def parameters(where, function):
 
 
 def commands():
-    for group in COMMANDS.values():
-        for name, (module, _) in group.items():
-            parser = argparse.ArgumentParser(add_help=False)
-            importlib.import_module(f"tallystick.cli.{module}").configure(parser)
-            yield from options(f"command {name}", parser)
+    for name in root.commands:
+        yield from options(f"command {name}", load(name))
 
 
-def options(where, parser):
+def options(where, command):
     yield where
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for name, subparser in action.choices.items():
-                yield from options(f"{where} {name}", subparser)
-        elif action.dest not in ("help", "ledger"):
-            for flag in action.option_strings or [f"<{action.metavar or action.dest}>"]:
-                yield f"{where} {flag}"
-                yield from (f"{where} {flag} {choice}" for choice in action.choices or ())
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from options(f"{where} {name}", subcommand)
+    for param in command.params:
+        flags = param.opts
+        if isinstance(param, click.Argument):
+            flags = [f"<{(param.metavar or param.name).strip('[].')}>"]
+        for flag in set(flags) - {"--ledger"}:
+            yield f"{where} {flag}"
+            yield from (f"{where} {flag} {choice}" for choice in getattr(param.type, "choices", ()))
 
 
 def fields():

@@ -15,18 +15,18 @@ def test_help_loads_no_heavy_library():
     loaded = {
         line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()
     }
-    assert "argparse" in loaded
+    assert "click" in loaded
     assert not loaded & {"river", "duckdb", "polars", "pydantic", "kafka"}
     assert all(name in done.stdout for name in NAMES)
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_command_explains_itself(cli, name):
-    assert cli(name, "--help").out.startswith("usage: tallystick")
+    assert cli(name, "--help").out.startswith(f"Usage: tallystick {name} ")
 
 
 def test_wrong_usage_exits_with_2(cli):
-    assert "no command 'reprot'" in cli("reprot", code=2).err
+    assert "'report'" in cli("reprot", code=2).err
     assert "a ledger is a folder" in cli("report", "--ledger", "ftp://x", code=2).err
 
 

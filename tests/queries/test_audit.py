@@ -101,7 +101,7 @@ def test_an_option_that_cannot_apply_is_refused(cli):
     search = "--rate 1% --days 1 --task-minutes 1 --review-seconds 1"
     for words, code, message in [
         ("audit estimate --since 2026-02-01T00:00Z --until 2026-01-01T00:00Z", 2, "before --until"),
-        ("audit review --format json", 2, "unrecognized"),
+        ("audit review --format json", 2, "No such option"),
         ("evaluate --fleet defualt", 1, "no fleet 'defualt'"),
         ("calibrate --fleet defualt", 1, "no fleet 'defualt'"),
         ("plan --ruled-out --days 3", 2, "leave out --days"),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tallystick.cli.evaluate import _text
+from tallystick.render.evaluation import rounded
 
 
 def test_help_keeps_its_capitals(cli):
@@ -11,7 +11,7 @@ def test_help_keeps_its_capitals(cli):
 
 @pytest.mark.parametrize("words", ["report --form json", "audit list --conf"])
 def test_an_abbreviated_option_is_refused(cli, words):
-    assert "unrecognized" in cli(*words.split(), code=2).err
+    assert "No such option" in cli(*words.split(), code=2).err
 
 
 def test_an_error_cannot_drive_the_terminal(cli, tmp_path):
@@ -19,5 +19,5 @@ def test_an_error_cannot_drive_the_terminal(cli, tmp_path):
 
 
 def test_a_share_is_never_rounded_to_none_or_all():
-    shown = [_text(share, ".0%") for share in (0, 0.003, 0.5, 0.997, 1)]
+    shown = [rounded(share, ".0%") for share in (0, 0.003, 0.5, 0.997, 1)]
     assert shown == ["0%", "0.30%", "50%", "99.70%", "100%"]

@@ -1,23 +1,36 @@
-"""Says when a ledger or a fleet is new, since a misspelt one has none of the user's policy."""
+"""Writing to a ledger on a person's behalf."""
 
-import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from typing import Any
 
-from tallystick.ledger.errors import TallystickError
+from tallystick.ledger.errors import InputError, TallystickError
 from tallystick.ledger.store.sqlite_file import LOG_FILE
-from tallystick.streams.client.connect import connect, folder_of, resolve_location
-from tallystick.streams.client.connection import Connection
+from tallystick.streams.client.connect import connect, folder_of
+from tallystick.streams.client.connection import Connection, Receipt, Sender
 
-_NAMED = 10
+_FLEETS_NAMED = 10
+
+
+def record(
+    ledger: Connection, events: Sequence[dict[str, Any]], sender: Sender
+) -> Sequence[Receipt]:
+    """Submits events of which none should be refused, and raises the first refusal."""
+    receipts = ledger.submit(events, sender)
+    for receipt in receipts:
+        if receipt.error:
+            raise InputError(receipt.error)
+    return receipts
 
 
 @contextmanager
-def recording(
-    args: argparse.Namespace, say: Callable[[str], None], *, has_policy: bool
+def open_for_write(
+    location: str, say: Callable[[str], None], *, has_policy: bool
 ) -> Iterator[tuple[Connection, Callable[[str], None]]]:
-    """The ledger, made if need be, and a function to call with each fleet that is written to."""
-    location = resolve_location(args.ledger)
+    """The ledger, made if need be, and a function to call with each fleet that is written to.
+
+    It says when the ledger or a fleet is new, since a misspelt one has none of the user's policy.
+    """
     folder = folder_of(location)
     existed = folder and (folder / LOG_FILE).exists()
     policy = "" if has_policy else "; it starts on the default policy"
@@ -26,7 +39,8 @@ def recording(
             say(f"started a new ledger at {folder.absolute()}{policy}")
         others = fleet_names(ledger)
         seen = set(others)
-        named = ", ".join(map(repr, others[:_NAMED])) + ", ..." * (len(others) > _NAMED)
+        named = ", ".join(map(repr, others[:_FLEETS_NAMED]))
+        named += ", ..." * (len(others) > _FLEETS_NAMED)
 
         def note_fleet(fleet: str) -> None:
             if others and fleet not in seen:

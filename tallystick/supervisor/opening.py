@@ -1,0 +1,70 @@
+"""Opens the ledger and settles the policy that a supervisor works by."""
+
+import gc
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from tallystick.governor.policy.supervision import SuiteSettings
+from tallystick.streams.client.connect import connect
+from tallystick.streams.client.envelope import user_name
+from tallystick.streams.client.recording import open_for_write
+from tallystick.streams.policy_file import load_policy
+from tallystick.supervisor.found_policy import found_policy, policy_file
+from tallystick.supervisor.git import Repository
+from tallystick.supervisor.policies import accept_commands, guarding, policy_in_force
+from tallystick.supervisor.runs import SupervisorOptions, catching_signals
+
+_WRITER = "tallystick.streams.writer"
+
+
+@contextmanager
+def open_supervisor(
+    location: str,
+    say: Callable[[str], None],
+    *,
+    fleet: str,
+    file: Path | None,
+    trust: bool,
+    create: bool = True,
+    only: str | None = None,
+) -> Iterator[SupervisorOptions]:
+    """`only` is a command that stands in for all the commands of the policy."""
+    given = load_policy(file) if file else None
+    root, sets = Repository.containing(Path.cwd()).root, given is not None
+    with ExitStack() as stack:
+        if file and given and only is None:
+            if file.resolve().is_relative_to(root):
+                stack.enter_context(guarding(file, given, trust=trust))
+            accept_commands(given, str(file), trust=True)
+        if create:
+            opening = open_for_write(location, say, has_policy=sets or bool(policy_file(root)))
+            connection, note_fleet = stack.enter_context(opening)
+            note_fleet(fleet)
+        else:
+            connection = stack.enter_context(closing(connect(location)))
+        policy = given or policy_in_force(connection, fleet)
+        if create and given is None:
+            local = connection.folder is not None
+            finding = found_policy(root, policy, say, local=local, trust=trust)
+            file, policy, sets = stack.enter_context(finding) or (None, policy, False)
+        if only is not None:
+            policy = policy.model_copy(update={"suites": {"check": SuiteSettings(command=only)}})
+        elif file is None:
+            accept_commands(policy, f"the policy of fleet {fleet}", trust=trust)
+        if connection.folder:
+            _load_writer()
+        options = SupervisorOptions(connection, location, fleet, user_name(), policy, sets, file)
+        with catching_signals(options.interruption):
+            yield options
+
+
+def _load_writer() -> None:
+    """The collector would walk River and SciPy many times as they load, and again at exit."""
+    if _WRITER not in sys.modules:
+        gc.disable()
+        importlib.import_module(_WRITER)
+        gc.freeze()
+        gc.enable()
