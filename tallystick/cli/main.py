@@ -64,6 +64,7 @@ COMMANDS = {
         "copy": "move a ledger between a folder and Kafka",
         "backup": "copy a folder ledger while it is in use",
         "schema": "print the JSON Schema of events or decisions",
+        "completion": "print the script that completes commands in bash, zsh or fish",
     },
 }
 
