@@ -136,7 +136,8 @@ class Plugin:
                 raise ValueError(f"the signal {name} is {value}")
             if abs(value := max(-MOST_EVIDENCE, min(MOST_EVIDENCE, value))) >= _WORTH_RECORDING:
                 _, _, text, events = own.evidence.finding(name, value, self.detector.signals)
-                found = {"value": round(float(value), 3), "text": text[:300], "events": events}
+                cited = [*map(str, events)]
+                found = {"value": round(float(value), 3), "text": text[:300], "events": cited}
                 signals[f"{self.name}.{name}"] = found
         recorded = {n: v for n, v in run.evidence.values.items() if n.startswith(f"{self.name}.")}
         same = signals.keys() == recorded.keys() and all(

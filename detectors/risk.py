@@ -67,6 +67,8 @@ class FleetDetectors:
         self.versions |= {name: plugin.version for name, plugin in self._plugins.items()}
         self.recorded: dict[str, str] = {}
         """The versions that the ledger names at this point."""
+        self._shown: Entry | None = None
+        """The last event, as the detectors saw it."""
 
     def lacking(self, recorded: dict[str, str]) -> str:
         """In words, the recorded detectors that this process does not have at that version."""
@@ -81,9 +83,9 @@ class FleetDetectors:
 
     def observe(self, run: ScoredRun, entry: Entry, context: Context) -> None:
         """Brings `run.risk` up to date."""
-        if entry.cause is None:
-            run.shown = entry.seq
         entry = run.with_proposal(entry)
+        if entry.cause is None:
+            run.shown, self._shown = entry.seq, entry
         run.advance(entry, SIGNALS)
         for name in OBSERVERS.get(entry.type, ()):
             self._shipped[name].observe(run, entry, context)
@@ -97,15 +99,15 @@ class FleetDetectors:
 
     def judged(self, run: ScoredRun, verdict: Entry, context: Context) -> None:
         """Takes a verdict on a finished run. That run keeps its risk; later runs gain."""
-        run.shown = verdict.seq
+        run.shown, self._shown = verdict.seq, verdict
         for detector in self._shipped.values():
             detector.judged(run, verdict.data["wrong"], context)
         for plugin in self._plugins.values():
             plugin.judged(run, verdict.data["wrong"], context)
 
-    def learn(self, run: ScoredRun, event: Entry) -> Iterator[tuple[str, str, Any]]:
-        """What detectors have to record after the event: name, field of the entry, and value."""
-        if run.shown != event.seq:
+    def learn(self, run: ScoredRun, seq: int) -> Iterator[tuple[str, str, Any]]:
+        """What detectors have to record after the event at `seq`: name, field and value."""
+        if (event := self._shown) is None or run.shown != seq:
             return
         for name in (
             self._shipped if event.type == "verdict.given" else OBSERVERS.get(event.type, ())

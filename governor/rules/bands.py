@@ -35,7 +35,7 @@ def observe(state: FleetState, run: RunState, entry: Entry) -> None:
 
 
 def learn(state: FleetState, run: RunState, cause: Entry) -> Iterator[BaseDecision]:
-    for name, kind, report in state.detectors.learn(run.detectors, cause):
+    for name, kind, report in state.detectors.learn(run.detectors, cause.seq):
         yield DetectorReported(
             run=run.name,
             reason=f"the detector {name} {_REPORTS[kind]}",

@@ -76,6 +76,7 @@ class Counting(Detector):
     def observe(self, run, entry, context):
         self.actions += 1
         run.evidence.set("many", self.actions / 2, self.actions)
+        run.evidence.cite("many", entry.seq)  # Not an id, which must do no harm.
 
 
 def act(cli, count=1):

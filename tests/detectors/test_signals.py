@@ -187,6 +187,15 @@ def test_a_resource_spike_is_judged_against_the_agents_earlier_runs():
     assert large.findings == {}
 
 
+@pytest.mark.parametrize("earlier", [0, 40])
+def test_a_long_wait_is_no_spike_when_only_its_proposal_shows_it(run, earlier):
+    for _ in range(earlier):
+        run.act(seconds=1)
+    run.send("action.proposed", action="w", tool="bash", args={"command": "sleep 900"})
+    run.act("bash", action="w", seconds=900)
+    assert run.findings == {}
+
+
 def test_token_drift_rises_and_clears(run):
     chance = random.Random(2)
 
