@@ -20,6 +20,10 @@ class InputError(TallystickError):
     """An event or a file was refused."""
 
 
+class InvalidEventError(InputError):
+    """An event is well formed, but names a fleet or an entry that it cannot."""
+
+
 class StaleAnswerError(InputError):
     """A reviewer answered something that has been answered, or has ended, since they saw it."""
 

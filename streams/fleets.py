@@ -1,19 +1,44 @@
-"""Keeps each fleet's state in step with its log, which other processes also write."""
+"""The writer's fleets: each one's state, kept in step with a log that other processes also write.
+
+`Fleets` holds them between commits. A `Transaction` opens those that one commit touches.
+"""
 
 import warnings
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from tallystick.governor.evolve import evolve
+from tallystick.governor.rules.budgets import COST_FIELDS
 from tallystick.governor.state import FleetState
+from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.errors import LedgerError
-from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.ledger.errors import (
+    DamagedFleetError,
+    InvalidEventError,
+    LedgerError,
+    LedgerUnavailableError,
+)
+from tallystick.ledger.reader import Record, damaged_fleet
+from tallystick.ledger.scrub import scrub_text
+from tallystick.ledger.store.sqlite import Row, SqliteLog
+from tallystick.ledger.times import MINUTE
 from tallystick.ledger.tree import Frontier, leaf_hash
+from tallystick.streams.intake import Prepared, Submission
+from tallystick.streams.late_events import Digest, is_covered
 from tallystick.streams.snapshots import PagedRuns, Snapshots, StaleSnapshotError
 
-SNAPSHOT_EVERY = 20_000
-_WORTH_SAVING = 200
+_FOR_THE_GATE = ("action.proposed", "review.decided")
+
+
+@dataclass(frozen=True, slots=True)
+class SnapshotLimits:
+    """After how many new entries a fleet's state is saved."""
+
+    every: int = 20_000
+    on_close: int = 200
 
 
 @dataclass(slots=True)
@@ -25,12 +50,29 @@ class LoadedFleet:
 
 
 class Fleets:
-    """Used only under the ledger's lock."""
+    """The fleets that are in memory. Use it only under the ledger's lock."""
 
-    def __init__(self, log: SqliteLog) -> None:
-        self._log = log
+    def __init__(self, log: SqliteLog, limits: SnapshotLimits) -> None:
+        self._log, self._limits = log, limits
         self._snapshots = Snapshots(log.cache, log.ledger_id)
         self._loaded: dict[str, LoadedFleet] = {}
+
+    @contextmanager
+    def transaction(self, submissions: Iterable[Submission], now: int) -> Iterator["Transaction"]:
+        """What is added in it commits together or not at all, in memory too."""
+        transaction = Transaction(self._log, self, submissions, now)
+        try:
+            with self._log.transaction():
+                yield transaction
+        except StaleSnapshotError as error:
+            self._loaded.clear()
+            self._start_over(error)
+            raise
+        except BaseException:
+            for name in transaction.opened:
+                self._loaded.pop(name, None)
+            raise
+        self.save_due()
 
     def current(self, name: str, head: Frontier) -> LoadedFleet:
         """The fleet as of `head`: from memory, else from a snapshot, else from its first entry."""
@@ -40,14 +82,8 @@ class Fleets:
         self._loaded[name] = fleet
         return fleet
 
-    def forget(self, name: str) -> None:
-        self._loaded.pop(name, None)
-
-    def forget_all(self) -> None:
-        self._loaded.clear()
-
-    def start_over(self, why: StaleSnapshotError) -> None:
-        """A fleet in memory that needs the discarded cache finds out when it next looks there."""
+    def _start_over(self, why: StaleSnapshotError) -> None:
+        """Discards the cache. A fleet in memory that needs it finds out when it next looks."""
         warnings.warn(f"rebuilding the cache from the log: {why}", RuntimeWarning, stacklevel=2)
         self._snapshots.discard()
 
@@ -58,7 +94,7 @@ class Fleets:
             if (fleet := self._restore(name)) and self._follow(fleet, head):
                 return fleet
         except StaleSnapshotError as error:
-            self.start_over(error)
+            self._start_over(error)
         runs = PagedRuns(self._snapshots, name)
         fleet = LoadedFleet(FleetState(name, runs), runs, Frontier(), 0)
         if not self._follow(fleet, head):
@@ -82,19 +118,20 @@ class Fleets:
                 return False
             evolve(fleet.state, Entry.decode(record.body))
             fleet.tree.append(record.leaf)
-            if fleet.tree.size - fleet.saved_at >= SNAPSHOT_EVERY:
+            if fleet.tree.size - fleet.saved_at >= self._limits.every:
                 self._save(fleet)
         return _same(fleet.tree, head)
 
     def save_due(self, *, closing: bool = False) -> None:
-        """Call it only when all that is in memory is committed."""
+        """Saves the snapshots that are due. All that is in memory must be committed."""
+        due = self._limits.on_close if closing else self._limits.every
         for fleet in list(self._loaded.values()):
-            if fleet.tree.size - fleet.saved_at >= (_WORTH_SAVING if closing else SNAPSHOT_EVERY):
+            if fleet.tree.size - fleet.saved_at >= due:
                 with suppress(StaleSnapshotError):
                     if fleet.runs.epoch is None or self._may_continue(fleet):
                         self._save(fleet)
                         continue
-                self.forget(fleet.state.name)
+                del self._loaded[fleet.state.name]
 
     def _save(self, fleet: LoadedFleet) -> None:
         """A cache that cannot be written, on a full disk say, costs memory and nothing else."""
@@ -106,6 +143,183 @@ class Fleets:
         self.save_due(closing=True)
         self._loaded.clear()
         self._snapshots.close()
+
+
+class Transaction:
+    """The fleets that one commit touches."""
+
+    def __init__(
+        self, log: SqliteLog, fleets: Fleets, submissions: Iterable[Submission], now: int
+    ) -> None:
+        self._log, self._fleets, self._now = log, fleets, now
+        self.opened: dict[str, OpenFleet] = {}
+        self._damaged: dict[str, str] = {}
+        self._ids: dict[str, list[str]] = defaultdict(list)
+        for submission in submissions:
+            for event in submission.items:
+                if isinstance(event, Prepared):
+                    self._ids[event.fleet].append(event.id)
+
+    def has(self, name: str) -> bool:
+        return name in self.opened or self._log.tree(name)[0] is not None
+
+    def open(self, name: str) -> "OpenFleet":
+        """The fleet, caught up with its log. A damaged one is read once, and raises each time."""
+        if name not in self.opened:
+            if name in self._damaged:
+                raise DamagedFleetError(self._damaged[name])
+            try:
+                self.opened[name] = self._catch_up(name)
+            except DamagedFleetError as error:
+                self._damaged[name] = str(error)
+                raise
+        return self.opened[name]
+
+    def _catch_up(self, name: str) -> "OpenFleet":
+        number, head = self._log.tree(name)
+        # A fleet's name chooses its Kafka partition and its tokens, so it cannot be masked.
+        if number is None and scrub_text(name) != name:
+            raise InvalidEventError("fleet: looks like a secret; choose another name")
+        try:
+            fleet = self._fleets.current(name, head)
+        except LedgerUnavailableError:
+            raise
+        except LedgerError as error:
+            raise DamagedFleetError(str(error)) from error
+        if (behind := (fleet.state.clock.wall - self._now) // MINUTE) > 0:
+            warnings.warn(
+                f"the clock is {behind} minutes behind the last entry of fleet {name}, "
+                "which goes by this clock from here on",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return OpenFleet(self._log, number, fleet, self._ids[name])
+
+    def flush(self) -> None:
+        for fleet in self.opened.values():
+            fleet.flush()
+
+    def written(self) -> list[tuple[str, Record]]:
+        """Each new entry with its fleet, in order, as of the last `flush`."""
+        return [
+            (name, Record(row.seq, row.leaf, row.body, row.content))
+            for name, fleet in self.opened.items()
+            for row in fleet.rows
+        ]
+
+
+class OpenFleet:
+    """A fleet during a commit: what its log holds, together with what the commit has added."""
+
+    def __init__(
+        self, log: SqliteLog, number: int | None, fleet: LoadedFleet, event_ids: list[str]
+    ) -> None:
+        self._log, self._number, self._tree = log, number, fleet.tree
+        self.name, self.state = fleet.state.name, fleet.state
+        self.rows: list[Row] = []
+        """What has been inserted."""
+        self._staged: list[Entry] = []
+        self._contents: dict[int, bytes | None] = {}
+        self._keyed: dict[str, list[Entry]] = {}
+        self._redactions: list[Entry] | None = None
+        self._known: dict[str, int] = {}
+        self._look_up(event_ids)
+
+    def _look_up(self, event_ids: list[str]) -> None:
+        if self._number is not None and event_ids:
+            self._known.update(self._log.known(self._number, event_ids))
+
+    def _decode(self, body: bytes) -> Entry:
+        try:
+            return Entry.decode(body)
+        except LedgerError as error:
+            raise damaged_fleet(self.name) from error
+
+    def entries_of(self, event: Prepared) -> list[Entry]:
+        """The entry that has this event's id, if there is one, and the decisions on it."""
+        if event.unmasked:
+            self._keep_stored_names(event)
+        if (seq := self._known.get(event.id)) is None:
+            return []
+        return [*map(self._decode, self._log.answered(self._flushed_number(), seq))]
+
+    def _keep_stored_names(self, event: Prepared) -> None:
+        """A name that an earlier release stored in clear goes on naming the same thing."""
+        if self._number is None:
+            return
+        sent = event.unmasked
+        if "id" in sent:
+            self._look_up([sent["id"]])
+            if sent["id"] in self._known:
+                event.id = sent["id"]
+        if "key" in sent and self._log.keyed(self._number, sent["key"]):
+            event.data["key"] = sent["key"]
+        if "run" in sent and self.state.runs.get(sent["run"]):
+            event.run = sent["run"]
+        run = self.state.runs.get(event.run) if "action" in sent and event.run else None
+        if run and (sent["action"] in run.actions or sent["action"] in run.requests):
+            event.data["action"] = sent["action"]
+
+    def add(self, entries: list[Entry]) -> None:
+        self._staged += entries
+
+    def add_event(self, event: Prepared, entries: list[Entry]) -> None:
+        """`entries` are the event's own, and then the decisions on it."""
+        self._staged += entries
+        seq = self._known[event.id] = entries[0].seq
+        self._contents[seq] = event.content
+        if "key" in event.data:
+            self._keyed.setdefault(event.data["key"], []).append(entries[0])
+
+    def flush(self) -> None:
+        """Inserts what is staged, so that it can be read back."""
+        if self._staged:
+            content = self._contents.get
+            rows = [Row.of(entry, entry.encode(), content(entry.seq)) for entry in self._staged]
+            for row in rows:
+                self._tree.append(row.leaf)
+            self._number = self._log.insert(self.name, self._number, rows, self._tree)
+            self.rows += rows
+            self._staged, self._keyed = [], {}
+
+    def _flushed_number(self) -> int:
+        self.flush()
+        if self._number is None:
+            raise RuntimeError(f"fleet {self.name} has no entry to read back")
+        return self._number
+
+    def counted(self, event: Prepared) -> dict[str, float] | None:
+        """The most that earlier entries with this key reported, if there are any."""
+        key = event.data["key"]
+        stored = [] if self._number is None else self._log.keyed(self._number, key)
+        entries = [*map(self._decode, stored), *self._keyed.get(key, ())]
+        earlier = [entry.data for entry in entries if entry.type == event.type]
+        if not earlier:
+            return None
+        names = sorted(COST_FIELDS & {name for data in earlier for name in data})
+        return {name: max(data.get(name, 0) for data in earlier) for name in names}
+
+    def was_redacted(self, event: Prepared, digest: Digest) -> bool:
+        """Whether a redaction since it happened covers it. The gate needs a request's content."""
+        at, content = event.at, event.content
+        if at is None or content is None or self._number is None or event.type in _FOR_THE_GATE:
+            return False
+        if self._redactions is None:
+            self._redactions = [*map(self._decode, self._log.redactions(self._number))]
+        return any(
+            at <= redaction.written_at and is_covered(redaction, event.run, content, digest)
+            for redaction in self._redactions
+        )
+
+    def erase(self, seqs: list[int]) -> None:
+        self.flush()
+        self._redactions = None
+        self._log.erase(self.name, seqs)
+        erased = set(seqs)
+        self.rows = [row._replace(content=None) if row.seq in erased else row for row in self.rows]
+
+    def edited_args(self, seq: int) -> Any:
+        return (open_content(self._log.content(self._flushed_number(), seq)) or {}).get("args")
 
 
 def _same(tree: Frontier, other: Frontier) -> bool:

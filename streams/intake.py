@@ -1,12 +1,15 @@
-"""Turns a raw event into what an entry holds: validated, fingerprinted, scrubbed and split."""
+"""Intake turns a raw event into what an entry holds: validated, fingerprinted, scrubbed and split.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+It reads no log and takes no lock, and its result can be pickled, so it can run in any process.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
 from tallystick.detectors.facts import EXTRACTOR, extract
-from tallystick.governor.policy.compiled import GOVERNOR_VERSION
+from tallystick.governor.policy.compiled import GOVERNOR_VERSION, Rules
 from tallystick.governor.policy.file import policy_tables, resolve_policy
 from tallystick.ledger.content import salt_content
 from tallystick.ledger.entry import MONEY_FIELDS, NANO
@@ -21,12 +24,18 @@ from tallystick.ledger.json import (
     parse_json,
 )
 from tallystick.ledger.keys import LedgerKeys
-from tallystick.ledger.scrub import MASK, mask_names, may_hold_secret, scrub_content
+from tallystick.ledger.scrub import MASK, mask_names, may_hold_secret, scrub_content, scrub_text
 from tallystick.ledger.validation import validate_event
-from tallystick.streams.client.connection import RawEvent
+from tallystick.streams.client.connection import RawEvent, Receipt, RefusalCode, Sender
 from tallystick.streams.late_events import text_facts
 
 _ACTIONS = frozenset({"action.proposed", "action.done"})
+_MAY_SEND = {
+    "agent": {"agent"},
+    "supervisor": {"agent"},
+    "reviewer": {"reviewer"},
+    "admin": {"agent", "reviewer", "admin"},
+}
 _NOT_STORED_AS_SENT = {
     kind: [
         name for name in model.model_fields if name in {"v", *CONTENT_FIELDS[kind], *MONEY_FIELDS}
@@ -37,6 +46,8 @@ _NOT_STORED_AS_SENT = {
 
 @dataclass(slots=True)
 class Prepared:
+    """An event that has passed intake."""
+
     fleet: str
     id: str
     type: str
@@ -52,6 +63,69 @@ class Prepared:
     unmasked: dict[str, Any]
     """The names that held a secret, as sent. They are never stored."""
 
+    def refusal(self, code: RefusalCode, why: str) -> Receipt:
+        return Receipt("refused", self.id, self.fleet, error=scrub_text(why), code=code)
+
+    def as_sent(self, receipt: Receipt) -> Receipt:
+        """The receipt with the names by which the sender knows its event and its run."""
+        if self.unmasked:
+            receipt.id = self.unmasked.get("id", receipt.id)
+            for decision in receipt.decisions:
+                decision["cause"] = receipt.id
+                if decision["run"] == self.run:
+                    decision["run"] = self.unmasked.get("run", self.run)
+        return receipt
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """One sender's events after intake, in order. One that was refused is already a receipt."""
+
+    sender: Sender
+    rules: Rules | None
+    """The policy that the sender wants in force."""
+    items: list[Prepared | Receipt]
+
+
+def admit(
+    events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None, keys: LedgerKeys
+) -> Submission:
+    """Takes events through intake. A bad policy raises, and a bad event costs only itself."""
+    sender = replace(sender, name=mask_names(sender.name, keys.digest))
+    rules = None if policy is None else Rules(resolve_policy(policy))
+    items = [_admit(raw, keys) for raw in events]
+    for place, event in enumerate(items):
+        if isinstance(event, Prepared) and (why := _why_forbidden(event, sender, rules)):
+            items[place] = event.refusal("forbidden", why)
+    return Submission(sender, rules, items)
+
+
+def _admit(raw: RawEvent, keys: LedgerKeys) -> Prepared | Receipt:
+    sent: dict[str, Any] = {}
+    try:
+        sent = parse_event(raw)
+        return prepare(sent, keys)
+    except Exception as error:
+        # Even a bug in reading one event must not cost the others in its batch.
+        why = str(error)
+        if not isinstance(error, InputError):
+            why = f"cannot be read: {scrub_text(repr(error)):.80}"
+        named = sent.get("id")
+        event_id = named[:512] if isinstance(named, str) and named.isprintable() else None
+        return Receipt("refused", event_id, error=scrub_text(why), code="invalid")
+
+
+def _why_forbidden(event: Prepared, sender: Sender, rules: Rules | None) -> str | None:
+    if sender.fleets is not None and event.fleet not in sender.fleets:
+        return f"{sender.name} may not write to fleet {event.fleet}"
+    if sender.role is None or sender.role == "admin":
+        return None
+    if rules is not None or sender.mode == "imported":
+        return "only an admin may import or set a policy"
+    if EVENT_MODELS[event.type].sent_by not in _MAY_SEND[sender.role]:
+        return f"the role {sender.role} may not send {event.type}"
+    return None
+
 
 def parse_event(raw: RawEvent) -> dict[str, Any]:
     text = raw if isinstance(raw, bytes | str) else dump_event(raw)
@@ -64,7 +138,7 @@ def parse_event(raw: RawEvent) -> dict[str, Any]:
 
 
 def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
-    """All that needs no lock. It takes `sent` apart."""
+    """Validates, scrubs and fingerprints one event. It takes `sent` apart."""
     if sent.get("fleet", "") is None:
         del sent["fleet"]
     data = validate_event(sent)

@@ -8,18 +8,16 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.streams.client.connection import RawEvent, Sender
 from tallystick.streams.intake import parse_event, prepare
-from tallystick.streams.sequencer import (
-    sequence_event,
-    sequence_policy,
-    sequence_step,
-    sequence_tick,
-)
+from tallystick.streams.sequencer import keep_time, sequence_event, sequence_policy
 
 _OWNER = Sender("memory")
 
 
 class MemoryFleet:
-    """Keeps no entries, so it finds no duplicates or corrections. `seed` fixes the draws."""
+    """Runs steps 1, 4 and 5 of the writer's commit. `seed` fixes the draws.
+
+    It keeps no entries, so it finds no duplicates or corrections.
+    """
 
     def __init__(self, policy: Policy | None = None, *, name: str = "default", seed: int = 0):
         self.state = FleetState(name)
@@ -32,13 +30,11 @@ class MemoryFleet:
     def send(self, event: RawEvent, now: int = 0, sender: Sender = _OWNER) -> list[Entry]:
         """The entries made: a tick if one is due, the event, and the decisions on each."""
         prepared = prepare(parse_event(event), self.keys)
-        imported = sender.mode == "imported"
-        ticked = sequence_step(self.state, now, self.keys.draw) if imported else self.tick(now)
-        return ticked + sequence_event(self.state, prepared, sender, now, self.keys.draw)
+        entries = keep_time(self.state, now, self.keys.draw, sender)
+        return entries + sequence_event(self.state, prepared, sender, now, self.keys.draw)
 
     def tick(self, now: int) -> list[Entry]:
-        stepped = sequence_step(self.state, now, self.keys.draw)
-        return stepped + sequence_tick(self.state, now, self.keys.draw)
+        return keep_time(self.state, now, self.keys.draw)
 
     def govern(self, entry: Entry) -> list[Entry]:
         """The decisions on an entry that is ready made, with `state.size` as its `seq`."""

@@ -13,9 +13,9 @@ from tallystick.governor.state import FleetState
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import Head, LogReader
-from tallystick.streams.calls import classify, place_of
 from tallystick.streams.intake import extract_facts
 from tallystick.streams.memory import MemoryFleet
+from tallystick.streams.sequencer import classify, place_of
 
 Advance = Callable[[int], None]
 _PURPOSES = {"audit.drawn": "audit", "check.drawn": "check"}

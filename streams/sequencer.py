@@ -1,28 +1,48 @@
-"""Gives events their place in a fleet's log, each followed by the governor's decisions."""
+"""Gives events their place in a fleet's log, each followed by the governor's decisions.
+
+It touches no log and reads no clock, so the writer, the simulator and replay all use it.
+"""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from tallystick.governor.decide import govern
 from tallystick.governor.policy.compiled import GOVERNOR_VERSION, Rules
 from tallystick.governor.rules import answers, clock, timers
-from tallystick.governor.state import Draw, FleetState
+from tallystick.governor.state import Draw, FleetState, RunState
+from tallystick.governor.tools.places import Place, Tree
+from tallystick.ledger.decisions import DELIVER_TOOL, FORK_TOOL
 from tallystick.ledger.entry import CLOCK_STEP, OWN_ID_PREFIX, TICK, Entry, Mode
 from tallystick.ledger.errors import StaleAnswerError
 from tallystick.ledger.events import EVENT_MODELS
-from tallystick.streams.calls import classify, place_of
+from tallystick.ledger.scrub import scrub_text
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.intake import Prepared
 
 _CLOCK = Sender("clock")
 
 
-def sequence_step(state: FleetState, now: int, draw: Draw) -> list[Entry]:
-    """Records that the clock went back, or has caught up. It precedes all else written at `now`."""
-    data = clock.step(state, now)
-    if data is None:
-        return []
-    return _own_entry(state, CLOCK_STEP, data, _CLOCK.name, "live", now, draw)
+def keep_time(
+    state: FleetState,
+    now: int,
+    draw: Draw,
+    sender: Sender | None = None,
+    wanted: Rules | None = None,
+) -> list[Entry]:
+    """The entries that precede a sender's events at `now`, each only if it is needed.
+
+    They say that the clock went back or has caught up, that the policy is another, and that a
+    deadline has passed.
+    """
+    entries = []
+    if (step := clock.step(state, now)) is not None:
+        entries += _own_entry(state, CLOCK_STEP, step, _CLOCK.name, "live", now, draw)
+    if sender is not None:
+        entries += sequence_policy(state, wanted, sender, now, draw)
+    if sender is None or sender.mode != "imported":
+        entries += sequence_tick(state, now, draw)
+    return entries
 
 
 def sequence_policy(
@@ -99,26 +119,26 @@ def sequence_event(
     counted: dict[str, float] | None = None,
     guards: tuple[str, ...] = (),
 ) -> list[Entry]:
-    """A `StaleAnswerError` leaves the state as it was."""
-    mode = sender.mode
+    """An event's entry and the decisions on it. A `StaleAnswerError` leaves the state as it was."""
+    mode, facts = sender.mode, dict(event.facts)  # A commit that is tried again reuses the event.
     if mode == "live" and state.rules.policy.gate.shadow:
         mode = "shadow"
     if "tool" in event.data:
         place = place_of(state.runs.get(event.run or ""), event.data, guards)
-        classify(state.rules_for(mode), event.type, event.data, event.args, event.facts, place)
+        classify(state.rules_for(mode), event.type, event.data, event.args, facts, place)
     entry = Entry(
         state.name,
         state.size,
         event.id,
         event.type,
-        clock.stamp(state, max(now, state.clock.wall), event.facts),
+        clock.stamp(state, max(now, state.clock.wall), facts),
         sender.name,
         sender.role or EVENT_MODELS[event.type].sent_by,
         mode,
         event.run,
         event.at,
         event.data,
-        event.facts,
+        facts,
         fingerprint=event.fingerprint,
         content=event.content_digest,
         counted=counted,
@@ -126,3 +146,35 @@ def sequence_event(
     if why := answers.why_stale(state, entry):
         raise StaleAnswerError(why)
     return [entry, *govern(state, entry, draw)]
+
+
+def place_of(run: RunState | None, data: Mapping[str, Any], guards: tuple[str, ...] = ()) -> Place:
+    """Where a call runs. `guards` are the writer's own folders."""
+    if run is None:
+        return Place(None, data.get("cwd"), guards)
+    return Place(run.tree, data.get("cwd"), guards + run.guards)
+
+
+def classify(
+    rules: Rules,
+    kind: str,
+    data: Mapping[str, Any],
+    args: Any,
+    facts: dict[str, Any],
+    place: Place,
+) -> None:
+    """Adds the call's class to its facts, and names the paths in them from the top of the tree."""
+    tool = data["tool"]
+    if tool in (DELIVER_TOOL, FORK_TOOL):
+        facts["gate"] = {"class": "low", "costly": False, "rule": tool}
+    elif kind == "action.proposed":
+        paths = data.get("paths", ())
+        tool_class, costly, rule = rules.classifier.classify(tool, args, place, paths)
+        rule = rule and scrub_text(rule)  # It may quote a word of the call as it was sent.
+        facts["gate"] = {"class": tool_class, "costly": costly} | ({"rule": rule} if rule else {})
+        if rule:
+            facts["effect"] = tool_class
+    elif effect := rules.classifier.class_by_name(tool):
+        facts["effect"] = effect
+    if "paths" in facts and (place.root or place.cwd):
+        facts["paths"] = list(map(Tree(place).from_top, facts["paths"]))

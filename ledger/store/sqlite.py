@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from tallystick.ledger.entry import OWN_ID_PREFIX, Entry
-from tallystick.ledger.errors import LedgerError
+from tallystick.ledger.errors import DamagedFleetError, LedgerError
 from tallystick.ledger.files import private_folder
 from tallystick.ledger.reader import CONTENT_CACHE, Head, Record
 from tallystick.ledger.store.lock import FolderLock
@@ -212,7 +212,9 @@ class SqliteLog:
         if number is None:
             return None, Frontier()
         if len(packed) != size.bit_count() * HASH_BYTES:
-            raise LedgerError(f"the head of fleet {fleet} is damaged; run `tallystick verify`")
+            raise DamagedFleetError(
+                f"the head of fleet {fleet} is damaged; run `tallystick verify`"
+            )
         return number, Frontier(size, packed)
 
     def known(self, number: int, event_ids: Sequence[str]) -> dict[str, int]:

@@ -6,11 +6,15 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from tallystick.ledger.entry import Mode
+from tallystick.ledger.errors import DamagedFleetError
 from tallystick.ledger.events import Role
 from tallystick.ledger.reader import LogReader
 
 RawEvent = bytes | str | Mapping[str, Any]
 """One native event, as JSON text or as plain Python values."""
+
+RefusalCode = Literal["invalid", "conflict", "forbidden", "damaged"]
+"""`damaged` is no fault of the event: send it again once its fleet is restored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +40,16 @@ class Receipt:
     decisions: list[dict[str, Any]] = field(default_factory=list)
     """For a duplicate, the first answer."""
     error: str | None = None
-    code: Literal["invalid", "conflict", "forbidden"] | None = None
+    code: RefusalCode | None = None
+
+
+def unless_all_damaged(receipts: list[Receipt]) -> list[Receipt]:
+    """Raises if damage let no event in, so that the sender keeps them all for later."""
+    if all(receipt.status == "refused" for receipt in receipts):
+        for receipt in receipts:
+            if receipt.code == "damaged":
+                raise DamagedFleetError(receipt.error)
+    return receipts
 
 
 class Connection(Protocol):

@@ -14,10 +14,11 @@ from tallystick.ledger.keys import KEYS_FILE, LedgerKeys
 from tallystick.ledger.store.lock import FolderLock
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.store.sqlite_file import LOG_FILE, create_file
-from tallystick.streams.client.connection import RawEvent, Receipt, Sender
+from tallystick.streams.client.connection import RawEvent, Receipt, Sender, unless_all_damaged
 from tallystick.streams.sealing import seal_fleets
 
 if TYPE_CHECKING:
+    from tallystick.streams.fleets import SnapshotLimits
     from tallystick.streams.writer import Writer
 
 
@@ -25,11 +26,16 @@ class FolderLedger:
     """A `Connection`. It loads the governor, and so River, only when it first writes."""
 
     def __init__(
-        self, folder: Path, *, create: bool = False, clock: Callable[[], int] = times.now
+        self,
+        folder: Path,
+        *,
+        create: bool = False,
+        clock: Callable[[], int] = times.now,
+        limits: "SnapshotLimits | None" = None,
     ) -> None:
         if create and not (folder / LOG_FILE).exists():
             _create(folder)
-        self.folder, self._clock = folder, clock
+        self.folder, self._clock, self._limits = folder, clock, limits
         self._log = SqliteLog(folder)
         self._starting = threading.Lock()
         self._writer: Writer | None = None
@@ -46,18 +52,20 @@ class FolderLedger:
             if self._writer is None:
                 from tallystick.streams.writer import Writer
 
-                self._writer = Writer(self._log, self.keys(), self._clock)
+                self._writer = Writer(self._log, self.keys(), self._clock, self._limits)
             return self._writer
 
     def submit(
         self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
     ) -> list[Receipt]:
-        writer = self.writer
-        submission = writer.admit(events, sender, policy)
-        return writer.commit(lambda transaction: transaction.record(submission))
+        [receipts] = self.writer.commit([self.writer.admit(events, sender, policy)])
+        return unless_all_damaged(receipts)
 
     def status(self, fleet: str, run: str) -> dict[str, Any] | None:
-        return self.writer.commit(lambda transaction: transaction.status(fleet, run))
+        from tallystick.streams.writer import StatusQuery
+
+        answer: dict[str, Any] | None = self.writer.commit([StatusQuery(fleet, run)])[0]
+        return answer
 
     def reader(self) -> SqliteLog:
         return self._log

@@ -1,20 +1,21 @@
 """Turns the inbound records of one partition into writes, answers, forwards and rejections."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tallystick.ledger.errors import InputError, PolicyError
+from tallystick.ledger.errors import DamagedFleetError, InputError, PolicyError
 from tallystick.ledger.json import dump_json, parse_json
 from tallystick.ledger.scrub import scrub, scrub_text
-from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.connection import Receipt, Sender
+from tallystick.streams.intake import Submission
 from tallystick.streams.kafka import topics, wire
 from tallystick.streams.kafka.cluster import Cluster
 from tallystick.streams.kafka.identity import Identity
 from tallystick.streams.kafka.stored import SWEEP_KEY
 from tallystick.streams.kafka.transactions import Message
-from tallystick.streams.transaction import Transaction
+from tallystick.streams.writer import Request, StatusQuery, Writer
 
 _PLAIN_SENDER = "kafka"
 _MAX_KEY_BYTES = 256
@@ -41,19 +42,30 @@ class Batch:
         self._control = cluster.topic(topics.CONTROL)
         self.messages: list[Message] = []
         self.rejections: list[str] = []
+        self._asked: list[tuple[Request, Callable[[Any], None]]] = []
         self._items = [item for item in map(self._route, records) if item]
         self.wants_seal = any(item.request.seal for item in self._items if item.request)
 
-    def apply(self, transaction: Transaction) -> None:
+    def requests(self, writer: Writer) -> list[Request]:
+        """Takes the records through intake. `reply` takes the writer's answers to these."""
         for (topic, plain), group in itertools.groupby(
             self._items, lambda item: (item.record.topic, item.request is None)
         ):
             if plain:
-                self._record_plain(list(group), topic == self._control, transaction)
+                self._admit_plain(list(group), topic == self._control, writer)
                 continue
             for record, _, request in group:
                 if request is not None:
-                    self._answer(record.key, self._grant(request, record, transaction))
+                    self._admit_request(request, record, writer)
+        return [request for request, _ in self._asked]
+
+    def reply(self, answers: list[Any]) -> None:
+        """Adds the replies. A damaged fleet raises, since no record may be lost to a bad mirror."""
+        for (request, reply), answer in zip(self._asked, answers, strict=True):
+            for receipt in answer if isinstance(request, Submission) else ():
+                if receipt.code == "damaged":
+                    raise DamagedFleetError(receipt.error)
+            reply(answer)
 
     def set_aside(self, record: Any, reason: str) -> None:
         origin = _origin(record)
@@ -96,31 +108,38 @@ class Batch:
             key = record.key if request else fleet.encode()
             self.messages.append(Message(record.topic, owner, key, value, headers))
 
-    def _record_plain(self, items: list[_Item], control: bool, transaction: Transaction) -> None:
+    def _admit_plain(self, items: list[_Item], control: bool, writer: Writer) -> None:
+        def reply(receipts: list[Receipt]) -> None:
+            for item, receipt in zip(items, receipts, strict=True):
+                if receipt.error is not None:
+                    self.set_aside(item.record, receipt.error)
+                if control or receipt.decisions or receipt.error is not None:
+                    self._answer(item.fleet.encode(), dump_json(wire.receipt_fields(receipt)))
+
         fleets = frozenset(item.fleet for item in items)
         sender = Sender(_PLAIN_SENDER, None if control else "agent", fleets=fleets)
-        receipts = transaction.submit([item.record.value or b"" for item in items], sender)
-        for item, receipt in zip(items, receipts, strict=True):
-            if receipt.error is not None:
-                self.set_aside(item.record, receipt.error)
-            if control or receipt.decisions or receipt.error is not None:
-                self._answer(item.fleet.encode(), dump_json(wire.receipt_fields(receipt)))
+        self._asked.append((writer.admit([i.record.value or b"" for i in items], sender), reply))
 
-    def _grant(self, request: wire.Request, record: Any, transaction: Transaction) -> bytes:
-        control = record.topic == self._control
+    def _admit_request(self, request: wire.Request, record: Any, writer: Writer) -> None:
+        def reply(result: Any) -> None:
+            if isinstance(result, list):
+                result = [wire.receipt_fields(receipt) for receipt in result]
+            self._answer(record.key, wire.encode_result(result))
+
         if request.status is not None:
-            return wire.encode_result(transaction.status(request.fleet, request.status))
-        if request.seal:
-            return wire.encode_result(None)
-        # Only this fleet, whatever the events say: another may belong to another worker.
-        fleets = frozenset([request.fleet] if request.permitted else [])
-        sender = Sender(request.sender, request.role if control else "agent", request.mode, fleets)
-        try:
-            events = request.events(record.value or b"")
-            receipts = transaction.submit(events, sender, request.policy)
-        except PolicyError as error:
-            return wire.encode_error(error)
-        return wire.encode_result([wire.receipt_fields(receipt) for receipt in receipts])
+            self._asked.append((StatusQuery(request.fleet, request.status), reply))
+        elif request.seal:
+            reply(None)
+        else:
+            # Only this fleet, whatever the events say: another may belong to another worker.
+            fleets = frozenset([request.fleet] if request.permitted else [])
+            role = request.role if record.topic == self._control else "agent"
+            sender = Sender(request.sender, role, request.mode, fleets)
+            try:
+                events = request.events(record.value or b"")
+                self._asked.append((writer.admit(events, sender, request.policy), reply))
+            except PolicyError as error:
+                self._answer(record.key, wire.encode_error(error))
 
     def _answer(self, key: bytes, answer: bytes) -> None:
         if len(answer) > topics.MAX_ANSWER_BYTES:

@@ -1,4 +1,4 @@
-"""The one writer of a partition's fleets. `Partition._commit` owns the order of a commit."""
+"""The one writer of a partition's fleets. It publishes each of the writer's commits to Kafka."""
 
 import heapq
 import logging
@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from kafka import TopicPartition
 
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
+from tallystick.ledger.errors import DamagedFleetError, LedgerError, LedgerUnavailableError
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.ledger.reader import Head, Record
 from tallystick.streams.kafka import stored
@@ -27,9 +27,7 @@ from tallystick.streams.kafka.identity import Identity, current_identity
 from tallystick.streams.kafka.mirrors import PrivateMirror
 from tallystick.streams.kafka.topics import CONTENT, ENTRIES
 from tallystick.streams.kafka.transactions import PartitionProducer
-from tallystick.streams.snapshots import StaleSnapshotError
-from tallystick.streams.transaction import Transaction
-from tallystick.streams.writer import Writer
+from tallystick.streams.writer import Tick, Writer
 
 _log = logging.getLogger("tallystick.worker")
 
@@ -64,6 +62,7 @@ class Partition:
         self._cluster, self._identity, self._number = cluster, identity, number
         self._keys, self._housekeeper, self._cancel = keys, housekeeper, cancel
         self._sealed: dict[str, int] = {}
+        self._mirror_damaged = False
         self._sealed_at = self._ticked_at = time.monotonic()
         self._stop_if_cancelled()
         with ExitStack() as stack:
@@ -80,6 +79,7 @@ class Partition:
                     _log.warning("rebuilding the mirror of partition %d: %s", number, error)
                     mirror.empty()
                     self._load(follower, mirror)
+            stack.callback(lambda: self._mirror_damaged and mirror.empty())
             stack.callback(self._writer.close)
             self.close = stack.pop_all().close
 
@@ -99,11 +99,22 @@ class Partition:
 
     def serve(self, polled: Sequence[Sequence[Any]], generation: Any) -> None:
         """`polled` has the records of each inbound topic, which are merged by time of arrival."""
-        self._commit_each(list(heapq.merge(*polled, key=attrgetter("timestamp"))), generation)
+        with self._outlasting_damage():
+            self._commit_each(list(heapq.merge(*polled, key=attrgetter("timestamp"))), generation)
 
     def idle(self) -> None:
         if time.monotonic() - self._ticked_at > _TICK_SECONDS:
-            self._commit([], None)
+            with self._outlasting_damage():
+                self._commit([], None)
+
+    @contextmanager
+    def _outlasting_damage(self) -> Iterator[None]:
+        """Has a damaged mirror rebuilt from the topics. No offset moves, so no record is lost."""
+        try:
+            yield
+        except DamagedFleetError as error:
+            self._mirror_damaged = True
+            raise LedgerUnavailableError(f"its mirror is damaged: {error}") from error
 
     def seal(self) -> None:
         """Signs only what is committed, so even a fenced worker cannot make seals conflict."""
@@ -136,25 +147,38 @@ class Partition:
         offsets = self._ends(records)
         if batch.wants_seal or time.monotonic() - self._sealed_at > _SEAL_SECONDS:
             self.seal()
-        with self._writer.transaction() as transaction:
-            if time.monotonic() - self._ticked_at > _TICK_SECONDS:
-                self._ticked_at = time.monotonic()
-                transaction.tick()
-            _apply(batch, transaction)
-            staged = transaction.written
-            if any(len(r.body) + len(r.content or b"") > _MAX_ENTRY_BYTES for _, r in staged):
+        ticks = []
+        if time.monotonic() - self._ticked_at > _TICK_SECONDS:
+            self._ticked_at, ticks = time.monotonic(), [Tick()]
+        erased: list[stored.Place] = []
+        publishing = False
+
+        def publish(answers: list[Any], written: list[tuple[str, Record]]) -> None:
+            nonlocal publishing
+            batch.reply(answers[len(ticks) :])
+            if any(len(r.body) + len(r.content or b"") > _MAX_ENTRY_BYTES for _, r in written):
                 raise _UnprocessableError("it makes an entry that is too large for Kafka")
-            erased = list(_redacted(staged))
+            publishing = True
+            erased.extend(_redacted(written))
             if erased:
                 self._housekeeper.before_redaction()
             messages = [
-                *stored.record_messages(self._cluster, self._number, staged),
+                *stored.record_messages(self._cluster, self._number, written),
                 *(stored.tombstone(self._cluster, self._number, place) for place in erased),
                 *batch.messages,
             ]
             if messages or offsets:
-                reached = self._producer.commit(messages, offsets, generation)
-                self._save_positions(reached)
+                self._save_positions(self._producer.commit(messages, offsets, generation))
+
+        try:
+            self._writer.commit([*ticks, *batch.requests(self._writer)], publish)
+        except (_UnprocessableError, LedgerError, sqlite3.Error, OSError, MemoryError):
+            raise  # All but the first are the worker's own trouble, which a record must outlast.
+        except Exception as error:
+            if publishing or not records:
+                raise
+            why = f"it made the worker fail with {type(error).__name__}"
+            raise _UnprocessableError(why) from error
         if erased:
             self._housekeeper.after_redaction()
         self._housekeeper.committed(offsets, self._ends(filterfalse(is_sweep, records)))
@@ -171,16 +195,6 @@ class Partition:
         topics = {kind: self._cluster.topic(kind) for kind in (ENTRIES, CONTENT)}
         by_kind = {kind: reached[topic] for kind, topic in topics.items() if topic in reached}
         save_positions(self._mirror, self._number, by_kind)
-
-
-def _apply(batch: Batch, transaction: Transaction) -> None:
-    try:
-        batch.apply(transaction)
-        transaction.flush()
-    except (LedgerError, StaleSnapshotError, sqlite3.Error, OSError, MemoryError):
-        raise  # The worker's own trouble, which the record must outlast.
-    except Exception as error:
-        raise _UnprocessableError(f"it made the worker fail with {type(error).__name__}") from error
 
 
 def _redacted(staged: Sequence[tuple[str, Record]]) -> Iterator[stored.Place]:

@@ -13,6 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
+from tallystick.ledger.errors import DamagedFleetError
 from tallystick.ledger.files import open_private, private_folder, sync_folder
 from tallystick.sdk.types import Json
 from tallystick.streams.client.connection import Receipt, Sender
@@ -85,6 +86,8 @@ def _send_file(path: Path, submit: Submit) -> None:
             while batch := list(itertools.islice(events, _BATCH)):
                 receipts = submit(batch, Sender(*who))
                 for event, receipt in zip(batch, receipts, strict=True):
+                    if receipt.code == "damaged":
+                        raise DamagedFleetError(receipt.error)  # The file waits for the repair.
                     # Ids are random, so a conflict is this very event, sent before its scrubbing.
                     if receipt.error and receipt.code != "conflict":
                         _set_aside(path, event, receipt.error)

@@ -23,7 +23,7 @@ from tallystick.streams.text import Line, read_events
 
 router = APIRouter(tags=["record"])
 
-_STATUS = {"forbidden": 403, "invalid": 422, "conflict": 409}
+_STATUS = {"damaged": 500, "forbidden": 403, "invalid": 422, "conflict": 409}
 _LINES = {"content": {NDJSON: {"schema": {"type": "string"}}}}
 _EXAMPLE = '{"id":"1","type":"action.proposed","run":"r1","action":"a1","tool":"read_file"}\n'
 

@@ -8,15 +8,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger.events import DEFAULT_FLEET
 from tallystick.server.metrics import Metrics
 from tallystick.server.replies import RefusalError
-from tallystick.streams.client.connection import Connection, RawEvent, Receipt, Sender
+from tallystick.streams.client.connection import (
+    Connection,
+    RawEvent,
+    Receipt,
+    Sender,
+    unless_all_damaged,
+)
 from tallystick.streams.client.folder import FolderLedger
-from tallystick.streams.transaction import Transaction
+from tallystick.streams.writer import Request, StatusQuery, Tick
 
 MAX_QUEUED_REQUESTS = 1024
 _SLICE_EVENTS = 128
@@ -34,7 +41,6 @@ _log = logging.getLogger("tallystick")
 
 T = TypeVar("T")
 Policy = Mapping[str, Any] | None
-Step = Callable[[Transaction], T]
 
 
 class Writes:
@@ -53,7 +59,7 @@ class Writes:
         with self._place():
             receipts = await self._submit(events, sender, policy)
         self._metrics.count(receipts)
-        return receipts
+        return unless_all_damaged(receipts)
 
     async def status(self, fleet: str, run: str) -> dict[str, Any] | None:
         with self._place():
@@ -102,7 +108,7 @@ class Writes:
 
 @dataclass(slots=True)
 class _Job:
-    admit: Callable[[], Step[Any]]
+    request: Callable[[], Request]
     events: int
     answer: asyncio.Future[Any]
 
@@ -140,7 +146,7 @@ class FolderWrites(Writes):
         return set(self._damaged_until)
 
     async def _tick(self, fleets: list[str]) -> None:
-        await self._queue(lambda: lambda transaction: transaction.tick(fleets), events=0)
+        await self._queue(lambda: Tick(fleets), events=0)
 
     async def _set_aside_damaged(self, fleets: list[str]) -> None:
         await self._tick([])  # If this fails too, the fault is the whole ledger's.
@@ -169,15 +175,11 @@ class FolderWrites(Writes):
     async def _record(
         self, events: Sequence[RawEvent], sender: Sender, policy: Policy
     ) -> list[Receipt]:
-        def admit() -> Step[list[Receipt]]:
-            submission = self._writer.admit(events, sender, policy)
-            return lambda transaction: transaction.record(submission)
-
-        step = None
+        admit, admitted = partial(self._writer.admit, events, sender, policy), None
         if sum(map(len, events)) > _LARGE_BYTES:
-            step = await asyncio.wrap_future(self._intake.submit(admit))
+            admitted = await asyncio.wrap_future(self._intake.submit(admit))
         try:
-            receipts = await self._queue(lambda: step or admit(), len(events))
+            receipts: list[Receipt] = await self._queue(lambda: admitted or admit(), len(events))
         except LedgerUnavailableError as error:
             self._failure = time.monotonic(), str(error)
             raise
@@ -187,10 +189,11 @@ class FolderWrites(Writes):
         return receipts
 
     async def _status(self, fleet: str, run: str) -> dict[str, Any] | None:
-        return await self._queue(lambda: lambda transaction: transaction.status(fleet, run))
+        status: dict[str, Any] | None = await self._queue(lambda: StatusQuery(fleet, run))
+        return status
 
-    def _queue(self, admit: Callable[[], Step[T]], events: int = 1) -> asyncio.Future[T]:
-        job = _Job(admit, events, asyncio.get_running_loop().create_future())
+    def _queue(self, request: Callable[[], Request], events: int = 1) -> asyncio.Future[Any]:
+        job = _Job(request, events, asyncio.get_running_loop().create_future())
         self._jobs.append(job)
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
@@ -214,8 +217,7 @@ class FolderWrites(Writes):
     def _commit(self, group: list[_Job]) -> list[Any]:
         """Each job's result or error, once it is durable."""
         try:
-            steps = [job.admit() for job in group]
-            results = self._writer.commit(lambda transaction: [s(transaction) for s in steps])
+            results = self._writer.commit([job.request() for job in group])
         except Exception as error:
             if len(group) == 1 or isinstance(error, LedgerUnavailableError):
                 return [error] * len(group)

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
@@ -111,6 +112,22 @@ def test_the_life_of_a_ledger(kafka_site, tmp_path):
         assert ledger.status("default", "r")["requests"] == {"a": {"state": "waiting"}}
         assert ledger.submit([waiting], Sender("me"))[0].status == "duplicate"
     assert ids(site.url, "default") == [first["id"], proposal["id"], waiting["id"]]
+
+
+@on_kafka
+def test_no_record_is_lost_to_a_fleet_that_is_damaged_in_a_running_workers_mirror(kafka_site):
+    site, events = kafka_site, [done() for _ in range(3)]
+    site.start_worker("--partitions", 1)
+    site.cli.append(events[:1])
+    with closing(connect(site.url)) as ledger:
+        [mirror] = home().glob(f"mirrors/{ledger.identity.ledger_id}*/partition-0-0/log.db")
+    with closing(sqlite3.connect(mirror, timeout=60)) as db, db:
+        cut = "UPDATE entries SET body = substr(body, 1, 40) WHERE id = ?"
+        assert db.execute(cut, [events[0]["id"]]).rowcount == 1
+
+    site.produce("intake", events)
+    assert_in_order(site, events)
+    assert not site.records("rejected")
 
 
 @on_kafka

@@ -13,7 +13,7 @@ from pathlib import Path
 from kafka.producer.transaction_manager import TransactionManager
 
 from tallystick.cli.main import main
-from tallystick.streams import transaction
+from tallystick.streams import writer
 from tallystick.streams.kafka import group, partition
 
 TRAP = Path(sys.argv[1])
@@ -55,7 +55,7 @@ before(
     "_save_positions",
     lambda _, reached: any(t.endswith(".entries") for t in reached) and spring("after-commit"),
 )
-before(transaction, "sequence_event", lambda _, event, *rest: event.run == "poison" and 1 / 0)
+before(writer, "sequence_event", lambda _, event, *rest: event.run == "poison" and 1 / 0)
 group.SESSION_SECONDS = 3
 partition._MAX_ENTRY_BYTES = 2**20
 sys.exit(main(sys.argv[2:]))

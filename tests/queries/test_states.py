@@ -9,6 +9,7 @@ from tallystick.ledger.runs import summarise
 from tallystick.queries import segments
 from tallystick.queries.database import Database
 from tallystick.streams.client.connection import Sender
+from tallystick.streams.writer import StatusQuery
 from tests.support import event
 
 MOVES = [
@@ -43,13 +44,15 @@ def generated_events(chance, runs):
 def test_generated_histories_give_one_state(ledger, monkeypatch, seed, shadow):
     monkeypatch.setattr(segments, "FULL_ENTRIES", 1500)
     policy = {"budget": {"run_usd": 10}}
-    with ledger.writer.transaction() as transaction:
-        transaction.submit([{"id": "p1", "type": "policy.set", "policy": policy}], Sender("test"))
-        for sent, mode in generated_events(random.Random(seed), runs=400):
-            [receipt] = transaction.submit([sent], Sender("test", None, mode))
-            assert receipt.status == "recorded" or "reviewer" in sent, receipt.error
-        policy["gate"] = {"shadow": shadow}
-        transaction.submit([{"id": "p2", "type": "policy.set", "policy": policy}], Sender("test"))
+    writer, shadowed = ledger.writer, policy | {"gate": {"shadow": shadow}}
+    sent = [
+        ({"id": "p1", "type": "policy.set", "policy": policy}, "live"),
+        *generated_events(random.Random(seed), runs=400),
+        ({"id": "p2", "type": "policy.set", "policy": shadowed}, "live"),
+    ]
+    answers = writer.commit([writer.admit([e], Sender("test", None, mode)) for e, mode in sent])
+    for (one, _), [receipt] in zip(sent, answers, strict=True):
+        assert receipt.status == "recorded" or "reviewer" in one, receipt.error
 
     with Database(ledger.reader()) as database:
         in_sql = {row["run"]: row["state"] for row in database.rows("FROM runs")}
@@ -57,8 +60,8 @@ def test_generated_histories_give_one_state(ledger, monkeypatch, seed, shadow):
     assert set(in_sql.values()) == {"running", "halted", "finished", *held}
     entries = [Entry.decode(record.body) for record in ledger.reader().records("default")]
     assert in_sql == {run: summarise(run, entries).state for run in in_sql}
-    with ledger.writer.transaction() as transaction:
-        assert in_sql == {run: transaction.status("default", run)["state"] for run in in_sql}
+    statuses = writer.commit([StatusQuery("default", run) for run in in_sql])
+    assert list(in_sql.values()) == [status["state"] for status in statuses]
 
 
 PAUSE, HALT = ({"type": f"run.{verb}", "reviewer": "x"} for verb in ("paused", "halted"))

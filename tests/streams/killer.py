@@ -8,9 +8,9 @@ import time
 from itertools import islice
 from pathlib import Path
 
-from tallystick.streams import fleets
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.fleets import SnapshotLimits
 from tallystick.streams.memory import MemoryFleet
 from tests.streams.workload import POLICY, workload
 
@@ -23,7 +23,10 @@ def fork(work, *arguments):
 
 
 def write_until_killed(folder, seed, pipe):
-    ledger, events = FolderLedger(folder, create=True), workload(seed, 10**6)
+    ledger, events = (
+        FolderLedger(folder, create=True, limits=SnapshotLimits(every=50)),
+        workload(seed, 10**6),
+    )
     while True:
         receipts = ledger.submit(list(islice(events, 1 + seed % 7)), Sender("test"), POLICY)
         os.write(pipe, "".join(f"{receipt.id}\n" for receipt in receipts).encode())
@@ -31,7 +34,6 @@ def write_until_killed(folder, seed, pipe):
 
 def kill(folder, times):
     """Prints each id that a writer acknowledged before it died."""
-    fleets.SNAPSHOT_EVERY = 50
     for seed in range(times):
         reading, writing = os.pipe()
         writer = fork(write_until_killed, folder, seed, writing)

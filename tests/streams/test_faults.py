@@ -22,8 +22,8 @@ from tallystick.server.tokens import Tokens
 from tallystick.streams import fleets, sequencer
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.fleets import SnapshotLimits, Transaction
 from tallystick.streams.replay import compare
-from tallystick.streams.transaction import Transaction
 from tallystick.verification import verify_log
 from tests.streams.workload import POLICY, workload
 from tests.support import ROOT, event, ndjson
@@ -56,10 +56,11 @@ def crash(*_):
 @pytest.mark.filterwarnings("ignore:the clock is", "ignore:rebuilding the cache")
 @pytest.mark.parametrize("seed", range(4))
 def test_seeded_simulation_of_writers_that_crash_repeat_and_reorder(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(fleets, "SNAPSHOT_EVERY", 60)
-    monkeypatch.setattr(fleets, "_WORTH_SAVING", 10)
+    limits = SnapshotLimits(every=60, on_close=10)
     rng, folder, now = random.Random(seed), tmp_path / "ledger", [10**15]
-    writers = [FolderLedger(folder, create=True, clock=lambda: now[0]) for _ in range(3)]
+    writers = [
+        FolderLedger(folder, create=True, clock=lambda: now[0], limits=limits) for _ in range(3)
+    ]
     pending, answers = list(workload(seed, 900, fleets=("a", "b"), reviews=True)), {}
     sent, stale = [], set()
     while pending:
@@ -91,7 +92,7 @@ def test_seeded_simulation_of_writers_that_crash_repeat_and_reorder(seed, tmp_pa
             assert answers.setdefault(receipt.id, receipt.decisions) == receipt.decisions
         if fault > 0.9:
             writers[which].close()
-            writers[which] = FolderLedger(folder, clock=lambda: now[0])
+            writers[which] = FolderLedger(folder, clock=lambda: now[0], limits=limits)
         elif fault > 0.88:
             shutil.rmtree(folder / "cache", ignore_errors=True)
     assert len(answers.keys() | stale) == 900
@@ -207,10 +208,13 @@ class Trap:
 
 @pytest.mark.filterwarnings("ignore:rebuilding the cache")
 @pytest.mark.parametrize("damage", ["delete", "garbage", "forged fleet", "forged run"])
-def test_a_damaged_or_forged_snapshot_changes_no_answer(cli, tmp_path, monkeypatch, damage):
-    monkeypatch.setattr(fleets, "SNAPSHOT_EVERY", 100)
+def test_a_damaged_or_forged_snapshot_changes_no_answer(cli, tmp_path, damage):
+    def append(batch):
+        with closing(FolderLedger(cli.ledger, create=True, limits=SnapshotLimits(100))) as ledger:
+            ledger.submit(batch, OWNER)
+
     events = list(workload(3, 500))
-    cli.append(events[:400])
+    append(events[:400])
     [snapshot] = (cli.ledger / "cache").glob("state-*.db")
     sprung = tmp_path / "sprung"
     if damage == "delete":
@@ -221,7 +225,7 @@ def test_a_damaged_or_forged_snapshot_changes_no_answer(cli, tmp_path, monkeypat
         with closing(sqlite3.connect(snapshot)) as db, db:
             forged = bytes(32) + pickle.dumps(Trap(sprung))
             db.execute(f"UPDATE {damage.split()[1]}s SET state = ?", (forged,))
-    cli.append(events[400:])
+    append(events[400:])
     assert not sprung.exists()
     with closing(SqliteLog(cli.ledger)) as log:
         assert_sound(log, [sent["id"] for sent in events])
@@ -236,8 +240,9 @@ def test_deleting_every_cache_changes_no_query(cli):
     assert "came out the same" in cli("replay").out
 
 
-def test_idle_runs_leave_memory(ledger, monkeypatch):
-    monkeypatch.setattr(fleets, "SNAPSHOT_EVERY", 100)
+def test_idle_runs_leave_memory(tmp_path, request):
+    ledger = FolderLedger(tmp_path, create=True, limits=SnapshotLimits(every=100))
+    request.addfinalizer(ledger.close)
     for n in range(40):
         ledger.submit([event("run.started", f"run-{n}-{m}") for m in range(20)], OWNER)
     runs = ledger.writer._fleets._loaded["default"].runs

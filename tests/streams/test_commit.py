@@ -1,0 +1,70 @@
+"""The writer's commit: what intake hands it, and what one damaged fleet may cost."""
+
+import pickle
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tallystick.ledger.errors import DamagedFleetError
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.fleets import SnapshotLimits
+from tests.server.support import serving
+from tests.support import event, ndjson
+
+OWNER = Sender("test")
+CUT = "UPDATE entries SET body = substr(body, 1, 40) WHERE id = 'first-a'"
+DAMAGE = {
+    "cut": CUT,
+    "missing": "DELETE FROM entries WHERE id = 'first-a'",
+    "head": "UPDATE fleets SET frontier = x'00' WHERE name = 'a'",
+}
+FIRST = [event("run.started", id=f"first-{fleet}", fleet=fleet) for fleet in "ab"]
+
+
+def damaged(folder, statement, limits=None):
+    with closing(FolderLedger(folder, create=True, limits=limits)) as ledger:
+        ledger.submit(FIRST, OWNER)
+    with closing(sqlite3.connect(folder / "log.db")) as db, db:
+        assert db.execute(statement).rowcount == 1
+
+
+def calls(fleets):
+    return [event("action.done", fleet=fleet, tool="ls") for fleet in fleets]
+
+
+def test_a_submission_can_come_from_another_process(ledger):
+    sent = [event("action.proposed", action="a", tool="pay", args={"usd": 1.10}), b"{"]
+    submission = ledger.writer.admit(sent, OWNER, {"tools": {"low": ["pay"]}})
+    [[asked, broken]] = ledger.writer.commit([pickle.loads(pickle.dumps(submission))])
+    assert (asked.decisions[-1]["tool_class"], broken.code) == ("low", "invalid")
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_a_damaged_fleet_costs_a_batch_only_its_own_events(tmp_path, kind):
+    damaged(tmp_path, DAMAGE[kind])
+    sent = calls("abab")
+    with closing(FolderLedger(tmp_path)) as ledger:
+        assert [r.code for r in ledger.submit(sent, OWNER)] == ["damaged", None] * 2
+        assert [r.status for r in ledger.submit(sent, OWNER)] == ["refused", "duplicate"] * 2
+        with pytest.raises(DamagedFleetError, match="tallystick verify"):
+            ledger.submit([*calls("a"), b"{"], OWNER)
+
+
+def test_so_does_damage_that_a_snapshot_hides_until_an_event_is_repeated(tmp_path):
+    damaged(tmp_path, CUT, SnapshotLimits(on_close=1))
+    with closing(FolderLedger(tmp_path)) as ledger:
+        receipts = ledger.submit([*FIRST, *calls("b")], OWNER)
+    assert [r.code or r.status for r in receipts] == ["damaged", "duplicate", "recorded"]
+
+
+def test_append_and_the_server_name_the_lines_of_the_damaged_fleet(cli):
+    damaged(cli.ledger, CUT)
+    refused = cli("append", stdin=ndjson(calls("bab")), code=1)
+    assert "line 2: fleet a" in refused.err and "line 3" not in refused.err
+    with serving(cli.ledger) as site:
+        lines = site.post(calls("a" * 200 + "b"), status=500)
+    assert {line["code"] for line in lines} == {"damaged"} and len(lines) == 200
+    steps = "SELECT count(*) AS n FROM entries WHERE fleet = 'b' AND type = 'action.done'"
+    assert cli.sql(steps) == [{"n": 3}]
