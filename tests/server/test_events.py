@@ -198,7 +198,8 @@ def test_the_console_does_not_call_a_search_that_found_nothing_failed(site, flee
     site.post([event("action.done", args={"command": c}, **ran) for c in ("grep x a", "make")])
     page = site.get("/console/run", fleet=fleet, run="r")
     assert [mark["good"] for mark in page["course"] if mark["lane"] == "action"] == [True, False]
-    assert [e["failed"] for e in page["timeline"] if e["type"] == "action.done"] == [True, False]
+    titles = [e["title"] for e in page["timeline"] if e["type"] == "action.done"]
+    assert titles == ["bash FAILED", "bash"]
 
 
 def test_a_review_that_comes_second_is_told_so(site, fleet):
