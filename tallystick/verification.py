@@ -2,12 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 
 from tallystick.ledger.reader import LogReader
 from tallystick.ledger.seals import Seal
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.store.storage_check import storage_problems
 from tallystick.ledger.verify import FleetResult, verify_ledger
+from tallystick.streams.client.connection import Connection
+
+
+def verify_connection(
+    ledger: Connection,
+    anchors: Sequence[Seal],
+    verifier_key: str | None,
+    progress: Callable[[str, int], AbstractContextManager[Callable[[int], None]]],
+) -> tuple[list[FleetResult], list[str]]:
+    """Verifies the log and then, if it is sound, the projections made from it."""
+    # A remote ledger is fetched anew: its local mirror would hide a change at the source.
+    fetch = getattr(ledger, "fresh_reader", lambda: nullcontext(ledger.reader()))
+    with fetch() as log, progress("Verifying", sum(head.size for head in log.heads())) as advance:
+        fleets, problems = verify_log(log, anchors, verifier_key, advance)
+    if not problems and not any(fleet.problems for fleet in fleets):
+        problems = projection_problems(ledger.reader())
+    return fleets, problems
 
 
 def verify_log(

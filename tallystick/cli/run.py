@@ -1,6 +1,3 @@
-import os
-import shlex
-import shutil
 import signal
 from pathlib import Path
 from typing import Any
@@ -33,13 +30,13 @@ def main(command: tuple[str, ...], fleet: str, file: Path | None, trust: bool, *
     from tallystick.supervisor.git import Repository
     from tallystick.supervisor.jobs import LocalLauncher
     from tallystick.supervisor.opening import open_supervisor
+    from tallystick.supervisor.programs import require_program
     from tallystick.supervisor.runs import check_tag, supervise
 
     if not command:
         raise UsageError("give a command to supervise: tallystick run -- COMMAND")
     repository = Repository.containing(Path.cwd())
-    if shutil.which(command[0]) is None:
-        raise UsageError(f"cannot run {command[0]!a}: {_why_not(command[0])}")
+    require_program(command[0])
     spec = RunSpec(list(command), Path.cwd(), **given)
     with open_supervisor(location(), say, fleet=fleet, file=file, trust=trust) as options:
         check_tag(repository, options.policy, spec.git_tag)
@@ -52,17 +49,3 @@ def main(command: tuple[str, ...], fleet: str, file: Path | None, trust: bool, *
         return 0
     say(f"not delivered: {result.reason}")
     return 130 if options.interruption.signal == signal.SIGINT else 1
-
-
-def _why_not(program: str) -> str:
-    found = shutil.which(program, os.F_OK) or program
-    if not os.access(found, os.F_OK):
-        return "there is no such program"
-    if Path(found).is_dir():
-        return "it is a folder"
-    if os.access(found, os.X_OK):
-        return f"it is not on the PATH; write {shlex.quote(f'./{program}')}"
-    return (
-        f"it is not executable; run `chmod +x {shlex.quote(found)}`, "
-        "or put its interpreter before it"
-    )

@@ -1,5 +1,4 @@
 import json
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,14 +54,9 @@ def _verify_bundle(path: Path, anchors: "list[Seal]", key: str) -> int:
 
 def _verify_ledger(anchors: "list[Seal]", key: str | None) -> int:
     from tallystick.render.verification import ledger_lines
-    from tallystick.verification import projection_problems, verify_log
+    from tallystick.verification import verify_connection
 
     with opened() as ledger:
-        # A remote ledger is fetched anew: its local mirror would hide a change at the source.
-        fetch = getattr(ledger, "fresh_reader", lambda: nullcontext(ledger.reader()))
-        with fetch() as log, progress("Verifying", sum(h.size for h in log.heads())) as advance:
-            fleets, problems = verify_log(log, anchors, key, advance)
-        if not problems and not any(fleet.problems for fleet in fleets):
-            problems = projection_problems(ledger.reader())
+        fleets, problems = verify_connection(ledger, anchors, key, progress)
     show(*ledger_lines(fleets, problems, has_anchors=bool(anchors)))
     return 1 if problems or any(fleet.problems for fleet in fleets) else 0
