@@ -169,7 +169,7 @@ def test_each_project_of_a_repository_gets_a_suite(init):
 
 def test_without_tests_or_a_repository_it_writes_the_starter(init, cli, root, monkeypatch):
     starter = files("tallystick.probes").joinpath("starter.toml").read_text()
-    assert "Found no tests" in init({"a.py": ""})[1]
+    assert "Found no tests" in init({"a.txt": ""})[1]
     assert (root / "policy.toml").read_text() == starter
     monkeypatch.chdir(root.parent)
     assert "Found" not in cli("init").out
