@@ -69,8 +69,10 @@ class _Thread:
 
     def read(self, kind: str, record: Json) -> None:
         if self.printout.is_replaced:
-            return
-        if kind in ("item.started", "item.completed"):
+            # A rollout does not show that the process has ended.
+            if kind in ("turn.completed", "turn.failed"):
+                self.session.run.finish("failed" if kind == "turn.failed" else "delivered")
+        elif kind in ("item.started", "item.completed"):
             self._read_item(part(record, "item"), is_done=kind == "item.completed")
         elif kind == "turn.completed":
             self._read_total(provider_usage(part(record, "usage")))

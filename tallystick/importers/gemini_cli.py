@@ -142,9 +142,15 @@ class GeminiStream(Reader):
             session = Session(self.log, text(record, "session_id") or place, _AGENT, at)
             session.run.model, self._replies = label(record, "model"), 0
             self._open, self._process = (session, Printout(session.run)), f"gemini:{place}"
-        if self._open is None or self._open[1].is_replaced:
+        if self._open is None:
             return
         session, printout = self._open
+        if printout.is_replaced:
+            # A session's file does not show that the process has ended.
+            if kind == "result":
+                session.run.advance(at)
+                session.run.finish("delivered" if record.get("status") == "success" else "failed")
+            return
         is_reply = kind == "tool_use" or (kind == "message" and record.get("role") != "user")
         self._replies += is_reply and not self._is_replying
         self._is_replying = is_reply

@@ -105,7 +105,7 @@ class Printout:
 def replace_printout(run: Run) -> None:
     """This run comes from the host's own log. Withdraw whatever a printout of it counted."""
     with run.log.memory.transaction():
-        note = _printout_note(run) | {"replaced": True}
+        note: Json = _printout_note(run) | {"replaced": True}
         run.log.memory.put(run.log.fleet, f"printout:{run.id}", note)
     for key, tool in note.get("keys", {}).items():
         if tool:

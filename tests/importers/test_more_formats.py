@@ -192,8 +192,9 @@ def test_a_resumed_codex_exec_thread_counts_its_running_total_once(count):
 def test_a_rollout_takes_the_place_of_what_codex_exec_printed(count):
     call = codex("response_item", type="function_call", name="shell", call_id="c", arguments="{}")
     rollout = [codex_meta("x"), codex_turn(1), call, codex_count(60, 60), codex_count(100, 40)]
-    columns = "tool_calls, model_calls, input_tokens, usd_incomplete"
-    assert count(process("ls", 100), rollout, columns=columns) == {"x": (1, 2, 100, False)}
+    columns = "tool_calls, model_calls, input_tokens, usd_incomplete, outcome"
+    runs = count(process("ls", 100), rollout, columns=columns)
+    assert runs == {"x": (1, 2, 100, False, "delivered")}
 
 
 FAILURES = {
