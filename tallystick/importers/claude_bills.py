@@ -20,6 +20,8 @@ _PROMPT_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputToke
 
 @dataclass(slots=True)
 class Response:
+    """One response of the model, which a log may spread over several lines."""
+
     usage: Usage
     model: str | None
     owner_rank: int | None
@@ -53,7 +55,7 @@ class _Bill:
 
 
 class Bills:
-    """Of one session."""
+    """Matches the totals of one session with the responses that they pay for."""
 
     def __init__(self, run: Run) -> None:
         self.unbilled: dict[str, Response] = {}

@@ -55,6 +55,8 @@ class CodexExec(Reader):
 
 
 class _Thread:
+    """One Codex thread, over all the processes that the file holds of it."""
+
     def __init__(self, log: Log, id: str) -> None:
         self.session = Session(log, id, "codex", None)
         self.printout = Printout(self.session.run)

@@ -32,6 +32,8 @@ _TRACE_ID_FIELD = b"\x0a\x10"
 
 
 class Collector:
+    """Reads each file with the reader of its format, and keeps the events in a spool."""
+
     def __init__(
         self, summary: Summary, fleet: str, prices: Prices, memory: Memory | None = None
     ) -> None:

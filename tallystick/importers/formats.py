@@ -16,8 +16,8 @@ from tallystick.importers.unpack import MAX_DOCUMENT_BYTES
 from tallystick.ledger.errors import InputError
 from tallystick.streams.text import JsonValues, Line
 
-_RECORDS_TO_TELL = 500
-_JUNK_LINES_TO_TELL = 5
+_MOST_UNRECOGNISED_RECORDS = 500
+_MOST_LINES_NOT_JSON = 5
 _LIKE_JSON = re.compile(rb'\{\s*(["\0]|\Z)')
 
 
@@ -62,7 +62,7 @@ def _record(line: Line) -> Json:
 
 
 class LogFile:
-    """One file's bytes in, events out, as they come.
+    """Turns one file's bytes into events as they arrive.
 
     `feed` and `end` raise `InputError` or `NotALogError` to give up on the file.
     """
@@ -81,7 +81,7 @@ class LogFile:
         self.longest_document = longest_document
         self._values = JsonValues(self.longest_document)
         self._unread: list[Line] = []
-        """What came before the format was known."""
+        """The records that came before the format was known."""
         self._held_bytes = 0
 
     def feed(self, chunk: bytes) -> None:
@@ -150,8 +150,11 @@ class LogFile:
         self._unread.append(line)
         self._held_bytes += len(line.data or b"")
         junk = sum(not (earlier.data or b"{").startswith(b"{") for earlier in self._unread)
-        too_much = len(self._unread) > _RECORDS_TO_TELL or self._held_bytes > self.longest_document
-        if too_much or junk > _JUNK_LINES_TO_TELL:
+        too_much = (
+            len(self._unread) > _MOST_UNRECOGNISED_RECORDS
+            or self._held_bytes > self.longest_document
+        )
+        if too_much or junk > _MOST_LINES_NOT_JSON:
             raise self._unknown()
 
     def _read(self, reader: Reader, line: Line, record: Json | None = None) -> None:

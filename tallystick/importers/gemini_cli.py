@@ -85,6 +85,8 @@ class GeminiCli(Reader):
 
 
 class _Message:
+    """One message of a session, checked as it is read and reported later."""
+
     def __init__(self, record: Json) -> None:
         self.id, self.kind = text(record, "id") or digest(record), text(record, "type")
         self._at, self._model = moment(record, "timestamp"), label(record, "model")

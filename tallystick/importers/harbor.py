@@ -12,6 +12,8 @@ from tallystick.importers.usage import Usage, provider_usage
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """One attempt at a task, as Harbor describes it. Empty for a log from elsewhere."""
+
     id: str | None = None
     task: str | None = None
     agent: str | None = None

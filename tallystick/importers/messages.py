@@ -27,6 +27,8 @@ _THOUGHT_BLOCKS = ("thinking", "reasoning", "redacted_thinking")
 
 @dataclass(slots=True)
 class Turn:
+    """What one message holds: prose, tool calls and tool results."""
+
     speaker: Speaker | None = None
     """None for a tool's result."""
     text: str = ""

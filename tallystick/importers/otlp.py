@@ -9,7 +9,7 @@ from tallystick.importers.memory import Memory
 from tallystick.importers.reader import Reader
 from tallystick.importers.run import Log
 from tallystick.importers.spans import Reject, Span, json_spans, protobuf_spans
-from tallystick.importers.traces import Read, read_traces
+from tallystick.importers.traces import ClassifiedSpan, read_traces
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.json import parse_json
 
@@ -21,7 +21,7 @@ class Otlp(Reader):
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self._spans: list[Read] = []
+        self._spans: list[ClassifiedSpan] = []
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -38,7 +38,7 @@ class Otlp(Reader):
 
     def take(self, spans: Callable[[Reject], Iterable[Span]]) -> None:
         rejected: list[str] = []
-        self._spans += _understood(spans(rejected.append), rejected.append)
+        self._spans += _classified(spans(rejected.append), rejected.append)
         if len(self._spans) >= _SPANS_AT_ONCE:
             self.pause()
         if rejected:
@@ -69,15 +69,15 @@ def request_events(
     else:
         raise InputError("an OTLP request is a JSON object")
     log = Log(None, fleet, memory=memory or Memory())
-    read_traces(log, _understood(spans, reject))
+    read_traces(log, _classified(spans, reject))
     return [event.data for event in log.events]
 
 
-def _understood(spans: Iterable[Span], reject: Reject) -> list[Read]:
+def _classified(spans: Iterable[Span], reject: Reject) -> list[ClassifiedSpan]:
     read = []
     for span in spans:
         try:
-            read.append(Read(span, conventions.kind(span), conventions.usage(span)))
+            read.append(ClassifiedSpan(span, conventions.kind(span), conventions.usage(span)))
         except InputError as error:
             reject(str(error))
     return read

@@ -23,6 +23,8 @@ class _Queued(NamedTuple):
 
 
 class Recorder:
+    """Submits a collector's events to a ledger in batches, and counts the receipts."""
+
     def __init__(
         self,
         collector: Collector,
@@ -37,7 +39,7 @@ class Recorder:
         self._sender, self._policy = sender, policy
         self._summary = collector.summary
         self._endings: dict[str, str] = {}
-        """Of the runs that this import has finished."""
+        """By run, the id of each `run.finished` that this import has queued."""
         self._log: LogReader | None = None
 
     def record(self, advance: Callable[[int], None] = lambda _: None) -> None:
@@ -89,7 +91,9 @@ class Recorder:
                     self._summary.refuse(unit.source, line, cause)
                 else:
                     yield _Queued(
-                        unit.source, line, _apart(data, unit) if ending == "other" else data
+                        unit.source,
+                        line,
+                        _as_separate_run(data, unit) if ending == "other" else data,
                     )
             endings = session_endings.get(unit.source, {})
             for run in [unit.run] if unit.run else list(endings):
@@ -97,7 +101,10 @@ class Recorder:
                     yield endings.pop(run)
 
     def _earlier_ending(self, unit: Unit) -> str | None:
-        """A run is named by how it starts. One that has ended otherwise is another run."""
+        """Whether a run of this id has ended in the `same` way, an `other` way, or not at all.
+
+        A run is named by how it starts, so one that has ended in another way is another run.
+        """
         if unit.run is None or unit.ending is None:
             return None
         if unit.run in self._endings:
@@ -120,8 +127,8 @@ class Recorder:
             self._summary.already_there += receipt.status == "duplicate"
 
 
-def _apart(data: bytes, unit: Unit) -> bytes:
-    """The event, for a run of its own."""
+def _as_separate_run(data: bytes, unit: Unit) -> bytes:
+    """The event, with ids that set its run apart from the one that started alike."""
     event, suffix = json.loads(data), digest(unit.ending)[:8]
     for name in event.keys() & {"id", "run", "key"}:
         event[name] += f"-{suffix}"

@@ -32,18 +32,20 @@ class Unit:
     ending: str | None = None
     size: int = 0
     start: int | None = None
-    is_piece: bool = False
+    is_native: bool = False
     hasher: Any = field(default_factory=hashlib.sha256)
 
 
-def _turn(unit: Unit) -> tuple[int, int, bytes]:
+def _import_order(unit: Unit) -> tuple[int, int, bytes]:
     if unit.start is not None:
         # A log that repeats another starts with it and is longer. The original names the source.
         return unit.start, 0 if unit.run else unit.size, unit.hasher.digest()
-    return _UNDATED, unit.offset + 1 if unit.is_piece else 0, unit.hasher.digest()
+    return _UNDATED, unit.offset + 1 if unit.is_native else 0, unit.hasher.digest()
 
 
 class Spool:
+    """A temporary, encrypted file of events."""
+
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="tallystick-")  # noqa: SIM115
         # Events are not scrubbed yet, so the disk gets them under a key that only memory holds.
@@ -73,7 +75,7 @@ class Spool:
             self._offset += self._file.write(_HEADER.pack(line, len(sealed), nonce) + sealed)
             last.hasher.update(event.identity)
             last.start = event.at if last.start is None else last.start
-            last.is_piece = event.is_native
+            last.is_native = event.is_native
         last.size += len(events)
         self.added += len(events)
 
@@ -83,7 +85,7 @@ class Spool:
             self._offset = self._file.seek(self._units.pop().offset)
 
     def ordered(self) -> list[Unit]:
-        return sorted(self._units, key=_turn)
+        return sorted(self._units, key=_import_order)
 
     def events(self, unit: Unit) -> Iterator[tuple[int, bytes]]:
         """Each with the line that it came from."""

@@ -17,11 +17,13 @@ from tallystick.importers.usage import Usage
 
 _CORRECTION_RANK = 2**52
 
-_Part = Literal["call", "repeat", "total", "in total"]
+_Role = Literal["call", "repeat", "total", "in total"]
 """A span is a call; repeats another; is a total over calls with no usage; or is one of those."""
 
 
-class Read(NamedTuple):
+class ClassifiedSpan(NamedTuple):
+    """A span, with the kind of work and the usage that its attributes state."""
+
     span: Span
     kind: conventions.Kind | None
     usage: Usage | None
@@ -38,7 +40,7 @@ class _Node:
     start: int | None = None
     end: int | None = None
     key: str | None = None
-    """Under which it reports a model call."""
+    """The key under which it reports a model call."""
     model: str | None = None
     usage: Json | None = None
     response: str | None = None
@@ -46,8 +48,8 @@ class _Node:
     """Whether a descendant has usage."""
     tool: str | None = None
     is_mcp: bool = False
-    part: _Part | None = None
-    """As last reported."""
+    part: _Role | None = None
+    """Its role, as last reported."""
     corrections: int = 0
 
     @property
@@ -56,7 +58,9 @@ class _Node:
 
 
 @dataclass
-class _Summary:
+class _TraceSummary:
+    """What is remembered of a trace as a whole."""
+
     agent: str | None
     """Its service, unless a span has named an agent by the time that the run starts."""
     started: int | None
@@ -71,8 +75,8 @@ class _Summary:
     """Whether any model span has no usage."""
 
 
-def read_traces(log: Log, spans: list[Read]) -> None:
-    by_trace: dict[str, list[Read]] = {}
+def read_traces(log: Log, spans: list[ClassifiedSpan]) -> None:
+    by_trace: dict[str, list[ClassifiedSpan]] = {}
     for read in sorted(spans, key=lambda read: (read.span.end or 0, read.span.trace, read.span.id)):
         by_trace.setdefault(read.span.trace, []).append(read)
     if by_trace:
@@ -84,7 +88,7 @@ def read_traces(log: Log, spans: list[Read]) -> None:
 class _Trace:
     """Some spans of one trace, with what is remembered of the others."""
 
-    def __init__(self, log: Log, id: str, spans: list[Read]) -> None:
+    def __init__(self, log: Log, id: str, spans: list[ClassifiedSpan]) -> None:
         self._log, self._id = log, id
         self._spans = {read.span.id: read for read in spans}
         self._run = Run(log, id, streamed=True)
@@ -93,11 +97,11 @@ class _Trace:
             (read.span for read in spans), key=lambda s: (s.parent is not None, s.start or 0)
         )
         if noted := self._note("summary"):
-            self._summary = _Summary(**noted)
+            self._summary = _TraceSummary(**noted)
         else:
             first = self._outermost_first[0]
             was_recorded = bool(log.source) and log.memory.is_recorded(log.fleet, self._run.id)
-            self._summary = _Summary(first.service, first.start, was_recorded)
+            self._summary = _TraceSummary(first.service, first.start, was_recorded)
 
     def read(self) -> None:
         summary, run = self._summary, self._run
@@ -210,7 +214,7 @@ class _Trace:
             self._report_tool(id, node, node.tool)
         if node.key is None or node.covered:
             return
-        part = self._part(id, node)
+        part = self._role(id, node)
         # A ledger may hold the span as a call, from before there were notes.
         earlier = node.part or ("call" if self._summary.was_recorded else part)
         node.part, node.corrections = part, node.corrections + (part != earlier)
@@ -233,7 +237,7 @@ class _Trace:
             cost_elsewhere=part == "in total",
         )
 
-    def _part(self, id: str, node: _Node) -> _Part:
+    def _role(self, id: str, node: _Node) -> _Role:
         if self._has_better_twin(id, node):
             return "repeat"
         if node.usage:
