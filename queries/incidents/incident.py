@@ -115,6 +115,8 @@ def _is_notable(entry: Entry) -> bool:
         return entry.failed
     if entry.type == "gate.decided":
         return bool(data["code"] != "permitted" or data["tool_class"] == "irreversible")
+    if entry.type == "detector.reported":
+        return "error" in data
     if entry.type == "directive.issued":
         return data["kind"] not in ("check", "throttle")
     return entry.type not in _ROUTINE
