@@ -172,6 +172,21 @@ def test_an_order_that_the_old_code_never_promised_is_no_difference(probe):
     assert probe(source, "list(", "sorted(", BRIEFLY).verdict == "same"
 
 
+def test_a_generator_may_become_another_iterator(probe):
+    source = """
+        def doubled(items: list[int], times: int):
+            if times < 0:
+                raise ValueError("negative")
+            yield from (item * times for item in list(items))
+    """
+    assert not probe(
+        source,
+        "yield from (item * times for item in list(items))",
+        "return map(times.__mul__, items)",
+        2,
+    ).differences
+
+
 def test_renamed_locals_are_proved_the_same_without_a_search(probe):
     report = probe("def f(n):\n    twice = n * 2\n    return twice", "twice", "double")
     assert (report.verdict, report.equivalent, report.inputs) == ("same", ["m.py:f"], 0)

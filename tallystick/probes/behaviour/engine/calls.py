@@ -17,7 +17,10 @@ from .values import Values
 
 _LOOKS = re.compile(r"^(as_|to_|is_|get|dump|render|format|items|keys|values|unwrap|serial)")
 _MUTABLE = ("[", "{", "set(", "list(", "io.")
-_PLAIN = {f"builtins:{name}" for name in ("str", "bytes", "int", "float", "bool", "NoneType")}
+# Which of the standard library's classes an iterator or a callable has is nobody's business, so
+# other than these containers, a foreign object is only used through its protocols.
+_CONTAINERS = {"builtins:list", "builtins:dict", "builtins:set", "builtins:bytearray"}
+_PROTOCOLS = {"__call__", "__next__", "__enter__", "match", "search"}
 _QUESTIONS = ("copy.copy({0}) is {0}", "copy.deepcopy({0}) == {0}", "bool({0})", "{0} == {0}")
 _ON_ANY_OBJECT = ("__copy__", "__deepcopy__", "__reduce__")
 
@@ -116,7 +119,7 @@ class Calls:
                 return rng.choice(names)
             if not holders:
                 return None
-            key = rng.choice(list(holders))
+            key = rng.choice(rng.choice([knowledge.mentioned, []]) or list(holders))
         if key not in knowledge.classes:
             return None
         family = knowledge.subclasses(key)
@@ -223,10 +226,12 @@ class Calls:
         if cls not in self._menus:
             about = self._knowledge.classes[cls]
             weights = dict.fromkeys(_ON_ANY_OBJECT, 0.3) if about["own"] else {}
+            whole = about["own"] or cls in _CONTAINERS
             for name, (_, _, own) in about["members"].items():
-                if name in SYNTAX or not name.startswith("_"):
+                if name in _PROTOCOLS or (whole and (name in SYNTAX or name[0] != "_")):
                     weights[name] = (6 if name in self._watched else 1) if own else 0.25
-            weights.pop("__getattr__" if "__getattr__" not in self._watched else "", None)
+            if "__getattr__" not in self._watched:
+                weights.pop("__getattr__", None)
             self._menus[cls] = (list(weights), list(weights.values()))
         return self._menus[cls]
 
@@ -234,16 +239,14 @@ class Calls:
         rng = self._rng
         cls, keys, fields = self.draft.variables[receiver]
         members = self._knowledge.classes.get(cls, {}).get("members", {})
-        if cls in _PLAIN:
-            return
         if name is None:
-            if rng.random() < 0.05:
+            if self._knowledge.classes.get(cls, {}).get("own") and rng.random() < 0.05:
                 self.draft.add(rng.choice(_QUESTIONS).format(receiver))
                 return
             if fields and rng.random() < 0.15:
                 self._keep(f"{receiver}.{rng.choice(fields)}")
                 return
-            if keys and rng.random() < 0.15:
+            if keys and cls not in ("builtins:str", "builtins:bytes") and rng.random() < 0.15:
                 self.draft.named(f"{receiver}[{rng.choice(keys)}]")
                 return
             if not members or not self._menu(cls)[0]:

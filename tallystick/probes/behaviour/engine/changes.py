@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import collections
 import difflib
 import os
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ from .layout import Tree, is_private, is_source
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _MOST_CALLERS = 40
+_MOST_HELPERS = 12
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Version:
 
 @dataclass
 class Unit:
-    """A function that is watched: a changed one, or a caller `distance` calls away from one."""
+    """A function that is watched: a changed one, or one that is `distance` calls away from it."""
 
     old: Version | None
     new: Version | None
@@ -173,6 +175,8 @@ class Changes:
         self.trees = old, new
         self.paths = sorted(filter(is_source, edited))
         self.units: list[Unit] = []
+        self.helpers: list[Unit] = []
+        """The units that changed lines call."""
         self.equivalent: list[str] = []
         self.constants: list[tuple[str, str]] = []
         """The path and name of each changed constant, table, import or class header."""
@@ -188,6 +192,7 @@ class Changes:
         for path in parsed:
             self._compare_api(path)
         self._add_callers()
+        self._add_helpers()
         self.scripts = [
             path
             for path in parsed
@@ -347,6 +352,33 @@ class Changes:
                         hidden = is_private(f"{self.trees[1].module(path)}.{name}")
                         if hidden or unit.old is None:
                             frontier.append(unit)
+
+    def _add_helpers(self) -> None:
+        """Watches the functions that changed lines call, in the same file."""
+        known = {unit.label for unit in self.units}
+        most = len(self.units) + _MOST_HELPERS
+        for version in [
+            v for unit in self.units[: self.changed] for v in (unit.old, unit.new) if v
+        ]:
+            before, after = (self.outline(side, version.path).functions for side in (0, 1))
+            edited = [
+                parts for line, parts, _ in _headers(version) if line in version.changed_lines
+            ]
+            names = {name for parts in edited for part in parts for name in names_in(part)}
+            for distance in (1, 2):
+                called = [name for name in after if _last(name) in names]
+                times = collections.Counter(map(_last, called))
+                for name in called:
+                    unit = Unit(before.get(name), after[name], distance)
+                    if (
+                        times[_last(name)] < 3
+                        and unit.label not in known
+                        and len(self.units) < most
+                    ):
+                        known.add(unit.label)
+                        self.units.append(unit)
+                        self.helpers.append(unit)
+                        names = names.union(*map(names_in, after[name].nodes))
 
 
 def _declaration(outline: Outline, name: str) -> str:

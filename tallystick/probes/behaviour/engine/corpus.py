@@ -122,6 +122,8 @@ class Corpus:
                 if unit < changed:
                     paths[unit].append((side, hit))
                     features.append((unit, tiers.get(unit, 2), side, hit))
+                elif tiers:
+                    features.append((*min(tiers.items()), side, hit))
                 elif side:
                     features.append((-1, 1, hit))
         callers = frozenset(unit_of(hit) for hit in sides[0])
@@ -163,7 +165,7 @@ class Corpus:
         weights = [(1, 1.5, 4, 8, 10)[tier] for _, tier in tiers]
         keys = self._tiers[rng.choices(tiers, weights)[0]]
         key = min(
-            (rng.choice(keys) for _ in range(2)), key=lambda k: self._counts[k] * self._best[k].cost
+            (rng.choice(keys) for _ in range(3)), key=lambda k: self._counts[k] * self._best[k].cost
         )
         self._counts[key] += 1
         return self._best[key]

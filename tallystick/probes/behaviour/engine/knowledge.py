@@ -62,6 +62,11 @@ class Knowledge:
             self.minds_nan |= any(re.search(r"(^|is|_)(nan|finite)", word) for word in mentioned)
             if mentioned & _TYPE_TESTS and not unit.distance:  # so may whatever passes values on
                 self.polymorphic.update(u.version.name.rpartition(".")[2] for u in changes.units)
+        near = [*changes.units[: changes.changed], *changes.helpers]
+        nodes = [node for unit in near for one in (unit.old, unit.new) if one for node in one.nodes]
+        named = sorted(set().union(*map(names_in, nodes)))
+        self.mentioned = [key for name in named if (key := self.class_named(name))]
+        """The classes that the changed code names."""
         self.objects: list[tuple[str, str, str]] = catalog["objects"]
         """The module, name and class of each public object that a module holds."""
         self.seen: dict[tuple[str, str], list[str]] = collections.defaultdict(list)

@@ -161,7 +161,11 @@ class Project:
     def owns(self, thing: Any) -> bool:
         """Whether a class or function was defined in the project's source."""
         module = sys.modules.get(getattr(thing, "__module__", None) or "")
-        return getattr(module, "__file__", None) in self.sources
+        if getattr(module, "__file__", None) in self.sources:
+            return True
+        members = vars(thing).values() if isinstance(thing, type) else ()
+        methods = (member for member in members if type(member) is types.FunctionType)
+        return any(method.__code__.co_filename in self.sources for method in methods)
 
 
 def _traced(module: ast.Module, watched: list[tuple[int, int, bool]]) -> ast.Module:

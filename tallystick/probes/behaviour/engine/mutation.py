@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import random
 from typing import Any
 
@@ -12,6 +13,7 @@ from .corpus import Corpus, Entry
 from .knowledge import Knowledge
 from .programs import Program, Site, is_valid, parsed, sliced, tidied
 from .scalars import Scalars
+from .shrinking import size, smaller
 from .values import Values
 
 _MOST_STATEMENTS = 30
@@ -101,6 +103,8 @@ class Mutator:
         entry = self._corpus.pick() if rng.random() < 0.85 else None
         self._entry = entry = entry or Entry(())
         program = entry.program
+        if size(program) > 400 and rng.random() < 0.25:  # a smaller one takes its place if it can
+            return rng.choice([*itertools.islice(smaller(program), 12), program])
         if entry.diverged and rng.random() < 0.4:
             return self._exposing(entry)
         if entry.focus and (
@@ -231,10 +235,8 @@ class Mutator:
             self._replace(chosen[1], self._draft.named(ast.unparse(chosen[1].node)))
 
     def _position(self) -> None:
-        size = len(self._draft.lines)
-        self._draft.at = self._rng.choice(
-            [size, size, max(size - 1, 0), self._rng.randint(0, size)]
-        )
+        end = len(self._draft.lines)
+        self._draft.at = self._rng.choice([end, end, max(end - 1, 0), self._rng.randint(0, end)])
 
     def _call_member(self) -> None:
         self._position()
@@ -270,8 +272,8 @@ def _toward(value: Any, seen: Any, wanted: Any, rng: random.Random) -> Any:
         if isinstance(value, str) and str(seen) in value:
             return value.replace(str(seen), str(wanted + step), 1)
         if isinstance(value, (str, bytes)) and len(value) == seen and 0 <= wanted < 3000:
-            size = int(wanted) + step
-            return (value * size)[:size]
+            length = int(wanted) + step
+            return (value * length)[:length]
     elif isinstance(value, str) and isinstance(seen, str) and isinstance(wanted, str):
         if (start := value.find(seen, rng.choice([0, rng.randint(0, len(value))]))) >= 0:
             return value[:start] + wanted + value[start + len(seen) :]

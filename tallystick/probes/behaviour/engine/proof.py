@@ -68,13 +68,15 @@ class Prover:
             worker.restart()
         return None
 
-    def is_noise(
-        self, program: Program, old: dict[str, Any], where: int | str, seconds: float
-    ) -> bool:
-        """Whether both versions change from run to run, in a way that explains the suspicion."""
-        again = [worker.run(program, seconds, 1) for worker in self._pair]
-        varies = again[0]["outcomes"].get(where) != old["outcomes"].get(where)
-        return varies and not self._repeats(self._pair, program, seconds)
+    def without_noise(self, suspicion: Proof, seconds: float) -> Finding | None:
+        """What is left of a suspicion once the parts that vary from run to run are left out."""
+        program, finding, old, new = suspicion
+        if finding.after[0] == "hangs":
+            return finding
+        again = self._pair[0].run(program, seconds, 1)
+        if again["outcomes"].get(finding.where) == old["outcomes"].get(finding.where):
+            return finding
+        return self.judge(program, [old, again], [new, self._pair[1].run(program, seconds, 1)])
 
     def _repeats(self, pair: Pair, program: Program, seconds: float) -> bool:
         olds, news = [], []
@@ -126,8 +128,8 @@ class Prover:
                     return None
                 if not self._is_fair(finding, program, old, olds[-1]):
                     return None
-            varies = any(run["outcomes"] != olds[0]["outcomes"] for run in olds)
-            if varies or self._may_be_order(finding):
+            varies = any(run["outcomes"].get(finding.where) != finding.before for run in olds)
+            if finding.kind == VISIBLE and (varies or self._may_be_order(finding)):
                 pairs = _PAIRS_IN_DOUBT
             if len(olds) >= pairs or finding.after[0] == "hangs":
                 return Proof(program, finding, olds[0], news[0])
@@ -136,7 +138,7 @@ class Prover:
         """Whether the order of a set could explain it, which a few hash seeds might not show."""
         before, after = finding.before[1], finding.after[1]
         reordered = sorted(before) == sorted(after) and finding.before[0] == "returns"
-        return finding.kind == VISIBLE and (reordered or self._met_chance or self._uses_sets)
+        return reordered or self._met_chance or self._uses_sets
 
     def _is_fair(
         self, finding: Finding, program: Program, old: Worker, run: dict[str, Any]

@@ -166,7 +166,7 @@ class Search:
                     self.refusals.update(dict.fromkeys(units, reference[1]))
 
     def _suspects(self, finding: Finding, old: dict[str, Any], new: dict[str, Any]) -> list[int]:
-        """The changed functions that may be to blame, likeliest first."""
+        """The changed functions most likely to blame: changed lines in the statement count most."""
         marks = self.corpus.changed_marks
         scores: dict[int, int] = collections.defaultdict(int)
         for side, run in enumerate((old, new)):
@@ -178,10 +178,14 @@ class Search:
         ranked = sorted(
             scores, key=lambda unit: (-scores[unit], self._changes.units[unit].old is None, unit)
         )
-        return [unit for unit in ranked if scores[unit] >= 4] or ranked
+        return [unit for unit in ranked if scores[unit] // 2 == scores[ranked[0]] // 2]
 
     def _examine(self, suspicion: Suspicion) -> None:
         program, finding, old, new = suspicion
+        if finding.kind == VISIBLE or finding.after_accident:
+            if not (steady := self._prover.without_noise(suspicion, _allowance(old))):
+                return
+            finding, suspicion = steady, suspicion._replace(finding=steady)
         if finding.after_accident:
             failed = {n for n, outcome in old["outcomes"].items() if outcome[0] != "returns"}
             worked = [t for n, t in enumerate(program) if n == finding.where or n not in failed]
@@ -212,12 +216,7 @@ class Search:
 
     def _prove(self, suspicion: Suspicion) -> bool:
         program, finding, old, _ = suspicion
-        seconds = max(_SECONDS_A_PROGRAM, 3 * old["seconds"])
-        if finding.after[0] != "hangs" and self._prover.is_noise(
-            program, old, finding.where, seconds
-        ):
-            return False
-        proof = self._prover.prove(program, finding, seconds)
+        proof = self._prover.prove(program, finding, _allowance(old))
         if proof and proof.finding.kind == VISIBLE and parsed(proof.program[-1]).is_import:
             self.corpus.settled.update(self._suspects(finding, old, suspicion.new)[:1])
         return proof is not None and self._record(proof)
@@ -249,6 +248,11 @@ class Search:
         if kind == VISIBLE:
             self.corpus.settled.update(suspects)
         return True
+
+
+def _allowance(run: dict[str, Any]) -> float:
+    """The time limit for running a program again."""
+    return max(_SECONDS_A_PROGRAM, 3 * float(run["seconds"]))
 
 
 def _uses_sets(changes: Changes) -> bool:

@@ -52,7 +52,7 @@ def _simpler_statements(statement: Statement) -> Iterator[str]:
             yield ast.unparse(call)
         for keywords in _without_parts(call.keywords):
             yield statement.replaced(site, ast.unparse(ast.Call(call.func, call.args, keywords)))
-        if call.args:
+        if call.args and getattr(call.func, "id", "") not in ("float", "slice", "range"):
             yield statement.replaced(
                 site, ast.unparse(ast.Call(call.func, call.args[:-1], call.keywords))
             )

@@ -155,7 +155,8 @@ class Snapshot:
             text = _attempt(lambda: str(value))
             if text not in parts:
                 parts.append(f"str={text!r}")
-        if depth <= 3 and isinstance(value, Sized) and not isinstance(value, (str, bytes)):
+        has_items = isinstance(value, Sized) and not isinstance(value, (str, bytes))
+        if has_items and depth <= (1 if parts else 3):
             if isinstance(value, Mapping):
                 parts.append(_attempt(lambda: "items=" + self._pairs(value.items(), depth)))
             elif hasattr(cls, "__iter__"):

@@ -77,12 +77,14 @@ class Values:
         examples = seen.get((function, parameter.name))
         if examples and rng.random() < 0.4:
             return self._perhaps_mutated(rng.choice(examples))
-        if hints and rng.random() < 0.9:
+        if hints and hints[0].name not in ("Any", "object") and rng.random() < 0.9:
             return self._hinted(hints, 0)
         if parameter.default in ("True", "False"):
             return rng.choice(["True", "False"])
         if parameter.default not in (None, "", "None") and rng.random() < 0.7:
             return self._mutated_text(parameter.default or "")
+        if self._knowledge.mentioned and not hints[1:] and rng.random() < 0.12:
+            return self.instance(rng.choice(self._knowledge.mentioned)) or "None"
         shape = self._knowledge.shapes.get(function, {}).get(parameter.name)
         if shape and shape != Shape() and rng.random() < 0.65:
             return self._shaped(shape, parameter.name, 0)

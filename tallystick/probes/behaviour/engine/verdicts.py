@@ -101,6 +101,15 @@ def _kind(olds: list[Outcome], news: list[Outcome]) -> str | None:
     return REJECTED
 
 
+def _is_put_off(before: Outcome, after: Outcome, old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Whether one version raises at the call, and the other when its lazy result is read."""
+    for eager, lazy, run in ((before, after, new), (after, before, old)):
+        if eager[0] == "raises" and lazy[:2] == ("returns", ""):
+            ends = (end for where, end in run["outcomes"].items() if isinstance(where, str))
+            return any(end[1].partition(":")[0] == eager[1].partition(":")[0] for end in ends)
+    return False
+
+
 def first_difference(
     olds: Sequence[dict[str, Any]], news: Sequence[dict[str, Any]]
 ) -> Finding | None:
@@ -119,6 +128,8 @@ def first_difference(
         if None in before or None in after:
             continue
         if before != after and (kind := _kind(before, after)):
+            if _is_put_off(before[0], after[0], olds[0], news[0]):
+                return Finding(REJECTED, where, before[0], after[0])
             if kind == REJECTED and after[0][0] == "raises":
                 reworded = reworded or Finding(kind, where, before[0], after[0])
             else:

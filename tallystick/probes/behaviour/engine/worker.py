@@ -228,7 +228,9 @@ class Worker:
         }
         if finished:
             self._observe(lambda: self._inspect(variables, result))
-            finished = all(step(k, functools.partial(self._show, v)) for k, v in variables.items())
+            # Latest first, so that a lazy result is read before the iterator that it draws on.
+            shown = reversed(variables.items())
+            finished = all(step(name, functools.partial(self._show, v)) for name, v in shown)
         if self._containment.wrote:
             if finished:
                 step("<files>", lambda: self._show(self._files()))
