@@ -312,6 +312,7 @@ def test_the_command_follows_a_move_and_saves_a_test(cli, tmp_path, monkeypatch)
         words = [sys.executable, "-B", "-m", "pytest", "-q", "test_saved.py"]
         return subprocess.run(words, capture_output=True).returncode == 0
 
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     before = {"shop.py": "def fee(total: int):\n    return 0 if total >= 50 else 5\n"}
     monkeypatch.chdir(write(tmp_path / "project", before))
     git("init", "-q")
