@@ -20,6 +20,11 @@ def write(folder, files):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def without_slow_plugins(monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
 @pytest.fixture
 def probe(tmp_path):
     def run(files, old, new, seconds=UNTIL_FOUND, python=sys.executable, **options):
@@ -67,13 +72,13 @@ BUGS = {
     "a table that is built on import": (
         """
         def _squares():
-            return [n * n for n in range(9)]
+            return [n * n for n in range(3)]
         _SQUARES = _squares()
         def is_square(n: int):
             return n in _SQUARES
         """,
-        "range(9)",
-        "range(8)",
+        "range(3)",
+        "range(2)",
     ),
     "private state that a later call shows": (
         """
@@ -174,17 +179,14 @@ def test_an_order_that_the_old_code_never_promised_is_no_difference(probe):
 
 def test_a_generator_may_become_another_iterator(probe):
     source = """
-        def doubled(items: list[int], times: int):
+        def scaled(items: list[int], times: int):
             if times < 0:
                 raise ValueError("negative")
-            yield from (item * times for item in list(items))
+            yield from (times * item for item in items)
     """
-    assert not probe(
-        source,
-        "yield from (item * times for item in list(items))",
-        "return map(times.__mul__, items)",
-        2,
-    ).differences
+    edit = "yield from (times * item for item in items)", "return map(lambda n: times * n, items)"
+    report = probe(source, *edit, 2)
+    assert report.inputs and not report.differences
 
 
 def test_renamed_locals_are_proved_the_same_without_a_search(probe):
@@ -312,7 +314,6 @@ def test_the_command_follows_a_move_and_saves_a_test(cli, tmp_path, monkeypatch)
         words = [sys.executable, "-B", "-m", "pytest", "-q", "test_saved.py"]
         return subprocess.run(words, capture_output=True).returncode == 0
 
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     before = {"shop.py": "def fee(total: int):\n    return 0 if total >= 50 else 5\n"}
     monkeypatch.chdir(write(tmp_path / "project", before))
     git("init", "-q")

@@ -22,7 +22,9 @@ from tallystick.probes.behaviour.trees import files_in, project_python
 
 _ENGINE = Path(__file__).with_name("engine")
 _GRACE_SECONDS = 300
-_SECRET = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL|^TALLYSTICK_|^PYTEST_|^COV_", re.IGNORECASE)
+_SECRET = re.compile(
+    "KEY|TOKEN|SECRET|PASSW|CREDENTIAL|^TALLYSTICK_|^PYTEST_[^D]|^COV_", re.IGNORECASE
+)
 _PROSE = re.compile(r"^docs?/|\.(md|rst)$|(^|/)(README|LICEN[CS]E|CHANGE|NOTICE)[^/]*$")
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from .catalog import Parameter
 from .hints import admits, alternatives, kind_of
 from .knowledge import Knowledge, Variables
-from .programs import Program, is_valid, parsed
+from .programs import Program, Statement, is_valid, parsed
 
 _FAMILIES = {
     kind: family
@@ -103,3 +103,21 @@ def _arguments(
                 yield function, parameter, assigned.get(getattr(node, "id", ""), node)
         if isinstance(statement.node, ast.Assign) and kind_of(statement.node.value) in _FAMILIES:
             assigned.update(dict.fromkeys(statement.binds, statement.node.value))
+        _note_additions(statement, assigned)
+
+
+def _note_additions(statement: Statement, assigned: dict[str, ast.expr]) -> None:
+    """What a statement puts into a literal collection counts among its items."""
+    node = statement.node
+    called = getattr(getattr(node, "value", None), "func", None)
+    target = getattr(node, "targets", [getattr(node, "target", called)])[0]
+    name = getattr(getattr(target, "value", target), "id", "")
+    if name not in assigned or (isinstance(node, ast.Assign) and isinstance(target, ast.Name)):
+        return
+    added = [site.node for site in statement.values if site.node is not target][-1:]
+    held = assigned[name]
+    if isinstance(held, ast.Dict):
+        keys = [site.node for site in statement.values][:1]
+        assigned[name] = ast.Dict([*held.keys, *keys], [*held.values, *added])
+    elif isinstance(held, ast.List):
+        assigned[name] = ast.List([*held.elts, *added], ast.Load())

@@ -17,6 +17,7 @@ from .verdicts import VISIBLE, Finding, audience, first_difference
 _CONFIRM_SECONDS = 1.5
 _SHRINK_SECONDS = 1.5
 _PAIRS_IN_DOUBT = 10
+_CONTROL_SEED = 1000
 
 Pair = tuple[Worker, Worker]
 
@@ -41,6 +42,7 @@ class Prover:
         self._pair, self._fresh_pair, self._knowledge = pair, fresh_pair, knowledge
         self._uses_sets = uses_sets
         self._met_chance = False
+        self._control: Pair | None = None
 
     def judge(self, program: Program, olds: list[Any], news: list[Any]) -> Finding | None:
         finding = first_difference(olds, news)
@@ -73,10 +75,18 @@ class Prover:
         program, finding, old, new = suspicion
         if finding.after[0] == "hangs":
             return finding
-        again = self._pair[0].run(program, seconds, 1)
+        # Other processes, so that what depends on a process's id or addresses varies too.
+        control = self._control = self._control or self._fresh_pair(_CONTROL_SEED)
+        again = control[0].run(program, seconds, 1)
         if again["outcomes"].get(finding.where) == old["outcomes"].get(finding.where):
             return finding
-        return self.judge(program, [old, again], [new, self._pair[1].run(program, seconds, 1)])
+        new_again = control[1].run(program, seconds, 1)
+        return self.judge(program, [old, again], [new, new_again])
+
+    def close(self) -> None:
+        for worker in self._control or ():
+            worker.close()
+        self._control = None
 
     def _repeats(self, pair: Pair, program: Program, seconds: float) -> bool:
         olds, news = [], []

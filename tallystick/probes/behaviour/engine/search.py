@@ -64,6 +64,7 @@ class Search:
         self._deadline = self._started + seconds
         self._explore(seeds)
         self._prove_the_lesser()
+        self._prover.close()
 
     def _explore(self, seeds: Iterator[Program]) -> None:
         restart_at, seed_seconds, seeds_left = self._started + 4, 0.0, True
@@ -102,6 +103,7 @@ class Search:
             if time.monotonic() >= self._deadline or self._is_done(seeds_left):
                 return
             if now > restart_at:  # programs leave state behind, and some leave damage
+                self._prover.close()
                 for worker in self._pair:
                     worker.restart()
                 self._pair[1].loaded()
