@@ -1,6 +1,6 @@
 """Tallystick: a tamper-evident ledger and risk governor for fleets of AI agents.
 
-What is named here, and `tallystick.langgraph`, is the whole public Python interface. Each name is
+What is named here, and the frameworks' adapters, is the whole public Python interface. Each name is
 imported on first use, so that the command line and the hooks start quickly.
 """
 

@@ -4,6 +4,7 @@ A thread is a run, and a tool call is an action. On `ask` the graph is interrupt
 worker is held while a person thinks; `graph.invoke(None, config)` resumes the thread.
 """
 
+import asyncio
 import functools
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -16,6 +17,7 @@ from langgraph.types import Command, interrupt
 from tallystick.ledger.errors import UsageError
 from tallystick.sdk.async_run import AsyncRun
 from tallystick.sdk.errors import DeniedError, PendingError
+from tallystick.sdk.frameworks import action_id
 from tallystick.sdk.ledgers import AsyncLedger, Ledger
 from tallystick.sdk.sync_run import Run
 from tallystick.sdk.types import RunOptions, Status, ToolOptions
@@ -115,18 +117,31 @@ class AsyncGate(_Threads[AsyncRun]):
     ) -> None:
         super().__init__(lambda thread: ledger.run(thread, **options), tools)
         self._ledger = ledger
+        self._in_flight: dict[asyncio.Future[_Result], tuple[str, object]] = {}
+        """The calls under way, each with its thread and node."""
 
     async def __call__(
         self, request: ToolCallRequest, execute: Callable[[ToolCallRequest], Awaitable[_Result]]
     ) -> _Result:
         run, args = self.run(_thread(request)), request.tool_call["args"]
+        node = run.name, request.runtime.config["configurable"].get("checkpoint_ns")
+
+        async def attempt() -> _Result:
+            tool = _with_args(request, execute)
+            return self._keep(request, await run.call(tool, args, **self._options(request)))
+
         while True:
             try:
-                tool = _with_args(request, execute)
-                return self._keep(request, await run.call(tool, args, **self._options(request)))
+                call = asyncio.ensure_future(attempt())
+                self._in_flight[call] = node
+                call.add_done_callback(self._in_flight.pop)
+                return await call
             except DeniedError as denial:
                 return self._refusal(request, denial)
             except PendingError as pending:
+                # An interrupt would abandon the node's other calls halfway.
+                if others := [call for call, at in self._in_flight.items() if at == node]:
+                    await asyncio.wait(others)
                 _interrupt(request, pending)
 
     async def ready(self, thread_id: str) -> bool:
@@ -160,11 +175,8 @@ def _thread(request: ToolCallRequest) -> str:
 
 
 def _action(request: ToolCallRequest) -> str:
-    """Some models number their calls afresh in each turn, so a repeated id is counted."""
-    own = request.tool_call["id"]
     turns = (getattr(message, "tool_calls", ()) for message in _messages(request.state))
-    uses = sum(any(call["id"] == own for call in calls) for calls in turns)
-    return f"{own}.{uses}" if uses > 1 else str(own)
+    return action_id(str(request.tool_call["id"]), ([c["id"] for c in calls] for calls in turns))
 
 
 def _key(request: ToolCallRequest) -> tuple[str, ...]:
@@ -185,7 +197,4 @@ def _last_words(state: Any) -> str | None:
 
 
 def _is_ready(status: Status | None) -> bool:
-    if status is None:
-        return True
-    states = {request["state"] for request in status.requests.values()}
-    return status.state != "paused" and states != {"waiting"}
+    return status is None or status.ready

@@ -12,8 +12,9 @@ from tallystick.ledger.errors import UsageError
 from tallystick.ledger.events import Outcome, Purpose
 from tallystick.ledger.json import canonical
 from tallystick.sdk import values
-from tallystick.sdk.errors import DeniedError, HaltedError, PendingError
+from tallystick.sdk.errors import DeniedError, HaltedError, OpenRequestError, PendingError
 from tallystick.sdk.gating import Call, Gating
+from tallystick.sdk.spool import log
 from tallystick.sdk.steering import Steering, as_check_result
 from tallystick.sdk.supervised import GAVE_UP
 from tallystick.sdk.types import CheckResult, Json, Status, ToolOptions
@@ -38,6 +39,8 @@ class AsyncRun:
         self._steering, self._gating = steering, Gating(steering, start or {})
         self._start = start
         self._finished = self._gave_up = False
+        self._suspended: set[str] = set()
+        """The calls at which a framework has stopped the agent, to resume it later."""
 
     @property
     def name(self) -> str:
@@ -51,13 +54,15 @@ class AsyncRun:
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         """A run that was interrupted, or that waits for a person, stays open to be resumed."""
-        if self._finished or isinstance(error, PendingError):
+        if self._finished or _comes_of_waiting(error):
             return
         if self._gave_up:
             await self.fail()
         elif error is None or (isinstance(error, SystemExit) and not error.code):
             try:
                 await self.deliver()
+            except OpenRequestError as pending:
+                log.warning("%s; the run stays open", pending)
             except (DeniedError, HaltedError) as refusal:
                 await self._end_with(refusal)
                 raise
@@ -106,13 +111,14 @@ class AsyncRun:
         return gated
 
     async def _perform(self, call: Call, function: Callable[[Json], Any]) -> Any:
-        def reopening(allowed: Json) -> Any:
-            """A call after the end reopens the run, which must then end again."""
-            self._finished = False
-            return function(allowed)
+        await self._admit(call)
+        runner = self._steering.runner
+        return await self._gating.execute(call, lambda args: runner.user(lambda: function(args)))
 
+    async def _admit(self, call: Call) -> None:
         await self._begin()
-        return await self._gating.run(call, reopening)
+        await self._gating.admit(call)
+        self._finished = False  # A call after the end reopens the run, which must then end again.
 
     @overload
     async def call(
@@ -207,12 +213,16 @@ class AsyncRun:
 
         `result` is the diff or answer, or a function that returns it, which is called again after
         any wait. On `DeniedError` the run stays open, so that the agent can mend it and try again.
+        So it does on `PendingError`, which is raised at once if a call has an open request.
         """
         steering = self._steering
         await self._begin()
         if steering.link.supervised_run:
             return await self._finish("delivered", summary)
         await steering.obey()
+        abandoned = self._gating.abandoned & steering.status.requests.keys()
+        if unfinished := abandoned | self._suspended:
+            raise self._gating.undeliverable(f"the call {min(unfinished)} has yet to be made")
         steering.failed_final = []
         if result is None and steering.status.tier == 3 and steering.status.enforced:
             raise UsageError("at tier 3 a person approves the change: call deliver(diff)")
@@ -247,6 +257,15 @@ class AsyncRun:
         else:
             await self._record("run.finished", outcome=outcome, summary=values.recordable(summary))
         self._finished, self._gave_up = True, outcome == "failed"
+
+
+def _comes_of_waiting(error: BaseException | None) -> bool:
+    """Whether it is a `PendingError`, however a framework or a task group has wrapped it."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_comes_of_waiting, error.exceptions))
+    return error is not None and (
+        isinstance(error, PendingError) or _comes_of_waiting(error.__cause__)
+    )
 
 
 def _tool_name(function: Callable[..., Any], options: ToolOptions) -> str:

@@ -29,5 +29,9 @@ class PendingError(TallystickError):
         self.run, self.action = run, action
 
 
+class OpenRequestError(PendingError):
+    """The run cannot be delivered, because one of its calls has an open request."""
+
+
 class HaltedError(TallystickError):
     """The run was stopped for good."""

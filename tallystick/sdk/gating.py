@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,7 +14,7 @@ from tallystick.ledger.decisions import DELIVER_TOOL, ToolClass
 from tallystick.ledger.errors import InputError, LedgerUnavailableError, UsageError
 from tallystick.ledger.scrub import scrub_text
 from tallystick.sdk import values
-from tallystick.sdk.errors import DeniedError, HaltedError, PendingError
+from tallystick.sdk.errors import DeniedError, HaltedError, OpenRequestError, PendingError
 from tallystick.sdk.link import call_digest
 from tallystick.sdk.steering import Steering, WaitBudget
 from tallystick.sdk.types import Json, ToolOptions
@@ -31,7 +31,11 @@ class Call:
     """The live arguments, and the snapshot of them that was last put to the gate."""
 
     def __init__(self, tool: str, args: Mapping[str, Any], options: ToolOptions) -> None:
-        self.tool, self.args, self.options = tool, dict(args), options
+        self.tool, self.options = tool, options
+        named = options.get("context")
+        self.context = {n: v for n, v in args.items() if n == named or values.is_context(v)}
+        """The arguments that do not come from the model: passed on, but never recorded."""
+        self.args = {name: value for name, value in args.items() if name not in self.context}
         self.shown: Json = values.snapshot(self.args)
         self.action = ""
         self.edit: Json | None = None
@@ -39,7 +43,9 @@ class Call:
 
     def option(self, name: str) -> Any:
         given = self.options.get(name)
-        return values.snapshot(given(dict(self.args)) if values.is_function(given) else given)
+        return values.snapshot(
+            given(self.args | self.context) if values.is_function(given) else given
+        )
 
     @property
     def cwd(self) -> str | None:
@@ -72,14 +78,19 @@ class Call:
 
 
 class Gating:
+    """The calls of one run, on their way through the gate."""
+
     def __init__(self, steering: Steering, start: Json) -> None:
         self._steering = steering
         self._root: str | None = start.get("root")
         self._guards = tuple(start.get("guards") or ())
         self._classes: dict[str, ToolClass] = {}
         """The gate's last word on each kind of call; irreversible for any that it held back."""
+        self.abandoned: set[str] = set()
+        """The actions whose callers stopped waiting, and have not come back for the answer."""
 
-    async def run(self, call: Call, function: Callable[[Json], Any]) -> Any:
+    async def admit(self, call: Call) -> None:
+        """Obeys the governor, and returns once the call may run."""
         steering = self._steering
         if steering.busy:
             # Each action would outdate the check under way, and so ask for another.
@@ -87,6 +98,9 @@ class Gating:
         budget = steering.wait_budget(call.options.get("wait"))
         await steering.step(budget)
         await self.clear(call, budget)
+
+    async def execute(self, call: Call, function: Callable[[Json], Awaitable[Any]]) -> Any:
+        """Runs an admitted call, and records its result."""
         if call.changed():
             why = "its arguments changed after they were allowed, or its folder did"
             await self._record(call, {"ok": False, "output": f"not run: {why}"})
@@ -94,7 +108,7 @@ class Gating:
         began = time.monotonic()
         estimate = call.told.get("estimate_usd")
         try:
-            result = await steering.runner.user(lambda: function(call.args))
+            result = await function(call.args | call.context)
         except Exception as error:
             failure = {"ok": False, "output": f"{type(error).__name__}: {error}", "usd": estimate}
             await self._record(call, {**failure, "seconds": time.monotonic() - began})
@@ -119,6 +133,7 @@ class Gating:
         steering = self._steering
         await self._name(call)
         budget.action = call.action
+        self.abandoned.discard(call.action)
         waited, pauses = call.action in steering.status.requests, backoff(0.05, 60)
         try:
             while answer := await self._propose(call, waited):
@@ -131,12 +146,16 @@ class Gating:
                     raise call.denied(answer["code"], answer["reason"])
                 if answer["decision"] == "allow":
                     break
+                if answer["code"] == "request_open":
+                    raise self.undeliverable(answer["reason"])
                 why = f"{call.tool} waits, as action {call.action}: {answer['reason']}"
                 if not await self._wait(call, budget, why):
                     # Nothing shows when to try again, and every try is an entry.
                     await budget.sleep(why, next(pauses))
                 waited = True
         except PendingError:
+            if call.tool != DELIVER_TOOL:
+                self.abandoned.add(call.action)
             if "action" not in call.options:
                 steering.link.left_waiting.setdefault(steering.name, set()).add(call.action)
             raise
@@ -144,6 +163,12 @@ class Gating:
             steering.give_back(call.action)
         if waited:
             steering.back_to_work()
+
+    def undeliverable(self, why: str) -> PendingError:
+        """Waiting would not do: once a request is approved, its call has still to be made."""
+        steering = self._steering
+        action = next(iter(steering.status.requests), None)
+        return OpenRequestError(f"{steering.name} is not delivered: {why}", steering.name, action)
 
     async def _was_just_edited(self, call: Call) -> bool:
         await self._steering.refresh()

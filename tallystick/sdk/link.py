@@ -43,6 +43,8 @@ _LONGEST_REST_SECONDS = 120
 
 
 class Link:
+    """The connection, spool and outage state that the runs of one `Ledger` share."""
+
     def __init__(
         self,
         location: Place | None,

@@ -56,6 +56,8 @@ class WaitBudget:
 
 
 class Steering:
+    """One run's status, and the carrying out of its directives."""
+
     def __init__(
         self,
         link: Link,
@@ -64,7 +66,7 @@ class Steering:
         options: RunOptions,
         as_run: Callable[["Steering"], object],
     ) -> None:
-        """`as_run` dresses a branch as the kind of run that the user's code expects."""
+        """`as_run` wraps a branch in the kind of run that the user's code expects."""
         self.link, self.runner, self.name, self._options = link, runner, name, options
         self.wait = options.get("wait", math.inf)
         self.status = Status(enforced=link.sender.mode == "live")

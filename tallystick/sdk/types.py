@@ -28,6 +28,8 @@ class ToolOptions(TypedDict, total=False):
     lines: FromArgs[int | None]
     cwd: FromArgs[str | os.PathLike[str] | None]
     """Where it runs; by default, the working directory of this process."""
+    context: str
+    """An argument to pass on without recording it. A framework's own context is known."""
     usd: Callable[[Any], float | None]
     """The cost, from the result. Without it the estimate is charged."""
     ok: Callable[[Any], bool]
@@ -75,6 +77,12 @@ class Status:
     directives: Sequence[Directive] = ()
     requests: Mapping[str, Json] = field(default_factory=dict)
     """For each action put to a reviewer: its `state` and `cwd`, and after an edit its `args`."""
+
+    @property
+    def ready(self) -> bool:
+        """Whether an agent that stopped to wait would get further if it were resumed."""
+        states = {request["state"] for request in self.requests.values()}
+        return self.state != "paused" and states != {"waiting"}
 
     @classmethod
     def _of(cls, status: Json) -> Self:

@@ -17,6 +17,13 @@ from tallystick.sdk.types import Json
 _MOST_OUTPUT_BYTES = 3_500_000
 _MOST_BYTES_A_CHARACTER = 12
 """JSON may write one as two escapes."""
+_CONTEXTS = {
+    ("agents", "RunContextWrapper"),
+    ("pydantic_ai", "RunContext"),
+    ("langgraph", "ToolRuntime"),
+    ("mcp", "Context"),
+}
+"""By package and class, so that none of them need be imported."""
 
 
 def snapshot(value: object) -> Any:
@@ -43,6 +50,12 @@ def _convert(value: object) -> object:
 def is_function(value: object) -> TypeGuard[Callable[..., Any]]:
     """The text of a LangChain message is a string that can also be called."""
     return callable(value) and not isinstance(value, str)
+
+
+def is_context(value: object) -> bool:
+    """Whether it is what a framework hands a tool beside the model's arguments."""
+    kinds = type(value).__mro__
+    return any((kind.__module__.partition(".")[0], kind.__name__) in _CONTEXTS for kind in kinds)
 
 
 def same(left: object, right: object) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 import tallystick
 
 FOLDERS = ["ledger", "detectors", "governor", "streams", "queries", "lab"]
-NEED_AN_EXTRA = {"langgraph", "langchain_core", "matplotlib", "optuna"}
+NEED_AN_EXTRA = {"agents", "pydantic_ai", "langgraph", "langchain_core", "matplotlib", "optuna"}
 
 checkout, installed = Path(sys.argv[1]), Path(tallystick.__file__).parent
 if installed.is_relative_to(checkout):

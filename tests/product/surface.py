@@ -26,7 +26,8 @@ BUILT_BY_USERS = {"Ledger", "AsyncLedger", "CheckResult", "ForkResult", "Gate", 
 
 
 def python_names():
-    for module in map(importlib.import_module, ["tallystick", "tallystick.langgraph"]):
+    adapters = [f"tallystick.{name}" for name in ("langgraph", "openai_agents", "pydantic_ai")]
+    for module in map(importlib.import_module, ["tallystick", *adapters]):
         for name in module.__all__:
             thing, where = getattr(module, name), f"python {module.__name__}.{name}"
             yield where
@@ -41,6 +42,8 @@ def python_names():
             )
             constructor = "__init__" if name in BUILT_BY_USERS else None
             for member, value in inspect.getmembers(thing):
+                if "pydantic_ai.cap" in str(inspect.getmodule(getattr(value, "fget", value))):
+                    continue  # What an adapter inherits is its framework's to promise.
                 if isinstance(value, property) and member[0] != "_":
                     yield f"{where}.{member}"
                 elif inspect.isfunction(value) and (member[0] != "_" or member == constructor):

@@ -185,3 +185,35 @@ def test_a_result_that_never_holds_still_is_not_checked_for_ever(cli, sdk):
     with pytest.raises(tallystick.DeniedError, match="keeps changing"):
         sdk().run().deliver(lambda: next(readings))
     assert not entries(cli.ledger, "run.finished")
+
+
+def test_a_named_context_is_passed_on_and_not_recorded(cli, sdk):
+    def look(database, n):
+        return database
+
+    handle = object()
+    assert sdk().run("r").tool(look, context="database", output=bool)(handle, 1) is handle
+    assert field(cli.ledger, "action.done", "args") == [{"n": 1}]
+
+
+def test_a_wait_that_was_swallowed_holds_up_delivery_until_the_call_is_made(cli, sdk, tools):
+    with sdk().run("r", wait=0) as run:
+        refund = run.tool(tools.refund, action="a")
+        with pytest.raises(tallystick.PendingError):
+            refund(usd=5)
+        cli("approve", "r", "a")
+        with pytest.raises(tallystick.PendingError, match="not delivered"):
+            run.deliver()
+    assert run.status().state == "running"
+    refund(usd=5)
+    run.deliver()
+    assert field(cli.ledger, "run.finished", "outcome") == ["delivered"]
+
+
+def test_a_wait_that_was_wrapped_leaves_the_run_open(sdk, tools):
+    with pytest.raises(RuntimeError), sdk().run("r", wait=0) as run:
+        try:
+            run.call(tools.refund, {})
+        except tallystick.PendingError as pending:
+            raise RuntimeError("the tool failed") from pending
+    assert (run.status().state, len(run.status().requests)) == ("running", 1)
