@@ -19,10 +19,8 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import noting_damage
 from tallystick.ledger.files import private_folder
 from tallystick.ledger.reader import Head, LogReader, Record
-from tallystick.queries.segments import file_digest, fleet_key, leaf_at
+from tallystick.queries.segments import FileSizes, file_digest, fleet_key, leaf_at
 
-_CHUNK_BYTES = 2**23
-_MERGED_BELOW_BYTES = 2**18
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FILE_NAME = re.compile(r"(?P<stop>\d+)-(?P<leaf>\w+)-(?P<digest>\w+)\.parquet")
 _SCHEMA = pl.Schema(
@@ -32,8 +30,8 @@ _SCHEMA = pl.Schema(
 
 
 class ContentProjection:
-    def __init__(self, reader: LogReader, folder: Path, *, shared: bool) -> None:
-        self._reader = reader
+    def __init__(self, reader: LogReader, folder: Path, sizes: FileSizes, *, shared: bool) -> None:
+        self._reader, self._sizes = reader, sizes
         self._folder = folder
         self._shared = shared
         self.damaged: dict[str, str] = {}
@@ -67,7 +65,7 @@ class ContentProjection:
             name = _FILE_NAME.fullmatch(path.name.removeprefix(prefix))
             if name is None or (stop := int(name["stop"])) > head.size:
                 continue
-            large = path.stat().st_size >= _MERGED_BELOW_BYTES
+            large = path.stat().st_size >= self._sizes.content_merged_below_bytes
             if (
                 (large or stop == head.size)
                 and leaf_at(self._reader, head.fleet, stop - 1)[:16] == name["leaf"]
@@ -81,7 +79,7 @@ class ContentProjection:
         for record in self._reader.records(head.fleet, start, head.size, content=True):
             chunk.append(record)
             size += len(record.body) + len(record.content or b"")
-            if size >= _CHUNK_BYTES:
+            if size >= self._sizes.content_bytes:
                 yield chunk
                 chunk, size = [], 0
         if chunk:

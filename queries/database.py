@@ -16,7 +16,7 @@ from tallystick.ledger.reader import CONTENT_CACHE, LogReader
 from tallystick.queries.catalog import Catalog, Sample, names_in
 from tallystick.queries.engine import Parameters, interruptible
 from tallystick.queries.sandbox import Answer, Limits, QueryError, explain_failure, run_sandboxed
-from tallystick.queries.segments import locked, segments_folder
+from tallystick.queries.segments import DEFAULT_SIZES, FileSizes, locked, segments_folder
 from tallystick.queries.snapshot import Snapshot, take_snapshot
 
 if TYPE_CHECKING:
@@ -40,13 +40,13 @@ _NOT_THE_FILES = (
 class Database:
     """Safe to share between threads, which take turns."""
 
-    def __init__(self, reader: LogReader) -> None:
-        self.reader = reader
+    def __init__(self, reader: LogReader, sizes: FileSizes = DEFAULT_SIZES) -> None:
+        self.reader, self._sizes = reader, sizes
         self._lock = threading.RLock()
         self._temporary = TemporaryDirectory(prefix="tallystick-")
         self._scratch = Path(self._temporary.name).resolve()
         try:
-            self._snapshot = take_snapshot(reader, self._scratch)
+            self._snapshot = take_snapshot(reader, self._scratch, self._sizes)
         except BaseException:
             self._temporary.cleanup()
             raise
@@ -87,7 +87,7 @@ class Database:
         """Catch up with the log. With nothing new, this costs one look at its heads."""
         with self._lock:
             if self.reader.heads() != self._snapshot.heads:  # As it is while a fleet is damaged.
-                self._adopt(take_snapshot(self.reader, self._scratch))
+                self._adopt(take_snapshot(self.reader, self._scratch, self._sizes))
 
     @contextmanager
     def steady(self) -> Iterator[None]:
@@ -150,7 +150,9 @@ class Database:
                     raise
                 except (duckdb.Error, FileNotFoundError) as error:
                     before = self._snapshot.segments
-                    self._adopt(take_snapshot(self.reader, self._scratch, thorough=True))
+                    self._adopt(
+                        take_snapshot(self.reader, self._scratch, self._sizes, thorough=True)
+                    )
                     vanished = isinstance(error, duckdb.IOException | FileNotFoundError)
                     if not vanished and self._snapshot.segments == before:
                         raise
@@ -177,12 +179,12 @@ class Database:
         if self._snapshot.private:
             # No redaction can reach the scratch folder, so content lasts there for one query.
             with TemporaryDirectory(dir=self._scratch) as folder:
-                projection = ContentProjection(self.reader, Path(folder), shared=False)
+                projection = ContentProjection(self.reader, Path(folder), self._sizes, shared=False)
                 files = projection.update(self._snapshot.heads, last)
                 yield Catalog(self._snapshot, files, projection.damaged)
         else:
             cache = self.reader.cache.resolve() / CONTENT_CACHE
             with locked(segments_folder(self.reader)):
-                projection = ContentProjection(self.reader, cache, shared=True)
+                projection = ContentProjection(self.reader, cache, self._sizes, shared=True)
                 files = projection.update(self._snapshot.heads, last)
             yield Catalog(self._snapshot, files, projection.damaged)

@@ -30,17 +30,28 @@ from tallystick.ledger.runs import REVIEWS
 from tallystick.queries.engine import open_engine, read_parquet, read_sql
 from tallystick.queries.projection import PARTS, project
 
-FULL_ENTRIES = 250_000
-"""A segment of this size is final. Smaller ones are merged as the log grows."""
-
-_ALWAYS_MERGED_ENTRIES = 1_000
-_ALWAYS_HASHED_BYTES = 2**21
-
 _log = logging.getLogger("tallystick")
 
 
 @dataclass(frozen=True, slots=True)
+class FileSizes:
+    """How the projection is cut into files."""
+
+    segment_entries: int = 250_000
+    """A segment of this size is final. Smaller ones are merged as the log grows."""
+    always_merged_entries: int = 1_000
+    always_hashed_bytes: int = 2**21
+    content_bytes: int = 2**23
+    content_merged_below_bytes: int = 2**18
+
+
+DEFAULT_SIZES = FileSizes()
+
+
+@dataclass(frozen=True, slots=True)
 class Segment:
+    """The Parquet files of one fleet's entries from `start` up to `stop`."""
+
     fleet: str
     start: int
     stop: int
@@ -50,9 +61,8 @@ class Segment:
     stamps: dict[str, str]
     """Each file's size and time, which spare hashing the large ones at every query."""
 
-    @property
-    def full(self) -> bool:
-        return self.stop - self.start >= FULL_ENTRIES
+    def is_full(self, sizes: FileSizes) -> bool:
+        return self.stop - self.start >= sizes.segment_entries
 
     def path(self, folder: Path, part: str) -> Path:
         name = f"{fleet_key(self.fleet)}-{self.start:012}-{self.stop:012}-{self.leaf[:12]}"
@@ -87,8 +97,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class SegmentStore:
-    def __init__(self, reader: LogReader, folder: Path) -> None:
-        self._reader = reader
+    def __init__(self, reader: LogReader, folder: Path, sizes: FileSizes = DEFAULT_SIZES) -> None:
+        self._reader, self._sizes = reader, sizes
         self._folder = folder
         self._work = folder / "_work"
         self.damaged: dict[str, str] = {}
@@ -113,13 +123,14 @@ class SegmentStore:
     def _update_fleet(self, head: Head, kept: list[Segment], thorough: bool) -> None:
         while kept and (kept[-1].stop > head.size or not _in_log(self._reader, kept[-1])):
             kept.pop()
-        while kept and _worth_merging(kept[-1], head.size):
+        while kept and _worth_merging(kept[-1], head.size, self._sizes):
             kept.pop()
         for place, segment in enumerate(kept):
             if not self._usable(segment, thorough):
                 kept[place] = self._build(head.fleet, kept[:place], segment.stop)
-        for start in range(kept[-1].stop if kept else 0, head.size, FULL_ENTRIES):
-            kept.append(self._build(head.fleet, kept, min(start + FULL_ENTRIES, head.size)))
+        full = self._sizes.segment_entries
+        for start in range(kept[-1].stop if kept else 0, head.size, full):
+            kept.append(self._build(head.fleet, kept, min(start + full, head.size)))
 
     def _usable(self, segment: Segment, thorough: bool) -> bool:
         try:
@@ -133,7 +144,7 @@ class SegmentStore:
 
     def _intact(self, segment: Segment, part: str, thorough: bool) -> bool:
         path = segment.path(self._folder, part)
-        large = path.stat().st_size > _ALWAYS_HASHED_BYTES
+        large = path.stat().st_size > self._sizes.always_hashed_bytes
         if large and not thorough and _stamp(path) == segment.stamps[part]:
             return True
         return file_digest(path) == segment.digests[part]
@@ -237,11 +248,12 @@ def _in_log(reader: LogReader, segment: Segment) -> bool:
     return leaf_at(reader, segment.fleet, segment.stop - 1) == segment.leaf
 
 
-def _worth_merging(segment: Segment, log_size: int) -> bool:
+def _worth_merging(segment: Segment, log_size: int, sizes: FileSizes) -> bool:
     """Sizes fall by steps toward the log's end: few files, and each entry rewritten few times."""
     behind = log_size - segment.stop
     size = segment.stop - segment.start
-    return behind > 0 and not segment.full and size <= max(2 * behind, _ALWAYS_MERGED_ENTRIES)
+    small = size <= max(2 * behind, sizes.always_merged_entries)
+    return behind > 0 and small and not segment.is_full(sizes)
 
 
 def _stamp(path: Path) -> str:

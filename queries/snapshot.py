@@ -12,7 +12,14 @@ from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.ledger.reader import Head, LogReader
 from tallystick.queries.engine import open_engine
 from tallystick.queries.projection import PARTS, project
-from tallystick.queries.segments import Segment, SegmentStore, locked, segments_folder
+from tallystick.queries.segments import (
+    DEFAULT_SIZES,
+    FileSizes,
+    Segment,
+    SegmentStore,
+    locked,
+    segments_folder,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,33 +36,37 @@ class Snapshot:
     """The ledger's cache cannot be written, so the segments are in the scratch folder."""
 
 
-def take_snapshot(reader: LogReader, scratch: Path, *, thorough: bool = False) -> Snapshot:
+def take_snapshot(
+    reader: LogReader, scratch: Path, sizes: FileSizes = DEFAULT_SIZES, *, thorough: bool = False
+) -> Snapshot:
     shared, private = segments_folder(reader), scratch / "segments"
     try:
-        return _take(reader, shared, scratch, thorough)
+        return _take(reader, shared, scratch, sizes, thorough)
     except (OSError, duckdb.IOException):
         # A read-only folder or a full disk must not keep anyone from reading the ledger.
         if not private.exists():
             _borrow(shared, private)
     try:
-        return _take(reader, private, scratch, thorough)
+        return _take(reader, private, scratch, sizes, thorough)
     except (OSError, duckdb.IOException) as error:
         raise LedgerUnavailableError(
             f"cannot write the files that queries read, in {shared} or in {scratch}: {error}"
         ) from error
 
 
-def _take(reader: LogReader, folder: Path, scratch: Path, thorough: bool) -> Snapshot:
+def _take(
+    reader: LogReader, folder: Path, scratch: Path, sizes: FileSizes, thorough: bool
+) -> Snapshot:
     pins = Path(mkdtemp(dir=scratch))
     files: dict[str, list[Path]] = {part: [] for part in PARTS}
     with locked(folder):
         heads = reader.heads()
-        store = SegmentStore(reader, folder)
+        store = SegmentStore(reader, folder, sizes)
         segments = store.update(heads, thorough=thorough)
         for segment in segments:
             for part in PARTS:
                 path = segment.path(folder, part)
-                if not segment.full:
+                if not segment.is_full(sizes):
                     path = _link(path, pins / f"{part}-{path.name}")
                 files[part].append(path)
     if not segments:

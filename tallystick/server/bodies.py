@@ -10,13 +10,12 @@ from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
+from tallystick.server.limits import Limits
 from tallystick.server.replies import RefusalError
 
 T = TypeVar("T")
 
 MAX_BODY_BYTES = 64 * 2**20
-MAX_HELD_BYTES = 256 * 2**20
-MAX_REQUEST_EVENTS = 250_000
 _UPLOAD_SECONDS = 120
 _INLINE_BYTES = 32 * 1024
 
@@ -30,14 +29,16 @@ async def off_loop(size: int, work: Callable[[], T]) -> T:
     return work() if size <= _INLINE_BYTES else await asyncio.to_thread(work)
 
 
-def check_count(events: int) -> None:
-    if events > MAX_REQUEST_EVENTS:
-        raise RefusalError(413, f"send at most {MAX_REQUEST_EVENTS:,} events in one request")
-
-
 class Bodies:
-    def __init__(self) -> None:
+    """Reads request bodies, and counts the bytes that are held."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
         self.held_bytes = 0
+
+    def check_count(self, events: int) -> None:
+        if events > (most := self._limits.request_events):
+            raise RefusalError(413, f"send at most {most:,} events in one request")
 
     @asynccontextmanager
     async def read(
@@ -53,7 +54,7 @@ class Bodies:
 
         def hold(size: int) -> None:
             nonlocal held
-            if self.held_bytes + size > MAX_HELD_BYTES:
+            if self.held_bytes + size > self._limits.held_bytes:
                 raise RefusalError(429, "the server holds too many requests; send this one again")
             held += size
             self.held_bytes += size

@@ -15,7 +15,7 @@ from tallystick.ledger.entry import Mode
 from tallystick.ledger.errors import InputError, TallystickError
 from tallystick.ledger.events import DEFAULT_FLEET
 from tallystick.server.access import Caller, Reporter
-from tallystick.server.bodies import check_count, media_type
+from tallystick.server.bodies import media_type
 from tallystick.server.replies import JSON, RefusalError, headers_for, reply, status_of
 from tallystick.server.schemas import OptionalName, takes
 from tallystick.server.service import Served, Service
@@ -84,7 +84,7 @@ async def _export(
             memory=service.spans.shapes,
             reject=errors.append,
         )
-        check_count(len(events))
+        service.bodies.check_count(len(events))
         events = service.spans.news(events)
         receipts = await service.writes.submit(events, sender)
         service.spans.remember(events, receipts)

@@ -13,7 +13,7 @@ from tallystick.ledger.entry import Mode
 from tallystick.ledger.events import DEFAULT_FLEET
 from tallystick.server import schemas
 from tallystick.server.access import Anyone, Caller, Reviewer, exact_json
-from tallystick.server.bodies import check_count, off_loop
+from tallystick.server.bodies import Bodies, off_loop
 from tallystick.server.replies import JSON, NDJSON, RefusalError, reply
 from tallystick.server.schemas import NameQuery, component, parse_body, takes, takes_json
 from tallystick.server.service import Served, Service
@@ -73,17 +73,17 @@ async def post_events(
 ) -> Response:
     sender = caller.sender(mode=mode)
     async with service.bodies.read(request, (NDJSON, JSON, "application/jsonl")) as body:
-        lines = await off_loop(len(body), lambda: _lines(body))
+        lines = await off_loop(len(body), lambda: _lines(body, service.bodies))
         events = [line.data for line in lines if line.data is not None]
         receipts = await _record(service, caller, events, sender)
         return await off_loop(len(body), lambda: _decisions(lines, receipts))
 
 
-def _lines(body: bytes) -> list[Line]:
+def _lines(body: bytes, bodies: Bodies) -> list[Line]:
     lines: list[Line] = []
     for batch in read_events(io.BytesIO(body)):
         lines += batch
-        check_count(len(lines))
+        bodies.check_count(len(lines))
     return lines
 
 
@@ -121,7 +121,7 @@ async def post_batch(request: Request, caller: Anyone, service: Served) -> Respo
     """What the SDK and the command line use. A refused event is a receipt, not an error."""
     async with service.bodies.read(request, (JSON,)) as body:
         batch = await off_loop(len(body), lambda: parse_body(schemas.Batch, body))
-        check_count(len(batch.events))
+        service.bodies.check_count(len(batch.events))
         if not all(isinstance(event, str) for event in batch.events):
             raise RefusalError(422, "events: give each event as a string of JSON")
         sender = caller.sender(batch.sender, batch.role, batch.mode)

@@ -11,6 +11,7 @@ from fastapi import Depends, Request
 from tallystick.importers.memory import Memory
 from tallystick.ledger.errors import LedgerUnavailableError, TallystickError
 from tallystick.server.bodies import Bodies
+from tallystick.server.limits import Limits
 from tallystick.server.metrics import Metrics
 from tallystick.server.reading import Reader
 from tallystick.server.spans import RecentSpans
@@ -21,21 +22,26 @@ from tallystick.streams.client.connection import Connection
 from tallystick.streams.client.transport import Address
 
 SQL_SECONDS = 20
-_TICK_SECONDS = 1
-_STALLED_SECONDS = 10
 _READ_SECONDS = 600
 
 _log = logging.getLogger("tallystick")
 
 
 class Service:
-    def __init__(self, ledger: Connection, location: str, webhook: Address | None = None) -> None:
+    def __init__(
+        self,
+        ledger: Connection,
+        location: str,
+        webhook: Address | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self._limits = limits = limits or Limits()
         folder = state_folder(ledger)
         self.tokens = Tokens(folder)
         self.metrics = Metrics()
-        self.bodies = Bodies()
+        self.bodies = Bodies(limits)
         self.spans = RecentSpans(Memory.of(ledger))
-        self.writes = writes_for(ledger, self.metrics)
+        self.writes = writes_for(ledger, self.metrics, limits)
         # Three, so that a slow query delays neither the inbox nor an alert.
         self.log = Reader(location, "log_reads.LogReads", _READ_SECONDS)
         self.views = Reader(location, "views.Views", _READ_SECONDS)
@@ -62,15 +68,16 @@ class Service:
 
     async def _keep_time(self) -> None:
         while True:
-            await asyncio.sleep(_TICK_SECONDS)
+            await asyncio.sleep(self._limits.tick_seconds)
             await self._tick()
 
     async def _tick(self) -> None:
         """A tick queues as any write does, so its fate is the server's health."""
+        seconds = self._limits.stalled_seconds
         stalled = LedgerUnavailableError(
-            f"writes have waited for {_STALLED_SECONDS} seconds; is another process holding it?"
+            f"writes have waited for {seconds} seconds; is another process holding it?"
         )
-        alarm = asyncio.get_running_loop().call_later(_STALLED_SECONDS, self._troubled, stalled)
+        alarm = asyncio.get_running_loop().call_later(seconds, self._troubled, stalled)
         try:
             await self.writes.tick()
         except Exception as error:

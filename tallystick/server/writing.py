@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger.events import DEFAULT_FLEET
+from tallystick.server.limits import Limits
 from tallystick.server.metrics import Metrics
 from tallystick.server.replies import RefusalError
 from tallystick.streams.client.connection import (
@@ -25,14 +26,11 @@ from tallystick.streams.client.connection import (
 from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.writer import Request, StatusQuery, Tick
 
-MAX_QUEUED_REQUESTS = 1024
 _SLICE_EVENTS = 128
 """A large request is recorded in slices, so that a proposal never waits behind all of it."""
 _COMMIT_EVENTS = 512
 _LARGE_BYTES = 16 * 1024
 """A larger slice is parsed and scrubbed in a thread of its own, while commits go on."""
-_UNHEALTHY_SECONDS = 30
-"""After a failed write. It must pass, because a balancer sends an unhealthy server nothing."""
 _DAMAGED_SECONDS = 300
 """Between tries at a damaged fleet. Each reads its log again, while the other fleets wait."""
 _KAFKA_THREADS = 256
@@ -46,8 +44,10 @@ Policy = Mapping[str, Any] | None
 class Writes:
     """Calls the ledger from threads. On Kafka it is the worker that groups and keeps time."""
 
-    def __init__(self, ledger: Connection, metrics: Metrics, threads: int = _KAFKA_THREADS) -> None:
-        self._ledger, self._metrics = ledger, metrics
+    def __init__(
+        self, ledger: Connection, metrics: Metrics, limits: Limits, threads: int = _KAFKA_THREADS
+    ) -> None:
+        self._ledger, self._metrics, self._limits = ledger, metrics, limits
         self._threads = ThreadPoolExecutor(threads, "tallystick-write")
         self._queued = 0
         self._unanswered = False
@@ -80,7 +80,7 @@ class Writes:
 
     @contextmanager
     def _place(self) -> Iterator[None]:
-        if self._queued >= MAX_QUEUED_REQUESTS:
+        if self._queued >= self._limits.queued_requests:
             raise RefusalError(429, "too many requests wait for the ledger; send this one again")
         self._queued += 1
         try:
@@ -116,8 +116,8 @@ class _Job:
 class FolderWrites(Writes):
     """Whatever arrives during one commit goes into the next, so an idle server adds no delay."""
 
-    def __init__(self, ledger: FolderLedger, metrics: Metrics) -> None:
-        super().__init__(ledger, metrics, threads=1)
+    def __init__(self, ledger: FolderLedger, metrics: Metrics, limits: Limits) -> None:
+        super().__init__(ledger, metrics, limits, threads=1)
         self._writer, self._trees = ledger.writer, ledger.reader().trees
         self._jobs: deque[_Job] = deque()
         self._draining: asyncio.Task[None] | None = None
@@ -138,7 +138,7 @@ class FolderWrites(Writes):
         if fleets and all(self._damaged_until.get(name, 0) > time.monotonic() for name in fleets):
             raise LedgerError("no fleet can be written")
         # A tick seldom writes, so it succeeds on a full disk.
-        if self._failure and time.monotonic() - self._failure[0] < _UNHEALTHY_SECONDS:
+        if self._failure and time.monotonic() - self._failure[0] < self._limits.unhealthy_seconds:
             raise LedgerUnavailableError(self._failure[1])
 
     @property
@@ -228,7 +228,7 @@ class FolderWrites(Writes):
         return results
 
 
-def writes_for(ledger: Connection, metrics: Metrics) -> Writes:
+def writes_for(ledger: Connection, metrics: Metrics, limits: Limits) -> Writes:
     if isinstance(ledger, FolderLedger):
-        return FolderWrites(ledger, metrics)
-    return Writes(ledger, metrics)
+        return FolderWrites(ledger, metrics, limits)
+    return Writes(ledger, metrics, limits)

@@ -10,6 +10,7 @@ from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.times import SECOND, parse_time
 from tallystick.ledger.tree import leaf_hash
 from tallystick.queries.database import Database
+from tallystick.queries.segments import FileSizes
 
 DECISIONS = {model.model_fields["type"].default for model in Decision.__args__}
 
@@ -21,6 +22,7 @@ class Story:
         self._sizes = {head.fleet: head.size for head in self.log.heads()}
         self._unwritten = {}
         self._keys = set()
+        self.file_sizes = FileSizes()
 
     def add(self, type, run="r", *, fleet="f", mode="live", cause="?", content=None, **data):
         """Adds an entry a second after the last, and returns its seq. Its id is `e` and its seq."""
@@ -70,7 +72,7 @@ class Story:
         return self.log
 
     def open(self):
-        return Database(self.commit())
+        return Database(self.commit(), self.file_sizes)
 
     def rows(self, sql):
         with self.open() as database:

@@ -5,6 +5,7 @@ import polars as pl
 
 from tallystick.ledger.reader import CONTENT_CACHE
 from tallystick.queries import contents
+from tallystick.queries.segments import FileSizes
 
 TEXTS = "SELECT content ->> 'output' FROM contents ORDER BY seq"
 
@@ -26,9 +27,8 @@ def test_content_is_projected_only_when_asked_for_and_comes_back_exactly(story):
         assert json.loads(database.frame("SELECT exact FROM contents").item()) == awkward
 
 
-def test_the_projection_grows_and_is_mended(story, monkeypatch):
-    monkeypatch.setattr(contents, "_CHUNK_BYTES", 1)
-    monkeypatch.setattr(contents, "_MERGED_BELOW_BYTES", 1)
+def test_the_projection_grows_and_is_mended(story):
+    story.file_sizes = FileSizes(content_bytes=1, content_merged_below_bytes=1)
     for text in "ab":
         story.add("action.done", tool="t", content={"output": text})
     story.rows(TEXTS)

@@ -11,7 +11,7 @@ import pytest
 from tallystick.ledger.errors import LedgerError
 from tallystick.queries import segments
 from tallystick.queries.database import Database
-from tallystick.queries.segments import SegmentStore, check_segments
+from tallystick.queries.segments import FileSizes, SegmentStore, check_segments
 from tests.queries.story import Story
 
 TOTAL = "SELECT sum(nano_usd) // 1000000000, (SELECT count(body) FROM entries) FROM runs"
@@ -40,9 +40,9 @@ def flip_a_byte(path, keep_time=False):
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def test_full_segments_are_kept_and_small_ones_merged(story, monkeypatch):
-    monkeypatch.setattr(segments, "FULL_ENTRIES", 20)
-    with Database(spend(story, 25)) as database:
+def test_full_segments_are_kept_and_small_ones_merged(story):
+    story.file_sizes = FileSizes(segment_entries=20)
+    with Database(spend(story, 25), story.file_sizes) as database:
         first = files(story)[0]
         written = first.stat().st_mtime_ns
         for _ in range(3):
@@ -61,10 +61,10 @@ def test_other_tools_read_the_segments_as_they_are(story):
     assert frame.schema["occurred_at"] == pl.Datetime("us", "UTC")
 
 
-def test_an_open_database_outlives_another_readers_merge_and_a_deleted_cache(story, monkeypatch):
-    monkeypatch.setattr(segments, "FULL_ENTRIES", 4)
-    with Database(spend(story, 6)) as earlier:
-        with Database(spend(story, 1)) as later:
+def test_an_open_database_outlives_another_readers_merge_and_a_deleted_cache(story):
+    story.file_sizes = FileSizes(segment_entries=4)
+    with Database(spend(story, 6), story.file_sizes) as earlier:
+        with Database(spend(story, 1), story.file_sizes) as later:
             assert (total(earlier), total(later)) == ((6, 6), (7, 7))
         shutil.rmtree(story.log.cache)
         assert earlier.frame("SELECT count(body) FROM entries").item() == 7
@@ -72,7 +72,7 @@ def test_an_open_database_outlives_another_readers_merge_and_a_deleted_cache(sto
 
 @pytest.mark.parametrize("name", ["entries/*", "costs/*", "manifest.json"])
 def test_a_damaged_file_is_rebuilt(story, name, caplog):
-    Database(spend(story, 5)).close()
+    Database(spend(story, 5), story.file_sizes).close()
     [path] = (story.log.cache / "segments").glob(name)
     flip_a_byte(path, keep_time=True)
     if path.suffix == ".parquet":
@@ -83,17 +83,15 @@ def test_a_damaged_file_is_rebuilt(story, name, caplog):
     assert check_segments(story.log) == []
 
 
-def test_damage_to_a_large_file_that_kept_its_time_is_mended_when_a_query_meets_it(
-    story, monkeypatch
-):
-    monkeypatch.setattr(segments, "_ALWAYS_HASHED_BYTES", 0)
-    Database(spend(story, 5)).close()
+def test_damage_to_a_large_file_that_kept_its_time_is_mended_when_a_query_meets_it(story):
+    story.file_sizes = FileSizes(always_hashed_bytes=0)
+    Database(spend(story, 5), story.file_sizes).close()
     flip_a_byte(files(story)[0], keep_time=True)
     assert story.rows(TOTAL) == [(5, 5)]
 
 
 def test_verify_finds_rows_that_were_forged_along_with_the_manifest(story):
-    Database(spend(story, 5)).close()
+    Database(spend(story, 5), story.file_sizes).close()
     folder, [path] = story.log.cache / "segments", files(story)
     rows = f"SELECT * REPLACE (if(seq = 3, 0, nano_usd) AS nano_usd) FROM '{path}'"
     duckdb.connect().execute(f"COPY ({rows}) TO '{path}.new' (FORMAT parquet)")
@@ -107,11 +105,12 @@ def test_verify_finds_rows_that_were_forged_along_with_the_manifest(story):
 
 @pytest.mark.parametrize(("entries", "ledger_id"), [(3, "test"), (9, "test"), (5, "another")])
 def test_the_cache_of_a_restored_or_replaced_ledger_is_not_believed(
-    story, tmp_path, monkeypatch, entries, ledger_id
+    story, tmp_path, entries, ledger_id
 ):
-    monkeypatch.setattr(segments, "FULL_ENTRIES", 4)
-    Database(spend(story, 5)).close()
+    story.file_sizes = FileSizes(segment_entries=4)
+    Database(spend(story, 5), story.file_sizes).close()
     other = Story(tmp_path / "other", ledger_id)
+    other.file_sizes = story.file_sizes
     shutil.copytree(story.log.cache, other.log.cache)
     spend(other, entries, usd=2)
     assert bool(check_segments(other.log)) == (ledger_id == "test")

@@ -6,8 +6,8 @@ import pytest
 
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.runs import summarise
-from tallystick.queries import segments
 from tallystick.queries.database import Database
+from tallystick.queries.segments import FileSizes
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.writer import StatusQuery
 from tests.support import event
@@ -41,8 +41,7 @@ def generated_events(chance, runs):
 
 
 @pytest.mark.parametrize(("seed", "shadow"), [(1, False), (2, True)])
-def test_generated_histories_give_one_state(ledger, monkeypatch, seed, shadow):
-    monkeypatch.setattr(segments, "FULL_ENTRIES", 1500)
+def test_generated_histories_give_one_state(ledger, seed, shadow):
     policy = {"budget": {"run_usd": 10}}
     writer, shadowed = ledger.writer, policy | {"gate": {"shadow": shadow}}
     sent = [
@@ -54,7 +53,7 @@ def test_generated_histories_give_one_state(ledger, monkeypatch, seed, shadow):
     for (one, _), [receipt] in zip(sent, answers, strict=True):
         assert receipt.status == "recorded" or "reviewer" in one, receipt.error
 
-    with Database(ledger.reader()) as database:
+    with Database(ledger.reader(), FileSizes(segment_entries=1500)) as database:
         in_sql = {row["run"]: row["state"] for row in database.rows("FROM runs")}
     held = [] if shadow else ["paused"]
     assert set(in_sql.values()) == {"running", "halted", "finished", *held}

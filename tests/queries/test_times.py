@@ -2,10 +2,14 @@
 
 import json
 import shutil
+from contextlib import closing
 
 import pytest
 
+from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.queries import segments
+from tallystick.queries.database import Database
+from tallystick.queries.segments import FileSizes
 from tests.support import ROOT, event
 
 MISDATED = """
@@ -16,8 +20,7 @@ WHERE decision.occurred_at != cause.occurred_at
 
 
 @pytest.mark.parametrize("segment_entries", [250_000, 3])
-def test_imported_history_keeps_its_dates(cli, tmp_path, monkeypatch, segment_entries):
-    monkeypatch.setattr(segments, "FULL_ENTRIES", segment_entries)
+def test_imported_history_keeps_its_dates(cli, tmp_path, segment_entries):
     history = [
         event("run.started", at="2025-05-01T10:00:00Z"),
         event("check.done", at="2025-05-02T10:00:00Z", suite="golden", passed=False),
@@ -25,6 +28,8 @@ def test_imported_history_keeps_its_dates(cli, tmp_path, monkeypatch, segment_en
     ]
     (tmp_path / "old.jsonl").write_text("\n".join(map(json.dumps, history)))
     cli("import", tmp_path / "old.jsonl")
+    with closing(SqliteLog(cli.ledger)) as log, Database(log, FileSizes(segment_entries)) as cut:
+        assert cut.rows(MISDATED) == []
 
     assert cli.sql("SELECT DISTINCT day(occurred_at) AS day FROM band_changes") == [{"day": 2}]
     assert cli.sql("SELECT DISTINCT year(occurred_at) AS year FROM risks") == [{"year": 2025}]

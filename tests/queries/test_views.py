@@ -7,14 +7,15 @@ from tallystick.governor.state import UNNAMED_AGENT
 from tallystick.ledger.times import MINUTE, SECOND, parse_time
 from tallystick.queries import segments
 from tallystick.queries.catalog import VIEWS
+from tallystick.queries.segments import FileSizes
 from tests.support import event
 
 
 @pytest.fixture(params=["one segment", "many segments"])
-def split(request, monkeypatch):
+def split(request, story):
     """An answer must not depend on where the segments end."""
     if request.param == "many segments":
-        monkeypatch.setattr(segments, "FULL_ENTRIES", 5)
+        story.file_sizes = FileSizes(segment_entries=5)
 
 
 def table(database, sql):
@@ -373,8 +374,8 @@ def test_a_verdict_that_was_taken_back_confirms_nothing(story):
     assert story.rows("SELECT wrong, confirmed FROM audits") == [(True, False)]
 
 
-def test_the_sums_agree_with_the_costs_whatever_is_corrected(story, monkeypatch):
-    monkeypatch.setattr(segments, "FULL_ENTRIES", 100)
+def test_the_sums_agree_with_the_costs_whatever_is_corrected(story):
+    story.file_sizes = FileSizes(segment_entries=100)
     rng, calls = random.Random(0), {}
     for _ in range(400):
         run = rng.choice("abcdefghijklmnop")

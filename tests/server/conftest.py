@@ -1,14 +1,8 @@
+from contextlib import ExitStack
+
 import pytest
 
-from tallystick.server import service
 from tests.server.support import serving
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_ticks():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(service, "_TICK_SECONDS", 0.1)
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -16,6 +10,13 @@ def site(tmp_path_factory):
     """One server for a module, which spares starting its readers again. Use `fleet` in it."""
     with serving(tmp_path_factory.mktemp("served") / "ledger") as running:
         yield running
+
+
+@pytest.fixture
+def site_with(tmp_path):
+    """Starts a server of the test's own, with the given limits."""
+    with ExitStack() as stack:
+        yield lambda **limits: stack.enter_context(serving(tmp_path / "ledger", **limits))
 
 
 @pytest.fixture

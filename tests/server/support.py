@@ -12,6 +12,7 @@ import httpx
 
 from tallystick.ledger.entry import OWN_ID_PREFIX, Entry
 from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.server.limits import Limits
 from tallystick.server.server import Server, bind
 from tallystick.server.service import Service
 from tallystick.streams.client.connect import connect
@@ -63,10 +64,11 @@ def recorded(site, fleet):
 
 
 @contextmanager
-def serving(location, webhook=None):
+def serving(location, webhook=None, **limits):
     """A server in a thread of this process, which starts in a tenth of a second."""
     with closing(bind("127.0.0.1", 0)) as listener, closing(connect(location, create=True)) as db:
-        service = Service(db, str(location), webhook and Address.parse(webhook))
+        quick = Limits(tick_seconds=0.1, **limits)
+        service = Service(db, str(location), webhook and Address.parse(webhook), quick)
         server = Server(service, ready=lambda: None)
         thread = threading.Thread(target=server.run, args=([listener],))
         site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}", location)

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.ledger.store.sqlite import SqliteLog
-from tallystick.server import bodies, service, writing
+from tallystick.server import bodies
 from tallystick.streams.writer import Writer
 from tests.server.support import NDJSON, recorded, serving
 from tests.support import Cli, event, eventually, ndjson
@@ -52,7 +52,7 @@ def test_a_compressed_body_is_read_whole_or_not_at_all(site, fleet, name, pack):
     assert recorded(site, fleet) == [sent[0]["id"]]
 
 
-def test_a_body_is_bounded_however_it_comes(site, monkeypatch):
+def test_a_body_is_bounded_however_it_comes(site):
     def status(content, **headers):
         return site.http.post("/v1/events", content=content, headers=NDJSON | headers).status_code
 
@@ -60,10 +60,13 @@ def test_a_body_is_bounded_however_it_comes(site, monkeypatch):
     assert status(huge) == 413
     assert status(iter([huge])) == 413
     assert status(gzip.compress(huge, 1), **{"Content-Encoding": "gzip"}) == 413
-    monkeypatch.setattr(bodies, "MAX_REQUEST_EVENTS", 3)
-    assert status(b"1\n" * 4) == 413
-    monkeypatch.setattr(bodies, "MAX_HELD_BYTES", 10)
-    assert status(b" " * 11) == 429
+    assert site.service.bodies.held_bytes == 0
+
+
+def test_so_are_its_events_and_all_the_bodies_that_are_held(site_with):
+    site = site_with(request_events=3, held_bytes=10)
+    for content, status in ((b"1\n" * 4, 413), (b" " * 11, 429)):
+        assert site.http.post("/v1/events", content=content, headers=NDJSON).status_code == status
     assert site.service.bodies.held_bytes == 0
 
 
@@ -73,8 +76,8 @@ def metric(site, name):
     return sum(s.value for family in families for s in family.samples if s.name == name)
 
 
-def test_waiting_requests_share_a_commit_and_too_many_are_pushed_back(site, fleet, monkeypatch):
-    monkeypatch.setattr(writing, "MAX_QUEUED_REQUESTS", 12)
+def test_waiting_requests_share_a_commit_and_too_many_are_pushed_back(site_with, fleet):
+    site = site_with(queued_requests=12)
     sent = [event("run.started", f"r{number}", fleet=fleet) for number in range(12)]
     commits, log = metric(site, "tallystick_commit_requests_count"), SqliteLog(site.location)
     with ThreadPoolExecutor(12) as pool:
@@ -107,39 +110,43 @@ def test_a_bad_policy_does_not_fail_the_requests_that_share_its_commit(site, fle
     assert len(recorded(site, fleet)) == 5
 
 
-def test_a_full_disk_is_a_503_and_unhealthy_until_an_event_is_recorded(site, fleet, monkeypatch):
+def post_to_a_full_disk(site, sent):
     def full(*_):
         raise LedgerUnavailableError("database or disk is full")
 
-    def refused(sent):
-        with monkeypatch.context() as patch:
-            # As on a real disk, a transaction that adds nothing still succeeds.
-            patch.setattr(SqliteLog, "insert", full)
+    with pytest.MonkeyPatch.context() as patch:
+        # As on a real disk, a transaction that adds nothing still succeeds.
+        patch.setattr(SqliteLog, "insert", full)
+
+        def unhealthy():
             reply = site.http.post("/v1/events", content=ndjson(sent), headers=NDJSON)
             assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
-            eventually(lambda: site.http.get("/health").status_code == 503)
+            return site.http.get("/health").status_code == 503
 
-    monkeypatch.setattr(writing, "_UNHEALTHY_SECONDS", 3600)
-    sent = [proposal(fleet)]
-    refused(sent)
+        eventually(unhealthy)
+
+
+def test_a_full_disk_is_a_503_and_unhealthy_until_an_event_is_recorded(site_with, fleet):
+    site, sent = site_with(unhealthy_seconds=3600), [proposal(fleet)]
+    post_to_a_full_disk(site, sent)
     assert recorded(site, fleet) == []
     assert site.post(sent)[-1]["decision"] == "ask"
     eventually(lambda: site.http.get("/health").status_code == 200)
 
-    # A balancer sends an unhealthy server nothing, so it must recover without an event too.
-    refused([event("run.started", fleet=fleet)])
-    monkeypatch.setattr(writing, "_UNHEALTHY_SECONDS", 0)
+
+def test_it_recovers_without_an_event_too_since_a_balancer_sends_it_none(site_with, fleet):
+    site = site_with(unhealthy_seconds=0.5)
+    post_to_a_full_disk(site, [proposal(fleet)])
     eventually(lambda: site.http.get("/health").status_code == 200)
 
 
-def test_it_is_unhealthy_while_another_process_holds_the_ledger(site, fleet, monkeypatch):
+def test_it_is_unhealthy_while_another_process_holds_the_ledger(site_with, fleet):
+    site = site_with(stalled_seconds=0.3)
     site.post([event("run.started", fleet=fleet)])
     eventually(lambda: site.http.get("/health").status_code == 200)
-    monkeypatch.setattr(service, "_STALLED_SECONDS", 0.3)
     with closing(SqliteLog(site.location)) as log, log.exclusive():
         eventually(lambda: site.http.get("/health").status_code == 503)
         assert "another process" in site.service.trouble
-    monkeypatch.undo()
     eventually(lambda: site.http.get("/health").status_code == 200)
 
 

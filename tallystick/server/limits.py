@@ -1,0 +1,16 @@
+"""How much a server takes on, and how long it waits."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    request_events: int = 250_000
+    held_bytes: int = 256 * 2**20
+    """Of all the request bodies that are in memory at once."""
+    queued_requests: int = 1024
+    tick_seconds: float = 1
+    stalled_seconds: float = 10
+    """A tick that waits this long for the ledger makes the server unhealthy."""
+    unhealthy_seconds: float = 30
+    """After a failed write. It must pass, because a balancer sends an unhealthy server nothing."""
