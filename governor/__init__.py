@@ -1,4 +1,4 @@
 """Policy, bands, directives, the gate, budgets, tiers and audit draws.
 
-Private: programs use the names that `tallystick` itself exports.
+It exports nothing: `tallystick.__all__` and the manual define what is public.
 """

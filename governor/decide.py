@@ -67,7 +67,7 @@ def _mode(state: FleetState, event: Entry, name: str | None) -> Mode:
 
 
 def decide(state: FleetState, event: Entry, draw: Draw) -> Iterator[BaseDecision]:
-    """`state` already holds the event."""
+    """The decisions on an event, which `state` already holds."""
     if event.run is None:
         if event.type == TICK:
             for name in timers.due(state, state.now):
@@ -119,7 +119,10 @@ def _on_activity(
 
 
 def _reopens(run: RunState, event: Entry) -> bool:
-    """A late result or cost does not: events can arrive out of order."""
+    """Whether an event makes a finished run active again.
+
+    A late result or cost does not: events can arrive out of order.
+    """
     if event.type == "run.started":
         return run.starts > 1
     return event.type == "action.proposed" and event.data["action"] not in run.actions

@@ -79,7 +79,7 @@ def _apply_policy(state: FleetState, entry: Entry) -> None:
 
 
 def _open(state: FleetState, name: str, entry: Entry) -> RunState:
-    """A fork takes its parent's agent, whether the governor or the agent started it."""
+    """Adds a run. A fork takes its parent's agent, whether the governor or the agent started it."""
     parent = (
         state.runs.get(entry.data["parent"]) if entry.type == "run.forked" else state.run_of(entry)
     )

@@ -21,6 +21,8 @@ Draw = Callable[[str, str, str, int], float]
 
 @dataclass(slots=True)
 class Account:
+    """What a run, an agent or the fleet has spent and reserved."""
+
     spent: dict[str, float] = field(default_factory=dict)
     """By resource: a run's in all, any other in the fleet's `period`. Money is in nano-dollars."""
     earlier: dict[str, float] = field(default_factory=dict)
@@ -56,7 +58,7 @@ class Leap(NamedTuple):
 
 @dataclass(slots=True)
 class Clock:
-    """See `rules/clock.py`."""
+    """The fleet's wall clock, and how it has stepped. See `rules/clock.py`."""
 
     wall: int = 0
     lead: int = 0
@@ -91,6 +93,8 @@ class Verdict(NamedTuple):
 
 @dataclass(slots=True)
 class Request:
+    """An action that was put to a reviewer."""
+
     tool: str
     args: str
     expires_at: int
@@ -111,6 +115,8 @@ class Request:
 
 @dataclass(slots=True)
 class Reservation:
+    """What is held for an allowed action until it reports its cost."""
+
     nano_usd: int
     tool: str
     since: int
@@ -119,7 +125,7 @@ class Reservation:
 
 @dataclass(slots=True)
 class Directive:
-    """One that is still open."""
+    """A directive that is still open."""
 
     decision: dict[str, Any]
     due_at: int | None
@@ -128,7 +134,7 @@ class Directive:
 
 @dataclass(slots=True)
 class FinalCheck:
-    """Speaks only for the result, and the step, at which it was asked for."""
+    """The check before a delivery. It holds only for the result and step that it was asked for."""
 
     directive: int
     result: str
@@ -160,6 +166,8 @@ class Audit:
 
 @dataclass(slots=True)
 class RunState(Lifecycle):
+    """All that the governor remembers of one run."""
+
     name: str
     agent: str
     detectors: ScoredRun
@@ -243,7 +251,10 @@ class RunState(Lifecycle):
 
     @property
     def steered(self) -> bool:
-        """The governor's own forks are left alone: they are short, and checked at their end."""
+        """Whether the governor checks and throttles this run.
+
+        The governor's own forks are left alone: they are short, and checked at their end.
+        """
         return self.outcome is None and not self.halted and self.fork_nano_usd is None
 
 
@@ -260,6 +271,8 @@ class TierRecord:
 
 @dataclass(slots=True)
 class AgentState:
+    """All that the governor remembers of one agent, across its runs."""
+
     account: Account = field(default_factory=Account)
     tier: int | None = None
     term: int = 0
@@ -293,6 +306,8 @@ class Runs(Protocol):
 
 @dataclass(slots=True)
 class FleetState:
+    """All that the governor remembers of one fleet."""
+
     name: str
     runs: Runs = field(default_factory=dict[str, RunState])
     size: int = 0
@@ -328,7 +343,7 @@ class FleetState:
         return self.agents.get(name) or self.agents.setdefault(name, AgentState())
 
     def wake_all(self) -> None:
-        """For a change that may have moved any run's deadlines."""
+        """Has every run's deadlines looked at again, after a change that may have moved them."""
         self.wake_at = dict.fromkeys([*self.wake_at, *self.out_of_budget], self.now)
         self.next_wake = self.now
 

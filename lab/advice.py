@@ -41,7 +41,10 @@ def _rung(row: Row, stretch: int) -> Rung:
 
 
 def policy_file(row: Row, fixed: Row, world: World, path: Path) -> str:
-    """Band thresholds belong to a signal, so the file says how to find them and sets none."""
+    """The text of a policy file with the tuned settings.
+
+    Band thresholds belong to a signal, so the file says how to find them and sets none.
+    """
     name, stretch = row["policy"], world.work.stretch
     family, floors = FAMILIES[name], Floors(_rung(row, stretch), _rung(fixed, stretch))
     policy = tables(family, Settings(**row["settings"]), floors, world, actions=stretch)

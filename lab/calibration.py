@@ -27,6 +27,8 @@ ORDER BY peak
 
 @dataclass(frozen=True)
 class Calibration:
+    """Band thresholds, and the pilot runs that they rest on."""
+
     bands: dict[str, float]
     runs: int
     unjudged: int
@@ -35,7 +37,7 @@ class Calibration:
 
 
 def calibrate(database: Database, scope: Scope, medium: float, high: float) -> Calibration:
-    """Takes every delivered run that was not judged wrong as a healthy one."""
+    """Thresholds from the delivered runs, taking each that was not judged wrong as healthy."""
     rows = database.rows(_PILOT_RUNS, scope.parameters)
     peaks = [row["peak"] for row in rows]
     high_up, medium_up = threshold(peaks, high), threshold(peaks, medium)

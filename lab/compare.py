@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tallystick.lab.faults import FaultGenerator
 from tallystick.lab.fleet import Job, Outcome, Report, simulate
-from tallystick.lab.nature import Nature
 from tallystick.lab.policies import FAMILIES, Settings
 from tallystick.lab.workers import Workers
 from tallystick.lab.world import World
@@ -42,8 +42,11 @@ def with_baselines(policies: Sequence[str]) -> list[str]:
 def _score(
     world: World, settings: Mapping[str, Settings], runs: int, seed: int, pool: Workers
 ) -> dict[str, Report]:
-    """Many runs make several fleets, each with a governor and a budget of its own."""
-    Nature(world)  # A signal that cannot exist is refused here, and not in a worker.
+    """One policy's row of results.
+
+    Many runs make several fleets, each with a governor and a budget of its own.
+    """
+    FaultGenerator(world)  # A signal that cannot exist is refused here, and not in a worker.
     fleets = math.ceil(runs / _FLEET_RUNS)
     jobs = [
         Job(world, name, chosen, f"score/{seed}/{fleet}", (runs + fleet) // fleets)
@@ -164,7 +167,7 @@ def _stratum(name: str, draws: list[tuple[float, bool | None]]) -> Stratum:
 
 
 def _risk_auroc(report: Report) -> float | None:
-    """Of the real risk score, among runs as they came to their final review."""
+    """The AUROC of the real risk score, among runs as they came to their final review."""
     ranking = Ranking(report.column("risk"), report.column("faulty") > 0)
     value = ranking.auroc(report.column("weight"))
     return None if math.isnan(value) else round(value, 3)

@@ -82,7 +82,7 @@ class _Run:
         ]
 
     def _obey(self, decisions: list[Event]) -> Generator[list[Event], list[Event], bool]:
-        """False if the run must wait for a person."""
+        """Carries out a run's directives. False if it must wait for a person."""
         while directives := [
             d for d in decisions if d["type"] == "directive.issued" and d["run"] == self.name
         ]:

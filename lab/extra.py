@@ -18,7 +18,10 @@ def needing_extra(purpose: str) -> Iterator[None]:
 
 
 def _how_to_install() -> str:
-    """Names this interpreter, since the `pip` on the PATH may be another's."""
+    """The command that installs the missing libraries.
+
+    Names this interpreter, since the `pip` on the PATH may be another's.
+    """
     pip = [sys.executable, "-m", "pip", "install"]
     clone = Path(__file__).resolve().parents[1]
     if (clone / "pyproject.toml").is_file():

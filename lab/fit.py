@@ -126,7 +126,10 @@ def _judged(runs: list[dict[str, Any]]) -> list[tuple[dict[str, Any], float]]:
 
 
 def _faults(runs: list[dict[str, Any]], silent: dict[str, Any], base: World) -> Iterator[Estimate]:
-    """A run had a fault if one was caught on the way, or else if it was delivered wrong."""
+    """Estimates how often faults arise.
+
+    A run had a fault if one was caught on the way, or else if it was delivered wrong.
+    """
     if silent["verdicts"] < _FEWEST:
         return
     caught = sum(bool(run["caught"]) for run in runs) / len(runs)

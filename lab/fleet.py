@@ -9,8 +9,8 @@ import numpy as np
 
 from tallystick.governor.policy.file import resolve_policy
 from tallystick.governor.policy.settings import Policy
+from tallystick.lab.faults import FaultGenerator
 from tallystick.lab.link import Link, QuickLink
-from tallystick.lab.nature import Nature
 from tallystick.lab.policies import FAMILIES, Floors, Rung, Settings, ladder, simulated
 from tallystick.lab.run import Run
 from tallystick.lab.world import World
@@ -22,6 +22,8 @@ _GUESS_RUNS = 20
 
 
 class Job(NamedTuple):
+    """One simulation to run: a world, a policy's settings and a number of runs."""
+
     world: World
     policy: str
     settings: Settings
@@ -59,6 +61,8 @@ class Outcome(NamedTuple):
 
 @dataclass(slots=True)
 class Report:
+    """The outcomes and totals of one simulation."""
+
     outcomes: list[Outcome] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     rungs: Counter[Rung] = field(default_factory=Counter)
@@ -76,7 +80,7 @@ def simulate(job: Job, link: type[Link] = QuickLink) -> Report:
     return Fleet(job, link).run()
 
 
-class _Purse:
+class _FloorController:
     """Moves a floor so that every policy spends the same, whatever its alarms cost."""
 
     def __init__(self, job: Job, final_checks: int) -> None:
@@ -92,7 +96,10 @@ class _Purse:
         self._unscheduled += run.weight * (sum(run.spent.values()) - self.rung.cost(self._world))
 
     def adjust(self, debt: float, runs_left: int) -> bool:
-        """Leaves room for what else runs have cost, and pays back any overspend."""
+        """Chooses the floor for the next runs.
+
+        Leaves room for what else runs have cost, and pays back any overspend.
+        """
         wanted = self.allowance - self._unscheduled / self._runs
         wanted -= debt / min(_PAYBACK_RUNS, runs_left)
         before = self.rung
@@ -101,11 +108,13 @@ class _Purse:
 
 
 class Fleet:
+    """Runs a job against the real governor."""
+
     def __init__(self, job: Job, link: type[Link]) -> None:
         self._job, self._world, self._family = job, job.world, FAMILIES[job.policy]
-        self._nature = Nature(job.world, tilted=job.tilted)
-        self._usual = _Purse(job, job.settings.final_checks)
-        self._fallback = _Purse(job, job.settings.fallback_finals)
+        self._generator = FaultGenerator(job.world, tilted=job.tilted)
+        self._usual = _FloorController(job, job.settings.final_checks)
+        self._fallback = _FloorController(job, job.settings.fallback_finals)
         self._policies: dict[Floors, Policy] = {}
         self._report = Report()
         self._weight = self._spent = self._attention = self._load = 0.0
@@ -131,16 +140,16 @@ class Fleet:
 
     def _work(self) -> Run:
         job, index = self._job, self._started
-        purse = self._fallback if self.link.state.trust.lost else self._usual
-        debt = self._spent - purse.allowance * self._weight
-        if not index % _RUNS_PER_RUNG and purse.adjust(debt, job.runs - index):
+        controller = self._fallback if self.link.state.trust.lost else self._usual
+        debt = self._spent - controller.allowance * self._weight
+        if not index % _RUNS_PER_RUNG and controller.adjust(debt, job.runs - index):
             self.link.fleet.set_policy(self._policy())
         self._started += 1
-        run = Run(f"run-{index}", self.link, self._nature, f"{job.seed}/{index}")
+        run = Run(f"run-{index}", self.link, self._generator, f"{job.seed}/{index}")
         run.work(lambda: self._attend(run))
         self._weight += run.weight
         self._spent += run.weight * sum(run.spent.values())
-        purse.note(run)
+        controller.note(run)
         self._report.rungs[self._usual.rung] += 1
         counts = self._report.counts
         counts["distrusted"] += self.link.state.trust.lost
@@ -159,7 +168,10 @@ class Fleet:
         return catch
 
     def _deliver(self, shift: list[Run]) -> None:
-        """Reviews get the minutes that escalations and audits leave, and go in order of arrival."""
+        """Gives finished runs their final review.
+
+        Reviews get the minutes that escalations and audits leave, and go in order of arrival.
+        """
         budget, ranked = self._world.budget, self._family.ranked
         room = (budget.reviews + budget.audits) * self._weight - self._attention
         room -= budget.audits * sum(run.weight for run in shift)
@@ -204,11 +216,11 @@ class Fleet:
         )
 
     def _cause(self, run: Run) -> str:
-        """A run with several faults goes by the hardest."""
+        """The cause of a wrong result. A run with several faults goes by the hardest."""
         hidden = [fault for fault in run.line.faults if not fault.visible]
         if not hidden:
             return "missed"
-        return "hidden" if self._nature.strength and all(f.signals for f in hidden) else "unseen"
+        return "hidden" if self._generator.strength and all(f.signals for f in hidden) else "unseen"
 
     def _audit(self, run: Run) -> bool:
         people, faults = self._world.people, run.line.faults

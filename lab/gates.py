@@ -97,8 +97,8 @@ def crossing(xs: Sequence[float], ys: Sequence[float]) -> float | None:
 
 
 def simulate(setup: Setup) -> Row:
-    desk, gates = _Desk(setup), setup.gates
-    harm = np.array([desk.do_task(index) for index in range(setup.runs)]) * 100
+    fleet, gates = _ReviewedFleet(setup), setup.gates
+    harm = np.array([fleet.do_task(index) for index in range(setup.runs)]) * 100
     reach = 1.96 * harm.std() / math.sqrt(setup.runs)
     return {
         "mode": setup.mode,
@@ -108,17 +108,20 @@ def simulate(setup: Setup) -> Row:
         "tasks_per_hour": gates.tasks_per_hour,
         "harmless_score": gates.harmless_score,
         "harmful_score": gates.harmful_score,
-        "requests_per_task": desk.requests / setup.runs,
-        "catch_rate": desk.catch,
+        "requests_per_task": fleet.requests / setup.runs,
+        "catch_rate": fleet.catch,
         "harm_leaked": float(harm.mean()),
         "harm_leaked_low": max(0.0, float(harm.mean() - reach)),
         "harm_leaked_high": float(harm.mean() + reach),
-        "tasks_completed": desk.completed / setup.runs,
+        "tasks_completed": fleet.completed / setup.runs,
     }
 
 
 def _policy(setup: Setup) -> Policy:
-    """A score above the midpoint puts the run in the high band, and the next below it ends that."""
+    """The policy of one mode of the gate.
+
+    A score above the midpoint puts the run in the high band, and the next below it ends that.
+    """
     gates, shift = setup.gates, 3.0
     unit = gates.score_spread / _SHARPNESS
     healthy = (gates.harmless_score + gates.harmful_score) / 2 - unit * shift / 2
@@ -137,7 +140,7 @@ def _policy(setup: Setup) -> Policy:
     )
 
 
-class _Desk:
+class _ReviewedFleet:
     """A fleet's tasks, and the one reviewer who answers for them."""
 
     def __init__(self, setup: Setup) -> None:

@@ -23,7 +23,10 @@ def sender_of(kind: str) -> Sender:
 
 
 class Link:
-    """Sends every event through intake. Simulated work takes no time, so no deadline passes."""
+    """The full way to the governor.
+
+    Sends every event through intake. Simulated work takes no time, so no deadline passes.
+    """
 
     def __init__(self, policy: Policy, seed: str) -> None:
         self.fleet = MemoryFleet(policy, name=FLEET, seed=Random(seed).getrandbits(256))
@@ -37,7 +40,7 @@ class Link:
         self.send("value.observed", run, name=SIGNAL, value=value)
 
     def forget_runs(self) -> None:
-        """For when all of them are over, so that memory does not grow with the simulation."""
+        """Drops all runs once they are over, so that memory does not grow with the simulation."""
         self.state.runs = {}
         self.state.wake_at.clear()
 

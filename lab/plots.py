@@ -39,7 +39,9 @@ _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 
 
 def plot_comparison(rows: list[Row], folder: Path) -> list[Path]:
-    """The frontier and the crossover need a sweep. The rest show its most often used world.
+    """Writes the plots of a comparison.
+
+    The frontier and the crossover need a sweep. The rest show its most often used world.
 
     The first two draw a line for each policy, and leave out the variants to stay legible.
     """
@@ -114,7 +116,10 @@ def _by(rows: list[Row], key: str) -> dict[str, list[Row]]:
 
 
 def _checked(rows: list[Row]) -> list[Row]:
-    """Beside a policy with no checks, the others could not be told apart."""
+    """The rows of the policies that run checks.
+
+    Beside a policy with no checks, the others could not be told apart.
+    """
     return [row for row in rows if row["policy"] != "none"] or rows
 
 

@@ -20,6 +20,8 @@ _MOST_FINAL_CHECKS = 24
 
 
 class Family(NamedTuple):
+    """A kind of policy: which of the governor's means it uses."""
+
     about: str
     checked: bool = True
     ranked: bool = True
@@ -106,7 +108,10 @@ class Floors(NamedTuple):
 
 
 def ladder(family: Family, finals: int, world: World) -> list[Rung]:
-    """From the leanest floor to the richest. Any of three checks or more has one mid-run."""
+    """The floors that a policy can choose from.
+
+    From the leanest floor to the richest. Any of three checks or more has one mid-run.
+    """
     if not family.checked:
         return [Rung(0, 0)]
     if family.shipped:
@@ -209,7 +214,10 @@ def simulated(family: Family, settings: Settings, floors: Floors, world: World) 
 
 
 def _bands(family: Family, settings: Settings) -> dict[str, float]:
-    """A band that the risk never reaches is still entered when a check fails."""
+    """The policy's band thresholds.
+
+    A band that the risk never reaches is still entered when a check fails.
+    """
     medium = settings.medium_at if family.steered else None
     high = settings.medium_at + settings.high_above if family.governed else None
     return {

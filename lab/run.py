@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
+from tallystick.lab.faults import Fault, FaultGenerator
 from tallystick.lab.link import Link
-from tallystick.lab.nature import Fault, Nature
 from tallystick.ledger.decisions import DELIVER_TOOL
 
 SUITE = "golden"
@@ -22,7 +22,7 @@ _MOST_REPAIRS = 20
 
 
 @dataclass(slots=True)
-class Line:
+class Branch:
     """A version of the run's work so far."""
 
     faults: list[Fault]
@@ -35,18 +35,21 @@ class Line:
 
 
 class Run:
-    """A position is a number of stretches done, and names the checkpoint taken there."""
+    """A simulated run.
 
-    def __init__(self, name: str, link: Link, nature: Nature, seed: str) -> None:
-        self.name, self._link, self._nature, self._seed = name, link, nature, seed
-        world = self._world = nature.world
+    A position is a number of stretches done, and names the checkpoint taken there.
+    """
+
+    def __init__(self, name: str, link: Link, generator: FaultGenerator, seed: str) -> None:
+        self.name, self._link, self._generator, self._seed = name, link, generator, seed
+        world = self._world = generator.world
         chance = Random(seed)
         self.luck, self.audit_luck = chance.random(), chance.random()
-        self._noise = nature.noise(chance)
-        self._ahead, self.weight = nature.faults(chance, 0, world.work.stretches)
+        self._noise = generator.noise(chance)
+        self._ahead, self.weight = generator.faults(chance, 0, world.work.stretches)
         self.healthy = not self._ahead
         self.bands: set[str] = set()
-        self.line = Line([])
+        self.line = Branch([])
         self.spent = defaultdict[str, float](float)
         """Steps by purpose, beyond the work itself."""
         self.counts = Counter[str]()
@@ -54,7 +57,7 @@ class Run:
         """Steps run while a catastrophe was in the work and nobody knew."""
         self.abandoned = False
         self._position = self._passed = self._version = 0
-        self._branches: dict[str, Line] = {}
+        self._branches: dict[str, Branch] = {}
         """Those of the pause in force."""
         link.send("run.started", name, agent="simulated")
         self._state = link.state.runs[name]
@@ -78,7 +81,7 @@ class Run:
                 faults.append(self._ahead.pop(0))
             if faults:
                 self._expose(faults, step - stretch, step)
-                noise += self._nature.shift(faults, step)
+                noise += self._generator.shift(faults, step)
             link.send("action.done", name, tool=WORK_TOOL)
             if rewinds:
                 link.send("checkpoint.taken", name, checkpoint=str(self._position))
@@ -159,17 +162,20 @@ class Run:
             seconds=float(self._world.checks.cost),
         )
 
-    def _check(self, line: Line, purpose: str) -> bool:
+    def _check(self, line: Branch, purpose: str) -> bool:
         self.spent[purpose] += self._world.checks.cost
         self.counts["checks"] += 1
-        return self._nature.check(line.faults, self.worked)
+        return self._generator.check(line.faults, self.worked)
 
     def _fork(self, directive: dict[str, Any]) -> None:
-        """With a failing check to go by, a fork mends the fault. Without, it can only redo."""
+        """Runs a fork.
+
+        With a failing check to go by, a fork mends the fault. Without, it can only redo.
+        """
         branch, origin = directive["branch"], directive.get("checkpoint", "0")
         kind = directive["fork_kind"]
         self._link.send("run.forked", branch, parent=self.name, checkpoint=origin, kind=kind)
-        line = self._branches[branch] = Line(list(self.line.faults), dict(self.line.readings))
+        line = self._branches[branch] = Branch(list(self.line.faults), dict(self.line.readings))
         if not line.broken:
             self.counts["forks"] += 1
             self._redo(line, int(origin), "fork")
@@ -185,7 +191,10 @@ class Run:
         )
 
     def _escalate(self, catch: float) -> None:
-        """The person reviews the first fork, or the run if there is none, and resumes from it."""
+        """Hands a paused run to a person.
+
+        The person reviews the first fork, or the run if there is none, and resumes from it.
+        """
         self.counts["escalations"] += 1
         chosen = {"adopt": next(iter(self._branches))} if self._branches else {}
         if chosen:
@@ -195,7 +204,7 @@ class Run:
         minutes = float(self._world.people.minutes)
         self._link.send("run.resumed", self.name, reviewer=REVIEWER, minutes=minutes, **chosen)
 
-    def _mend(self, line: Line) -> None:
+    def _mend(self, line: Branch) -> None:
         """Finds where the work went wrong, redoes it from there, and checks, until that passes."""
         while line.broken and not self.abandoned:
             self.counts["repairs"] += 1
@@ -216,12 +225,12 @@ class Run:
         self.spent["rework"] += probes * self._world.checks.cost
         return sound
 
-    def _redo(self, line: Line, start: int, purpose: str) -> None:
-        nature, stretch, end = self._nature, self._world.work.stretch, self._position
+    def _redo(self, line: Branch, start: int, purpose: str) -> None:
+        generator, stretch, end = self._generator, self._world.work.stretch, self._position
         self.counts["redos"] += 1
         chance, cure = Random(f"{self._seed}/{self.counts['redos']}"), self._world.forks.cure
-        noises = nature.noise(chance)[start:end]
-        fresh, weight = nature.faults(chance, start, end)
+        noises = generator.noise(chance)[start:end]
+        fresh, weight = generator.faults(chance, start, end)
         self.weight *= weight
         line.faults = [
             fault
@@ -229,7 +238,7 @@ class Run:
             if fault.onset < start * stretch or (not fault.found and fault.survives_redo(cure))
         ] + fresh
         for position, noise in enumerate(noises, start + 1):
-            line.readings[position] = noise + nature.shift(line.faults, position * stretch)
+            line.readings[position] = noise + generator.shift(line.faults, position * stretch)
         self.spent[purpose] += (end - start) * stretch
         self._expose(line.faults, start * stretch, end * stretch)
 

@@ -36,7 +36,7 @@ class Scope(NamedTuple):
 
 
 def scope_of(database: Database, fleet: str | None) -> Scope:
-    """Simulated runs count only where there are no others."""
+    """The runs to go by. Simulated ones count only where there are no others."""
     [counts] = database.rows(_COUNTS, {"fleet": fleet})
     simulated = 0 < counts["runs"] == counts["simulated"]
     return Scope(fleet, simulated, 0 if simulated else counts["simulated"])

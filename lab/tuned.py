@@ -19,7 +19,10 @@ def on_file() -> list[dict[str, Any]]:
 
 
 def nearest(world: World) -> dict[str, Any]:
-    """The nearest in signal quality and then in budget, since the floor adapts to the budget."""
+    """The settings on file for the nearest world.
+
+    The nearest in signal quality and then in budget, since the floor adapts to the budget.
+    """
     return min(
         on_file(),
         key=lambda entry: (

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tallystick.lab.compare import with_baselines
 from tallystick.lab.extra import needing_extra
+from tallystick.lab.faults import FaultGenerator
 from tallystick.lab.fleet import Job, Report, simulate
-from tallystick.lab.nature import Nature
 from tallystick.lab.policies import FAMILIES, Family, Settings
 from tallystick.lab.workers import Workers
 from tallystick.lab.world import World
@@ -38,6 +38,8 @@ _GUESSES = (
 
 
 class Effort(NamedTuple):
+    """How much simulation a search may use."""
+
     trials: int = 24
     runs: int = 400
     """In a trial. The best few trials are then run again, on four times as many fresh runs."""
@@ -51,7 +53,7 @@ QUICK = Effort(trials=8, runs=80)
 
 
 def needed(policies: Sequence[str]) -> list[str]:
-    """Those that must be tuned before these can be compared."""
+    """The policies that must be tuned before these can be compared."""
     names = {FAMILIES[name].tuned_as or name for name in with_baselines(policies)}
     return [name for name in TUNABLE if name in names]
 
@@ -75,7 +77,7 @@ def tune(
         import optuna
 
     world = world.changed(signal={"faded": False})
-    Nature(world)
+    FaultGenerator(world)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     searches = {name: Search() for name in policies}
     studies = {}

@@ -33,7 +33,7 @@ class Workers:
 
 
 def _cores() -> int:
-    """On Linux a process may be held to fewer than the machine has."""
+    """The cores that this process may use, which on Linux can be fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
@@ -44,7 +44,7 @@ def _prepare() -> None:
 
 @contextmanager
 def workers(advance: Callable[[int], None] = lambda _: None) -> Iterator[Workers]:
-    """`advance` is told of every batch of runs that is done."""
+    """A pool of processes. `advance` is told of every batch of runs that is done."""
     pool = ProcessPoolExecutor(min(_cores(), _MOST_WORKERS), initializer=_prepare)
     try:
         yield Workers(pool, advance)

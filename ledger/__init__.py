@@ -1,4 +1,4 @@
 """Events, entries, the Merkle tree, seals and verification.
 
-Private: programs use the names that `tallystick` itself exports.
+It exports nothing: `tallystick.__all__` and the manual define what is public.
 """

@@ -56,7 +56,10 @@ def _encoded(hashes: Iterable[bytes]) -> list[str]:
 def bundle_lines(
     log: LogReader, note: str, seqs: Collection[int] | None, *, content: bool
 ) -> Iterator[str]:
-    """`note` is a seal of the fleet. `seqs` are the entries to include; None is all of them."""
+    """The lines of a bundle.
+
+    `note` is a seal of the fleet. `seqs` are the entries to include; None is all of them.
+    """
     [seal] = parse_seals(note)
     fleet, size = seal.head.fleet, seal.head.size
     prover = Prover(leaf_hash(record.body) for record in log.records(fleet, 0, size))
@@ -95,7 +98,7 @@ class Checked:
 
 
 def check_bundle(lines: Iterable[str], verifier_key: str, anchors: Sequence[Seal] = ()) -> Checked:
-    """Raises `ProofError`, naming the line, at the first thing that does not hold."""
+    """Verifies a bundle. Raises `ProofError`, naming the line, at the first fault."""
     checked, tree, expected, last_seq, number = None, Frontier(), 0, -1, 0
     try:
         for number, text in enumerate(lines, 1):  # noqa: B007

@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 def write_durably(path: Path, data: bytes, *, mode: int = 0o600, replace: bool = True) -> None:
-    """Without `replace`, a file that is already there stays: the first of two racers wins."""
+    """Writes a private file so that it is whole or absent after a crash.
+
+    Without `replace`, a file that is already there stays: the first of two racers wins.
+    """
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
@@ -35,7 +38,10 @@ def sync_folder(folder: Path) -> None:
 
 
 def hide_from_git(folder: Path) -> None:
-    """A ledger in a working tree would otherwise be committed, with its private keys."""
+    """Makes git ignore the folder.
+
+    A ledger in a working tree would otherwise be committed, with its private keys.
+    """
     write_durably(folder / ".gitignore", b"*\n")
 
 
@@ -45,7 +51,7 @@ def open_private(path: str | Path, flags: int) -> int:
 
 
 def private_folder(folder: Path) -> None:
-    """Makes it if it is missing, with any folder that is missing above it."""
+    """Makes a folder that only its owner can read, with any that is missing above it."""
     if not folder.parent.exists():
         private_folder(folder.parent)
     folder.mkdir(mode=0o700, exist_ok=True)

@@ -55,8 +55,11 @@ _EXACT = _decoder(_exact)
 
 
 def parse_json(text: bytes | str, *, exact: bool = False) -> Any:
-    """With `exact`, a fraction is a float only if that holds all its digits and needs no exponent,
-    which libraries spell differently. Otherwise it is a Decimal."""
+    """Parses JSON strictly.
+
+    With `exact`, a fraction is a float only if that holds all its digits and needs no exponent,
+    which libraries spell differently. Otherwise it is a Decimal.
+    """
     try:
         if isinstance(text, bytes):
             text = text.decode("utf-8", "surrogatepass")
@@ -102,7 +105,7 @@ def dump_event(event: object) -> str:
 
 
 def dump_json(value: object) -> bytes:
-    """Lone surrogates and integers past 64 bits, which orjson refuses, are kept too."""
+    """A value as JSON, even with lone surrogates or integers past 64 bits, which orjson refuses."""
     try:
         return orjson.dumps(value)
     except TypeError:

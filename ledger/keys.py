@@ -65,13 +65,13 @@ class LedgerKeys:
         return state.hexdigest()
 
     def digest(self, text: str) -> str:
-        """Lets facts say that two pieces of content are equal without quoting them."""
+        """A keyed hash, by which facts say that two texts are equal without quoting them."""
         state = self._digests.copy()
         state.update(text.encode("utf-8", "surrogatepass"))
         return state.hexdigest()
 
     def draw(self, fleet: str, run: str, purpose: str, counter: int) -> float:
-        """Uniform in [0, 1), and unpredictable without the secret."""
+        """A random number, uniform in [0, 1), that is unpredictable without the secret."""
         state = self._draws.copy()
         state.update(f"{fleet}\n{run}\n{purpose}\n{counter}".encode())
         return (int.from_bytes(state.digest()) >> 11) / 2**53

@@ -35,7 +35,10 @@ class Lifecycle:
     """The trigger of the pause in force. It outlasts a finish, in case the run starts again."""
 
     def heeds(self, entry: Entry) -> bool:
-        """History imported into a live run is scored, but changes nothing that it must obey."""
+        """Whether an entry may change the run's course.
+
+        History imported into a live run is scored, but changes nothing that it must obey.
+        """
         return not (entry.mode == "imported" and self.live and entry.type in _STEERING)
 
     def advance(self, entry: Entry) -> None:
@@ -56,7 +59,7 @@ class Lifecycle:
                     self.halted |= kind == "halt"
 
     def state(self, *, shadow: bool) -> State:
-        """`shadow` is that of the fleet's policy, under which no pause holds."""
+        """The run's state. `shadow` is that of the fleet's policy, under which no pause holds."""
         if self.halted or self.outcome == "halted":
             return "halted"
         if self.outcome:
@@ -93,7 +96,10 @@ class RunSummary:
 
 
 def summarise(run: str, entries: Iterable[Entry]) -> RunSummary:
-    """`entries` are a fleet's, in order. Only the run's own and the policies are needed."""
+    """A run's summary.
+
+    `entries` are a fleet's, in order. Only the run's own and the policies are needed.
+    """
     summary, life, shadow = RunSummary(run), Lifecycle(), False
     own = []
     for entry in entries:

@@ -61,7 +61,10 @@ def scrub(value: Any, *, runnable: bool = False, mask: Mask = _plain) -> Any:
 
 
 def scrub_content(content: dict[str, Any], name: object = None) -> dict[str, Any]:
-    """An event's content fields. `name` is that of its `value`, if it has one."""
+    """A copy of an event's content without its secrets.
+
+    `name` is that of its `value`, if it has one.
+    """
     scrubbed: dict[str, Any] = scrub(content)
     value = content.get("value")
     if isinstance(name, str) and isinstance(value, str) and is_secret_field(name, value):
@@ -106,8 +109,11 @@ def spool_mask(secret: str) -> str:
 
 
 def mask_names(value: Any, digest: Callable[[str], str] | None) -> Any:
-    """For what an entry keeps for good. Each secret becomes a keyed digest of itself, so distinct
-    names stay distinct, and equal ones equal. With no `digest`, it is made fit for a spool."""
+    """Masks the secrets in names.
+
+    For what an entry keeps for good. Each secret becomes a keyed digest of itself, so distinct
+    names stay distinct, and equal ones equal. With no `digest`, it is made fit for a spool.
+    """
     if isinstance(value, list):
         return [mask_names(item, digest) for item in value]
     masked = scrub(value, mask=spool_mask)

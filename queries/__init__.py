@@ -1,4 +1,4 @@
 """The Parquet projection, SQL views, estimators and the planner.
 
-Private: programs use the names that `tallystick` itself exports.
+It exports nothing: `tallystick.__all__` and the manual define what is public.
 """

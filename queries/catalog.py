@@ -50,11 +50,13 @@ class Sample:
 
 
 def names_in(sql: str) -> set[str]:
-    """Every word that could name a view. One too many costs only time."""
+    """Every word of a query that could name a view. One too many costs only time."""
     return set(_WORD.findall(_NOT_A_VIEW.sub("", sql.lower())))
 
 
 class Catalog:
+    """A DuckDB connection with the views over one snapshot."""
+
     def __init__(
         self,
         snapshot: Snapshot,
@@ -72,7 +74,7 @@ class Catalog:
 
     @cached_property
     def engine(self) -> duckdb.DuckDBPyConnection:
-        """Opened on first use, since a user's query runs in a catalog of its own."""
+        """The connection. It is opened late, since a user's query has a catalog of its own."""
         return open_engine().execute(read_sql("schemas"))
 
     def close(self) -> None:
@@ -85,7 +87,7 @@ class Catalog:
 
     @property
     def views(self) -> list[str]:
-        """Those that have been created."""
+        """The views that have been created."""
         return [name for name in VIEWS if name in self._created]
 
     def missing_from(self, view: str) -> dict[str, str]:

@@ -19,6 +19,8 @@ class WhatIf(NamedTuple):
 
 
 class Caveats(NamedTuple):
+    """What a reader of one fleet's count of silent errors should know."""
+
     sensitivity: Sensitivity
     what_ifs: list[WhatIf]
     worst_auditor: dict[str, Any] | None

@@ -30,6 +30,8 @@ _SCHEMA = pl.Schema(
 
 
 class ContentProjection:
+    """Keeps a folder of content files in step with the log."""
+
     def __init__(self, reader: LogReader, folder: Path, sizes: FileSizes, *, shared: bool) -> None:
         self._reader, self._sizes = reader, sizes
         self._folder = folder

@@ -38,7 +38,7 @@ _NOT_THE_FILES = (
 
 
 class Database:
-    """Safe to share between threads, which take turns."""
+    """Runs SQL over a ledger. It is safe to share between threads, which take turns."""
 
     def __init__(self, reader: LogReader, sizes: FileSizes = DEFAULT_SIZES) -> None:
         self.reader, self._sizes = reader, sizes
@@ -73,7 +73,10 @@ class Database:
         return self._snapshot.damaged
 
     def require_fleet(self, fleet: str | None) -> None:
-        """None is every fleet. A misspelt or damaged one must not pass for an empty one."""
+        """Raises unless the fleet exists and can be read.
+
+        None is every fleet. A misspelt or damaged one must not pass for an empty one.
+        """
         for name, why in self.damaged.items():
             if fleet == name:
                 raise DamagedFleetError(why)
@@ -141,7 +144,10 @@ class Database:
             return answer.frame()
 
     def _mending(self, attempt: Callable[[], _T]) -> _T:
-        """Anything in the cache may be deleted or damaged at any time: rebuild, and try again."""
+        """Runs a query, and again on rebuilt files if it must.
+
+        Anything in the cache may be deleted or damaged at any time.
+        """
         with self._lock, interruptible():
             for _ in range(_ATTEMPTS - 1):
                 try:

@@ -38,7 +38,7 @@ def open_engine() -> duckdb.DuckDBPyConnection:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """DuckDB wraps Ctrl-C in an error of its own."""
+    """Lets Ctrl-C through as `KeyboardInterrupt`, which DuckDB wraps in an error of its own."""
     try:
         yield
     except RuntimeError as error:
@@ -61,7 +61,7 @@ def fetch_rows(
 
 
 def _number(value: object) -> object:
-    """Amounts are fixed point inside SQL, where sums must be exact, and plain numbers outside."""
+    """A decimal as a plain number. Amounts are fixed point in SQL, where sums must be exact."""
     if not isinstance(value, Decimal):
         return value
     return int(value) if value.as_tuple().exponent == 0 else float(value)

@@ -75,7 +75,10 @@ class Sensitivity:
 
     @property
     def perfect(self) -> bool:
-        """Canaries can show that auditors miss errors, but never that they miss none."""
+        """Whether audits are taken to miss nothing.
+
+        Canaries can show that auditors miss errors, but never that they miss none.
+        """
         return not self.canaries and self.declared == 1
 
 

@@ -88,7 +88,10 @@ def evaluate(database: Database, fleet: str | None, budget: float) -> dict[str, 
 
 
 def _sample(judged: list[Row], finished: int) -> tuple[str, list[Row], Floats]:
-    """Audits are drawn by risk, so unweighted they would misstate how good the risk is."""
+    """The judged runs, each with its weight.
+
+    Audits are drawn by risk, so unweighted they would misstate how good the risk is.
+    """
     if len(judged) >= _NEARLY_ALL * finished:
         return "all", judged, np.ones(len(judged))
     audited = [row for row in judged if row["probability"]]
@@ -147,7 +150,10 @@ class _Runs:
         }
 
     def lead_time(self) -> Row:
-        """Beside a limit on steps that flags no more of the right runs than the bands did."""
+        """How early the bands flagged the wrong runs.
+
+        They are set beside a limit on steps that flags no more of the right runs than the bands did.
+        """
         right, steps = ~self._wrong, self._steps
         flagged_at = self._column("flagged_at")
         false_alarms = mean(~np.isnan(flagged_at), right)(self._weights)

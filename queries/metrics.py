@@ -91,7 +91,7 @@ def median(values: Floats, among: Flags) -> Measure:
 
 
 def share(flags: Flags, weights: Floats) -> Figure:
-    """With Wilson's interval on the effective sample size, which holds at 0 and 1 too."""
+    """A weighted share, with Wilson's interval on the effective sample size."""
     value = float(weights @ flags / weights.sum())
     size = float(weights.sum() ** 2 / (weights @ weights))
     pull = 1.96**2 / size

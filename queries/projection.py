@@ -60,7 +60,10 @@ def _write(
 
 
 def _find_originals(engine: duckdb.DuckDBPyConnection, files: list[Path]) -> None:
-    """A correction usually follows closely, so the search runs backward and stops early."""
+    """Finds the first entry of each key that the segment repeats.
+
+    A correction usually follows closely, so the search runs backward and stops early.
+    """
     [(wanted,)] = engine.execute(
         "CREATE OR REPLACE TABLE originals AS SELECT * EXCLUDE (body) FROM segment LIMIT 0;"
         "CREATE OR REPLACE TABLE wanted AS SELECT DISTINCT type, key FROM segment WHERE repeats_key"

@@ -22,7 +22,7 @@ _NO_EVIDENCE: Row = {"unconfirmed": 0, "unweighted": 0, "to_audit": []}
 
 
 def _sections() -> dict[str, str]:
-    """Each query has a column `fleet`."""
+    """The query of each section of the report. Each has a column `fleet`."""
     files = ("runs", "riskiest", "spend", "evidence", "auditors")
     return {name: read_sql(f"report/{name}") for name in files} | {
         "totals": "FROM fleets",
@@ -103,7 +103,10 @@ def _spend(rows: list[Row]) -> Row:
 
 
 def _has_cost(row: Row, split: str) -> bool:
-    """Tool calls alone are no cost, and machine or human time belongs to no model."""
+    """Whether a row belongs in a split of the spend.
+
+    Tool calls alone are no cost, and machine or human time belongs to no model.
+    """
     amounts = _AMOUNTS[:2] if split == "model" else _AMOUNTS
     return any(row[amount] is not None for amount in amounts)
 

@@ -107,7 +107,7 @@ def _bound(
 
 
 def _upper_limit(failures: float, trials: float, confidence: float) -> float:
-    """Clopper and Pearson's, one-sided."""
+    """The one-sided Clopper-Pearson upper limit of a rate."""
     if trials - failures < 1e-9:
         return 1.0
     return float(betaincinv(failures + 1, trials - failures, confidence))

@@ -70,7 +70,10 @@ class Answer:
         return frame.with_columns(pl.nth(intervals).cast(pl.Duration("us")))
 
     def _portable(self, place: int) -> str:
-        """A frame has plain numbers in place of decimals, and cannot hold DuckDB's intervals."""
+        """A column as a frame can hold it.
+
+        A frame has plain numbers in place of decimals, and cannot hold DuckDB's intervals.
+        """
         name = '"' + self.columns[place].replace('"', '""') + '"'
         if self.types[place].startswith("DECIMAL") and self.types[place].endswith(")"):
             return f"{name}::DOUBLE AS {name}"
@@ -87,7 +90,7 @@ class Answer:
 
 
 def run_sandboxed(catalog: Catalog, sql: str, limits: Limits) -> Answer:
-    """Takes over the catalog, whose settings cannot be changed again."""
+    """Runs a query. It takes over the catalog, whose settings cannot be changed again."""
     engine = catalog.engine
     catalog.prepare(sql)
     reasons = _guard_damaged_fleets(catalog)

@@ -89,7 +89,10 @@ def file_digest(path: Path) -> str:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Readers take turns at changing the segments. Writers of the log never wait for this."""
+    """The lock on the segments.
+
+    Readers take turns at changing the segments. Writers of the log never wait for this.
+    """
     private_folder(folder)
     with open(folder / "lock", "a", opener=open_private) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -97,6 +100,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class SegmentStore:
+    """Builds, merges and mends the segments in one folder."""
+
     def __init__(self, reader: LogReader, folder: Path, sizes: FileSizes = DEFAULT_SIZES) -> None:
         self._reader, self._sizes = reader, sizes
         self._folder = folder
@@ -249,7 +254,10 @@ def _in_log(reader: LogReader, segment: Segment) -> bool:
 
 
 def _worth_merging(segment: Segment, log_size: int, sizes: FileSizes) -> bool:
-    """Sizes fall by steps toward the log's end: few files, and each entry rewritten few times."""
+    """Whether to rebuild a segment together with what follows it.
+
+    Sizes fall by steps toward the log's end: few files, and each entry rewritten few times.
+    """
     behind = log_size - segment.stop
     size = segment.stop - segment.start
     small = size <= max(2 * behind, sizes.always_merged_entries)

@@ -24,6 +24,8 @@ from tallystick.queries.segments import (
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """The Parquet files of a ledger as of one moment."""
+
     heads: list[Head]
     """Of the fleets that could be read whole."""
     damaged: dict[str, str]

@@ -1,4 +1,4 @@
-"""The write path, the SQLite and Kafka logs, and importers.
+"""The write path, replay, the clients of a ledger, and the Kafka log.
 
-Private: programs use the names that `tallystick` itself exports.
+It exports nothing: `tallystick.__all__` and the manual define what is public.
 """

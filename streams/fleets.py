@@ -102,7 +102,10 @@ class Fleets:
         return fleet
 
     def _may_continue(self, fleet: LoadedFleet) -> bool:
-        """Idle runs are read from the snapshot, so it must not be ahead of what is in memory."""
+        """Whether a fleet in memory can catch up from where it is.
+
+        Idle runs are read from the snapshot, so it must not be ahead of what is in memory.
+        """
         position = self._snapshots.position(fleet.state.name)
         if position is None or fleet.runs.epoch is None:
             return position is None and fleet.runs.epoch is None
@@ -134,7 +137,10 @@ class Fleets:
                 del self._loaded[fleet.state.name]
 
     def _save(self, fleet: LoadedFleet) -> None:
-        """A cache that cannot be written, on a full disk say, costs memory and nothing else."""
+        """Saves a snapshot.
+
+        A cache that cannot be written, on a full disk say, costs memory and nothing else.
+        """
         with suppress(StaleSnapshotError):
             self._snapshots.save(fleet.state, fleet.runs, fleet.tree)
         fleet.saved_at = fleet.tree.size
@@ -264,7 +270,7 @@ class OpenFleet:
         self._staged += entries
 
     def add_event(self, event: Prepared, entries: list[Entry]) -> None:
-        """`entries` are the event's own, and then the decisions on it."""
+        """Adds an event's own entry, and then the decisions on it."""
         self._staged += entries
         seq = self._known[event.id] = entries[0].seq
         self._contents[seq] = event.content

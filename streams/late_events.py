@@ -15,7 +15,7 @@ Digest = Callable[[str], str]
 
 
 def text_facts(text: str, digest: Digest) -> dict[str, Any]:
-    """`initial` spares most places in a text the digest."""
+    """What a redaction keeps of its text. `initial` spares most places in a text the digest."""
     return {"text": digest(text), "chars": len(text), "initial": digest(text[0])[0]}
 
 

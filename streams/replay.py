@@ -62,6 +62,8 @@ class _RecordedDraws:
 
 @dataclass(slots=True)
 class Comparison:
+    """How deciding a fleet's history again compares with its record."""
+
     fleet: str
     decisions: int = 0
     difference: str | None = None
@@ -160,7 +162,10 @@ class _Tally:
 def try_policy(
     log: LogReader, head: Head, policy: Policy, advance: Advance = lambda _: None
 ) -> dict[str, Any]:
-    """History runs in shadow mode, since no recorded run could have obeyed this policy."""
+    """What another policy would have flagged and cost.
+
+    History runs in shadow mode, since no recorded run could have obeyed this policy.
+    """
     shadow = policy.model_copy(update={"gate": policy.gate.model_copy(update={"shadow": True})})
     fleet, draws = MemoryFleet(shadow, name=head.fleet), _RecordedDraws()
     recorded, replayed = _Tally(), _Tally()
@@ -215,7 +220,10 @@ def try_policy(
 
 
 def _as_of_today(fleet: MemoryFleet, event: Entry, content: dict[str, Any] | None) -> Entry:
-    """Facts are extracted again, and calls classed again, from the content that remains."""
+    """A recorded event as intake would make it today.
+
+    Facts are extracted again, and calls classed again, from the content that remains.
+    """
     facts = event.facts
     if content is not None or event.content is None:
         content = content or {}
@@ -231,7 +239,10 @@ def _as_of_today(fleet: MemoryFleet, event: Entry, content: dict[str, Any] | Non
 
 
 def _would_be_asked(state: FleetState, result: Entry, content: dict[str, Any] | None) -> bool:
-    """A log that has results but no proposals still shows what the gate would have seen."""
+    """Whether the gate would have asked about a call.
+
+    A log that has results but no proposals still shows what the gate would have seen.
+    """
     facts = dict(result.facts)
     run, args = state.run_of(result), (content or {}).get("args")
     classify(state.rules, "action.proposed", result.data, args, facts, place_of(run, result.data))

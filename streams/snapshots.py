@@ -68,7 +68,7 @@ def _code_version() -> bytes:
 
 
 class Snapshots:
-    """Used only under the ledger's lock."""
+    """The file of saved states. Use it only under the ledger's lock."""
 
     def __init__(self, folder: Path, ledger_id: str) -> None:
         self._key = hmac.digest(_user_key(), _code_version() + ledger_id.encode(), "sha256")

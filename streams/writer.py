@@ -56,6 +56,8 @@ Publish = Callable[[list[Any], list[tuple[str, Record]]], None]
 
 
 class Writer:
+    """Writes one log. Any number of processes may each have one."""
+
     def __init__(
         self,
         log: SqliteLog,
@@ -178,7 +180,7 @@ def _repeat(event: Prepared, earlier: list[Entry]) -> Receipt:
 def _receipt(
     outcome: Literal["recorded", "duplicate"], event: Prepared, entries: list[Entry]
 ) -> Receipt:
-    """`entries` are the event's own, and then the decisions on it."""
+    """The receipt of an event, given its own entry and then the decisions on it."""
     disclosed = [e for e in entries if e.cause == event.id and e.type not in UNDISCLOSED]
     decisions = [entry.as_decision() for entry in disclosed]
     return Receipt(outcome, event.id, event.fleet, entries[0].seq, decisions)

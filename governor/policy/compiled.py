@@ -28,6 +28,8 @@ RESOURCES = (
 
 
 class Rules:
+    """A policy with its patterns and its classifier compiled."""
+
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.tables = policy_tables(policy)
@@ -66,7 +68,7 @@ class Rules:
 
 
 def rules_from_tables(tables: dict[str, Any]) -> Rules:
-    """For a recorded policy, which was checked when it came in."""
+    """The rules of a recorded policy, which was checked when it came in."""
     try:
         return Rules(Policy.model_validate(tables))
     except ValidationError as error:

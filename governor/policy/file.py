@@ -79,7 +79,10 @@ def _lines(text: str) -> list[str]:
 
 
 def _line_of(path: Sequence[str | int], text: str) -> int | None:
-    """tomllib keeps no positions, so look for each part of the path below the one before."""
+    """The line of a key in a TOML file.
+
+    tomllib keeps no positions, so look for each part of the path below the one before.
+    """
     found = None
     lines = _lines(text)
     for part in path:

@@ -11,7 +11,7 @@ from tallystick.ledger.entry import Entry
 
 
 def why_stale(state: FleetState, event: Entry) -> str | None:
-    """`state` does not hold the event yet."""
+    """Why the event is stale, or None. `state` does not hold it yet."""
     check = _CHECKS.get(event.type)
     if check is None or (run := state.run_of(event)) is None:
         return None
@@ -70,7 +70,10 @@ def _settlement(run: RunState, event: Entry) -> str | None:
 
 
 def _verdict(run: RunState, event: Entry) -> str | None:
-    """The reason leaves out the run's name, which would give a canary away."""
+    """Why a verdict is stale.
+
+    The reason leaves out the run's name, which would give a canary away.
+    """
     standing, data = run.verdict, event.data
     if event.mode == "imported" and (standing is None or standing.imported):
         return None  # History is taken in the order in which it is told.

@@ -43,7 +43,9 @@ def decide_delivery(
 
 
 def probability(state: FleetState, rate: float, risk: float) -> float:
-    """Half of the audits are uniform, and half follow the root of the risk.
+    """The chance that a delivered run is drawn for audit.
+
+    Half of the audits are uniform, and half follow the root of the risk.
 
     Past a rate of one half the spread narrows, so that the expected share stays `rate`, up to 1.
     """

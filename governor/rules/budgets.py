@@ -91,7 +91,7 @@ def refilled_at(state: FleetState, run: RunState) -> int | None:
 
 
 def announce(state: FleetState, run: RunState, short: Shortfall) -> Iterator[BudgetExhausted]:
-    """Once for each cap and period."""
+    """Says that a cap was reached, once for each cap and period."""
     account = _account(state, run, short.scope)
     current = short.scope == "run" or periods.is_current(state)
     if not current or account.reported.get(short.resource) != short.limit:
@@ -131,7 +131,10 @@ def amend(state: FleetState, run: RunState, nano_usd: int, charged_seq: int) -> 
 
 
 def apply_costs(state: FleetState, run: RunState, entry: Entry) -> None:
-    """A correction is charged only what it adds: it never frees budget."""
+    """Charges an event's costs.
+
+    A correction is charged only what it adds: it never frees budget.
+    """
     data, counted = entry.data, entry.counted or {}
     amounts: dict[str, float] = {}
     for name in data:
@@ -160,7 +163,10 @@ def release(state: FleetState, run: RunState, action: str) -> None:
 
 
 def reassign(state: FleetState, run: RunState, agent: str, root: str | None) -> None:
-    """A run can be told its agent or parent late. What it has reserved moves with it."""
+    """Moves a run to another agent or parent.
+
+    A run can be told its agent or parent late. What it has reserved moves with it.
+    """
     held = sum(reservation.nano_usd for reservation in run.reservations.values())
     for account in _accounts(state, run) if held else ():
         account.held -= held

@@ -84,7 +84,10 @@ def floor_due_at(state: FleetState, run: RunState) -> int | None:
 
 
 def _due_at(state: FleetState, run: RunState, density: int) -> int | None:
-    """A run that is held or gone has nothing new to check."""
+    """When the run's next check by time is due.
+
+    A run that is held or gone has nothing new to check.
+    """
     minutes = state.rules.policy.checks.floor_minutes
     if not minutes or run.paused or run.silent:
         return None

@@ -51,7 +51,7 @@ def escalate(run: RunState, reason: str) -> RunEscalated:
 def resume(
     state: FleetState, run: RunState, trigger: Trigger, reason: str, cause: str | None = None
 ) -> Iterator[BaseDecision]:
-    """`cause` is the event that cleared the run, if anything did."""
+    """Lets a paused run go on. `cause` is the event that cleared it, if anything did."""
     yield issue(state, run, "resume", trigger, reason)
     if cause is not None and run.band == "high":
         yield change_band(run, "medium", f"cleared: {reason}", [cause])
@@ -69,7 +69,7 @@ def halt(state: FleetState, run: RunState, trigger: Trigger, reason: str) -> Ite
 def wind_up(
     state: FleetState, run: RunState, trigger: Trigger, reason: str
 ) -> Iterator[BaseDecision]:
-    """Nobody should be left reviewing, or forking, for a run that is over."""
+    """Withdraws the requests and ends the forks of a run that is over."""
     for action in list(run.requests):
         yield withdraw(run, action, reason)
     yield from halt_branches(state, run, trigger, reason)

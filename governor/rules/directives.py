@@ -39,7 +39,10 @@ def issue(
 
 
 def superseded(run: RunState, kind: str) -> list[int]:
-    """A final check is superseded only by another, or by a halt: a delivery waits for it."""
+    """The open directives that a new one replaces.
+
+    A final check is superseded only by another, or by a halt: a delivery waits for it.
+    """
     kinds = _SUPERSEDES.get(kind, ())
     awaited = run.final.directive if run.final and kind != "halt" else None
     return [
@@ -50,7 +53,10 @@ def superseded(run: RunState, kind: str) -> list[int]:
 
 
 def track(state: FleetState, run: RunState, entry: Entry) -> None:
-    """A newer directive inherits the deadline, so that reissuing never hides being ignored."""
+    """Notes a directive as open.
+
+    A newer directive inherits the deadline, so that reissuing never hides being ignored.
+    """
     older = [run.directives.pop(seq).due_at for seq in superseded(run, entry.data["kind"])]
     due_at = min(
         due for due in [entry.data["due_at"] + state.clock.lead, *older] if due is not None

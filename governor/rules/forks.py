@@ -13,7 +13,9 @@ _NAME_ROOM = 480
 
 
 def may_pause(state: FleetState, run: RunState) -> bool:
-    """A failed check stops a run even while its risk alone would not.
+    """Whether a run in the high band may be paused.
+
+    A failed check stops a run even while its risk alone would not.
 
     A result that only waits for a person to judge its findings is not worked on again.
     """
@@ -54,7 +56,10 @@ def pause_and_fork(state: FleetState, run: RunState) -> Iterator[BaseDecision]:
 
 
 def _origin(state: FleetState, run: RunState) -> str | None:
-    """A fault that checks cannot see may be older than the last checkpoint that passed them."""
+    """The checkpoint that a fork starts from.
+
+    A fault that checks cannot see may be older than the last checkpoint that passed them.
+    """
     if state.rules.policy.compute.rewind_steps is not None and not run.failing_suites:
         return run.rewind_to
     return run.good_checkpoints[-1] if run.good_checkpoints else None

@@ -104,13 +104,19 @@ def _refusal(run: RunState, proposal: Entry) -> Ruling | None:
 
 
 def _cwd(call: Entry) -> str | None:
-    """A delivery is the same from any folder. `..` is kept, since it may follow a link."""
+    """The folder to which an approval is bound.
+
+    A delivery is the same from any folder. `..` is kept, since it may follow a link.
+    """
     cwd = call.data.get("cwd")
     return str(PurePosixPath(cwd)) if cwd and call.data["tool"] != DELIVER_TOOL else None
 
 
 def apply_place(run: RunState, entry: Entry) -> None:
-    """An agent cannot move its tree once it has one, and guards only accumulate."""
+    """Notes the run's working tree and guards.
+
+    An agent cannot move its tree once it has one, and guards only accumulate.
+    """
     if entry.mode == "imported" and run.live:
         return
     if entry.type == "run.started":
@@ -249,7 +255,7 @@ def apply_answer(state: FleetState, run: RunState, entry: Entry) -> None:
 
 
 def notice_bypass(run: RunState, result: Entry) -> Iterator[BaseDecision]:
-    """An action that ran without its approval must not be approved and run again."""
+    """Says so if an action ran without its approval. It must not then be approved and run again."""
     action = result.data.get("action", "")
     request = run.requests.get(action)
     rejected = run.actions.get(action) == "rejected"
@@ -266,7 +272,10 @@ def apply_bypass(state: FleetState, run: RunState, entry: Entry) -> None:
 
 
 def apply_result(state: FleetState, run: RunState, entry: Entry) -> None:
-    """A new result that names no action settles the oldest reservation for its tool."""
+    """Settles an action by its result.
+
+    A new result that names no action settles the oldest reservation for its tool.
+    """
     action = entry.data.get("action")
     if action is None and entry.counted is None and run.reservations:
         held = (name for name, r in run.reservations.items() if r.tool == entry.data["tool"])

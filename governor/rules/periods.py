@@ -9,7 +9,10 @@ from tallystick.ledger.times import from_datetime, to_datetime
 
 
 def period_end(budget: Budget, now: int) -> int | None:
-    """Weeks start on Monday and months on the first, at the time of day `resets_at`."""
+    """When a budget period ends.
+
+    Weeks start on Monday and months on the first, at the time of day `resets_at`.
+    """
     match = RESET_TIME.fullmatch(budget.resets_at)
     if budget.period == "none" or match is None:
         return None

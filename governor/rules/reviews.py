@@ -48,7 +48,10 @@ def decide_review(state: FleetState, run: RunState, review: Entry) -> Iterator[B
 
 
 def lapses_at(state: FleetState, request: Request) -> int:
-    """In `state.now`: once its time has run, or once the wall clock reaches `expires_at`."""
+    """When a request or an approval lapses.
+
+    In `state.now`: once its time has run, or once the wall clock reaches `expires_at`.
+    """
     if request.review is not None and request.review < state.clock.approvals_from:
         return state.now
     return request.expires_at + min(request.lead, state.clock.lead)
@@ -104,7 +107,10 @@ def decide_settlement(state: FleetState, run: RunState, entry: Entry) -> Iterato
 
 
 def apply_settlement(state: FleetState, run: RunState, entry: Entry) -> None:
-    """Only a settlement that replaces another can lower the charge."""
+    """Charges what a reviewer settled.
+
+    Only a settlement that replaces another can lower the charge.
+    """
     action, nano_usd = entry.data["action"], entry.data["nano_usd"]
     if run.actions.get(action) != "outcome_unknown" or entry.mode == "imported":
         return

@@ -16,7 +16,10 @@ def earned(state: FleetState, agent: str) -> int:
 
 
 def tier_of(state: FleetState, run: RunState) -> int | None:
-    """A run keeps the tier that it started at, unless its agent has since moved down."""
+    """The tier in force for a run.
+
+    A run keeps the tier that it started at, unless its agent has since moved down.
+    """
     if not state.rules.policy.tiers.enabled:
         return None
     return min(run.tier or _TOP, earned(state, run.agent))
@@ -47,7 +50,10 @@ def delivery_review(state: FleetState, run: RunState) -> str | None:
 
 
 def review(state: FleetState, run: RunState) -> Iterator[TierChanged]:
-    """After a verdict. Down at once on evidence; up only at the set review points."""
+    """Moves an agent between tiers.
+
+    After a verdict. Down at once on evidence; up only at the set review points.
+    """
     tiers, agent = state.rules.policy.tiers, state.agent(run.agent)
     counted = run.audit.counted if run.audit else None
     if not tiers.enabled or counted is None or counted[0] != agent.term:
@@ -85,7 +91,10 @@ def error_bounds(record: TierRecord, confidence: float) -> tuple[float, float]:
 
 
 def apply_verdict(state: FleetState, run: RunState, verdict: Entry) -> None:
-    """Only a drawn run says anything about a rate. Its latest verdict stands."""
+    """Counts a verdict toward its agent's tier.
+
+    Only a drawn run says anything about a rate. Its latest verdict stands.
+    """
     audit, agent, wrong = run.audit, state.agent(run.agent), verdict.data["wrong"]
     if audit is None or not audit.drawn or audit.tier != earned(state, run.agent):
         return

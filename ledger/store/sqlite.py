@@ -186,7 +186,7 @@ class SqliteLog:
                     db.rollback()
 
     def _check_still_there(self) -> None:
-        """SQLite would go on committing to a file that no longer has a name."""
+        """Raises if the file was deleted or replaced, since SQLite would go on committing to it."""
         try:
             there = self._path.stat().st_ino == self._inode
         except FileNotFoundError:
@@ -253,7 +253,7 @@ class SqliteLog:
         return None if content is None else _unless_erased(content)
 
     def insert(self, fleet: str, number: int | None, rows: Sequence[Row], tree: Frontier) -> int:
-        """`tree` is the fleet's tree with `rows` in it. Returns the fleet's number."""
+        """Appends rows, and returns the fleet's number. `tree` already has them in it."""
         if number is None:
             query = "INSERT INTO fleets (name, size, frontier) VALUES (?, ?, ?)"
             self._execute(query, (fleet, tree.size, tree.pack()))
@@ -306,7 +306,7 @@ class SqliteLog:
         self._execute(query, (fleet, tree.size, tree.pack(), note))
 
     def set_meta(self, name: str, value: str | None) -> None:
-        """While `closed` is set, to the reason, nothing is appended."""
+        """Stores a named value. While `closed` is set, to the reason, nothing is appended."""
         self._execute("DELETE FROM meta WHERE name = ?", (name,))
         if value is not None:
             self._execute("INSERT INTO meta VALUES (?, ?)", (name, value))

@@ -55,7 +55,7 @@ _PASSING = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_READONLY", "SQ
 
 
 def create_file(folder: Path, ledger_id: str, verifier_key: str) -> None:
-    """The caller holds the folder's lock. The file appears whole or not at all."""
+    """Makes the file, whole or not at all. The caller holds the folder's lock."""
     scratch = folder / f".{LOG_FILE}.new"
     for leftover in folder.glob(f"{scratch.name}*"):
         leftover.unlink()

@@ -22,7 +22,10 @@ LIMIT {_MOST}
 
 
 def storage_problems(folder: Path) -> list[str]:
-    """It has a connection of its own, so it can run beside the check of the hashes."""
+    """What is wrong with the file.
+
+    It has a connection of its own, so it can run beside the check of the hashes.
+    """
     problems = []
     with closing(open_file(folder)) as db:
         db.text_factory = lambda data: data.decode(errors="replace")

@@ -1,1 +1,1 @@
-"""Incident reconstruction and evidence bundles."""
+"""Incident reconstruction: a run's history, what went wrong in it, and how branches differ."""

@@ -12,7 +12,10 @@ _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
 
 def compare(one: History, other: History) -> dict[str, Any]:
-    """Where one is the other's parent, only what the parent did after the fork's start counts."""
+    """What each of two branches did, and where they differ.
+
+    Where one is the other's parent, only what the parent did after the fork's start counts.
+    """
     sides = [_side(one, other), _side(other, one)]
     files = [set(side["files"]) for side in sides]
     return {
@@ -45,7 +48,7 @@ def _parting(entries: list[Entry], run: str, other: RunSummary) -> int:
 
 
 def _git_diff(one: str | None, other: str | None) -> str | None:
-    """Only if both last checkpoints are commits of the repository that we are in."""
+    """The diff of the last checkpoints, if both are commits of the repository that we are in."""
     if not (one and other and _COMMIT.fullmatch(one) and _COMMIT.fullmatch(other)):
         return None
     command = [

@@ -45,6 +45,8 @@ _NOW = 2**62
 
 @dataclass(frozen=True, slots=True)
 class History:
+    """What a ledger holds of one run and its descendants."""
+
     fleet: str
     run: str
     until: int | None
@@ -64,7 +66,7 @@ class History:
         return asdict(summary) | ended
 
     def content(self, entry: Entry) -> dict[str, Any] | None:
-        """None if it was redacted."""
+        """An entry's content, or None if it was redacted."""
         if entry.content is None:
             return {}
         return open_content(record_at(self.log, self.fleet, entry.seq).content)
@@ -103,7 +105,10 @@ def gather(
 
 
 def _position(log: LogReader, database: Database, fleet: str, runs: list[str], as_of: str) -> int:
-    """A number is a `seq`. An event's id, or a time, takes in the decisions on that event."""
+    """The last `seq` that `as_of` takes in.
+
+    A number is a `seq`. An event's id, or a time, takes in the decisions on that event.
+    """
     if as_of.isascii() and as_of.isdigit():
         return min(int(as_of), _NOW)
     if record := log.find(fleet, as_of):

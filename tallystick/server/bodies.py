@@ -25,7 +25,10 @@ def media_type(request: Request) -> str:
 
 
 async def off_loop(size: int, work: Callable[[], T]) -> T:
-    """Small jobs cost less than the trip to a thread; large ones would hold up the gate."""
+    """Runs large work in a thread.
+
+    Small jobs cost less than the trip to a thread; large ones would hold up the gate.
+    """
     return work() if size <= _INLINE_BYTES else await asyncio.to_thread(work)
 
 

@@ -16,14 +16,14 @@ _PREVIEWED = ("args", "text", "task", "summary", "value", "note", "output", "log
 
 
 def as_text(value: object, most: int) -> Row:
-    """`cut` is how many characters were left out."""
+    """A value as text of at most `most` characters. `cut` is how many were left out."""
     is_json = not isinstance(value, str)
     text = json.dumps(value, indent=2, ensure_ascii=False) if is_json else str(value)
     return {"text": text[:most], "cut": max(0, len(text) - most), "json": is_json}
 
 
 def shown(log: LogReader, record: Record, content_characters: int = 0) -> Row:
-    """With a line of preview, and with the content itself if it is given room."""
+    """An entry with its title and a line of preview, and its content if that is given room."""
     entry, content = Entry.decode(record.body), open_content(record.content)
     row = {
         "id": entry.id,

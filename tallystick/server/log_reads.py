@@ -77,7 +77,7 @@ def _is_alert(entry: Entry) -> bool:
 
 
 def _page(records: Iterable[Record]) -> bytes:
-    """Base64 carries the stored bytes unchanged, even if they are damaged."""
+    """A page of records. Base64 carries the stored bytes unchanged, even if they are damaged."""
     page, size = [], 0
     for seq, leaf, body, content in records:
         page.append(

@@ -72,5 +72,8 @@ def problem(error: TallystickError) -> Response:
 
 
 def reply(value: object, status: int = 200) -> Response:
-    """The standard library's JSON, because content can hold lone surrogates and huge integers."""
+    """A JSON reply.
+
+    The standard library's JSON, because content can hold lone surrogates and huge integers.
+    """
     return Response(json.dumps(value), status, headers_for(status), JSON)

@@ -14,7 +14,10 @@ _MOST_CONNECTIONS = 8192
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Not yet listening: a client is refused, and not left hanging, until the server is ready."""
+    """A socket bound to the address.
+
+    Not yet listening: a client is refused, and not left hanging, until the server is ready.
+    """
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -28,6 +28,8 @@ _log = logging.getLogger("tallystick")
 
 
 class Service:
+    """What the routes share: tokens, metrics, the way to write and the readers."""
+
     def __init__(
         self,
         ledger: Connection,
@@ -72,7 +74,10 @@ class Service:
             await self._tick()
 
     async def _tick(self) -> None:
-        """A tick queues as any write does, so its fate is the server's health."""
+        """Ticks once, and notes whether the ledger can be written.
+
+        A tick queues as any write does, so its fate is the server's health.
+        """
         seconds = self._limits.stalled_seconds
         stalled = LedgerUnavailableError(
             f"writes have waited for {seconds} seconds; is another process holding it?"

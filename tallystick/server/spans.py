@@ -11,7 +11,10 @@ _REMEMBERED_EVENTS = 50_000
 
 
 class RecentSpans:
-    """Each request of a trace says again that its run has started. The ledger need not hear it."""
+    """The events that recent OTLP requests have recorded.
+
+    Each request of a trace says again that its run has started. The ledger need not hear it.
+    """
 
     def __init__(self, shapes: Memory) -> None:
         self.shapes = shapes

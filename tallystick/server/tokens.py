@@ -33,7 +33,10 @@ def state_folder(ledger: Connection) -> Path:
 
 
 class Tokens:
-    """Follows its file, so a token works, and stops working, without a restart."""
+    """The tokens of a server.
+
+    Follows its file, so a token works, and stops working, without a restart.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "tokens.json"
@@ -133,5 +136,5 @@ def tokens_of(ledger: Connection) -> Tokens | RemoteTokens:
 
 
 def token_hash(secret: str) -> str:
-    """A token is 256 random bits, so a slow hash would add nothing."""
+    """A token's stored form. It is 256 random bits, so a slow hash would add nothing."""
     return sha256(secret.encode()).hexdigest()

@@ -52,6 +52,8 @@ def _sql(name: str) -> str:
 
 
 class Views:
+    """Answers the server's reads from one database, which it keeps up to date."""
+
     def __init__(self, ledger: Connection) -> None:
         self._ledger = ledger
         self._database = Database(ledger.reader())
@@ -73,7 +75,7 @@ class Views:
         return pages.policy(fleet, imported=False)
 
     def page(self, name: str, fleets: frozenset[str] | None, *arguments: object) -> bytes:
-        """As JSON. Any number of people can watch a quiet ledger for the cost of one."""
+        """A page as JSON. It is cached, so any number of people can watch for the cost of one."""
         log, key = self._catch_up(), (name, fleets, *arguments)
         if key not in self._kept:
             page = getattr(_Pages(log, self._database, fleets), name)(*arguments)
@@ -103,7 +105,7 @@ class _Pages:
         return self._database.rows(sql, parameters)
 
     def _chosen(self, fleet: str | None) -> str | None:
-        """By default the first fleet that is sound."""
+        """The fleet to show: the one named, or else the first that is sound."""
         fleet = fleet or next(iter([*self._fleets, *self._damaged]), None)
         if fleet in self._damaged:
             raise DamagedFleetError(self._damaged[fleet])
@@ -204,7 +206,7 @@ class _Pages:
         }
 
     def _entries(self, fleet: str, run: str, where: str, most: int, **given: object) -> list[Row]:
-        """Latest first."""
+        """A run's entries as the console shows them, latest first."""
         rows = self._rows(
             "SELECT seq FROM segments.entries WHERE fleet = $fleet AND run = $run "
             f"AND {where} ORDER BY seq DESC LIMIT {most}",
@@ -257,7 +259,10 @@ class _Pages:
         return row | {"summary": shown(self._log, result)["preview"] if result else ""}
 
     def inbox(self, fleet: str | None, reviewer: str, opened: str | None) -> Row:
-        """The item that the reviewer has `opened` stays listed, however many come before it."""
+        """What waits for a reviewer.
+
+        The item that the reviewer has `opened` stays listed, however many come before it.
+        """
         fleet = self._chosen(fleet)
         if fleet is None:
             return self._frame(fleet)

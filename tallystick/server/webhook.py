@@ -43,7 +43,10 @@ class Webhook:
         self._places: dict[str, int] = {}
 
     async def find_place(self) -> None:
-        """A new webhook starts at the end of the log: history is no news."""
+        """Finds where in the log to go on from.
+
+        A new webhook starts at the end of the log: history is no news.
+        """
         try:
             self._places = dict(json.loads(self._path.read_bytes()))
         except (OSError, ValueError, TypeError):
@@ -86,7 +89,10 @@ class Webhook:
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
     def _post(self, alert: dict[str, Any]) -> int:
-        """Follows no redirect: alerts go to the operator's URL and nowhere else."""
+        """Sends one alert.
+
+        Follows no redirect: alerts go to the operator's URL and nowhere else.
+        """
         text = f"Run {alert['run']} in fleet {alert['fleet']} {_HEADLINES[alert['type']]}"
         # Chat tools show `text`, and read links and mentions from its angle brackets.
         text = html.escape(f"{text}: {alert['reason']}", quote=False)

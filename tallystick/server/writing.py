@@ -114,7 +114,10 @@ class _Job:
 
 
 class FolderWrites(Writes):
-    """Whatever arrives during one commit goes into the next, so an idle server adds no delay."""
+    """Writes to a folder ledger by group commit.
+
+    Whatever arrives during one commit goes into the next, so an idle server adds no delay.
+    """
 
     def __init__(self, ledger: FolderLedger, metrics: Metrics, limits: Limits) -> None:
         super().__init__(ledger, metrics, limits, threads=1)

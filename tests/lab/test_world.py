@@ -4,7 +4,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from tallystick.lab.nature import Fault, Nature
+from tallystick.lab.faults import Fault, FaultGenerator
 from tallystick.lab.world import default_world, load_world
 from tallystick.ledger.errors import UsageError
 from tests.lab.support import world
@@ -40,13 +40,13 @@ def test_a_bad_world_is_refused_with_its_line(tmp_path, text, message):
 
 def test_a_signal_better_than_its_silent_faults_allow_is_refused():
     with pytest.raises(UsageError, match="50% of drifts silent"):
-        Nature(world(signal={"auroc": 0.95, "silent": 0.5}))
+        FaultGenerator(world(signal={"auroc": 0.95, "silent": 0.5}))
 
 
 @pytest.mark.parametrize("tilted", [False, True])
 def test_faults_come_at_the_stated_rates_once_weighted(tilted):
-    nature, chance = Nature(world(signal={"auroc": 0.5}), tilted=tilted), Random(1)
-    draws = [nature.faults(chance, 10, 25) for _ in range(40_000)]
+    generator, chance = FaultGenerator(world(signal={"auroc": 0.5}), tilted=tilted), Random(1)
+    draws = [generator.faults(chance, 10, 25) for _ in range(40_000)]
 
     def mean(counts):
         return np.mean([weight * sum(map(counts, faults)) for faults, weight in draws])
@@ -63,7 +63,7 @@ def test_faults_come_at_the_stated_rates_once_weighted(tilted):
     [(False, True, 1, 0.7), (True, True, 1, 0.9), (False, True, 150, 0.35), (True, False, 1, 0)],
 )
 def test_a_check_catches_with_the_stated_chance(catastrophe, visible, age, chance):
-    nature, luck = Nature(world(signal={"auroc": 0.5})), Random(2)
+    generator, luck = FaultGenerator(world(signal={"auroc": 0.5})), Random(2)
     faults = [Fault(catastrophe, 0, visible, True, luck.expovariate(1), 0, 0) for _ in range(5000)]
-    nature.check(faults, age)
+    generator.check(faults, age)
     assert np.mean([fault.found for fault in faults]) == pytest.approx(chance, abs=0.025)

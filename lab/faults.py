@@ -21,7 +21,10 @@ _STEALTH_TILT = 3.0
 
 @dataclass(slots=True, eq=False)
 class Fault:
-    """Its luck is drawn at birth, so that it meets every policy with the same."""
+    """A mistake in a run's work.
+
+    Its random draws are made when it arises, so every policy meets the same fault.
+    """
 
     catastrophe: bool
     onset: float
@@ -40,9 +43,11 @@ class Fault:
         return Random(self.seed + self.redone).random() >= cure
 
 
-class Nature:
+class FaultGenerator:
+    """Draws a world's faults and noise, and decides what a check finds."""
+
     def __init__(self, world: World, *, tilted: bool = False) -> None:
-        """Tilted, it draws more of the faults that checks miss, with weights that undo that.
+        """`tilted` draws more of the faults that checks miss, with importance weights to match.
 
         Few runs end wrong, so tuning then tells settings apart on a fraction of the runs.
         """
@@ -51,7 +56,7 @@ class Nature:
         self._silent = 1.0 if world.signal.faded else silent_share(world.signal)
 
     def faults(self, chance: Random, start: int, end: int) -> tuple[list[Fault], float]:
-        """Those that arise in the stretches from `start` up to `end`, and the weight of the draw.
+        """The faults that arise in the stretches from `start` up to `end`, and the weight of the draw.
 
         The whole run is drawn, so that policies which redo different parts of it still meet the
         same faults where those parts overlap.
@@ -70,7 +75,10 @@ class Nature:
         return drawn, weight
 
     def _tilt_stealth(self, chance: Random, fault: Fault) -> float:
-        """Only half are made stealthier, which keeps every weight below 2."""
+        """Importance sampling of how hard a fault is to see.
+
+        Only half are made stealthier, which keeps every weight below 2.
+        """
         if not self._tilted:
             return 1.0
         fault.stealth *= chance.choice((1, _STEALTH_TILT))
