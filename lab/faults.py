@@ -56,7 +56,7 @@ class FaultGenerator:
         self._silent = 1.0 if world.signal.faded else silent_share(world.signal)
 
     def faults(self, chance: Random, start: int, end: int) -> tuple[list[Fault], float]:
-        """The faults that arise in the stretches from `start` up to `end`, and the weight of the draw.
+        """The faults that arise in the stretches from `start` up to `end`, and the draw's weight.
 
         The whole run is drawn, so that policies which redo different parts of it still meet the
         same faults where those parts overlap.

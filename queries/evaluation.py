@@ -152,7 +152,7 @@ class _Runs:
     def lead_time(self) -> Row:
         """How early the bands flagged the wrong runs.
 
-        They are set beside a limit on steps that flags no more of the right runs than the bands did.
+        The baseline is a limit on steps that flags no more right runs than the bands did.
         """
         right, steps = ~self._wrong, self._steps
         flagged_at = self._column("flagged_at")
