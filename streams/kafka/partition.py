@@ -79,7 +79,7 @@ class Partition:
                     _log.warning("rebuilding the mirror of partition %d: %s", number, error)
                     mirror.empty()
                     self._load(follower, mirror)
-            stack.callback(lambda: self._mirror_damaged and mirror.empty())
+            stack.callback(lambda: mirror.empty() if self._mirror_damaged else None)
             stack.callback(self._writer.close)
             self.close = stack.pop_all().close
 
