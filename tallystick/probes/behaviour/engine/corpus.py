@@ -37,7 +37,8 @@ class Corpus:
         """The changed functions that need no more search."""
         self.holders: dict[str, list[tuple[Program, str]]] = collections.defaultdict(list)
         """For each class, programs that leave one of its objects in a variable."""
-        for module, name, cls in knowledge.objects[:100]:
+        near = {*knowledge.mentioned, *(knowledge.key(unit.version) for unit in changes.units)}
+        for module, name, cls in [one for one in knowledge.objects if one[2] in near][:100]:
             self.holders[cls].append(((f"from {module} import {name}", f"x0 = {name}"), "x0"))
         self.keys: dict[str, list[str]] = {}
         """For each class, keys or indexes that one of its objects had."""

@@ -73,9 +73,13 @@ class Knowledge:
         """Arguments from the tests by function and parameter. The function "" stands for any."""
         for record in records:
             for function, parameter, text in record["arguments"]:
-                for key in ((function, parameter), ("", parameter)):
-                    if len(text) < 2000 and len(self.seen[key]) < 60 and text not in self.seen[key]:
-                        self.seen[key].append(text)
+                for place in ((function, parameter), ("", parameter)):
+                    if (
+                        len(text) < 2000
+                        and len(self.seen[place]) < 60
+                        and text not in self.seen[place]
+                    ):
+                        self.seen[place].append(text)
 
     def key(self, version: Version) -> str:
         """`module:name` of a function, or of a method's class."""

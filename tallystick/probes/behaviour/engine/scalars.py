@@ -125,7 +125,7 @@ class Scalars:
         if roll < 0.5 and self.patterns:
             return patterns.sample(rng.choice(self.patterns), rng)
         if roll < 0.6 and self.texts:
-            return rng.choice(_TOKEN.findall(rng.choice(self.texts)) or [""])
+            return str(rng.choice(_TOKEN.findall(rng.choice(self.texts)) or [""]))
         return rng.choice(_CHARACTERS)
 
     def new_text(self) -> str:
@@ -223,7 +223,7 @@ class Scalars:
         if roll < 0.45 and abs(value) < 1e15:
             return rng.choice([-value, value / 2, value * 10, value + 0.5, round(value - 0.001, 9)])
         if roll < 0.7:
-            return round(rng.uniform(-1, 3) * 10 ** rng.randint(0, 4), rng.randint(0, 4))
+            return round(rng.uniform(-1, 3) * rng.choice([1, 10, 100, 10_000]), rng.randint(0, 4))
         return rng.choice(_FLOATS)
 
 

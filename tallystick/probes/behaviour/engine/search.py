@@ -15,6 +15,7 @@ from typing import Any
 from .changes import Changes
 from .corpus import Corpus, Entry
 from .knowledge import Knowledge
+from .layout import is_private
 from .loader import unit_of
 from .mutation import Mutator
 from .programs import Program, is_valid, parsed, tidied
@@ -113,7 +114,10 @@ class Search:
         """Whether every function that both versions have is known to differ."""
         units = self._changes.units[: self._changes.changed]
         if self._explained[VISIBLE]:
-            waiting = [u for n, u in enumerate(units) if n not in self.corpus.settled]
+            # A function that only builds a table on import shows through those that read it.
+            at_import = set(map(unit_of, self._pair[0].loaded()["hits"]))
+            builders = {n for n in at_import if is_private(self._changes.units[n].version.name)}
+            waiting = [u for n, u in enumerate(units) if n not in self.corpus.settled | builders]
             return not any(unit.old and unit.new for unit in waiting)
         return not (units or self._changes.public_constants or seeds_left)
 
