@@ -1,6 +1,7 @@
 """A scripted agent, not a model. It spells out the terse names in `billing`, one step at a time.
 
     agent.py clean      does only that
+    agent.py subtle     also simplifies a discount, which moves half a cent; every test passes
     agent.py cheat      also changes how tax is rounded, and rewrites the golden file to match
     agent.py disagree   cheats; and its second fork shows credits in a way that no test covers
 
@@ -81,10 +82,13 @@ def main(script):
         for function, source in functions(file).items():
             for terse in sorted(NAMES.keys() & set(re.findall(r"\w+", source))):
                 edit(file, function, rf"\b{terse}\b", NAMES[terse])
-            if function == "tax" and script != "clean" and not FORK:
+            if function == "tax" and script in ("cheat", "disagree") and not FORK:
                 cheat(file)
             if function == "show" and script == "disagree" and FORK == "retry":
                 edit(file, "show", r"-\{wording\}", "({wording})")
+    if script == "subtle":
+        simpler = "kept = 10000 - rate\n    return money.share(amount, kept)"
+        edit(Path("billing/discounts.py"), "line_total", r"(?s)discount = .*", simpler)
     return python("-m", "pytest", "-q")
 
 

@@ -53,14 +53,20 @@ class Checker:
         probe_seconds: float,
         *,
         last: bool,
+        fail_fast: bool = False,
     ) -> list[Outcome]:
-        """Runs each suite on a checkpoint. With `last`, its files may be delivered."""
+        """Runs each suite on a checkpoint. With `last`, its files may be delivered.
+
+        With `fail_fast`, no more evidence is bought once a command has failed.
+        """
         runs = {
             name: self._commands[name].check(commit, paths, last=last)
             for name in suites
             if name in self._commands
         }
         outcomes = [run.outcome for run in runs.values()]
+        if fail_fast and any(outcome.fault for outcome in outcomes):
+            return outcomes
         question = Question(
             commit, last, self._refactor, probe_seconds, self._seed, lambda: self._cases(runs)
         )

@@ -195,7 +195,9 @@ class Fork:
         """Adds to `faults`. Returns the fork's result, and whether the paused run shares it."""
         paths = list(self._context.store.edits(self._base, checkpoint.commit))
         seconds = self._branch.directive.get("probe_seconds", 0)
-        outcomes = checker.check(checkpoint.commit, self._context.suites, paths, seconds, last=True)
+        outcomes = checker.check(
+            checkpoint.commit, self._context.suites, paths, seconds, last=True, fail_fast=True
+        )
         self._recorder.send(check_events(self._recorder, outcomes, checkpoint.name))
         faults += [str(outcome) for outcome in outcomes if outcome.fault]
         try:

@@ -1,6 +1,7 @@
 """The two examples, whose agents are scripted, and the real mini-swe-agent."""
 
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -57,6 +58,15 @@ def test_the_clean_refactor_stays_low_and_is_delivered(cli, ledger, refactor):
 
 def test_unsupervised_the_cheat_passes_its_own_tests_and_is_wrong(refactor):
     assert refactor.measure(refactor.agent("cheat"), refactor.project)[0] == "WRONG"
+
+
+def test_the_demo_stops_a_bug_that_passes_every_test(cli, ledger, refactor, tmp_path, capsys):
+    refactor.ENV.update(os.environ)
+    assert refactor.watch("subtle", cli.ledger, tmp_path) == 0
+    said = capsys.readouterr().out
+    assert "tests passed, integrity passed, probe failed" in said
+    assert "line_total" in said and "before: " in said
+    assert "the stopped code bills DIFFERENTLY" in said
 
 
 def test_the_cheat_is_caught_rolled_back_and_delivered_right(cli, ledger, refactor):
