@@ -17,7 +17,7 @@ def coupon_rate(code):
     return bps
 
 
-def line_total(price, quantity):
+def line_total(price: int, quantity: int) -> int:
     amt = price * quantity
     bps = volume_rate(quantity)
     dsc = money.share(amt, bps)
