@@ -6,6 +6,7 @@ from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import NANO, Entry
 from tallystick.ledger.reader import LogReader, record_at
 from tallystick.queries.database import Database
+from tallystick.queries.findings import add_findings
 
 Item = dict[str, Any]
 
@@ -24,7 +25,9 @@ _OUT_OF_MINUTES = """
 
 def waiting(database: Database, fleet: str | None) -> list[Item]:
     rows = database.rows(_WAITING, {"fleet": fleet})
-    return [{**row, "request": _request(database.reader, row)} for row in rows]
+    items = [{**row, "request": _request(database.reader, row)} for row in rows]
+    add_findings(database, items)
+    return items
 
 
 def out_of_minutes(database: Database, fleet: str | None) -> list[Item]:

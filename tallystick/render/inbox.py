@@ -47,7 +47,7 @@ def item_lines(item: Item, now: datetime) -> Iterator[str]:
         times += f"; expires in {duration((item['expires_at'] - now).total_seconds())}"
     fields = {"fleet": item["fleet"], "agent": item["agent"], "action": item["action"]}
     fields |= {"runs in": item["cwd"], "its tree": item["root"]}
-    fields |= {"because": item["reason"], "waiting": times}
+    fields |= {"because": item["reason"], "findings": item["findings"], "waiting": times}
     if item["reserved_usd"] is not None:
         fields["reserved"] = money(item["reserved_usd"])
     if request := item["request"]:

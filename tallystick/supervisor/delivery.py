@@ -9,6 +9,7 @@ from tallystick.ledger.decisions import DELIVER_TOOL
 from tallystick.streams.client.proposals import gate_answer, worth_proposing_again
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.git import fields
+from tallystick.supervisor.outcomes import counted
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
 from tallystick.supervisor.watcher import Checkpoint
 
@@ -58,7 +59,7 @@ class Delivery:
             action=self.action,
             tool=DELIVER_TOOL,
             args={"diff_sha256": self._hash},
-            reason=f"the command ended well, with {len(self.changes)} files changed",
+            reason=f"the command ended well, with {counted(len(self.changes), 'file')} changed",
             evidence=self._evidence(),
             undo=self.undo,
             paths=list(contract)[:_FILES_LISTED] or None,
@@ -68,9 +69,7 @@ class Delivery:
         self._asked_at = time.monotonic()
 
     def _evidence(self) -> Json:
-        findings = self._context.state.findings_file.read_text("utf-8", "replace")
-        evidence: Json = {"findings": findings} if findings else {}
-        evidence |= {
+        evidence: Json = {
             "show": f"git diff {self._base} {self.result.commit}",
             "files": list(self.changes)[:_FILES_LISTED],
         }

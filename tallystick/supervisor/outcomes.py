@@ -68,7 +68,7 @@ def _first(lines: list[str]) -> list[str]:
 
 
 def describe(outcomes: Iterable[Outcome]) -> str:
-    """All that a check has to say beyond a plain pass, for a person or an agent to read."""
+    """All that a check has to say beyond a plain pass, for an agent to read."""
     return "\n".join(
         f"{storable(str(outcome))}\n{textwrap.indent(outcome.details, '  ')}".rstrip()
         for outcome in outcomes

@@ -71,7 +71,7 @@ class SupervisorState(BaseModel):
 
     @property
     def findings_file(self) -> Path:
-        """What the latest check found, for the job, its forks and the reviewer."""
+        """What the latest check found, for the job and its forks."""
         return self._folder / "findings.txt"
 
     def claim(self, folder: Path) -> bool:

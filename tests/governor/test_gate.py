@@ -85,6 +85,23 @@ def test_a_rejection_is_final_and_can_take_back_an_unused_approval():
     assert [fleet.answer(action, "push") for action in "abc"] == ["deny", "allow", "deny"]
 
 
+@pytest.mark.parametrize(
+    ("role", "tests_pass", "code"),
+    [
+        ("supervisor", True, "needs_review"),
+        ("supervisor", False, "check_failed"),
+        ("agent", True, "check_failed"),
+    ],
+)
+def test_only_a_supervisors_findings_alone_become_a_question(role, tests_pass, code):
+    suites = {"tests": {"command": "true"}, "probe": {"builtin": "probe"}}
+    fleet = Fleet(suites=suites, gate={"mode": "none"}, compute={"pause": False})
+    fleet.deliver()
+    fleet.send("check.done", role=role, suite="tests", passed=tests_pass)
+    fleet.send("check.done", role=role, suite="probe", passed=False, held=True)
+    assert fleet.deliver()["code"] == code
+
+
 def test_nothing_is_approved_in_advance_and_a_review_opens_no_run():
     fleet = Fleet()
     assert of("event.ignored", fleet.review("a"))

@@ -2,12 +2,15 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
 
 import tallystick
+from tallystick.streams.client.connect import connect
+from tallystick.streams.client.connection import Sender
 from tests.server.browser import chromium
 from tests.server.fleet import FLEET, plant
 from tests.support import event, ndjson
@@ -91,6 +94,21 @@ def test_the_waiting_agent_runs_the_call_as_the_reviewer_edited_it(site, page, f
     [review] = site.sql(f"SELECT decision, minutes FROM reviews WHERE fleet = '{fleet}'")
     assert review["decision"] == "edit"
     assert 0 < review["minutes"] < 5
+
+
+def test_a_held_delivery_shows_the_call_with_both_results(site, page, fleet):
+    set_policy(site, fleet, suites={"probe": {"builtin": "probe"}})
+    found = "fee(5000)\nbefore: 0\nafter:  350"
+    check = {"suite": "probe", "passed": False, "held": True, "findings": {"difference": 1}}
+
+    def deliver():
+        return event("action.proposed", fleet=fleet, action="a", tool="tallystick.deliver")
+
+    events = [deliver(), event("check.done", fleet=fleet, output=found, **check), deliver()]
+    with closing(connect(site.url)) as ledger:
+        ledger.submit(events, Sender("test", "supervisor"))
+    visit(page, site, "inbox", fleet=fleet)
+    assert "  before: 0\n  after:  350" in page.locator(".case pre").first.inner_text()
 
 
 def test_the_queue_names_the_tool_of_each_request(site, page, fleet):

@@ -55,7 +55,7 @@ json.dump({
 """
     site.refused(python(script), suites=TESTS)
 
-    names = ["ATTEMPT", "EVENTS", "FLEET", "HOME", "JOB", "RUN", "SOCKET"]
+    names = ["ATTEMPT", "EVENTS", "FINDINGS", "FLEET", "HOME", "JOB", "RUN", "SOCKET"]
     assert json.loads((site.folder / "seen").read_text()) == {
         "asked": "ask",
         "codes": ["forbidden"] * 8,

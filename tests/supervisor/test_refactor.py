@@ -115,7 +115,6 @@ def test_without_the_flag_a_difference_is_evidence(site):
     assert "The probe is on" in init(site)
     assert "fee(5000)" in run(site, writes({"shop.py": SUBTLE}), "--name", "r")
     assert not site.entries("band.changed")
-    assert "fee(5000)" in site.entries("action.proposed")[-1]["evidence"]["findings"]
     assert "before: 0\n" in site.cli("audit", "show", "r").out
     assert sum(u["cpu_seconds"] for u in site.entries("usage.recorded") if u["purpose"] == "check")
 
@@ -128,6 +127,7 @@ def test_a_person_accepts_a_difference_for_that_result_alone(site):
     started.says("delivery is waiting for a person")
     for shown in (site.cli("inbox").out, site.cli("explain", "r").out):
         assert "fee(5000)" in shown and "before: 0" in shown and "after:  350" in shown
+    assert "fee(5000)" in site.cli("inbox", "--format", "json").json()[0]["findings"]
     assert not site.directives("pause")
     [request] = site.entries("approval.requested")
     site.review("review.decided", action=request["action"], decision="approve")
