@@ -26,8 +26,9 @@ class PerAgent(Generic[_Value]):
         self.known: dict[str, _Value] = {}
 
     def __getitem__(self, agent: str) -> _Value:
-        baseline = self.known[agent] if agent in self.known else self._make()
-        remember(self.known, agent, baseline, _MAX_AGENTS)
+        if (baseline := self.known.pop(agent, None)) is None:
+            remember(self.known, agent, baseline := self._make(), _MAX_AGENTS)
+        self.known[agent] = baseline
         return baseline
 
 

@@ -76,7 +76,9 @@ def leaves(value: object) -> list[str]:
 
 
 def text_of(value: object) -> str:
-    return value if isinstance(value, str) else "\n".join(leaves(value))
+    if value is None or isinstance(value, str):
+        return value or ""
+    return "\n".join(leaves(value))
 
 
 def ends(text: str, limit: int = SCAN_CHARS) -> str:
