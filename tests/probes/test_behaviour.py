@@ -160,6 +160,8 @@ def test_what_varies_by_itself_is_no_difference(probe):
             return random.random() < 0.5, uuid.uuid4()
         def paths(n: int):
             return tempfile.mkdtemp(), os.getcwd(), __file__, "MARK"[:0]
+        def parents():
+            return os.path.abspath("../.."), os.path.dirname(os.path.dirname(__file__)), "MARK"[:0]
         def trace(n: int):
             try:
                 "MARK".nothing

@@ -61,7 +61,7 @@ class Launcher:
         }
 
     def start(self, role: str, hash_seed: int, **extra: Any) -> subprocess.Popen[bytes]:
-        scratch = tempfile.mkdtemp(dir=self.scratch)
+        scratch = tempfile.mkdtemp(dir=os.path.dirname(self.scratch))  # alike for both sides
         path = os.path.join(scratch, "settings.json")
         with open(path, "w", encoding="utf-8") as stream:
             json.dump({**self._settings, "scratch": scratch, **extra}, stream)

@@ -39,7 +39,8 @@ _INCIDENTAL = [
 def without_incidentals(text: str, folders: dict[str, str]) -> str:
     """Drops addresses, line numbers, names of locals and the probe's own folders."""
     for folder, name in folders.items():
-        text = text.replace(folder, name)
+        if folder in text:
+            text = re.sub(re.escape(folder) + r"(?![\w-])", name, text)
     for sign, pattern, replacement in _INCIDENTAL:
         if sign in text:
             text = pattern.sub(replacement, text)

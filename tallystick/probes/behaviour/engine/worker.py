@@ -72,7 +72,10 @@ class Worker:
         self._containment = Containment(scratch, settings["code_cache"])
         self._project = loader.Project(settings)
         self._owns: Callable[[Any], bool] = functools.lru_cache(None)(self._project.owns)
-        self._folders = {scratch: "<scratch>", settings["root"]: "<project>"}
+        # Both sides rename both trees, in case the code spells one of these paths out.
+        folders = {os.path.dirname(tree): "<project>/.." for tree in settings["trees"]}
+        folders |= {**dict.fromkeys(settings["trees"], "<project>"), scratch: "<scratch>"}
+        self._folders = {f: folders[f] for f in sorted(folders, key=len, reverse=True) if f != "/"}
         self._output = sys.stdout = sys.stderr = _Output()
         self._shown: list[str] = []
         self._described: set[type] = set()
