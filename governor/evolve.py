@@ -23,7 +23,7 @@ from tallystick.governor.rules import (
 from tallystick.governor.state import UNNAMED_AGENT, FleetState, RunState
 from tallystick.ledger.entry import CLOCK_STEP, Entry
 from tallystick.ledger.errors import LedgerError
-from tallystick.ledger.runs import REVIEWS
+from tallystick.ledger.runs import HELD, REVIEWS
 
 _OBSERVED = {*OBSERVERS, "forks.resolved"} - {"verdict.given", "canary.planted", "run.resumed"}
 """A decision or a reviewer's event reaches the detectors only if its type is here."""
@@ -39,6 +39,8 @@ def evolve(state: FleetState, entry: Entry) -> None:
     if entry.run is None:
         if entry.type == "policy.set":
             _apply_policy(state, entry)
+        return
+    if HELD in entry.facts:
         return
     run = state.runs.get(entry.run)
     if run is None:

@@ -21,6 +21,7 @@ GateCode = Literal[
     "approved",
     "needs_review",
     "needs_check",
+    "request_open",
     "no_reviewer_minutes",
     "paused",
     "halted",

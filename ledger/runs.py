@@ -17,6 +17,9 @@ State = Literal["running", "paused", "halted", "finished"]
 REVIEWS = frozenset(name for name, model in EVENT_MODELS.items() if model.sent_by == "reviewer")
 """The events that are about a run but not from it. They never open one."""
 
+HELD = "held"
+"""The fact of a `run.finished` that delivers nothing: the action that waited for a reviewer."""
+
 _STEERING = frozenset(
     {"checkpoint.taken", "check.done", "run.forked", "fork.finished", "run.finished", "run.resumed"}
 )
@@ -39,6 +42,8 @@ class Lifecycle:
 
         History imported into a live run is scored, but changes nothing that it must obey.
         """
+        if HELD in entry.facts:
+            return False
         return not (entry.mode == "imported" and self.live and entry.type in _STEERING)
 
     def advance(self, entry: Entry) -> None:

@@ -9,13 +9,14 @@ from typing import Any
 
 from tallystick.governor.decide import govern
 from tallystick.governor.policy.compiled import GOVERNOR_VERSION, Rules
-from tallystick.governor.rules import answers, clock, timers
+from tallystick.governor.rules import answers, clock, open_requests, timers
 from tallystick.governor.state import Draw, FleetState, RunState
 from tallystick.governor.tools.places import Place, Tree
 from tallystick.ledger.decisions import DELIVER_TOOL, FORK_TOOL
 from tallystick.ledger.entry import CLOCK_STEP, OWN_ID_PREFIX, TICK, Entry, Mode
 from tallystick.ledger.errors import StaleAnswerError
 from tallystick.ledger.events import EVENT_MODELS
+from tallystick.ledger.runs import HELD
 from tallystick.ledger.scrub import scrub_text
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.intake import Prepared
@@ -145,6 +146,8 @@ def sequence_event(
     )
     if why := answers.why_stale(state, entry):
         raise StaleAnswerError(why)
+    if action := open_requests.holding_back(state, entry):
+        entry.facts[HELD] = action
     return [entry, *govern(state, entry, draw)]
 
 

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from tallystick.governor.policy.compiled import Rules
-from tallystick.governor.rules import budgets, checks, compute, forks, tiers
+from tallystick.governor.rules import budgets, checks, compute, forks, open_requests, tiers
 from tallystick.governor.state import FleetState, RunState, micros
 from tallystick.ledger.decisions import (
     DELIVER_TOOL,
@@ -50,6 +50,8 @@ def decide(state: FleetState, run: RunState, proposal: Entry) -> Iterator[BaseDe
     )
     if state.enforces(run):
         yield _answer(run, proposal, ruling, enforced=True)
+        if ruling.answer == "allow" and proposal.data["tool"] == DELIVER_TOOL:
+            yield from open_requests.withdraw_other_deliveries(run)
     else:
         shadow = Ruling("allow", ruling.code, f"shadow mode would {ruling.answer}: {ruling.reason}")
         yield _answer(run, proposal, shadow, enforced=False, would=ruling.answer)
@@ -150,6 +152,8 @@ def _delivery(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
         return None
     if run.paused not in (None, "budget"):
         return Ruling("ask", "paused", "the run is paused")
+    if action := open_requests.waiting_call(run):
+        return Ruling("ask", "request_open", f"action {action} waits for a reviewer")
     if not state.rules.policy.checks.final:
         return None
     final, waiting = run.final, Ruling("ask", "needs_check", "the final check comes first")

@@ -6,7 +6,7 @@ from typing import Any
 
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import occurred_at
-from tallystick.ledger.runs import latest_verdict
+from tallystick.ledger.runs import HELD, latest_verdict
 from tallystick.ledger.times import format_time, parse_time
 from tallystick.queries.findings import findings_of
 from tallystick.queries.incidents.history import History
@@ -202,7 +202,7 @@ def _has_consequences(entry: Entry) -> bool:
             entry.data["decision"] == "allow" and entry.data["tool_class"] == "irreversible"
         )
     if entry.type == "run.finished":
-        return bool(entry.data["outcome"] == "delivered")
+        return entry.data["outcome"] == "delivered" and HELD not in entry.facts
     return entry.type == "claim.made"
 
 

@@ -23,5 +23,7 @@ def worth_proposing_again(answer: Json, state: str, requests: Mapping[str, Json]
             return state != "paused"
         case "needs_review":
             return not awaits_reviewer(answer["action"], requests)
+        case "request_open":
+            return not any(awaits_reviewer(action, requests) for action in requests)
         case code:
             return bool(code == "needs_check")

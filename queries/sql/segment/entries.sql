@@ -8,7 +8,7 @@ WITH parsed AS (
             "type": "VARCHAR", "run": "VARCHAR", "at": "BIGINT", "recorded_at": "BIGINT",
             "sender": "VARCHAR", "role": "VARCHAR", "mode": "VARCHAR", "cause": "VARCHAR",
             "reason": "VARCHAR", "counted": "JSON",
-            "facts": {"clock": "BIGINT", "asks": "JSON"},
+            "facts": {"clock": "BIGINT", "asks": "JSON", "held": "VARCHAR"},
             "data": {
                 "agent": "VARCHAR", "model": "VARCHAR", "task_id": "VARCHAR", "parent": "VARCHAR",
                 "source": "VARCHAR", "tags": "JSON", "outcome": "VARCHAR",
@@ -73,7 +73,8 @@ SELECT
             FOR tag IN map_entries(e.data.tags::MAP(VARCHAR, VARCHAR))
         ]
     END AS tags,
-    e.data.outcome,
+    -- A finish that the governor held back has no outcome.
+    if(e.facts.held IS NULL, e.data.outcome, NULL) AS outcome,
 
     e.data.key,
     e.data.rank,

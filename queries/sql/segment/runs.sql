@@ -6,7 +6,7 @@ WITH marked AS (
         type = 'run.finished' AND outcome = 'delivered' AS delivers,
         role != 'governor' AND NOT list_contains($reviews, type) AS by_run
     FROM segment
-    WHERE run IS NOT NULL
+    WHERE run IS NOT NULL AND NOT (type = 'run.finished' AND outcome IS NULL)
 )
 
 SELECT
