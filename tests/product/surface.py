@@ -27,7 +27,7 @@ BUILT_BY_USERS = {"Ledger", "AsyncLedger", "CheckResult", "ForkResult", "Gate", 
 
 def python_names():
     adapters = [f"tallystick.{name}" for name in ("langgraph", "openai_agents", "pydantic_ai")]
-    for module in map(importlib.import_module, ["tallystick", *adapters]):
+    for module in map(importlib.import_module, ["tallystick", "tallystick.detectors", *adapters]):
         for name in module.__all__:
             thing, where = getattr(module, name), f"python {module.__name__}.{name}"
             yield where
