@@ -45,6 +45,7 @@ def decide(state: FleetState, run: RunState, proposal: Entry) -> Iterator[BaseDe
         _refusal(run, proposal)
         or (yield from _limits(state, run, proposal))
         or (yield from _delivery(state, run, proposal))
+        or _open_request(run, proposal)
         or (yield from _review(state, run, proposal))
         or _permitted(proposal)
     )
@@ -152,8 +153,6 @@ def _delivery(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
         return None
     if run.paused not in (None, "budget"):
         return Ruling("ask", "paused", "the run is paused")
-    if action := open_requests.waiting_call(run):
-        return Ruling("ask", "request_open", f"action {action} waits for a reviewer")
     if not state.rules.policy.checks.final:
         return None
     final, waiting = run.final, Ruling("ask", "needs_check", "the final check comes first")
@@ -170,6 +169,12 @@ def _delivery(state: FleetState, run: RunState, proposal: Entry) -> Deciding:
     if final.repeat < checks.final_repeats(state, run) and not final.held:
         yield checks.final_check(state, run, proposal.facts["args"])
         return waiting
+    return None
+
+
+def _open_request(run: RunState, proposal: Entry) -> Ruling | None:
+    if proposal.data["tool"] == DELIVER_TOOL and (action := open_requests.waiting_call(run)):
+        return Ruling("ask", "request_open", f"action {action} waits for a reviewer")
     return None
 
 

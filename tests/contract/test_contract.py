@@ -237,7 +237,7 @@ def test_the_commands_mean_the_same(cli, fleet, tmp_path):
     assert cli.sql(f"SELECT usd FROM runs WHERE fleet = '{fleet}'") == [{"usd": 0.25}]
     anchor = tmp_path / "anchor.txt"
     anchor.write_text(cli("seal").out)
-    cli.append([event("run.finished", fleet=fleet, outcome="delivered")])
+    cli.append([review(fleet, "reject"), event("run.finished", fleet=fleet, outcome="delivered")])
     cli("verify", "--anchor", anchor)
     assert cli.sql(f"SELECT delivered FROM silent_errors WHERE fleet = '{fleet}'") == [
         {"delivered": 1}
