@@ -5,6 +5,7 @@ from typing import Any
 
 from tallystick.cli.common import location, warn
 from tallystick.cli.options import ROLE, command, file_option, option, shadow_option
+from tallystick.ledger.errors import DamagedFleetError
 
 
 @command()
@@ -20,7 +21,7 @@ from tallystick.cli.options import ROLE, command, file_option, option, shadow_op
 @shadow_option
 def main(policy: Path | None, role: Any, shadow: bool) -> int:
     from tallystick.governor.policy.file import policy_tables
-    from tallystick.streams.client.connection import Sender
+    from tallystick.streams.client.connection import Receipt, Sender
     from tallystick.streams.client.envelope import new_event, user_name
     from tallystick.streams.client.recording import open_for_write, record
     from tallystick.streams.policy_file import load_policy
@@ -32,7 +33,11 @@ def main(policy: Path | None, role: Any, shadow: bool) -> int:
     with open_for_write(location(), warn, has_policy=policy_waits) as (ledger, note_fleet):
         for lines in read_events(sys.stdin.buffer):
             events = [line.data for line in lines if line.data is not None]
-            receipts = iter(ledger.submit(events, sender, tables) if events else ())
+            try:
+                receipts = iter(ledger.submit(events, sender, tables) if events else ())
+            except DamagedFleetError as error:
+                # Later lines may be for a sound fleet.
+                receipts = iter([Receipt("refused", error=str(error))] * len(events))
             for line in lines:
                 receipt = None if line.data is None else next(receipts)
                 if receipt is None or receipt.status == "refused":

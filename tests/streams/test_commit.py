@@ -63,6 +63,7 @@ def test_append_and_the_server_name_the_lines_of_the_damaged_fleet(cli):
     damaged(cli.ledger, CUT)
     refused = cli("append", stdin=ndjson(calls("bab")), code=1)
     assert "line 2: fleet a" in refused.err and "line 3" not in refused.err
+    assert "line 2: fleet a" in cli("append", stdin=ndjson(calls("aa")), code=1).err
     with serving(cli.ledger) as site:
         lines = site.post(calls("a" * 200 + "b"), status=500)
     assert {line["code"] for line in lines} == {"damaged"} and len(lines) == 200
