@@ -18,8 +18,6 @@ from tallystick.probes.behaviour.saving import with_tests
 from tallystick.probes.behaviour.trees import export, repository_root
 from tallystick.render.probe import describe
 
-_EXIT_CODES = {"same": 0, "incomplete": 0, "different": 1, "failed": 2}
-
 
 @command()
 @option("--base", default="HEAD", metavar="REF", help="the commit to compare with")
@@ -46,7 +44,7 @@ def main(base: str, save: Path | None, form: str, **search: Any) -> int:
     print(json.dumps(report.to_json()) if form == "json" else describe(report, base))
     if save and report.differences:
         _save(save, report.differences)
-    return _EXIT_CODES[report.verdict]
+    return int(report.verdict in ("different", "failed"))
 
 
 def _save(path: Path, differences: list[Difference]) -> None:

@@ -326,6 +326,10 @@ def test_the_command_follows_a_move_and_saves_a_test(cli, tmp_path, monkeypatch)
 
     moved = {"shop.py": "from fees import fee\n", "fees.py": before["shop.py"].replace(">=", ">")}
     write(tmp_path / "project", moved)
+    assert "nothing is known" in cli("probe", "--python", "/no/python", code=1).out
+    with monkeypatch.context() as without_git:
+        without_git.setenv("PATH", str(tmp_path))
+        assert "needs git" in cli("probe", code=1).err
     options = ["--python", sys.executable, "--seconds", UNTIL_FOUND]
     report = cli("probe", *options, "--format", "json", "--save", "test_saved.py", code=1).json()
     (found,) = report["differences"]

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tallystick.ledger.errors import UsageError
+from tallystick.ledger.errors import InputError, UsageError
 
 _NEVER_SOURCE = {"__pycache__", "node_modules", "site-packages"}
 _BUILT = (".py", ".so", ".pyd", ".mo")
@@ -20,20 +20,22 @@ def project_python(root: Path) -> str:
     return shutil.which("python") or shutil.which("python3") or sys.executable
 
 
-def _git(folder: Path, *words: str, index: Path | None = None) -> str:
+def _git(
+    folder: Path, *words: str, index: Path | None = None, fault: type[Exception] = InputError
+) -> str:
     env = os.environ | ({"GIT_INDEX_FILE": str(index)} if index else {})
     options = ["-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false"]
     try:
         done = subprocess.run(["git", *options, *words], cwd=folder, env=env, capture_output=True)
     except FileNotFoundError:
-        raise UsageError("a probe needs git, which is not on the PATH") from None
+        raise InputError("a probe needs git, which is not on the PATH") from None
     if done.returncode:
-        raise UsageError(f"git {words[0]} in {folder}: {os.fsdecode(done.stderr).strip()}")
+        raise fault(f"git {words[0]} in {folder}: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def repository_root(folder: Path) -> Path:
-    return Path(_git(folder, "rev-parse", "--show-toplevel"))
+    return Path(_git(folder, "rev-parse", "--show-toplevel", fault=UsageError))
 
 
 def export(root: Path, ref: str, folder: Path) -> None:
@@ -44,7 +46,7 @@ def export(root: Path, ref: str, folder: Path) -> None:
     """
     try:
         tree = _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{tree}}")
-    except UsageError:
+    except InputError:
         raise UsageError(f"{ref!r} names no commit in {root}") from None
     folder.mkdir(parents=True)
     index = folder.with_name(f"{folder.name}.index")
