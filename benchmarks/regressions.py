@@ -1,20 +1,22 @@
 """The behaviour probe on real bugs that their projects' tests miss, and on harmless edits.
 
-    python -m benchmarks.regressions bugs renames edits --results results.jsonl
+    python -m benchmarks.regressions bugs renames searched-renames edits --results results.jsonl
 
-`bugs` are the labelled cases. `renames` rename the same functions' locals, so any alarm is false;
-they are searched even though the probe could prove most of them the same. `edits` are a sample of
-the other functions that changed between the two releases. The trees come from `trees.py` beside
-the cases, and `--python` needs the libraries' test dependencies (pytest, freezegun and pyyaml).
+`bugs` are the labelled cases. `renames` rename the same functions' locals, so any alarm is false.
+The probe proves most of those the same; `searched-renames` makes it search them instead. `edits`
+are a sample of the other functions that changed between the two releases. The trees come from
+`trees.py` beside the cases, and `--python` needs the libraries' test dependencies (pytest,
+freezegun and pyyaml).
 
-A case already in the results file is not run again. Each line has the time to the first confirmed
-difference, so one pass gives the share found at every shorter budget.
+A case already in the results file is not run again. A search ends at its first confirmed
+difference, so one pass gives the share found within every shorter time, by the clock and by CPU.
 """
 
 import argparse
 import ast
 import importlib.util
 import json
+import math
 import random
 import re
 import shutil
@@ -62,21 +64,35 @@ def cases_of(mode, trees, libraries, sample):
     return sorted(random.Random(0).sample(found, min(size, len(found))))
 
 
-def run_case(trees, mode, package, entry, function, work, args):
+def build(trees, mode, package, entry, function, work):
+    """The folders of the base and of the edited code."""
     base, edited = work / package / "base", work / package / "edited"
     if not base.exists():
         trees.base(package, entry, base)
     shutil.rmtree(edited, ignore_errors=True)
     shutil.copytree(base, edited)
-    (trees.rename if mode == "renames" else trees.regress)(package, entry, function, edited)
+    (trees.rename if "renames" in mode else trees.regress)(package, entry, function, edited)
+    return base, edited
+
+
+def read_results(path):
+    lines = path.read_text().splitlines() if path and path.exists() else []
+    return {(row["mode"], row["function"]): row for row in map(json.loads, lines)}
+
+
+def cpu_to_find(row):
+    """The CPU seconds that a case took to show a difference, start-up and confirmation included."""
+    return row["cpu_seconds"] if row["differences"] else math.inf
+
+
+def run_case(trees, mode, package, entry, function, work, args):
     report = compare(
-        base,
-        edited,
+        *build(trees, mode, package, entry, function, work),
         python=args.python,
         seconds=args.seconds,
         seed=args.seed,
         cache=args.cache or work / "cache",
-        prove=mode != "renames",
+        prove=mode != "searched-renames",
     )
     return {
         "mode": mode,
@@ -102,13 +118,21 @@ def summarise(mode, rows):
     quiet = [row for row in rows if row["found_at"] is None]
     apart = {name: sum(bool(row[name]) for row in quiet) for name in ("rejected_input", "private")}
     print("verdicts:", dict(Counter(row["verdict"] for row in rows)), "| only kept apart:", apart)
-    print(f"CPU a case: {sum(row['cpu_seconds'] for row in rows) / len(rows):.1f} s")
+    by_cpu = {budget: sum(cpu_to_find(row) <= budget for row in rows) for budget in BUDGETS}
+    print("found within so many CPU seconds:", by_cpu)
+    print("proved the same:", sum(bool(row["equivalent"]) and not row["inputs"] for row in rows))
+    for name, group in (("every case", rows), ("cases without a difference", quiet)):
+        cpu, clock, inputs = (
+            sum(row[key] for row in group) / (len(group) or 1)
+            for key in ("cpu_seconds", "search_seconds", "inputs")
+        )
+        print(f"mean of {name}: {cpu:.1f} s of CPU, {clock:.1f} s of search, {inputs:.0f} inputs")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     add = parser.add_argument
-    add("modes", nargs="+", choices=["bugs", "renames", "edits"])
+    add("modes", nargs="+", choices=["bugs", "renames", "searched-renames", "edits"])
     add("--seconds", type=float, default=30, help="of search a case (default: 30)")
     add("--results", type=Path, help="a JSON-lines file to add to and resume from")
     add("--only", default="", metavar="REGEX", help="the cases whose path:function matches")
@@ -120,8 +144,7 @@ def main():
     args = parser.parse_args()
     trees = load_trees(args.data)
     libraries = json.loads(trees.CASES.read_text())
-    lines = args.results.read_text().splitlines() if args.results and args.results.exists() else []
-    done = {(row["mode"], row["function"]): row for row in map(json.loads, lines)}
+    done = read_results(args.results)
     with tempfile.TemporaryDirectory() as work:
         for mode in args.modes:
             rows = []
