@@ -148,7 +148,15 @@ class UsageRecorded(KeyedEvent):
     output_tokens: Count | None = None
     cache_read_tokens: Count | None = None
     cache_write_tokens: Count | None = None
-    usd: Amount | None = None
+    hour_cache_write_tokens: Count | None = Field(
+        None, description="The part of `cache_write_tokens` that is kept for an hour."
+    )
+    web_searches: Count | None = None
+    provider: Name | None = Field(None, description="Who sold it, if `model` does not say.")
+    service_tier: Name | None = None
+    speed: Name | None = None
+    inference_geo: Name | None = None
+    usd: Amount | None = Field(None, description="By default, an estimate from the list price.")
     pricing: Literal["estimated", "unknown", "elsewhere"] | None = Field(
         None,
         description="`usd` is from a price table; no price is known; or another event has it.",

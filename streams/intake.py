@@ -27,6 +27,7 @@ from tallystick.ledger.keys import LedgerKeys
 from tallystick.ledger.scrub import MASK, mask_names, may_hold_secret, scrub_content, scrub_text
 from tallystick.ledger.validation import validate_event
 from tallystick.streams.client.connection import RawEvent, Receipt, RefusalCode, Sender
+from tallystick.streams.estimates import add_estimate
 from tallystick.streams.late_events import text_facts
 
 _ACTIONS = frozenset({"action.proposed", "action.done"})
@@ -143,6 +144,8 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
         del sent["fleet"]
     data = validate_event(sent)
     kind, fleet, at = data.pop("type"), data.pop("fleet", DEFAULT_FLEET), data.pop("at", None)
+    if kind == "usage.recorded":
+        add_estimate(data, at)
     content: dict[str, Any] = {}
     for name in _NOT_STORED_AS_SENT[kind]:
         if name in data:
