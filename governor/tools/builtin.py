@@ -21,7 +21,7 @@ def names(listing: str) -> list[str]:
 SHELL_TOOLS = frozenset(
     names(
         """bash Bash shell shell_command local_shell exec_command container.exec execute_bash
-        terminal run_shell_command bash_command"""
+        terminal run_shell_command bash_command Monitor"""
     )
 )
 
@@ -32,7 +32,20 @@ TOOLS = table(
     low="""Read Glob Grep LS NotebookRead TodoRead TodoWrite WebSearch BashOutput TaskOutput
         TaskCreate TaskGet TaskList TaskUpdate AskUserQuestion EnterPlanMode ExitPlanMode
         ToolSearch LSP read_file list_dir grep_files view_image update_plan web_search
-        request_user_input think finish task_tracker glob grep submit""",
+        request_user_input think finish task_tracker glob grep submit StructuredOutput ListAgents
+        ReportFindings CronList ListMcpResourcesTool ReadMcpResourceTool tool_search wait
+        list_agent_models list_mcp_resources list_mcp_resource_templates read_mcp_resource""",
     reversible="""Edit MultiEdit Write NotebookEdit WebFetch Task Agent Skill KillShell KillBash
-        TaskStop apply_patch edit_file write_file spawn_agent""",
+        TaskStop apply_patch edit_file write_file SendMessage Workflow ScheduleWakeup""",
 )
+
+_DELEGATION = table(
+    low="list_agents wait_agent",
+    reversible="""spawn_agent close_agent resume_agent interrupt_agent followup_task send_input""",
+)
+# Codex gives its hook a tool's namespace and name as one word. Another `send_message` may be mail.
+TOOLS |= _DELEGATION | {
+    namespace + name: level
+    for namespace in ("collaboration", "multi_agent_v1")
+    for name, level in (_DELEGATION | table(reversible="send_message")).items()
+}

@@ -15,12 +15,14 @@ from tallystick.governor.tools.programs import COSTLY
 from tallystick.governor.tools.rules import Rule, plain
 from tallystick.governor.tools.settings import ToolSettings
 from tallystick.governor.tools.shell import UNKNOWN, UNREADABLE, Words
+from tallystick.governor.tools.terminals import takes_typed_commands
 from tallystick.governor.tools.wrappers import ASSIGNMENT, Command, command, commands
 from tallystick.governor.tools.writes import assignment_writes, command_writes
 from tallystick.ledger.decisions import ToolClass
 
 UNREADABLE_RULE = "builtin:unreadable-command"
 WRAPPER_RULE = "builtin:wrapper"
+TERMINAL_RULE = "builtin:takes-typed-commands"
 
 _RISKIEST_FIRST: tuple[ToolClass, ...] = ("irreversible", "reversible", "low")
 _COMMAND_KEYS = ("command", "cmd")
@@ -84,6 +86,8 @@ class Classifier:
             parts = list(self._remembered(tool, given[0]))
         else:
             parts = list(rules.parts(given))
+        if isinstance(args, Mapping) and args.get("tty") and tool in shipped.SHELL_TOOLS:
+            parts = [*map(_at_a_terminal, parts)]
         if edits_files(tool):
             parts[0] = parts[0]._replace(writes=(*parts[0].writes, *tool_writes(tool, args)))
         folder = _given_folder(args) if tool in shipped.SHELL_TOOLS or "patch" in tool else ""
@@ -106,11 +110,20 @@ class Classifier:
     def _rules_for(self, tool: str) -> "_ToolRules":
         is_shell = tool == "Bash" or (self._settings.builtin and tool in shipped.SHELL_TOOLS)
         names = [tool, "bash"] if is_shell else [tool]
+        if tool == "Monitor":  # Claude Code holds its command to the rules for `Bash`.
+            names.append("Bash")
         rules = {
             level: [rule for rule in listed if any(map(rule.tool.matches, names))]
             for level, listed in self._rules.items()
         }
         return _ToolRules(tool, rules, self._settings)
+
+
+def _at_a_terminal(part: Part) -> Part:
+    """What is typed at a terminal never comes to the gate, so the call that opens it answers."""
+    if not takes_typed_commands(part.words):
+        return part
+    return part._replace(found=Classification("irreversible", part.found.costly, TERMINAL_RULE))
 
 
 def _given_commands(args: object) -> list[object]:
