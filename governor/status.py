@@ -6,16 +6,23 @@ from typing import Any
 from tallystick.governor.rules.tiers import tier_of
 from tallystick.governor.state import FleetState, Request, RunState
 
+_LATEST_ANSWERS = 8
 
-def status(state: FleetState, run: RunState, edited_args: Callable[[int], Any]) -> dict[str, Any]:
-    """`edited_args` fetches the arguments of the review with a given `seq`: they are content."""
+Content = Callable[[int], dict[str, Any]]
+"""Fetches the content of the entry with a given `seq`."""
+
+
+def status(state: FleetState, run: RunState, content: Content) -> dict[str, Any]:
+    """A reviewer's edit and note are content, which the governor does not hold."""
 
     def described(request: Request) -> dict[str, Any]:
         where = {"cwd": request.cwd} if request.cwd else {}
         if request.state == "edited" and request.review is not None:
-            return {"state": "edited", "args": edited_args(request.review), **where}
+            return {"state": "edited", "args": content(request.review).get("args"), **where}
         return {"state": request.state, **where}
 
+    latest = sorted(run.answers.items(), key=lambda item: item[1].seq)[-_LATEST_ANSWERS:]
+    notes = {action: content(answer.seq).get("note") for action, answer in latest}
     enforced = state.enforces(run)
     return {
         "fleet": state.name,
@@ -30,4 +37,5 @@ def status(state: FleetState, run: RunState, edited_args: Callable[[int], Any]) 
             dict(directive.decision) for directive in run.directives.values() if enforced
         ],
         "requests": {action: described(request) for action, request in run.requests.items()},
+        "notes": {action: note for action, note in notes.items() if note},
     }

@@ -324,8 +324,8 @@ class OpenFleet:
         erased = set(seqs)
         self.rows = [row._replace(content=None) if row.seq in erased else row for row in self.rows]
 
-    def edited_args(self, seq: int) -> Any:
-        return (open_content(self._log.content(self._flushed_number(), seq)) or {}).get("args")
+    def content(self, seq: int) -> dict[str, Any]:
+        return open_content(self._log.content(self._flushed_number(), seq)) or {}
 
 
 def _same(tree: Frontier, other: Frontier) -> bool:

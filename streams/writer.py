@@ -163,7 +163,7 @@ class Writer:
         fleet.add(keep_time(fleet.state, now, self._keys.draw))
         runs = fleet.state.runs
         run = runs.get(request.run) or runs.get(mask_names(request.run, self._keys.digest))
-        return None if run is None else status(fleet.state, run, fleet.edited_args)
+        return None if run is None else status(fleet.state, run, fleet.content)
 
     def close(self) -> None:
         with self._log.exclusive():

@@ -82,6 +82,7 @@ class Status(BaseModel):
     requests: dict[str, dict[str, Any]] = Field(
         description="By action: its `state` (waiting, approved or edited) and any edited `args`."
     )
+    notes: dict[str, Any] = Field(description="By action, the notes on the last few reviews.")
 
 
 class TreeHead(BaseModel):
