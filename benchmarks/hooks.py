@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tallystick.hooks.install import Setup
+from tallystick.hooks.install import Setup, handlers
 from tests.server.support import spawned
 
 CALLS, TARGET = 100, 2
@@ -26,7 +26,8 @@ def seconds(command, sent=b""):
 def main():
     bare = shlex.join([sys.executable, "-c", "import json, http.client"])
     with tempfile.TemporaryDirectory() as folder, spawned(Path(folder, "ledger")) as site:
-        command = Setup("claude-code", site.url).command("PreToolUse", Path("settings.json"))
+        settings = Setup("claude-code", site.url).settings(Path("settings.json"))
+        command = handlers(settings, 60)["PreToolUse"][0]["hooks"][0]["command"]
         pairs = []
         for n in range(CALLS):
             call = {"session_id": "s", "hook_event_name": "PreToolUse", "tool_use_id": f"call-{n}"}

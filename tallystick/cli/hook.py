@@ -30,6 +30,7 @@ main = Group()
     help="how long a call waits for a reviewer before the agent is told to try later",
 )
 @file_option("--token-file", help="holds an agent's token")
+@flag("--trust", help="have Codex trust the hook, as /hooks would")
 def install(
     agent: str,
     user: bool,
@@ -38,11 +39,15 @@ def install(
     shadow: bool,
     wait: int,
     token_file: Path | None,
+    trust: bool,
 ) -> None:
+    from tallystick.hooks import codex_trust
     from tallystick.streams.client.connect import kind_of
     from tallystick.streams.client.transport import Address
 
     path, where = _settings_path(agent, user, settings), location()
+    if trust and agent != "codex":
+        raise UsageError("--trust is for codex: Claude Code runs a hook once it is installed")
     if token_file and not token_file.is_file():
         raise UsageError(f"{token_file}: no such file")
     url = where if kind_of(where) == "server" else _LOCAL_SERVER
@@ -54,12 +59,17 @@ def install(
         warn(f"{path} sets disableAllHooks: nothing is gated or recorded until you take that out.")
     if url != where:
         warn(f"The hook needs the server: tallystick serve --ledger {where}")
-    elif warning := hooks.access_warning(setup):
+    elif warning := hooks.access_warning(setup.settings(path)):
         warn(warning)
     if not shadow:
         warn("While the server is out of reach, every tool call is denied.")
-    if agent == "codex":
-        warn("Codex skips a new hook until you trust it in /hooks.")
+    if trust:
+        codex_trust.trust(path)
+        show("Codex trusts the hook.")
+    elif agent == "codex":
+        warn("Codex skips the hook until it is trusted: pass --trust, or use its /hooks.")
+    if not shadow:
+        warn(f"To prove that calls are gated: tallystick doctor {agent}")
 
 
 @main.command(help="Take the hook out again.")

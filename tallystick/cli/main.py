@@ -22,6 +22,7 @@ COMMANDS = {
         "run": "supervise a command in a git working tree",
         "campaign": "supervise many jobs under one quota",
         "hook": "connect Claude Code or Codex",
+        "doctor": "prove that Claude Code or Codex is gated",
         "demo": "stream a small simulated fleet and show its report",
     },
     "steer": {

@@ -12,18 +12,19 @@ from tallystick.importers.fields import (
     Json,
     amount,
     digest,
-    is_numbered,
     label,
     moment,
     part,
     text,
 )
+from tallystick.importers.hooked import Hooked
 from tallystick.importers.messages import Turn, read_turn
 from tallystick.importers.reader import Reader
 from tallystick.importers.run import LastWord, Log, Run, run_id
 from tallystick.importers.usage import Usage, provider_usage
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.times import SECOND
+from tallystick.streams.hook_ids import is_numbered
 
 _MOST_LINES_BEFORE_A_MODEL = 200
 _REMEMBERED_RESPONSES = 50_000
@@ -116,7 +117,9 @@ class ClaudeCode(Reader):
         id = f"{main}:{subagent}" if subagent else main
         if id not in self._sessions:
             parent = main if subagent else None
-            run, opened = Run(self.log, id, streamed=True), moment(record, "timestamp")
+            hooked = Hooked(self.log.memory, self.log.fleet, main, subagent)
+            run = Run(self.log, id, streamed=True, hooked=hooked)
+            opened = moment(record, "timestamp")
             self._sessions[id] = _Session(run, Bills(run), parent, opened, self._recent)
         return self._sessions[id]
 

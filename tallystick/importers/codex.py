@@ -8,16 +8,18 @@ left out of the total, and shows only as a `token_usage_record`.
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from tallystick.importers.codex_scripts import Scripts
 from tallystick.importers.fields import (
     Json,
+    count,
     digest,
-    is_numbered,
     is_random,
     label,
     moment,
     part,
     text,
 )
+from tallystick.importers.hooked import Hooked
 from tallystick.importers.messages import Turn, read_turn
 from tallystick.importers.reader import Reader
 from tallystick.importers.run import LastWord, Log, Run, run_id
@@ -25,6 +27,7 @@ from tallystick.importers.session import replace_printout
 from tallystick.importers.tools import Call, Result
 from tallystick.importers.usage import Usage, provider_usage
 from tallystick.ledger.errors import InputError
+from tallystick.streams.hook_ids import is_numbered
 
 _MOST_LINES_BEFORE_A_MODEL = 200
 _END_OF_TIME_MS = 2**48
@@ -65,6 +68,10 @@ class Codex(Reader):
         """The last call in the running total, if no record of it has come yet."""
         self._unnamed: Counter[str] = Counter()
         self._is_subagent = False
+        self._scripts: Scripts | None = None
+        self._own_from = 0
+        """The `ordinal` at which a subagent's copy of its parent's history ends."""
+        self._is_inherited = False
         self._last: LastWord | None = None
 
     @staticmethod
@@ -82,7 +89,8 @@ class Codex(Reader):
             raise InputError("it has no `type` or no `payload`")
         if kind == "session_meta":
             self._read_meta(payload, moment(payload, "timestamp") or at)
-        run = self._run or self._open(run_id("codex", record), None, at)
+        run = self._run or self._open(run_id("codex", record), None, at, {})
+        self._is_inherited = (count(record, "ordinal") or 0) < self._own_from
         if kind == "turn_context" or payload.get("type") == "task_started":
             self._begin_turn(run, payload)
         elif kind == "response_item":
@@ -94,6 +102,8 @@ class Codex(Reader):
             self._note_last_word(record, at, None)
         elif kind == "event_msg" and payload.get("type") == "token_count":
             self._count(run, at, part(payload, "info"))
+        elif kind == "event_msg" and payload.get("type") == "item_completed" and self._scripts:
+            self._scripts.read_item(part(payload, "item"), at)
         elif kind == "token_usage_record":
             self._read_response(run, at, payload)
         elif kind == "event_msg" and payload.get("type") == "thread_settings_applied":
@@ -101,6 +111,8 @@ class Codex(Reader):
             self._terms = replace(self._terms, service_tier=tier)
 
     def pause(self) -> None:
+        if self._scripts:
+            self._scripts.pause()
         if self._run:
             self._report_response(self._run)
         copied, self._copied = self._copied, []
@@ -130,7 +142,7 @@ class Codex(Reader):
             raise InputError("`session_meta` has no `id`")
         parent = label({**_spawn(meta), **meta}, "forked_from_id", "parent_thread_id")
         if self._run is None:
-            self._open(id, parent, created, _is_subagent(meta))
+            self._open(id, parent, created, meta)
         elif id == self._run.id:
             return
         elif id == self._family or self._held == []:
@@ -139,15 +151,17 @@ class Codex(Reader):
             self._run.owner_rank = (self._run.owner_rank or 0) % _END_OF_TIME_MS
         else:
             self.end()
-            self._open(id, parent, created, _is_subagent(meta))
+            self._open(id, parent, created, meta)
         if self._run and id == self._run.id:
             self._terms = Usage(seller=label(meta, "model_provider"))
 
-    def _open(
-        self, id: str, parent: str | None, created: int | None, is_subagent: bool = False
-    ) -> Run:
-        self._is_subagent, self._last = is_subagent, None
-        self._run = run = Run(self.log, id, streamed=True)
+    def _open(self, id: str, parent: str | None, created: int | None, meta: Json) -> Run:
+        self._is_subagent, self._last = _is_subagent(meta), None
+        self._own_from = count(meta, "subagent_history_start_ordinal") or 0
+        session = (self._is_subagent and label(meta, "session_id")) or id
+        hooked = Hooked(self.log.memory, self.log.fleet, session, None if session == id else id)
+        self._run = run = Run(self.log, id, streamed=True, hooked=hooked)
+        self._scripts = Scripts(run)
         self._parent, self._family, self._turn = parent, parent or id, None
         self._held, self._total, self._restarts = [], Usage(), 0
         self._response = self._counted = None
@@ -185,6 +199,10 @@ class Codex(Reader):
                 return
             self._start(run)
         run.advance(at)
+        if self._is_inherited and run.hooked and run.hooked.run:
+            return
+        if self._scripts:
+            self._scripts.answer(turn.results)
         run.take(turn)
         for call in turn.calls:
             key = call.id or self._name(call.args)
@@ -195,6 +213,8 @@ class Codex(Reader):
                 if _is_billed_search(call):
                     fee = Usage(web_searches=1, calls=0, seller=self._terms.seller)
                     run.spend(fee, f"search:{key}")
+            elif call.tool == "exec" and isinstance(call.args, str) and self._scripts:
+                self._scripts.begin(call, f"call:{key}", is_inherited=self._is_inherited)
             else:
                 run.call(call, f"call:{key}")
 

@@ -148,11 +148,6 @@ def clean(value: str, longest: int) -> str:
     return f"{_NOT_IN_NAMES.sub(' ', value[: longest - 17])}~{digest(value)}"
 
 
-def is_numbered(call_id: str) -> bool:
-    """Some gateways count tool calls, as `call_1` or `functions.Bash:0`, afresh in each session."""
-    return len(call_id) < 16 or ":" in call_id
-
-
 def is_random(value: str | None) -> bool:
     """Whether an id was drawn at random, and so names one thing. `get_weather:0` was not."""
     return value is not None and len(value) >= 16 and len(_CHANGE_OF_KIND.findall(value)) >= 4

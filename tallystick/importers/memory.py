@@ -16,7 +16,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from tallystick.importers.fields import digest
+from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import LedgerUnavailableError
+from tallystick.ledger.reader import LogReader
 from tallystick.ledger.store.sqlite_file import IMPORTS_FILE
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.home import home
@@ -37,6 +39,7 @@ class Memory:
         self._lock = threading.Lock()
         self._opened: sqlite3.Connection | None = None
         self._fleets: set[str] | None = None
+        self._reader: LogReader | None = None
 
     @classmethod
     def of(cls, ledger: Connection) -> Self:
@@ -83,6 +86,20 @@ class Memory:
         if self._fleets is None:
             self._fleets = {head.fleet for head in self._ledger.reader().heads()}
         return fleet in self._fleets and self._ledger.status(fleet, run) is not None
+
+    def find(self, fleet: str, event_id: str) -> Entry | None:
+        record = self._log and self._log.find(fleet, event_id)
+        return Entry.decode(record.body) if record else None
+
+    def entries(self, fleet: str, start: int, holding: bytes) -> Iterator[Entry]:
+        """Those from `start` on whose stored form has these bytes."""
+        records = self._log.records(fleet, start) if self._log else ()
+        return (Entry.decode(record.body) for record in records if holding in record.body)
+
+    @property
+    def _log(self) -> LogReader | None:
+        self._reader = self._reader or (self._ledger.reader() if self._ledger else None)
+        return self._reader
 
     def run_with_history(self, fleet: str, own: str, stages: list[str], *, final: bool) -> str:
         """The run whose history this one continues or is the start of, or else the run `own`.

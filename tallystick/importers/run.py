@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from tallystick.importers.fields import Json, clean, digest, growing_digests
+from tallystick.importers.hooked import Hooked
 from tallystick.importers.memory import Memory
 from tallystick.importers.messages import Speaker, Turn, prose
 from tallystick.importers.tools import Call, Result, arguments, with_status
@@ -119,8 +120,12 @@ class Run:
     A `streamed` run hands its events over as they are made. Any other does so at `close`.
     """
 
-    def __init__(self, log: Log, id: str, *, streamed: bool = False) -> None:
-        self.id = clean(id, 200)
+    def __init__(
+        self, log: Log, id: str, *, streamed: bool = False, hooked: Hooked | None = None
+    ) -> None:
+        """With `hooked`, it joins the run that a hook reported to, less the hook's calls."""
+        self.id = (hooked and hooked.run) or clean(id, 200)
+        self.hooked = hooked
         self.events = log.events if streamed else []
         self.ending: str | None = None
         """The id of its `run.finished`, if no later version of the log can end otherwise."""
@@ -147,6 +152,8 @@ class Run:
         task_id: str | None = None,
         parent: str | None = None,
     ) -> None:
+        if parent and self.hooked and self.hooked.run and self.hooked.subagent:
+            return  # It works in its session's run.
         model = self.model and self.model.rpartition("/")[2]
         name = "/".join(dict.fromkeys(filter(None, [agent, model])))
         self._add(
@@ -193,6 +200,14 @@ class Run:
         """A call with its result, or with None if it has not ended."""
         key = key or f"{self.id}:{self._number('call')}"
         self._done(_Waiting(call, key, self.owner_rank, self.at), result)
+
+    def is_recorded(self, call: Call, result: Result, key: str) -> bool:
+        """Whether the ledger has the very event that `did` would make."""
+        count = len(self.events)
+        self.did(call, result, key)
+        made = [event.identity.decode() for event in self.events[count:]]
+        del self.events[count:]
+        return any(self.log.memory.find(self.log.fleet, id) for id in made)
 
     def leave_unanswered(self, keep: int = 0) -> None:
         """Count the calls that have no result. One that comes later outranks this."""
@@ -313,6 +328,8 @@ class Run:
 
     def _done(self, waiting: _Waiting, result: Result | None) -> None:
         call = waiting.call
+        if self.hooked and self.hooked.covers(call, waiting.key, result):
+            return
         known = with_status(call, result or Result())
         args = arguments(call)
         self._add(

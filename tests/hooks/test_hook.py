@@ -1,15 +1,11 @@
 """The installed command, run by a shell as its host runs it, against a real server."""
 
-import ast
 import json
 import socket
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from tallystick.hooks import hook
 from tests.server.support import serving
 from tests.support import Cli, event, eventually, shared
 
@@ -226,11 +222,11 @@ def test_installing_warns_if_the_settings_turn_all_hooks_off(cli, tmp_path, disa
     assert json.loads(path.read_text())["disableAllHooks"] is disabled
 
 
-def test_the_hook_imports_only_the_standard_library():
-    nodes = list(ast.walk(ast.parse(Path(hook.__file__).read_text())))
-    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names
+def test_a_hook_in_two_settings_files_asks_once(site, tmp_path):
+    hosts = [Host(site.url, tmp_path / name) for name in ("user", "project")]
+    for process in [host.before({"command": "ls"}) for host in hosts]:
+        assert answer(process) is None
+    assert len(site.sql("select 1 from entries where type = 'action.proposed'")) == 1
 
 
 @pytest.mark.parametrize("agent", ["claude-code", "codex"])

@@ -1,7 +1,7 @@
 """The real Claude Code and Codex, each with a fresh home, a dummy key and a scripted model.
 
     host = Codex(tmp_path)
-    host.install(server.url)
+    hooked(host, server)
     session = host.run("Tidy up", [host.shell("ls"), "Done."])
 
 A session takes a second or two of CPU, so let each serve several assertions.
@@ -11,12 +11,14 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from tallystick.hooks.scripted_model import ScriptedModel, ToolCall
-from tests.support import TALLYSTICK, require
+from tests.support import TALLYSTICK, Cli, require
 from tools import agent_hosts
 
 INPUT_TOKENS, OUTPUT_TOKENS = 10_000, 1_000
@@ -37,6 +39,23 @@ class Session:
         return json.dumps(
             [request.get("messages") or request["input"] for request in self.requests]
         )
+
+
+def hooked(host, server, *options):
+    """Installs the hook for the host's user, and has Codex trust it. Gives the settings file."""
+    trust = ["--trust"] if host.name == "codex" else []
+    with mock.patch.dict(os.environ, host.env, clear=True), chdir(host.project):
+        Cli(server.url)("hook", "install", host.name, "--user", *trust, *options)
+    return host.config / ("hooks.json" if trust else "settings.json")
+
+
+@contextmanager
+def background(work):
+    """Runs `work`, such as a reviewer's, while a session does."""
+    with ThreadPoolExecutor() as threads:
+        done = threads.submit(work)
+        yield
+        done.result()
 
 
 class Host:
@@ -91,6 +110,7 @@ class Host:
 
 class ClaudeCode(Host):
     name = "claude-code"
+    usd_a_reply = 0.045
 
     def __init__(self, folder, model="claude-sonnet-4-6"):
         super().__init__(folder)
@@ -112,11 +132,17 @@ class ClaudeCode(Host):
     def shell(self, command, **more):
         return ToolCall("Bash", {"command": command, **more})
 
+    def delegate(self, task, run_in_background=False):
+        """The steps that hand a task to a subagent."""
+        args = {"description": "Help", "prompt": task, "run_in_background": run_in_background}
+        return [ToolCall("Agent", args)]
+
 
 class Codex(Host):
     """Every model but `gpt-5.5` calls its tools from JavaScript, which is code mode."""
 
     name = "codex"
+    usd_a_reply = 0.08
 
     def __init__(self, folder, model="gpt-5.5"):
         super().__init__(folder)
@@ -147,6 +173,15 @@ class Codex(Host):
 
     def shell(self, command, **more):
         return self.call("exec_command", {"cmd": command, **more})
+
+    def patch(self, body):
+        return self.call("apply_patch", f"*** Begin Patch\n{body}\n*** End Patch")
+
+    def delegate(self, task):
+        spawn = ToolCall(
+            "spawn_agent", {"task_name": "help", "message": task}, None, "collaboration"
+        )
+        return [spawn, ToolCall("wait_agent", {"timeout_ms": 120_000}, None, "collaboration")]
 
     def call(self, tool, args):
         if self.code_mode:

@@ -12,6 +12,8 @@ WHERE
     fleet = $fleet
     AND list_contains($types, type)
     AND (run = $run OR type = 'run.started')
-QUALIFY key IS NULL
-    OR row_number() OVER (PARTITION BY type, key ORDER BY coalesce(rank, 0) DESC, seq DESC) = 1
+-- A log has a call as the model wrote it. What was reported live has it as it ran, edits included.
+QUALIFY key IS NULL OR row_number() OVER (
+    PARTITION BY type, key ORDER BY coalesce(rank, 0) DESC, mode = 'imported', seq DESC
+) = 1
 ORDER BY seq
