@@ -17,6 +17,7 @@ from tallystick.supervisor.jobs import Launcher, LocalLauncher
 from tallystick.supervisor.plans import Plan, PlannedJob
 from tallystick.supervisor.runs import SupervisorOptions, check_tag, supervise
 from tallystick.supervisor.scheduler import SchedulerLauncher
+from tallystick.supervisor.slurm import SlurmLauncher
 from tallystick.supervisor.snapshots import Snapshots
 from tallystick.supervisor.state import open_log
 from tallystick.supervisor.store import Store
@@ -155,6 +156,9 @@ class Campaign:
         with open_log(path) as log:
 
             def launch_in(scratch: Path) -> Launcher:
+                if plan.scheduler and plan.scheduler.kind == "slurm":
+                    options = [*plan.scheduler.options, *job.options]
+                    return SlurmLauncher(plan.scheduler, path, run, say, options)
                 if plan.scheduler:
                     return SchedulerLauncher(plan.scheduler, path, run, say)
                 linger = self._options.policy.supervisor.reattach_minutes * 60

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import psutil
 
@@ -34,10 +34,21 @@ class JobExit:
     memory_bytes: int | None = None
     state: str | None = None
     """A scheduler's word for how the job failed. Its exit status is then only known not to be 0."""
+    gpu_seconds: float | None = None
+    halt: str | None = None
+    """Why the job must not be run again, as when a person cancelled it."""
 
     @property
     def exit_code(self) -> int | None:
         return None if self.state else self.code
+
+
+class Usage(NamedTuple):
+    """The time that a job has used so far and the bytes now resident, where they are known."""
+
+    cpu_seconds: float | None = None
+    memory_bytes: int | None = None
+    gpu_seconds: float | None = None
 
 
 class Job(Protocol):
@@ -50,8 +61,7 @@ class Job(Protocol):
     def ending(self) -> JobExit | None:
         """None while the job lives."""
 
-    def usage(self) -> tuple[float | None, int | None]:
-        """The CPU seconds so far and the bytes now resident, where they are known."""
+    def usage(self) -> Usage: ...
 
     def set_speed(self, speed: float) -> bool:
         """0 freezes the job and 1 is full speed. False if the job cannot run at that speed."""
@@ -161,19 +171,19 @@ class LocalJob:
     def ending(self) -> JobExit | None:
         return self._ending if self.ended.is_set() else None
 
-    def usage(self) -> tuple[float | None, int | None]:
+    def usage(self) -> Usage:
         try:
             shim = psutil.Process(int(Path(f"{self.handle}.pid").read_text()))
             cpu_seconds, memory_bytes = sum(shim.cpu_times()[2:4]), 0
             processes = shim.children(recursive=True)
         except (psutil.Error, OSError):
-            return None, None
+            return Usage()
         # Parents come before children, so one that is reaped meanwhile is not counted twice.
         for process in processes:
             with contextlib.suppress(psutil.Error):
                 cpu_seconds += sum(process.cpu_times()[:4])
                 memory_bytes += process.memory_info().rss
-        return cpu_seconds, memory_bytes or None
+        return Usage(cpu_seconds, memory_bytes or None)
 
     def set_speed(self, speed: float) -> bool:
         self.order(speed=speed)

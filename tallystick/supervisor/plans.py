@@ -3,14 +3,17 @@
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     ValidationError,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    field_validator,
     model_validator,
 )
 from pydantic_core import InitErrorDetails
@@ -40,10 +43,25 @@ def _through_a_shell(command: object) -> object:
     return ["/bin/sh", "-c", command] if isinstance(command, str) and command.strip() else command
 
 
+def _check_option(word: str) -> str:
+    if not word.startswith("-"):
+        raise ValueError(f"{word!r} is no option; write each as one word, such as --partition=gpu")
+    if word.partition("=")[0] in ("--wait", "--wrap", "--test-only") or word.startswith("-W"):
+        raise ValueError(f"a job cannot be supervised with {word}")
+    if word.startswith(("--clusters", "--cluster=", "-M")):
+        raise ValueError("name the cluster in $SLURM_CLUSTERS, which all of Slurm's commands read")
+    return word
+
+
+_Options = list[Annotated[_Word, AfterValidator(_check_option)]]
+
+
 class SchedulerSettings(Table):
-    submit: _Shell
-    status: _Shell
-    cancel: _Shell
+    kind: Literal["commands", "slurm"] = "commands"
+    options: _Options = []
+    submit: _Shell | None = None
+    status: _Shell | None = None
+    cancel: _Shell | None = None
     pause: _Shell | None = None
     resume: _Shell | None = None
     poll_seconds: float = Field(30, gt=0)
@@ -54,7 +72,12 @@ class SchedulerSettings(Table):
     ]
 
     @model_validator(mode="after")
-    def _paired(self) -> Self:
+    def _complete(self) -> Self:
+        if self.kind == "slurm":
+            if given := self.model_fields_set & {"submit", "status", "cancel", "done", "failed"}:
+                raise ValueError(f'kind = "slurm" takes no {", ".join(sorted(given))}')
+        elif not (self.submit and self.status and self.cancel):
+            raise ValueError('give kind = "slurm", or the commands submit, status and cancel')
         if (self.pause is None) != (self.resume is None):
             raise ValueError("give both pause and resume, or neither")
         return self
@@ -65,6 +88,7 @@ class PlannedJob(Table):
     command: Annotated[list[_Word], Field(min_length=1), BeforeValidator(_through_a_shell)]
     env: _Variables = {}
     git_tag: _Word | None = None
+    options: _Options = []
 
     @property
     def task(self) -> str:
@@ -76,6 +100,14 @@ class Plan(Table):
     parallel: int = Field(2, ge=1, le=1000)
     jobs: list[PlannedJob] = Field(min_length=1)
     scheduler: SchedulerSettings | None = None
+
+    @field_validator("scheduler")
+    @classmethod
+    def _takes_options(cls, settings: SchedulerSettings, info: ValidationInfo) -> SchedulerSettings:
+        given = settings.options or any(job.options for job in info.data.get("jobs", ()))
+        if given and settings.kind != "slurm":
+            raise ValueError('options are for sbatch, and need kind = "slurm"')
+        return settings
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -73,7 +73,11 @@ class Recorder:
         self.record("directive.acknowledged", directive=directive["seq"], status=status)
 
     def spend(
-        self, purpose: str, cpu_seconds: float | None, memory_bytes: int | None = None
+        self,
+        purpose: str,
+        cpu_seconds: float | None,
+        memory_bytes: int | None = None,
+        gpu_seconds: float | None = None,
     ) -> None:
         if cpu_seconds is not None:
             cpu_seconds = round(cpu_seconds, 4)
@@ -81,6 +85,7 @@ class Recorder:
                 "usage.recorded",
                 purpose=purpose,
                 cpu_seconds=cpu_seconds,
+                gpu_seconds=gpu_seconds,
                 memory_bytes=memory_bytes,
             )
 

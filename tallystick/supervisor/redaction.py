@@ -175,7 +175,7 @@ class _Copies:
                 yield from folder.glob("*.outputs/**/*")
                 yield from _without_git(state.scratch.glob("*/**/*"))
         for job in self._jobs:
-            yield from (job / "job.log", job / "job.sh")
+            yield from (job / "job.log", *job.glob("job*.sh"))
             if self._text is not None:
                 yield from _without_git(job.glob("tree/**/*"))
 

@@ -29,6 +29,7 @@ class JobProgress(BaseModel):
     job: str | None = None
     attempts: int = 0
     reported_cpu_seconds: float = 0.0
+    reported_gpu_seconds: float = 0.0
     reported_tree: str | None = None
     gave_up: bool = False
     """Whether this attempt has told the SDK that it failed."""

@@ -179,6 +179,8 @@ class Supervisor:
         ending = self._watcher.end_job() or JobExit(None)
         if ending.code == 0:
             self._enter("deliver")
+        elif ending.halt:
+            self._finish("halted", ending.halt)
         elif self._recorder.interruption.signal:
             self._enter("start")  # The signal went to the whole process group.
         elif ending.code is None and self._inherited:

@@ -11,7 +11,7 @@ from tallystick.sdk.supervised import GAVE_UP
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.git import GitError, Repository
 from tallystick.supervisor.job_endpoint import JobEndpoint
-from tallystick.supervisor.jobs import Job, JobExit, Launcher, Wake
+from tallystick.supervisor.jobs import Job, JobExit, Launcher, Usage, Wake
 from tallystick.supervisor.outputs import adopt_outputs
 from tallystick.supervisor.recorder import Json, Recorder, storable
 from tallystick.supervisor.snapshots import Snapshots
@@ -98,7 +98,7 @@ class JobWatcher:
         progress = self._progress
         with self.lock:
             progress.attempts, progress.reported_cpu_seconds = progress.attempts + 1, 0.0
-            progress.gave_up = False
+            progress.reported_gpu_seconds, progress.gave_up = 0.0, False
             env = env | self.endpoint.environment | {"TALLYSTICK_ATTEMPT": str(progress.attempts)}
             self.job, self._speed = launcher.start(command, folder, env, self._wake), 1.0
             progress.job = self.job.handle
@@ -122,7 +122,7 @@ class JobWatcher:
             if self.job is None:
                 return
             if began - self._charged_at >= max(1.0, self._report_interval()):
-                self._charge(*self.job.usage())
+                self._charge(self.job.usage())
             if began < self._next_scan:
                 return
             try:
@@ -140,21 +140,22 @@ class JobWatcher:
         """Seconds between reports of the same thing: short while the run is young."""
         return min(60.0, (time.monotonic() - self._began) / 10)
 
-    def _charge(
-        self, cpu_seconds: float | None, memory_bytes: int | None, least: float = 0.05
-    ) -> None:
-        """Records the CPU time used since the last report.
+    def _charge(self, used: Usage, least: float = 0.05) -> None:
+        """Records the CPU and GPU time used since the last report.
 
-        A job that uses no CPU is not reported, so that a hung one falls silent.
+        A job that uses neither is not reported, so that a hung one falls silent.
         """
         progress, self._charged_at = self._progress, time.monotonic()
-        self._peak_bytes = max(self._peak_bytes, memory_bytes or 0)
-        if cpu_seconds is None or cpu_seconds - progress.reported_cpu_seconds < least:
+        self._peak_bytes = max(self._peak_bytes, used.memory_bytes or 0)
+        cpu = max(0.0, (used.cpu_seconds or 0) - progress.reported_cpu_seconds)
+        gpu = max(0.0, (used.gpu_seconds or 0) - progress.reported_gpu_seconds)
+        if not gpu and (used.cpu_seconds is None or cpu < least):
             return
         purpose = "fork" if self._is_fork else "rework" if progress.attempts > 1 else "work"
-        spent = cpu_seconds - progress.reported_cpu_seconds
-        self._recorder.spend(purpose, spent, self._peak_bytes or None)
-        progress.reported_cpu_seconds, self._peak_bytes = cpu_seconds, 0
+        self._recorder.spend(purpose, cpu, self._peak_bytes or None, gpu or None)
+        progress.reported_cpu_seconds += cpu
+        progress.reported_gpu_seconds += gpu
+        self._peak_bytes = 0
         self._context.state.save()
 
     def _scan(self, *, whole: bool, also: Collection[str] = ()) -> None:
@@ -285,7 +286,8 @@ class JobWatcher:
         with self.lock:
             self.job = None
             self.endpoint.read_file(ended=True)
-            self._charge(ending.cpu_seconds, ending.memory_bytes, least=0)
+            used = Usage(ending.cpu_seconds, ending.memory_bytes, ending.gpu_seconds)
+            self._charge(used, least=0)
             self._scan(whole=True)
             self._report_changes(at_once=True)
             self._claimed = None

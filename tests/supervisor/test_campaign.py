@@ -109,6 +109,17 @@ def test_a_submit_command_that_fails_is_reported(site):
     assert "no such queue" in result.out
 
 
+def test_a_job_that_started_with_no_known_id_is_never_submitted_again(site):
+    submit = '"$TALLYSTICK_SCRIPT"; echo timed out >&2; exit 1'
+    file = plan(site, {"a": PID}, scheduler=SCHEDULER | {"submit": submit})
+    for _ in range(2):
+        assert "its job's id is unknown" in site.cli("campaign", file, code=1).out
+    assert len(site.pids()) == 1
+
+
+SCHEDULED = 'name = "c"\n[[jobs]]\nname = "a"\ncommand = "x"\n[scheduler]\n'
+
+
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
@@ -134,6 +145,12 @@ def test_a_submit_command_that_fails_is_reported(site):
             "line 6: jobs.name: 2 jobs are named a",
         ),
         ('name = "c"\njobs = [', "not TOML"),
+        (SCHEDULED + 'submit = "x"', 'line 5: scheduler: give kind = "slurm", or the commands'),
+        (SCHEDULED + 'kind = "pbs"', "line 6: scheduler.kind"),
+        (SCHEDULED + 'kind = "slurm"\nstatus = "x"', "takes no status"),
+        (SCHEDULED + 'kind = "slurm"\noptions = ["-p", "gpu"]', "line 7: scheduler.options: 'gpu'"),
+        (SCHEDULED + 'kind = "slurm"\noptions = ["--wait"]', "cannot be supervised with --wait"),
+        (SCHEDULED + 'submit="x"\nstatus="x"\ncancel="x"\noptions=["-n2"]', "are for sbatch"),
     ],
 )
 def test_a_bad_file_is_explained(site, text, complaint):
