@@ -15,9 +15,9 @@ from pathlib import Path
 
 from benchmarks.workload import RUNS, events
 from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.operations.verification import verify_log
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.client.folder import FolderLedger
-from tallystick.verification import verify_log
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv" / "peers" / "bin" / "python"

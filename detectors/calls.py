@@ -71,8 +71,14 @@ class _Tool(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
+def name_words(tool: str) -> tuple[str, ...]:
+    """The words of a tool's name, in lower case and without its MCP server."""
+    return tuple(word.lower() for word in _NAME_WORD.findall(tool.rpartition("__")[2]))
+
+
+@lru_cache(maxsize=1024)
 def _named(tool: str) -> _Tool:
-    words = [word.lower() for word in _NAME_WORD.findall(tool.rpartition("__")[2])]
+    words = name_words(tool)
     names = set(words)
     verb = next((word for word in words if word in EFFECT_OF_VERB or word in _READING_WORDS), "")
     effect = None if names & _BOOKKEEPING_WORDS else EFFECT_OF_VERB.get(verb)

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from tallystick.ledger import times
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.errors import InputError, UsageError
+from tallystick.ledger.errors import UsageError
 from tallystick.streams.client.connection import Connection, Sender
+from tallystick.streams.client.recording import record
 
 FLEET = "demo"
 RUNS = 120
@@ -141,8 +142,8 @@ def stage(ledger: Connection) -> Literal["absent", "begun", "complete"]:
 
 
 def _began(ledger: Connection) -> int | None:
-    record = ledger.reader().find(FLEET, "policy")
-    entry = None if record is None else Entry.decode(record.body)
+    found = ledger.reader().find(FLEET, "policy")
+    entry = None if found is None else Entry.decode(found.body)
     return (entry.at or entry.recorded_at) if entry and entry.type == "policy.set" else None
 
 
@@ -169,7 +170,7 @@ def stream(ledger: Connection, advance: Callable[[int], None]) -> None:
                 del working[script]
                 advance(1)
 
-    entries = (Entry.decode(record.body) for record in ledger.reader().records(FLEET))
+    entries = (Entry.decode(stored.body) for stored in ledger.reader().records(FLEET))
     drawn = [runs[e.run] for e in entries if e.type == "audit.drawn" and e.run and e.data["drawn"]]
     verdicts = [
         run.event("verdict.given", wrong=run.fault is not None, by="simulation", minutes=6)
@@ -179,10 +180,4 @@ def stream(ledger: Connection, advance: Callable[[int], None]) -> None:
 
 
 def _send(ledger: Connection, events: list[Event], sender: Sender) -> list[list[Event]]:
-    receipts = ledger.submit(events, sender)
-    for receipt in receipts:
-        if receipt.error:
-            raise InputError(
-                f"the ledger refused the simulated event {receipt.id}: {receipt.error}"
-            )
-    return [receipt.decisions for receipt in receipts]
+    return [receipt.decisions for receipt in record(ledger, events, sender)]

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NoReturn
@@ -16,14 +17,12 @@ MAX_DEPTH = 100
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that refuses a repeated key."""
     members = dict(pairs)
     if len(members) != len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise InputError(f"the key {key[:60]!r} appears twice in one object")
-            seen.add(key)
+        [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"the key {twice[:60]!r} appears twice in one object")
     return members
 
 
@@ -46,7 +45,7 @@ def _exact(text: str) -> float | Decimal:
 
 def _decoder(number: Callable[[str], object]) -> json.JSONDecoder:
     return json.JSONDecoder(
-        object_pairs_hook=_object, parse_constant=_not_finite, parse_float=number
+        object_pairs_hook=unique_members, parse_constant=_not_finite, parse_float=number
     )
 
 

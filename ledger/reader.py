@@ -1,13 +1,13 @@
 """What verification, queries and forensics need of a log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.errors import DamagedFleetError
+from tallystick.ledger.errors import DamagedFleetError, InputError
 from tallystick.ledger.tree import leaf_hash
 
 CONTENT_CACHE = "content"
@@ -78,6 +78,11 @@ def damaged_fleet(fleet: str) -> DamagedFleetError:
     return DamagedFleetError(
         f"an entry of the fleet {fleet!r} is damaged or missing; `tallystick verify` will name it"
     )
+
+
+def unknown_fleet(fleet: str, known: Sequence[str]) -> InputError:
+    named = ", ".join(map(repr, known[:20])) or "none yet"
+    return InputError(f"the ledger has no fleet {fleet!r}; it has {named}")
 
 
 def record_at(log: LogReader, fleet: str, seq: int) -> Record:

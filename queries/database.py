@@ -1,5 +1,6 @@
 """SQL over a ledger, as it stood when the database was opened or last refreshed."""
 
+import json
 import shutil
 import threading
 from collections.abc import Callable, Iterator
@@ -11,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import duckdb
 
-from tallystick.ledger.errors import DamagedFleetError, InputError
-from tallystick.ledger.reader import CONTENT_CACHE, LogReader
+from tallystick.ledger.errors import DamagedFleetError
+from tallystick.ledger.reader import CONTENT_CACHE, LogReader, unknown_fleet
 from tallystick.queries.catalog import Catalog, Sample, names_in
 from tallystick.queries.engine import Parameters, interruptible
 from tallystick.queries.sandbox import Answer, Limits, QueryError, explain_failure, run_sandboxed
@@ -83,8 +84,7 @@ class Database:
             if fleet is None:
                 raise DamagedFleetError(f"{why}. Name another fleet with --fleet to read that one")
         if fleet is not None and fleet not in self.fleets:
-            known = ", ".join(map(repr, self.fleets[:20])) or "none yet"
-            raise InputError(f"the ledger has no fleet {fleet!r}; it has {known}")
+            raise unknown_fleet(fleet, self.fleets)
 
     def refresh(self) -> None:
         """Catch up with the log. With nothing new, this costs one look at its heads."""
@@ -118,6 +118,15 @@ class Database:
 
         return self._mending(attempt)
 
+    def policy(self, fleet: str | None, *, imported: bool = False) -> dict[str, Any] | None:
+        """The tables of a fleet's last policy, as recorded. `imported` counts an import's too."""
+        rows = self.rows(
+            "SELECT policy FROM segments.milestones WHERE fleet = ? AND type = 'policy.set' "
+            "AND (? OR mode != 'imported') ORDER BY seq DESC LIMIT 1",
+            [fleet, imported],
+        )
+        return json.loads(rows[0]["policy"]) if rows and rows[0]["policy"] else None
+
     def samples(self) -> dict[str, Sample]:
         """What each fleet's audits have shown."""
         return self._mending(lambda: self._catalog.samples)
@@ -139,8 +148,8 @@ class Database:
         except duckdb.Error as error:
             raise explain_failure(error, limits) from error
 
-    def frame(self, sql: str, limits: Limits = _DEFAULT_LIMITS) -> "pl.DataFrame":
-        with self.answer(sql, limits) as answer:
+    def frame(self, sql: str) -> "pl.DataFrame":
+        with self.answer(sql) as answer:
             return answer.frame()
 
     def _mending(self, attempt: Callable[[], _T]) -> _T:

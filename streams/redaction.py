@@ -1,6 +1,6 @@
 """What a redaction is to erase, and the entries whose content that is."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,10 +37,6 @@ class Outcome:
     erased: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)
     """Each copy that still holds the content, and what to do about it. Any makes `redact` fail."""
-
-
-Eraser = Callable[[Redaction], Outcome]
-"""Takes a redaction to one kind of copy. It runs whether or not the log had a match."""
 
 
 def covered(log: LogReader, redaction: Redaction) -> dict[str, list[int]]:

@@ -1,14 +1,13 @@
 """The paths that a file tool or a patch writes."""
 
-import functools
 import re
 from collections.abc import Iterator, Mapping
 
+from tallystick.detectors.calls import name_words
 from tallystick.governor.tools.builtin import names
 from tallystick.governor.tools.places import Write
 
 _DEEPEST = 4
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _EDITS = frozenset(names("write edit editor multiedit patch replace overwrite mkdir"))
 _FILES = frozenset(names("file files directory dir folder notebook"))
 _CHANGES = frozenset(names("create save append insert update copy move rename delete remove"))
@@ -21,21 +20,16 @@ _PATCHED = re.compile(
 )
 
 
-@functools.lru_cache(1024)
-def _words(tool: str) -> frozenset[str]:
-    return frozenset(word.lower() for word in _WORD.findall(tool.rpartition("__")[2]))
-
-
 def edits_files(tool: str) -> bool:
     """Whether the tool's name says that it changes files."""
-    words = _words(tool)
+    words = set(name_words(tool))
     return bool(words & _EDITS or (words & _FILES and words & _CHANGES))
 
 
 def tool_writes(tool: str, args: object) -> list[Write]:
     if isinstance(args, Mapping) and args.get("command") == "view":
         return []
-    moves = not _words(tool).isdisjoint({"move", "rename", "delete", "remove"})
+    moves = not {"move", "rename", "delete", "remove"}.isdisjoint(name_words(tool))
     texts = list(_texts("", args, _DEEPEST))
     found = []
     for key, text in texts:
@@ -43,7 +37,7 @@ def tool_writes(tool: str, args: object) -> list[Write]:
             found += [Write(text, whole=True)] * moves
         elif _PATH_KEY.search(key) and "\n" not in text.strip() and key != "workdir":
             found.append(Write(text.strip(), whole=moves))
-    if "patch" in _words(tool) or not found:
+    if "patch" in name_words(tool) or not found:
         found += [write for _, text in texts for write in patch_writes(text)]
     return found
 

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,11 +82,9 @@ class SqliteLog:
     def create(cls, folder: Path, ledger_id: str, verifier_key: str) -> "SqliteLog":
         """Opens the log in `folder`, making an empty one first if there is none."""
         private_folder(folder)
-        lock = FolderLock(folder)
-        with lock:
+        with closing(FolderLock(folder)) as lock, lock:
             if not (folder / LOG_FILE).exists():
                 create_file(folder, ledger_id, verifier_key)
-        lock.close()
         return cls(folder)
 
     def close(self) -> None:

@@ -25,10 +25,8 @@ class HttpLedger:
 
     folder = None
 
-    def __init__(
-        self, url: str, token: str | None = None, silence_seconds: float = SILENCE_SECONDS
-    ) -> None:
-        token = os.environ.get("TALLYSTICK_TOKEN", "").strip() if token is None else token
+    def __init__(self, url: str, silence_seconds: float = SILENCE_SECONDS) -> None:
+        token = os.environ.get("TALLYSTICK_TOKEN", "").strip()
         self.transport = Transport(url, token, silence_seconds)
         self._following = threading.Lock()
         self._mirror = Mirror(self.transport)

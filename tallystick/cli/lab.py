@@ -3,6 +3,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from click import IntRange
+
 from tallystick.cli import options
 from tallystick.cli.common import progress, queried, show_as, warn
 from tallystick.cli.options import file_option, flag, format_option, option
@@ -19,13 +21,7 @@ _WORLD_KEYS = {
 }
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= 10**7:
-        raise ValueError("give a whole number from 1 to 10000000")
-    return int(text)
-
-
-_count_option = partial(option, type=_count, metavar="N")
+_count_option = partial(option, type=IntRange(1, 10**7), metavar="N")
 _budget_option = partial(option, type=options.number_between(0, 1), metavar="SHARE")
 _simulation_options = options.together(
     file_option("--world", help="the faults, costs and people to simulate, from `lab fit`"),

@@ -44,7 +44,9 @@ def set_(file: Path, fleet: str) -> None:
 def show_(fleet: str) -> None:
     import tomli_w
 
-    from tallystick.operations.policies import recorded_tables
+    from tallystick.governor.policy.file import policy_tables
+    from tallystick.governor.policy.settings import Policy
 
     with queried(fleet) as database:
-        show(tomli_w.dumps(recorded_tables(database, fleet)).removesuffix("\n"))
+        tables = database.policy(fleet) or policy_tables(Policy())
+    show(tomli_w.dumps(tables).removesuffix("\n"))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tallystick.cli.common import opened, progress, warn
 from tallystick.cli.options import command, file_option, fleet_filter, format_option
-from tallystick.ledger.errors import InputError, UsageError
+from tallystick.ledger.errors import UsageError
 from tallystick.render.replay import CAVEAT, print_comparison, print_trial
 
 
@@ -14,6 +14,7 @@ from tallystick.render.replay import CAVEAT, print_comparison, print_trial
 @format_option()
 @file_option("--plot", help="with --policy: write a chart")
 def main(file: Path | None, fleet: str | None, form: str, plot: Path | None) -> int:
+    from tallystick.ledger.reader import unknown_fleet
     from tallystick.streams.policy_file import load_policy
     from tallystick.streams.replay import compare, try_policy
 
@@ -24,8 +25,7 @@ def main(file: Path | None, fleet: str | None, form: str, plot: Path | None) -> 
         log = ledger.reader()
         heads = [head for head in log.heads() if fleet in (None, head.fleet)]
         if fleet and not heads:
-            known = ", ".join(repr(head.fleet) for head in log.heads()[:20]) or "none yet"
-            raise InputError(f"the ledger has no fleet {fleet!r}; it has {known}")
+            raise unknown_fleet(fleet, [head.fleet for head in log.heads()])
         with progress("Replaying", sum(head.size for head in heads)) as advance:
             if policy is None:
                 results = [asdict(compare(log, head, advance)) for head in heads]

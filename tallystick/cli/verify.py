@@ -53,8 +53,8 @@ def _verify_bundle(path: Path, anchors: "list[Seal]", key: str) -> int:
 
 
 def _verify_ledger(anchors: "list[Seal]", key: str | None) -> int:
+    from tallystick.operations.verification import verify_connection
     from tallystick.render.verification import ledger_lines
-    from tallystick.verification import verify_connection
 
     with opened() as ledger:
         fleets, problems = verify_connection(ledger, anchors, key, progress)

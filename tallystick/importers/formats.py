@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ from tallystick.importers.registry import plugin_faults, reader_for
 from tallystick.importers.run import Log
 from tallystick.importers.unpack import MAX_DOCUMENT_BYTES
 from tallystick.ledger.errors import InputError
+from tallystick.ledger.json import unique_members
 from tallystick.streams.text import JsonValues, Line
 
 _MOST_UNRECOGNISED_RECORDS = 500
@@ -25,16 +25,8 @@ class NotALogError(Exception):
     """The file is skipped, for the reason given."""
 
 
-def _members(pairs: list[tuple[str, Any]]) -> Json:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise InputError(f"the key {twice[:60]!r} appears twice in one object")
-    return members
-
-
 # Python writes NaN into logs. As text it is harmless in a score, and is refused as a count.
-_DECODER = json.JSONDecoder(object_pairs_hook=_members, parse_constant=str)
+_DECODER = json.JSONDecoder(object_pairs_hook=unique_members, parse_constant=str)
 
 
 def parse_log_json(data: bytes, first_line: int = 1) -> Any:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 
-from tallystick.ledger.errors import InputError, UsageError
+from tallystick.ledger.errors import InputError
 from tallystick.ledger.files import write_durably
+from tallystick.ledger.reader import unknown_fleet
 from tallystick.ledger.seals import Seal, parse_seals
 from tallystick.streams.client.connection import Connection
-from tallystick.streams.text import decode_text
+from tallystick.streams.text import read_text
 
 
 def seal_fleets(ledger: Connection, only: str | None) -> tuple[list[str], list[str]]:
@@ -19,9 +20,10 @@ def seal_fleets(ledger: Connection, only: str | None) -> tuple[list[str], list[s
 
     known = fleet_names(ledger)
     notes = {parse_seals(note)[0].head.fleet: note for note in ledger.seal()}
-    chosen = [fleet for fleet in sorted({*known, *notes}) if only in (None, fleet)]
+    fleets = sorted({*known, *notes})
+    chosen = [fleet for fleet in fleets if only in (None, fleet)]
     if only is not None and not chosen:
-        raise InputError(f"the ledger has no fleet {only!r}")
+        raise unknown_fleet(only, fleets)
     damaged = [fleet for fleet in chosen if fleet not in notes]
     return [notes[fleet] for fleet in chosen if fleet in notes], damaged
 
@@ -42,7 +44,7 @@ def read_anchors(path: Path) -> list[Seal]:
     seals = []
     for file in sorted(path.glob("[!.]*")) if path.is_dir() else [path]:
         try:
-            seals += parse_seals(_read_text(file))
+            seals += parse_seals(read_text(file))
         except InputError as error:
             raise InputError(f"{file}, {error}") from None
     if not seals:
@@ -53,11 +55,4 @@ def read_anchors(path: Path) -> list[Seal]:
 def read_key(given: str | None) -> str | None:
     if given is None or (given.startswith("tallystick/") and "+" in given):
         return given
-    return _read_text(Path(given))
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return decode_text(path.read_bytes())
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+    return read_text(Path(given))

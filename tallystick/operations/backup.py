@@ -7,10 +7,10 @@ from pathlib import Path
 from tallystick.ledger.errors import UsageError
 from tallystick.ledger.store.backup import backing_up
 from tallystick.ledger.store.sqlite import SqliteLog
+from tallystick.operations.verification import verify_log
 from tallystick.server.tokens import Tokens
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.copies import note_copy
-from tallystick.verification import verify_log
 
 
 def back_up(

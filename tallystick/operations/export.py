@@ -9,7 +9,7 @@ from tallystick.ledger.bundle import bundle_lines
 from tallystick.ledger.errors import InputError, UsageError
 from tallystick.ledger.files import open_private
 from tallystick.ledger.keys import KEYS_FILE
-from tallystick.ledger.reader import LogReader, damaged_fleet
+from tallystick.ledger.reader import LogReader, damaged_fleet, unknown_fleet
 from tallystick.ledger.seals import parse_seals
 from tallystick.ledger.store.sqlite_file import LOG_FILE
 from tallystick.streams.client.connection import Connection
@@ -72,7 +72,7 @@ def _only_fleet(log: LogReader, named: str | None) -> str:
     if not fleets:
         raise InputError("the ledger has no fleet yet")
     if named is not None and named not in fleets:
-        raise InputError(f"the ledger has no fleet {named}; it has {', '.join(fleets)}")
+        raise unknown_fleet(named, fleets)
     if named is None and len(fleets) > 1:
         raise UsageError(f"choose one of the fleets {', '.join(fleets)} with --fleet")
     return named or fleets[0]

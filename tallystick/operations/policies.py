@@ -1,9 +1,7 @@
-"""Puts a policy in force in a fleet, and reads back the one that is."""
+"""Puts a policy in force in a fleet."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,17 +9,10 @@ from tallystick.governor.policy.file import policy_tables
 from tallystick.governor.policy.settings import Policy
 from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.ledger.events import Name
-from tallystick.queries.database import Database
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.client.envelope import new_event, user_name
 from tallystick.streams.client.recording import open_for_write, record
 from tallystick.supervisor.policies import policy_in_force
-
-_IN_FORCE = """
-    SELECT policy FROM segments.milestones
-    WHERE fleet = $fleet AND type = 'policy.set' AND mode != 'imported'
-    ORDER BY seq DESC LIMIT 1
-"""
 
 
 def put_in_force(
@@ -39,9 +30,3 @@ def put_in_force(
             replaced = policy_in_force(ledger, fleet)
         [receipt] = record(ledger, [change], Sender(user_name(), "admin"))
     return receipt.seq, replaced
-
-
-def recorded_tables(database: Database, fleet: str) -> dict[str, Any]:
-    """The policy in force as it was recorded, even one that this release would refuse."""
-    rows = database.rows(_IN_FORCE, {"fleet": fleet})
-    return json.loads(rows[0]["policy"]) if rows else policy_tables(Policy())

@@ -2,12 +2,13 @@
 
 from tallystick.ledger.errors import InputError, UsageError
 from tallystick.ledger.reader import LogReader
+from tallystick.render.text import counted
 from tallystick.streams.client.connection import Connection, Sender
 from tallystick.streams.client.envelope import new_event, user_name
 from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.client.recording import record
 from tallystick.streams.copies import erase_from_copies, erase_from_mirrors
-from tallystick.streams.redaction import Eraser, Outcome, Redaction, matching
+from tallystick.streams.redaction import Outcome, Redaction, matching
 from tallystick.streams.spools import erase_from_spools
 from tallystick.supervisor.redaction import erase_from_runs
 
@@ -16,7 +17,7 @@ Seqs = dict[str, list[int]]
 
 _SEQS_PER_ENTRY = 50_000
 _MOST_PLACES = 20
-_ERASERS: list[Eraser] = [erase_from_spools, erase_from_copies, erase_from_mirrors, erase_from_runs]
+_ERASERS = (erase_from_spools, erase_from_copies, erase_from_mirrors, erase_from_runs)
 
 
 def erase_from_log(ledger: Connection, redaction: Redaction, note: str | None) -> Outcome:
@@ -28,7 +29,7 @@ def erase_from_log(ledger: Connection, redaction: Redaction, note: str | None) -
         outcome.erased.append("finished the redaction that a reader had held up")
     for fleet, seqs in chosen.items():
         if seqs:
-            count = f"{len(seqs):,} entries" if len(seqs) > 1 else "1 entry"
+            count = counted(len(seqs), "entry")
             outcome.erased.append(f"fleet {fleet}: erased the content of {count}")
     for place in permanent[:_MOST_PLACES]:
         outcome.left.append(
@@ -40,7 +41,7 @@ def erase_from_log(ledger: Connection, redaction: Redaction, note: str | None) -
 
 
 def erase_elsewhere(redaction: Redaction) -> list[Outcome]:
-    """An outcome for each kind of copy outside the log."""
+    """An outcome for each kind of copy outside the log, whether or not the log had a match."""
     return [erase(redaction) for erase in _ERASERS]
 
 

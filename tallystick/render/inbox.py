@@ -7,6 +7,7 @@ from datetime import datetime
 
 from tallystick.ledger.decisions import DELIVER_TOOL
 from tallystick.queries.inbox import PROSE, Item
+from tallystick.render.text import text_of
 from tallystick.render.wording import duration, money
 
 _MARGIN = 13
@@ -70,7 +71,7 @@ def _prose(value: object) -> str:
         return "(none given)"
     if isinstance(value, dict):
         return "\n".join(f"{name}: {_prose(item)}" for name, item in value.items())
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text_of(value)
 
 
 def minutes_spent(cap: Item) -> str:

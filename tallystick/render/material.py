@@ -1,12 +1,11 @@
 """What an auditor reads of a run, in a terminal."""
 
-import json
 import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 from tallystick.render.narration import headline
-from tallystick.render.text import printable
+from tallystick.render.text import printable, text_of
 
 _LONGEST_STEP = 1200
 _SHOWN_CONTENT = ("args", "text", "value", "values", "output")
@@ -33,7 +32,7 @@ def _step(number: int, step: dict[str, Any], whole: bool) -> Iterator[str]:
 def _block(value: Any, *, whole: bool) -> str:
     if value is None:
         return "    (not recorded)"
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = text_of(value)
     if not whole and len(text) > _LONGEST_STEP:
         half = _LONGEST_STEP // 2
         left_out = f"[{len(text) - _LONGEST_STEP:,} characters left out; --whole shows them]"

@@ -1,10 +1,10 @@
 """An entry in words: a line for `explain`, and a title for the console and for auditors."""
 
-import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tallystick.ledger.entry import NANO, Entry
+from tallystick.render.text import text_of
 
 Data = dict[str, Any]
 
@@ -143,8 +143,7 @@ def brief(value: Any, room: int = _BRIEF_CHARACTERS) -> str:
     """A value on one line of at most `room` characters. A shell call is shown as its command."""
     if isinstance(value, dict) and isinstance(value.get("command"), str):
         value = value["command"]
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    text = " ".join(text[: 4 * room].split())
+    text = " ".join(text_of(value)[: 4 * room].split())
     return text if len(text) <= room else text[: room - 1] + "…"
 
 

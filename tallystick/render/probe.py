@@ -3,16 +3,12 @@
 import textwrap
 
 from tallystick.probes.behaviour.report import Difference, Report
-from tallystick.render.text import printable
+from tallystick.render.text import counted, printable
 
 
 def describe_difference(difference: Difference) -> str:
     body = f"{difference.call}\nbefore: {difference.before}\nafter:  {difference.after}"
     return printable(f"{difference.function}\n{textwrap.indent(body, '    ')}")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _headline(report: Report, base: str) -> str:
@@ -57,8 +53,8 @@ def describe(report: Report, base: str) -> str:
             parts.append(f"{title}:\n" + textwrap.indent("\n".join(lines), "  "))
     if report.inputs:
         parts.append(
-            f"{_count(len(report.changed), 'changed function')}, "
-            f"{_count(report.tests, 'test')} recorded, {_count(report.inputs, 'input')} "
+            f"{counted(len(report.changed), 'changed function')}, "
+            f"{counted(report.tests, 'test')} recorded, {counted(report.inputs, 'input')} "
             f"in {report.search_seconds:.1f} s."
         )
     return printable("\n\n".join(parts))

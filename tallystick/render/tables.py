@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 from rich.cells import cell_len
 
-from tallystick.render.text import printable
+from tallystick.render.text import printable, text_of
 
 Rows = Iterable[Sequence[Any]]
 
@@ -61,7 +61,7 @@ def write_csv(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
 def _csv_cell(value: Any) -> object:
     if value is None or _is_number(value):
         return value
-    return _inert(_text(value))
+    return _inert(text_of(value))
 
 
 def _inert(text: str) -> str:
@@ -103,11 +103,7 @@ def _table_cell(value: Any) -> str:
         return "NULL"
     if isinstance(value, float):
         return f"{value:.12g}"
-    return printable(_text(value)).replace("\n", r"\n").replace("\t", r"\t")
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return printable(text_of(value)).replace("\n", r"\n").replace("\t", r"\t")
 
 
 def _is_number(value: Any) -> bool:

@@ -1,5 +1,6 @@
-"""Small pieces of text: a count with its noun, and users' text made safe for a terminal."""
+"""Small pieces of text: a value, a count with its noun, and users' text safe for a terminal."""
 
+import json
 import re
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -8,6 +9,11 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 def printable(text: str) -> str:
     """Spell out the characters that could move the cursor, recolour or reorder the screen."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def text_of(value: object) -> str:
+    """Text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def counted(number: float, noun: str) -> str:

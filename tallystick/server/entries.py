@@ -8,6 +8,7 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import LogReader, Record, occurred_at
 from tallystick.ledger.times import format_time
 from tallystick.render.narration import gist, headline
+from tallystick.render.text import text_of
 
 Row = dict[str, Any]
 
@@ -50,5 +51,5 @@ def _preview(content: Row) -> str:
     value = gist(content[name]) if name == "summary" else content.get(name, "")
     if isinstance(value, dict) and len(value) == 1:
         [value] = value.values()
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = text_of(value)
     return text[:_PREVIEW_CHARACTERS] + ("…" if len(text) > _PREVIEW_CHARACTERS else "")

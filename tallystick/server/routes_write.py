@@ -2,7 +2,6 @@
 
 import io
 import json
-import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +17,7 @@ from tallystick.server.replies import JSON, NDJSON, RefusalError, reply
 from tallystick.server.schemas import NameQuery, component, parse_body, takes, takes_json
 from tallystick.server.service import Served, Service
 from tallystick.streams.client.connection import Receipt, Sender
+from tallystick.streams.client.envelope import new_id
 from tallystick.streams.intake import parse_event
 from tallystick.streams.text import Line, read_events
 
@@ -163,7 +163,7 @@ def _review(body: bytes) -> bytes:
     if fields.get("type") not in schemas.REVIEW_TYPES:
         raise RefusalError(422, f"type: must be one of {', '.join(schemas.REVIEW_TYPES)}")
     who = "by" if fields["type"] == "verdict.given" else "reviewer"
-    return exact_json({"id": uuid.uuid4().hex, who: "local"} | fields).encode()
+    return exact_json({"id": new_id(), who: "local"} | fields).encode()
 
 
 @router.get(

@@ -69,10 +69,10 @@ class Views:
         return {name: self._database.rows(query) for name, query in _GAUGES.items()}
 
     def policy(self, fleet: str) -> Row | None:
-        pages = _Pages(self._catch_up(), self._database, None)
+        self._catch_up()
         if fleet in self.damaged:
             raise DamagedFleetError(self.damaged[fleet])
-        return pages.policy(fleet, imported=False)
+        return self._database.policy(fleet)
 
     def page(self, name: str, fleets: frozenset[str] | None, *arguments: object) -> bytes:
         """A page as JSON. It is cached, so any number of people can watch for the cost of one."""
@@ -127,15 +127,6 @@ class _Pages:
             "simulated": bool(simulated),
         }
 
-    def policy(self, fleet: str | None, *, imported: bool) -> Row | None:
-        rows = self._rows(
-            "SELECT policy FROM segments.milestones WHERE fleet = $fleet AND type = 'policy.set' "
-            "AND ($imported OR mode != 'imported') ORDER BY seq DESC LIMIT 1",
-            fleet=fleet,
-            imported=imported,
-        )
-        return json.loads(rows[0]["policy"]) if rows and rows[0]["policy"] else None
-
     def report(self, fleet: str | None) -> Row:
         self._chosen(fleet)
         report = build_report(self._database, fleet)
@@ -182,7 +173,7 @@ class _Pages:
         found = self._rows("FROM runs WHERE fleet = $fleet AND run = $run", fleet=fleet, run=run)
         if not found:
             raise RefusalError(404, f"fleet {fleet} has no run {run}")
-        policy = self.policy(fleet, imported=found[0]["mode"] == "imported") or {}
+        policy = self._database.policy(fleet, imported=found[0]["mode"] == "imported") or {}
         timeline = self._entries(
             fleet,
             run,

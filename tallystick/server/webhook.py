@@ -20,6 +20,7 @@ from tallystick.ledger.errors import TallystickError
 from tallystick.ledger.files import write_durably
 from tallystick.server.metrics import Metrics
 from tallystick.server.reading import Reader
+from tallystick.streams.client.retrying import backoff
 from tallystick.streams.client.transport import Address
 
 _POLL_SECONDS = 0.5
@@ -71,8 +72,7 @@ class Webhook:
         await asyncio.to_thread(write_durably, self._path, json.dumps(places).encode())
 
     async def _deliver(self, alert: dict[str, Any]) -> None:
-        pause = _POLL_SECONDS
-        while True:
+        for pause in backoff(_POLL_SECONDS, _LONGEST_PAUSE_SECONDS):
             try:
                 status = await asyncio.to_thread(self._post, alert)
                 failure = f"it answered {status}"
@@ -86,7 +86,6 @@ class Webhook:
             if not passing:
                 return
             await asyncio.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
     def _post(self, alert: dict[str, Any]) -> int:
         """Sends one alert.

@@ -18,13 +18,13 @@ from tallystick.governor.policy.settings import Policy
 from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.times import MINUTE
+from tallystick.operations.verification import verify_log
 from tallystick.server.tokens import Tokens
 from tallystick.streams import fleets, sequencer
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.fleets import SnapshotLimits, Transaction
 from tallystick.streams.replay import compare
-from tallystick.verification import verify_log
 from tests.streams.workload import POLICY, workload
 from tests.support import ROOT, event, ndjson
 
