@@ -1,7 +1,11 @@
 """Band thresholds from pilot runs, for a stated share of false alarms."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
+
+import tomli_w
 
 from tallystick.detectors import settings as defaults
 from tallystick.lab.scope import IN_SCOPE, Scope
@@ -35,21 +39,35 @@ class Calibration:
     reaching_medium: int
     reaching_high: int
 
+    def policy_file(self, tables: dict[str, Any], scope: Scope, medium: float, high: float) -> str:
+        """The text of a policy with these tables and the new thresholds."""
+        return (
+            f"# Calibrated on {self.runs} {'simulated' if scope.simulated else 'pilot'} runs, for "
+            f"{100 * medium:g}% of healthy runs leaving low and {100 * high:g}% reaching high.\n"
+            f"# Of those runs, {self.reaching_medium} would have left low and "
+            f"{self.reaching_high} reached high.\n"
+        ) + tomli_w.dumps(tables | {"bands": tables.get("bands", {}) | self.bands})
+
+    def cautions(self) -> Iterator[str]:
+        if self.unjudged:
+            yield (
+                f"{self.unjudged} of the {self.runs} pilot runs have no verdict and were taken as "
+                "healthy; any wrong ones among them make the thresholds too lax"
+            )
+
 
 def calibrate(database: Database, scope: Scope, medium: float, high: float) -> Calibration:
     """Thresholds from the delivered runs, taking each that was not judged wrong as healthy."""
     rows = database.rows(_PILOT_RUNS, scope.parameters)
     peaks = [row["peak"] for row in rows]
     high_up, medium_up = threshold(peaks, high), threshold(peaks, medium)
+    medium_down = _below(medium_up, defaults.MEDIUM_UP, defaults.MEDIUM_DOWN)
     return Calibration(
         bands={
             "medium_up": medium_up,
-            "medium_down": _below(medium_up, defaults.MEDIUM_UP, defaults.MEDIUM_DOWN),
+            "medium_down": medium_down,
             "high_up": high_up,
-            "high_down": max(
-                _below(medium_up, defaults.MEDIUM_UP, defaults.MEDIUM_DOWN),
-                _below(high_up, defaults.HIGH_UP, defaults.HIGH_DOWN),
-            ),
+            "high_down": max(medium_down, _below(high_up, defaults.HIGH_UP, defaults.HIGH_DOWN)),
         },
         runs=len(rows),
         unjudged=sum(row["wrong"] is None for row in rows),

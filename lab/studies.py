@@ -1,7 +1,7 @@
 """The lab's experiments from start to end: how much to simulate, and in what order."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from tallystick.lab.policies import FAMILIES
 from tallystick.lab.workers import Workers, workers
 from tallystick.lab.world import World
 from tallystick.ledger.errors import UsageError
+from tallystick.streams.client.connection import Progress
 
 Row = dict[str, Any]
 
@@ -34,7 +35,7 @@ class Study:
     world: World
     quick: bool
     seed: int
-    progress: Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+    progress: Progress
 
     def compare(
         self, names: list[str], runs: int | None, *, sweep: bool, retune: bool

@@ -16,7 +16,7 @@ from tallystick.ledger.decisions import DELIVER_TOOL, FORK_TOOL
 from tallystick.ledger.entry import CLOCK_STEP, OWN_ID_PREFIX, TICK, Entry, Mode
 from tallystick.ledger.errors import StaleAnswerError
 from tallystick.ledger.events import EVENT_MODELS
-from tallystick.ledger.runs import HELD
+from tallystick.ledger.runs import HELD, REVIEWS
 from tallystick.ledger.scrub import scrub_text
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.intake import Prepared
@@ -144,9 +144,9 @@ def sequence_event(
         content=event.content_digest,
         counted=counted,
     )
-    if why := answers.why_stale(state, entry):
+    if entry.type in REVIEWS and (why := answers.why_stale(state, entry)):
         raise StaleAnswerError(why)
-    if action := open_requests.holding_back(state, entry):
+    if entry.type == "run.finished" and (action := open_requests.holding_back(state, entry)):
         entry.facts[HELD] = action
     return [entry, *govern(state, entry, draw)]
 

@@ -21,8 +21,8 @@ def waiting_call(run: RunState) -> str | None:
 
 
 def holding_back(state: FleetState, event: Entry) -> str | None:
-    """The waiting action, if the event would deliver its run."""
-    if event.type != "run.finished" or event.data["outcome"] != "delivered":
+    """The waiting action, if a `run.finished` would deliver its run."""
+    if event.data["outcome"] != "delivered":
         return None
     run = state.run_of(event)
     if run is None or event.mode == "imported" or not state.enforces(run):

@@ -1,6 +1,7 @@
 """What a client needs of a ledger, wherever it is: a folder, a Kafka cluster or a server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -12,6 +13,9 @@ from tallystick.ledger.reader import LogReader
 
 RawEvent = bytes | str | Mapping[str, Any]
 """One native event, as JSON text or as plain Python values."""
+
+Progress = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
+"""Shows a named stage of so many steps, and gives the function that advances it."""
 
 RefusalCode = Literal["invalid", "conflict", "forbidden", "damaged"]
 """`damaged` is no fault of the event: send it again once its fleet is restored."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 
-from tallystick.ledger.errors import InputError, TallystickError
+from tallystick.ledger.errors import DamagedFleetError, InputError, TallystickError
 from tallystick.ledger.store.sqlite_file import LOG_FILE
 from tallystick.streams.client.connect import connect, folder_of
 from tallystick.streams.client.connection import Connection, Receipt, Sender
+from tallystick.streams.client.envelope import new_event
+from tallystick.streams.text import Line, read_events
 
 _FLEETS_NAMED = 10
 
@@ -21,6 +23,42 @@ def record(
         if receipt.error:
             raise InputError(receipt.error)
     return receipts
+
+
+def append_stream(
+    location: str,
+    stream: BinaryIO,
+    sender: Sender,
+    policy: dict[str, Any] | None,
+    say: Callable[[str], None],
+) -> Iterator[list[tuple[int, Receipt]]]:
+    """Records events as they arrive, and yields each batch's receipts with their lines."""
+    policy_waits = policy is not None
+    with open_for_write(location, say, has_policy=policy_waits) as (ledger, note_fleet):
+        for lines in read_events(stream):
+            events = [line.data for line in lines if line.data is not None]
+            policy_waits = policy_waits and not events
+            try:
+                receipts = ledger.submit(events, sender, policy) if events else []
+            except DamagedFleetError as error:  # Later lines may be for a sound fleet.
+                receipts = [Receipt("refused", error=str(error))] * len(events)
+            for receipt in receipts:
+                if receipt.status == "recorded" and receipt.fleet is not None:
+                    note_fleet(receipt.fleet)
+            yield list(by_line(lines, receipts))
+        if policy_waits:
+            note_fleet("default")
+            record(ledger, [new_event("policy.set", policy=policy)], sender)
+
+
+def by_line(lines: Sequence[Line], receipts: Sequence[Receipt]) -> Iterator[tuple[int, Receipt]]:
+    """Each line's number and receipt. `receipts` lacks the lines that held no value."""
+    remaining = iter(receipts)
+    for line in lines:
+        if line.data is None:
+            yield line.number, Receipt("refused", error=line.error, code="invalid")
+        else:
+            yield line.number, next(remaining)
 
 
 @contextmanager

@@ -15,8 +15,6 @@ from tallystick.ledger.errors import UsageError
 @option("--medium", type=share, default=0.2, help="that may ever leave the low band")
 @file_option("--policy", help="print this policy with the new thresholds")
 def main(fleet: str | None, high: float, medium: float, policy: Path | None) -> None:
-    import tomli_w
-
     from tallystick.lab.calibration import calibrate
     from tallystick.lab.scope import scope_of
     from tallystick.streams.policy_file import load_policy
@@ -36,19 +34,8 @@ def main(fleet: str | None, high: float, medium: float, policy: Path | None) -> 
         if scope.notice:
             warn(scope.notice)
         result = calibrate(database, scope, medium, high)
-    tables["bands"] = tables.get("bands", {}) | result.bands
-    print(
-        f"# Calibrated on {result.runs} {'simulated' if scope.simulated else 'pilot'} runs, "
-        f"for {100 * medium:g}% of healthy runs leaving low and {100 * high:g}% reaching high.\n"
-        f"# Of those runs, {result.reaching_medium} would have left low and "
-        f"{result.reaching_high} reached high."
-    )
-    print(tomli_w.dumps(tables), end="")
-    if result.unjudged:
-        warn(
-            f"{result.unjudged} of the {result.runs} pilot runs have no verdict and were taken as "
-            "healthy; any wrong ones among them make the thresholds too lax"
-        )
+    print(result.policy_file(tables, scope, medium, high), end="")
+    warn(*result.cautions())
 
 
 def _is_standard_output(path: Path) -> bool:

@@ -6,8 +6,7 @@ from typing import Any
 from click import argument
 
 from tallystick.cli.common import location, say, show
-from tallystick.cli.options import PATH, command, folder_option, format_option
-from tallystick.cli.supervising import policy_options
+from tallystick.cli.options import PATH, command, folder_option, format_option, policy_options
 from tallystick.render.supervision import campaign_lines
 
 

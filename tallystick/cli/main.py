@@ -1,11 +1,11 @@
 """Picks the command and turns errors into exit codes. Only the chosen command is imported."""
 
-import importlib
 import io
 import keyword
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 import click
 
@@ -14,7 +14,7 @@ from tallystick.cli.options import Group
 from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.render.text import printable
 
-# Each command is a module here. Its `main` returns the exit code, or None for 0.
+# A command is the `main` of its module here, which returns the exit code, or None for 0.
 COMMANDS = {
     "record": {
         "import": "read agent logs from files, folders and archives",
@@ -68,11 +68,14 @@ COMMANDS = {
         "completion": "print the script that completes commands in bash, zsh or fish",
     },
 }
+_IN_REVIEWING = ("approve", "reject", "settle", "pause", "resume", "halt")
 
 
 def load(name: str) -> click.Command:
-    module = importlib.import_module(f"tallystick.cli.{name}{'_' * keyword.iskeyword(name)}")
-    command: click.Command = module.main
+    if name in _IN_REVIEWING:
+        command: click.Command = getattr(import_module("tallystick.cli.reviewing"), name)
+    else:
+        command = import_module(f"tallystick.cli.{name}{'_' * keyword.iskeyword(name)}").main
     about = root.commands[name].short_help or ""
     command.help = f"{about[0].upper()}{about[1:]}."
     return command

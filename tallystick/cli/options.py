@@ -110,6 +110,16 @@ def replaces_option(what: str) -> Decorator:
     return option("--replaces", type=int, metavar="SEQ", help=about)
 
 
+def policy_options(about: str = "put this policy in force") -> Decorator:
+    """Those of `run`, `campaign` and `bisect`, named as `open_supervisor` takes them."""
+    trust = "accept the commands in the ledger's policy, or a policy file that a job changed"
+    return together(
+        option("--fleet", type=name, default="default", help="the run's fleet"),
+        file_option("--policy", "file", help=about),
+        flag("--trust", help=trust),
+    )
+
+
 fleet_filter = option("--fleet", help="only this fleet (default: all)")
 seed_option = option("--seed", default=0, metavar="N", help="fixes every random draw")
 shadow_option = flag("--shadow", help="record and score; enforce nothing")

@@ -13,8 +13,7 @@ from tallystick.cli.options import (
     seed_option,
 )
 from tallystick.probes.behaviour.compare import compare
-from tallystick.probes.behaviour.report import Difference
-from tallystick.probes.behaviour.saving import with_tests
+from tallystick.probes.behaviour.saving import save_tests
 from tallystick.probes.behaviour.trees import export, repository_root
 from tallystick.render.probe import describe
 
@@ -43,15 +42,5 @@ def main(base: str, save: Path | None, form: str, **search: Any) -> int:
         report = compare(base_tree, root, write_tests=bool(save), **search)
     print(json.dumps(report.to_json()) if form == "json" else describe(report, base))
     if save and report.differences:
-        _save(save, report.differences)
+        save_tests(save, report.differences, warn)
     return int(report.verdict in ("different", "failed"))
-
-
-def _save(path: Path, differences: list[Difference]) -> None:
-    for difference in differences:
-        if not difference.test:
-            warn(f"{difference.function}: no test that is safe to run shows this difference")
-    if any(difference.test for difference in differences):
-        module = path.read_text(encoding="utf-8") if path.exists() else ""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(with_tests(module, differences), encoding="utf-8")

@@ -1,13 +1,21 @@
-"""What the commands of a reviewer share."""
+"""A reviewer's commands. Each records one event."""
 
 from typing import Any
 
 from click import argument
 
 from tallystick.cli.common import opened, show
-from tallystick.cli.options import minutes_option, note_option, option, together
+from tallystick.cli.options import (
+    amount,
+    command,
+    minutes_option,
+    note_option,
+    option,
+    replaces_option,
+    together,
+)
 
-run_options = together(
+_run_options = together(
     argument("run", metavar="RUN", help="the run, as `tallystick inbox` names it"),
     option("--fleet", help="needed only if several fleets have a run of that name"),
     option("--reviewer", metavar="NAME", help="who decides (default: your user name)"),
@@ -20,12 +28,60 @@ run_options = together(
         help="the inbox item that you answer; a later answer by anyone refuses yours",
     ),
 )
-action_options = together(
-    run_options, argument("action", metavar="ACTION", help="the action's id in that run")
+_action_options = together(
+    _run_options, argument("action", metavar="ACTION", help="the action's id in that run")
 )
 
 
-def send(kind: str, done: str, **fields: Any) -> None:
+@command()
+@_action_options
+@option("--args", metavar="JSON", help="approve the call with these arguments in place of its own")
+def approve(args: str | None, **fields: Any) -> None:
+    from tallystick.operations.reviews import parse_edit
+
+    done = f"approved {fields['action']}"
+    if args is None:
+        _send("review.decided", done, decision="approve", **fields)
+    else:
+        edit = parse_edit(args)
+        _send("review.decided", f"{done}, with an edit", decision="edit", args=edit, **fields)
+
+
+@command()
+@_action_options
+@replaces_option("take back this unused approval")
+def reject(**fields: Any) -> None:
+    _send("review.decided", f"rejected {fields['action']}", decision="reject", **fields)
+
+
+@command()
+@_action_options
+@option("--usd", type=amount, required=True, help="what it cost; 0 if it never ran")
+@replaces_option("correct this settlement")
+def settle(**fields: Any) -> None:
+    _send("reservation.settled", f"settled {fields['action']} at {fields['usd']} USD", **fields)
+
+
+@command()
+@_run_options
+def pause(**fields: Any) -> None:
+    _send("run.paused", "paused", **fields)
+
+
+@command()
+@_run_options
+@option("--adopt", metavar="FORK", help="go on from this fork's state")
+def resume(adopt: str | None, **fields: Any) -> None:
+    _send("run.resumed", f"resumed from {adopt}" if adopt else "resumed", adopt=adopt, **fields)
+
+
+@command()
+@_run_options
+def halt(**fields: Any) -> None:
+    _send("run.halted", "halted", **fields)
+
+
+def _send(kind: str, done: str, **fields: Any) -> None:
     """Records the event that the options describe, and says what was `done`."""
     from tallystick.operations.reviews import answer
 

@@ -5,8 +5,7 @@ from typing import Any
 from click import argument
 
 from tallystick.cli.common import location, say
-from tallystick.cli.options import PATH_TEXT, command, flag, name, option
-from tallystick.cli.supervising import policy_options
+from tallystick.cli.options import PATH_TEXT, command, flag, name, option, policy_options
 from tallystick.ledger.errors import UsageError
 
 

@@ -18,13 +18,10 @@ from tallystick.importers.registry import plugins
 from tallystick.importers.summary import Summary
 from tallystick.importers.unpack import STANDARD_INPUT, members, stream_members
 from tallystick.ledger.errors import UsageError
-from tallystick.streams.client.connection import Connection, Sender
+from tallystick.streams.client.connection import Connection, Progress, Sender
 from tallystick.streams.prices import Prices
 
 _POLL_SECONDS = 0.5
-
-Progress = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
-"""Shows a named stage of so many steps, and gives the function that advances it."""
 
 
 @dataclass(slots=True)

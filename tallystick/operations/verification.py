@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
 from tallystick.ledger.reader import LogReader
 from tallystick.ledger.seals import Seal
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.store.storage_check import storage_problems
 from tallystick.ledger.verify import FleetResult, verify_ledger
-from tallystick.streams.client.connection import Connection
+from tallystick.streams.client.connection import Connection, Progress
 
 
 def verify_connection(
     ledger: Connection,
     anchors: Sequence[Seal],
     verifier_key: str | None,
-    progress: Callable[[str, int], AbstractContextManager[Callable[[int], None]]],
+    progress: Progress,
 ) -> tuple[list[FleetResult], list[str]]:
     """Verifies the log and then, if it is sound, the projections made from it."""
     # A remote ledger is fetched anew: its local mirror would hide a change at the source.

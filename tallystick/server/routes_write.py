@@ -18,6 +18,7 @@ from tallystick.server.schemas import NameQuery, component, parse_body, takes, t
 from tallystick.server.service import Served, Service
 from tallystick.streams.client.connection import Receipt, Sender
 from tallystick.streams.client.envelope import new_id
+from tallystick.streams.client.recording import by_line
 from tallystick.streams.intake import parse_event
 from tallystick.streams.text import Line, read_events
 
@@ -89,22 +90,17 @@ def _lines(body: bytes, bodies: Bodies) -> list[Line]:
 
 def _decisions(lines: Sequence[Line], receipts: Sequence[Receipt]) -> Response:
     answers, codes = [], set()
-    remaining = iter(receipts)
-    for line in lines:
-        if line.data is None:
-            receipt = Receipt("refused", error=line.error, code="invalid")
-        else:
-            receipt = next(remaining)
+    for line, receipt in by_line(lines, receipts):
         answers += receipt.decisions
         if receipt.status == "refused":
             codes.add(receipt.code)
             answers.append(
                 {
                     "type": "event.refused",
-                    "line": line.number,
+                    "line": line,
                     "id": receipt.id,
                     "code": receipt.code,
-                    "error": f"line {line.number}: {receipt.error}",
+                    "error": f"line {line}: {receipt.error}",
                 }
             )
     status = next((status for code, status in _STATUS.items() if code in codes), 200)

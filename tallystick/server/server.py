@@ -1,12 +1,16 @@
 """Runs the application under uvicorn."""
 
+import gc
+import signal
 import socket
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import uvicorn
 
 from tallystick.ledger.errors import TallystickError, UsageError
+from tallystick.server.access import is_loopback
 from tallystick.server.app import build_app
 from tallystick.server.service import Service
 
@@ -27,6 +31,40 @@ def bind(host: str, port: int) -> socket.socket:
         cause = getattr(error, "strerror", None) or error
         raise TallystickError(f"cannot listen on {host} port {port}: {cause}") from None
     return listener
+
+
+def serve(
+    service: Service,
+    listener: socket.socket,
+    host: str,
+    warn: Callable[[str], None],
+    certificate: Path | None,
+    key: Path | None,
+) -> bool:
+    """Takes over this process until a signal stops it. Whether the server started."""
+    is_open = service.tokens.by_hash() is None
+    address = f"[{host}]" if ":" in host else host
+    url = f"http{'s' if certificate else ''}://{address}:{listener.getsockname()[1]}"
+
+    def ready() -> None:
+        # Spares the collector a walk through every library, which a proposal would wait for.
+        gc.freeze()
+        # A full collection also walks every active run, so it is made rare.
+        gc.set_threshold(700, 10, 1000)
+        warn(f"Serving {service.location} at {url}")
+        if is_open:
+            warn("No token yet: your user on this machine has every right, and others have none.")
+        if not (is_loopback(host) or certificate):
+            warn("Without --tls-cert or a proxy in front, tokens cross the network in clear.")
+
+    # The writer's thread gives up the interpreter at every SQLite call, and needs it back soon.
+    sys.setswitchinterval(0.0005)
+    # uvicorn raises the signal again once it has drained; the ledger must still be closed.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    server = Server(service, ready, certificate, key)
+    server.run([listener])
+    return server.started
 
 
 class Server(uvicorn.Server):

@@ -38,6 +38,7 @@ class Service:
         limits: Limits | None = None,
     ) -> None:
         self._limits = limits = limits or Limits()
+        self.location = location
         folder = state_folder(ledger)
         self.tokens = Tokens(folder)
         self.metrics = Metrics()

@@ -10,6 +10,7 @@ from tallystick.ledger.reader import LogReader
 from tallystick.supervisor.checks import Checker
 from tallystick.supervisor.context import bare_environment, refs_of
 from tallystick.supervisor.git import Repository
+from tallystick.supervisor.jobs import CancelledError
 from tallystick.supervisor.outcomes import Outcome
 from tallystick.supervisor.runs import SupervisorOptions
 from tallystick.supervisor.state import make_scratch
@@ -37,7 +38,31 @@ class Finding(NamedTuple):
     faults: list[Outcome]
 
 
-def read_history(reader: LogReader, fleet: str, run: str, repository: Repository) -> History:
+def bisect(
+    options: SupervisorOptions,
+    repository: Repository,
+    run: str,
+    named: Sequence[str],
+    say: Callable[[str], None],
+) -> dict[str, Any] | None:
+    """The first checkpoint that fails the `named` suites, or all of them. None if none does."""
+    suites = list(named or options.policy.suites)
+    if unknown := [name for name in suites if name not in options.policy.suites]:
+        raise UsageError(f"the policy names no suite {unknown[0]!a}")
+    if not suites:
+        raise UsageError("the policy names no suites; give --check COMMAND or --policy FILE")
+    history = _read_history(options.connection.reader(), options.fleet, run, repository)
+    try:
+        with Store(repository).in_use() as store:
+            if finding := _search(options, store, run, history, suites, say):
+                return _describe(store, history, finding)
+    except CancelledError:
+        raise KeyboardInterrupt from None
+    say(f"no bad checkpoint: the last one, {history.checkpoints[-1].name}, passes")
+    return None
+
+
+def _read_history(reader: LogReader, fleet: str, run: str, repository: Repository) -> History:
     """A supervisor's checkpoints if the run has any, and otherwise those that its agent took."""
     history, step, taken = History(), 0, []
     for record in reader.records(fleet):
@@ -70,7 +95,7 @@ def read_history(reader: LogReader, fleet: str, run: str, repository: Repository
     return history
 
 
-def search(
+def _search(
     options: SupervisorOptions,
     store: Store,
     run: str,
@@ -107,7 +132,7 @@ def search(
         checker.charge(options.recorder(run, say))
 
 
-def describe(store: Store, history: History, finding: Finding) -> dict[str, Any]:
+def _describe(store: Store, history: History, finding: Finding) -> dict[str, Any]:
     good, bad = finding.good, finding.bad
     return {
         "checkpoint": bad.name,
