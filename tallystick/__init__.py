@@ -1,7 +1,8 @@
 """Tallystick: a tamper-evident ledger and risk governor for fleets of AI agents.
 
-What is named here, in `tallystick.detectors` and in the frameworks' adapters is the public Python
-interface. Each name is imported on first use, so that the command line and the hooks start quickly.
+What is named here, in `tallystick.detectors`, in `tallystick.importers` and in the frameworks'
+adapters is the public Python interface. Each name here is imported on first use, so that the
+command line and the hooks start quickly.
 """
 
 import importlib

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class FolderLedger:
-    """A `Connection`. It loads the governor, and so River, only when it first writes."""
+    """A `Connection`. It loads the governor only when it first writes."""
 
     def __init__(
         self,

@@ -5,6 +5,7 @@
 
 import importlib
 import inspect
+import re
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -23,11 +24,34 @@ from tests.server.support import serving
 
 PINNED = Path(__file__).with_name("surface.txt")
 BUILT_BY_USERS = {"Ledger", "AsyncLedger", "CheckResult", "ForkResult", "Gate", "AsyncGate"}
+BUILT_BY_IMPORTERS = {"Run", "Call", "Result", "Usage"}
+MODULES = ("detectors", "importers", "langgraph", "openai_agents", "pydantic_ai")
+# Of these classes, plug-ins may rely only on the members and parameters that the manual shows.
+SHOWN = {
+    "detectors.Entry": "id type run data facts failed paths",
+    "detectors.Evidence": "add set cite drop name amount limit events details value event",
+    "detectors.Run": "state forget kind",
+    "importers.Call": "__init__ tool args id",
+    "importers.ListReader": "recognises read record end",
+    "importers.Log": "source beside",
+    "importers.Reader": "name recognises read record end",
+    "importers.Result": "__init__ output id ok exit_code seconds",
+    "importers.Run": "__init__ log id advance at start agent task task_id parent say speaker text "
+    "did call result key answer spend usage model finish outcome summary close",
+    "importers.Usage": "__init__ input output cache_read cache_write usd",
+}
+
+
+def is_shown(line):
+    owner, rest = re.match(r"python tallystick\.(\w+(?:\.\w+)?)(\S*)", line).groups()
+    return owner not in SHOWN or set(re.findall(r"\w+", rest)) <= set(SHOWN[owner].split())
 
 
 def python_names():
-    adapters = [f"tallystick.{name}" for name in ("langgraph", "openai_agents", "pydantic_ai")]
-    for module in map(importlib.import_module, ["tallystick", "tallystick.detectors", *adapters]):
+    for module in map(
+        importlib.import_module, ["tallystick", *map("tallystick.{}".format, MODULES)]
+    ):
+        built = BUILT_BY_IMPORTERS if module.__name__.endswith("importers") else BUILT_BY_USERS
         for name in module.__all__:
             thing, where = getattr(module, name), f"python {module.__name__}.{name}"
             yield where
@@ -40,7 +64,7 @@ def python_names():
                 for field in getattr(thing, "__annotations__", ())
                 if field[0] != "_"
             )
-            constructor = "__init__" if name in BUILT_BY_USERS else None
+            constructor = "__init__" if name in built else None
             for member, value in inspect.getmembers(thing):
                 if "pydantic_ai.cap" in str(inspect.getmodule(getattr(value, "fget", value))):
                     continue  # What an adapter inherits is its framework's to promise.
@@ -119,7 +143,7 @@ def views_and_routes():
 def surface():
     schema = Policy.model_json_schema()
     return {
-        *python_names(),
+        *filter(is_shown, python_names()),
         *commands(),
         *fields(),
         *policy_keys(schema, schema),
