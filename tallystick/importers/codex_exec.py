@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from tallystick.importers.fields import Json, digest, exit_code, label, part, parts, text
+from tallystick.importers.hooked import Hooked
 from tallystick.importers.messages import prose
 from tallystick.importers.reader import Reader
 from tallystick.importers.run import Log, run_id
@@ -58,7 +59,7 @@ class _Thread:
     """One Codex thread, over all the processes that the file holds of it."""
 
     def __init__(self, log: Log, id: str) -> None:
-        self.session = Session(log, id, "codex", None)
+        self.session = Session(log, Hooked(log.memory, log.fleet, id).run or id, "codex", None)
         self.printout = Printout(self.session.run)
         self._history = ""
         """A digest of what this process has printed, which tells its items from another's."""

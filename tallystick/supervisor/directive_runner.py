@@ -72,8 +72,11 @@ class DirectiveRunner:
         suites, base = self._suites(directive), self._watcher.checkpoints["c0"]
         seconds, last = directive.get("probe_seconds", 0), trigger == "final"
         paths = directive.get("paths") or list(self._context.store.edits(base, checkpoint.commit))
+        known = last and self._watcher.host.take_outcomes(checkpoint.commit, suites, seconds)
         try:
-            outcomes = self._checker.check(checkpoint.commit, suites, paths, seconds, last=last)
+            outcomes = known or self._checker.check(
+                checkpoint.commit, suites, paths, seconds, last=last
+            )
         finally:
             self._checker.charge(recorder)
         if outcomes:

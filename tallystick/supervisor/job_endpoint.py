@@ -41,6 +41,7 @@ class JobEndpoint:
         suites: Collection[str],
         lock: contextlib.AbstractContextManager[object],
         on_events: EventListener,
+        feedback: Callable[[bool], str | None],
     ) -> None:
         self._recorder, self._suites, self._lock, self._on_events = (
             recorder,
@@ -48,7 +49,7 @@ class JobEndpoint:
             lock,
             on_events,
         )
-        self._address, self._closed = address, False
+        self._address, self._feedback, self._closed = address, feedback, False
         self.environment = {
             "TALLYSTICK_RUN": recorder.run,
             "TALLYSTICK_FLEET": recorder.fleet,
@@ -108,6 +109,8 @@ class JobEndpoint:
                 case {"status": run}:
                     self._check_run(run)
                     return {"status": self._recorder.connection.status(self._recorder.fleet, run)}
+                case {"feedback": {"done": bool(done)}}:
+                    return {"feedback": self._feedback(done)}
         except TallystickError as error:
             return {"error": str(error)}
         return {"error": 'send {"submit": [events]} or {"status": run}'}

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tallystick.governor.policy.file import policy_tables
 from tallystick.governor.policy.settings import Policy
+from tallystick.hooks.job import require_hooks
 from tallystick.ledger.errors import UsageError
 from tallystick.render.text import printable
 from tallystick.streams.client.connect import folder_of
@@ -92,6 +93,7 @@ def supervise(
 
     `launch_in` makes the job's launcher, given a private folder.
     """
+    require_hooks(spec.command, {**os.environ, **spec.env})
     repository = Repository.containing(spec.folder)
     paths_outside(repository, options.policy.supervisor, options.folders)  # It may refuse.
     if spec.refactor and not options.policy.checks.final:

@@ -177,7 +177,9 @@ class Supervisor:
 
     def _end_attempt(self) -> None:
         ending = self._watcher.end_job() or JobExit(None)
-        if ending.code == 0:
+        if ending.code == 0 and self._watcher.host.ran_unhooked:
+            self._finish("failed", "the host never ran its hook, so nothing that it did was gated")
+        elif ending.code == 0:
             self._enter("deliver")
         elif ending.halt:
             self._finish("halted", ending.halt)

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tallystick.sdk.supervised import GAVE_UP
+from tallystick.supervisor.agent_host import AgentHost
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.git import GitError, Repository
 from tallystick.supervisor.job_endpoint import JobEndpoint
-from tallystick.supervisor.jobs import Job, JobExit, Launcher, Usage, Wake
+from tallystick.supervisor.jobs import Job, JobExit, Launcher, LocalLauncher, Usage, Wake
 from tallystick.supervisor.outputs import adopt_outputs
 from tallystick.supervisor.recorder import Json, Recorder, storable
 from tallystick.supervisor.snapshots import Snapshots
@@ -84,8 +85,15 @@ class JobWatcher:
         )
         self._seen = reported or self._files.tree
         events, address = folder / f"{label}.jsonl", context.state.scratch / f"{label}.sock"
+        self.host = AgentHost(context, recorder, label, events, lambda: self.checkpoint().commit)
         self.endpoint = JobEndpoint(
-            recorder, events, address, context.policy.suites, self.lock, self._on_events
+            recorder,
+            events,
+            address,
+            context.policy.suites,
+            self.lock,
+            self._on_events,
+            self.host.feedback,
         )
 
     @property
@@ -96,6 +104,8 @@ class JobWatcher:
         self, launcher: Launcher, command: Sequence[str], folder: Path, env: dict[str, str]
     ) -> None:
         progress = self._progress
+        if isinstance(launcher, LocalLauncher):  # A hook on another node could not reach us.
+            command, env = self.host.hooked(command, folder, env)
         with self.lock:
             progress.attempts, progress.reported_cpu_seconds = progress.attempts + 1, 0.0
             progress.reported_gpu_seconds, progress.gave_up = 0.0, False
@@ -283,6 +293,7 @@ class JobWatcher:
         if self.job is None:
             return None
         ending = self.job.stop()
+        self.host.end()
         with self.lock:
             self.job = None
             self.endpoint.read_file(ended=True)

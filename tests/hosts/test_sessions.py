@@ -125,7 +125,7 @@ def test_what_codex_keeps_from_its_hook_comes_from_its_log(host, server, cli, tm
     alone = type(cli)(tmp_path / "alone")
     alone("import", host.logs)
     assert alone.sql(TOTALS) == [run | {"tool_calls": 5, "outcome": None}]
-    tools = {row["tool"] for row in alone.sql("select tool from spend where tool is not null")}
+    tools = {row["tool"] for row in alone.sql("select body->>'$.data.tool' as tool from entries")}
     assert {"exec_command", "apply_patch", "write_stdin"} <= tools
 
 
