@@ -7,7 +7,10 @@ from typing import Literal
 
 from tallystick.ledger.secrets.values import Span, Text, is_mixed, is_random, is_stand_in
 
-MARKERS = ("pass", "pwd", "_pw", "secret", "key", "token", "auth", "cred", "sig", "sessi", "cookie")
+MARKERS = (
+    *("pass", "pwd", "_pw", "secret", "key", "token", "auth", "cred", "sig", "sessi", "cookie"),
+    *("psk", "_pat=", "_pat:", '_pat"', "salt"),
+)
 
 Kind = Literal["password", "key", "maybe", "header", "cookie"]
 """A password may be any word. A key is seldom a plain word. A `maybe` must look random."""
@@ -30,7 +33,7 @@ _KINDS: list[tuple[Kind | None, re.Pattern[str]]] = [
             (
                 "password",
                 r"pass_?(?:word|wd|phrase|code)|_(?:pass|pwd|pw)|(?:ssh|store|key|db|root|require)"
-                r"pass|rootpw|(?:rediscli_|master)auth",
+                r"pass|rootpw|(?:rediscli_|master)auth|(?:^|_)psk",
             ),
             (
                 "key",
@@ -41,7 +44,7 @@ _KINDS: list[tuple[Kind | None, re.Pattern[str]]] = [
             (
                 "maybe",
                 r"key|(?:^|_)(?:auth|creds?|credentials?|pass|sig|signature|session)"
-                r"|(?:session|sess)_?id",
+                r"|(?:session|sess)_?id|_pat|(?:^|_)salt",
             ),
         ]
     )

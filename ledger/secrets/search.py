@@ -33,7 +33,9 @@ _THROUGHOUT = {
 _MARKERS = [*_AROUND, *_THROUGHOUT]
 _AUTOMATON = BytesAhoCorasick([marker.encode() for marker in _MARKERS])
 
-_COLOUR = re.compile(r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033|e))\[(?:\d{1,3}(?:;\d{1,3}){0,9})?[mK]")
+_COLOUR = re.compile(
+    r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033|e))(?:\[\??[\d;:]{0,40}[A-Za-z]|(?<=\x1b)\(B)"
+)
 
 
 def has_marker(data: bytes) -> bool:
@@ -42,7 +44,7 @@ def has_marker(data: bytes) -> bool:
 
 def find_secrets(text: str, *, runnable: bool = False) -> list[Span]:
     """In order and apart. `runnable` says that a shell may be given the text."""
-    if "[" not in text or not _COLOUR.search(text):
+    if ("[" not in text and "\x1b" not in text) or not _COLOUR.search(text):
         return _search(text, runnable)
     # Each piece between colour codes, by where it starts without them and with them.
     pieces, plain, real = _COLOUR.split(text), [0], [0]

@@ -51,6 +51,8 @@ _ISSUED = [
     f"SG.{made_up(22)}.{made_up(43)}",
     f"eyJ{BODY}.eyJ{BODY}.{BODY}",
     "dapi" + HEX,
+    "SK" + HEX,
+    "EAAB" + BODY * 4,
     HEX + "-us14",
     "abc8Q~" + made_up(34),
     "AGE-SECRET-KEY-1" + BODY.upper(),
@@ -97,6 +99,12 @@ _TEMPLATES = {
         {{"auths": {{"r": {{"auth": "{}"}}}}}}
         {{\\"token\\": \\"{}\\"}}
         client-key-data: {}
+        AZURE_DEVOPS_EXT_PAT={}
+        HASH_SALT={}
+        gh secret set DEPLOY --body {}
+        Unseal Key 1: {}
+        Your API key is {}.
+        token            {}
         \x1b[1mTOKEN\x1b[0m=\x1b[32m{}\x1b[0m""",
     HEX: """DD_API_KEY={}
         TWILIO_AUTH_TOKEN: {}
@@ -161,6 +169,15 @@ _TEMPLATES = {
         CREATE USER a IDENTIFIED BY '{}';
         ALTER ROLE a WITH PASSWORD '{}';
         db:5432:shop:bob:{}
+        jdbc:oracle:thin:scott/{}@db:1521:x
+        root:{}@tcp(db:3306)/shop
+        redis-cli AUTH {}
+        twine upload -u me -p {} dist/a.whl
+        net use Z: /user:bob {}
+        rabbitmqctl add_user bob {}
+        mc alias set store http://store:9000 admin {}
+        ConvertTo-SecureString "{}" -AsPlainText
+        psk="{}"
         requirepass {}""",
 }
 
@@ -173,6 +190,9 @@ SHAPES = [
     ),
     ("next\\n{}", "sk-" + BODY),
     ("\\u001b[1;32m{}", "sk-" + BODY),
+    ("\x1b(B{}", "sk-" + BODY),
+    ("\x1b[38:5:2m\x1b[1G{}", "sk-" + BODY),
+    ("use {} here", "s." + BODY[:24]),
     ("a%3D{}", "sk-" + BODY),
     ("https://api.telegram.org/bot123456789:{}/getMe", "AA" + made_up(33)),
     ("- name: DB_PASSWORD\n  value: {}", PLAIN),

@@ -101,8 +101,14 @@ def test_a_value_is_masked_by_the_name_of_its_field(name):
         "def login(password: str, key=len): return f(password=password, token=self.token)",
         "rm -rf --token /srv/data1 --password ./files2",
         {"FAIL_TO_PASS": "test_a", "cache_key": BODY, "password": "${PASSWORD}"},
+        "NAME_PAT=[a-z]+ salt=None; the key is test_something_rather_long_2",
+        "x = s.convertToBase64Encoding1",
         "SORT_KEY=created_at max_token=1000000 TOKEN=$FROM_THE_VAULT",
     ],
 )
 def test_ordinary_text_and_commands_are_left_alone(value):
     assert scrub(value) == value
+
+
+def test_a_token_in_the_place_of_a_urls_user_is_masked():
+    assert BODY not in scrub(f"https://{BODY}:x-oauth-basic@example.org/r.git")
