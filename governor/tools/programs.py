@@ -33,7 +33,7 @@ FORMATTERS = """ruff black isort autopep8 yapf autoflake pyupgrade eslint pretti
 CHECKERS = """pytest py.test unittest doctest py_compile compileall mypy pyright ty flake8 pyflakes
     pycodestyle pylint bandit pip-audit vulture tsc vue-tsc jest vitest mocha ava esbuild rollup
     webpack rspec phpunit pest phpstan psalm phpcs staticcheck golangci-lint govulncheck ctest
-    cppcheck shellcheck hadolint yamllint actionlint ansible-lint tflint bats"""
+    cppcheck shellcheck hadolint yamllint actionlint ansible-lint tflint bats prove"""
 
 PACKAGED = frozenset(
     names(
@@ -131,7 +131,8 @@ COMMANDS: dict[str, ToolClass] = table(
     reversible=f"""> touch mkdir rmdir cp mv ln install tee chmod patch apply_patch mktemp split awk
         tar zip unzip gzip gunzip bzip2 bunzip2 xz unxz zstd unzstd let read unset curl wget
         {FORMATTERS} {CHECKERS} gcc g++ cc c++ clang clang++ gfortran nvcc rustc javac kotlinc
-        ghc protoc pdflatex xelatex latexmk pandoc doxygen sphinx-build cmake configure autoreconf
+        swiftc pip-compile ghc protoc pdflatex xelatex latexmk pandoc doxygen sphinx-build
+        cmake configure autoreconf flutter:doctor perl:-c
         gcov cobc coqc ocamlc ocamlopt runtests.py python:runtests.py|tests/runtests.py|bin/test
         git:add|commit|checkout|switch|merge|rebase|cherry-pick|revert|stash|reset|mv|rm|apply|am
         git:fetch|pull|clone|init|restore|ls-remote|format-patch|archive git:worktree:add
@@ -246,6 +247,8 @@ RISKY_ARGUMENTS: list[tuple[str, ToolClass, str]] = [
     ("go:env", "irreversible", r" -[wu]"),
     ("pip:install|uninstall uv:pip:install|uninstall|sync", "irreversible",
      _flag("", "user", "system", "break-system")),
+    ("uv:pip:install|uninstall|sync", "irreversible", r" (?:-p|--python)[ =]?/(?:usr|bin|opt)/"),
+    ("perl:-c", "irreversible", r" -"),
     ("npm:install|i|uninstall|update npm:audit:fix pnpm:install|i|add|remove bun:install|add",
      "irreversible", r" -g| --global| --location"),
     ("docker:build docker:buildx|compose:build", "irreversible", r" --push|push=|type=registry"),

@@ -43,7 +43,7 @@ _WRITERS = {
             _ALL, "-o", not_with="-c -l -t --stdout --list --test"
         ),
         "zip": _Writer(slice(1), "-O --out"),
-        "sort shuf tree iconv base64": _Writer(outputs="-o --output", valued="-k -t"),
+        "sort shuf tree iconv base64 ffprobe": _Writer(outputs="-o --output", valued="-k -t"),
         "uniq": _Writer(slice(1, 2), valued="-f -s -w"),
         "xxd": _Writer(slice(1, 2), valued="-c -g -l -s -o -n"),
         "json.tool": _Writer(slice(1, 2), valued="--indent"),
@@ -82,7 +82,7 @@ _INSTALLS_NOTHING_HERE = re.compile(r"pip (?:un)?install|uv pip|docker|git ls-re
 _OUTPUT_NAME = re.compile(
     r"(?!.*(?:include|ignore|exclude|config|src|source|rootdir|classpath|with-|stdout|timeout))"
     r".*(?:out|dest|dir|prefix|target$|root$|report|junit|xml|html|log|profile|temp|cache|cwd"
-    r"|result|export|save|write|project$|manifest|location)",
+    r"|result|export|save|write|project$|manifest|location|^--path$)",
     re.IGNORECASE,
 )
 _OUTPUT_LETTER = re.compile(r"-(?:[oCdBt]|MF)")
