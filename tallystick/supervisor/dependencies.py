@@ -63,21 +63,26 @@ def last_installed(folder: Path) -> list[int]:
     return [place.lstat().st_mtime_ns for place in places]
 
 
-def give(path: str, root: Path, worktree: Path) -> None:
-    """Copies a path to a worktree. The files of a dependency folder are only linked.
+def give(path: str, root: Path, worktree: Path, *, lasting: bool) -> None:
+    """Copies a path to a worktree, linking those files of a dependency folder that nobody edits.
 
-    Its folders are the worktree's own, so installing or removing a package there leaves the
+    Those are bytecode and large files. A `lasting` worktree is one of many, so it links them all.
+    The folders are the worktree's own, so installing or removing a package there leaves the
     user's alone, and a link to a package of the project leads to the worktree's copy.
     """
 
     def link(source: str, target: str) -> None:
-        if _NAMES_ITS_TREE.search(source) and Path(source).stat().st_size <= _SMALL_BYTES:
+        small = Path(source).stat().st_size <= _SMALL_BYTES
+        if small and _NAMES_ITS_TREE.search(source):
             content = Path(source).read_bytes()
             if b"\0" not in content:
                 tree = re.escape(os.fsencode(root)) + rb"(?![\w.-])"
                 Path(target).write_bytes(re.sub(tree, lambda _: os.fsencode(worktree), content))
                 shutil.copymode(source, target)
                 return
+        if small and not lasting and not source.endswith(".pyc") and Path(source).is_file():
+            shutil.copy2(source, target)
+            return
         try:
             os.link(source, target)
         except OSError:

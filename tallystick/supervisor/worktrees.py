@@ -56,7 +56,7 @@ class Worktree:
                 (self.folder / path).symlink_to(self._source.root / path)
         for path, times in needed.items():
             if self._is_free(path):
-                dependencies.give(path, self._source.root, self.folder)
+                dependencies.give(path, self._source.root, self.folder, lasting=not self._temporary)
                 self._installed |= {path: times} if times else {}
         return worktree
 

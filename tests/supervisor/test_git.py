@@ -156,12 +156,13 @@ def test_an_editable_install_leads_to_the_checkpoint(site, monkeypatch, where):
     site.run(["true"], suites=suite(f"where && {where}/bin/where" if where == ".venv" else "where"))
 
 
-def test_dependencies_reach_a_check_which_cannot_remove_the_users(site):
+def test_dependencies_reach_a_check_which_cannot_change_the_users(site):
     site.commit({"packages/own/index.js": "1", ".gitignore": "node_modules/\nbuild/\n"})
     site.write({"node_modules/left/index.js": "1", "build/stale": "1"})
     (site.tree / "node_modules/own").symlink_to("../packages/own")
-    check = "test ! -e build -a node_modules/own -ef packages/own && rm node_modules/left/index.js"
-    site.run(["true"], suites=suite(check))
+    check = "test ! -e build -a node_modules/own -ef packages/own"
+    spoil = "echo 2 > node_modules/left/index.js && rm node_modules/left/index.js"
+    site.run(["true"], suites=suite(f"{check} && {spoil}"))
     assert site.read("node_modules/left/index.js") == "1"
 
 
