@@ -29,6 +29,7 @@ from tallystick.ledger.validation import validate_event
 from tallystick.streams.client.connection import RawEvent, Receipt, RefusalCode, Sender
 from tallystick.streams.estimates import add_estimate
 from tallystick.streams.late_events import text_facts
+from tallystick.streams.sellers import model_name
 
 _ACTIONS = frozenset({"action.proposed", "action.done"})
 _MAY_SEND = {
@@ -144,6 +145,8 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
         del sent["fleet"]
     data = validate_event(sent)
     kind, fleet, at = data.pop("type"), data.pop("fleet", DEFAULT_FLEET), data.pop("at", None)
+    if "model" in data:
+        data["model"] = model_name(data["model"])
     if kind == "usage.recorded":
         add_estimate(data, at)
     content: dict[str, Any] = {}

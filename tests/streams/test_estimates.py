@@ -34,6 +34,11 @@ def test_only_a_missing_cost_is_estimated_and_a_resend_adds_nothing(cli, fields,
     assert (row["usd"], row["pricing"] == "estimated") == (usd, estimated)
 
 
+def test_a_model_is_listed_once_however_its_route_is_spelled(cli):
+    cli.append([event("usage.recorded", model=name, usd=1) for name in ("@google/g", "google/g")])
+    assert cli.sql("select model, usd from daily_spend") == [{"model": "google/g", "usd": 2}]
+
+
 def test_an_estimate_counts_against_a_cap(cli):
     proposal = event("action.proposed", action="a", tool="Read")
     policy = event("policy.set", policy={"budget": {"run_usd": 0.04}})
