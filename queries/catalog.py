@@ -16,6 +16,7 @@ from typing import Any
 import duckdb
 import orjson
 
+from tallystick.ledger.runs import REVIEWS
 from tallystick.queries.engine import (
     SQL,
     Parameters,
@@ -75,7 +76,8 @@ class Catalog:
     @cached_property
     def engine(self) -> duckdb.DuckDBPyConnection:
         """The connection. It is opened late, since a user's query has a catalog of its own."""
-        return open_engine().execute(read_sql("schemas"))
+        reviews = f"CREATE MACRO staging.review_types() AS {sorted(REVIEWS)}"
+        return open_engine().execute(read_sql("schemas")).execute(reviews)
 
     def close(self) -> None:
         if "engine" in vars(self):

@@ -116,6 +116,17 @@ def test_what_was_written_far_ahead_is_dated_by_the_entry_before_it(site):
     assert site.at(DAY).requests() == {}
 
 
+def test_a_run_delivered_far_ahead_counts_in_its_true_period(site):
+    site.send("run.started")
+    site.at(YEAR).send("run.finished", outcome="delivered")
+    site.send("run.started", "later")
+    site.at(HOUR).send("run.finished", "later", outcome="delivered")
+    site.at(2 * HOUR).send("verdict.given", wrong=False)
+    noon, one = to_datetime(NOON), to_datetime(NOON + HOUR)
+    times = "SELECT started_at, last_event_at, finished_at, delivered_at FROM runs JOIN audits"
+    assert site.rows(f"{times} USING (run) ORDER BY run") == [(noon, one, one, one), (noon,) * 4]
+
+
 def test_nothing_that_expired_revives(site):
     site.approve()
     site.at(YEAR).spend(1)

@@ -80,7 +80,12 @@ SELECT
         coalesce(lives.task_id, inherited.task_id) AS task_id,
         coalesce(lives.tags, inherited.tags) AS tags,
         coalesce(unswayed.risk, lives.risk) AS risk,
-        coalesce(unswayed.reason, lives.reason) AS reason
+        coalesce(unswayed.reason, lives.reason) AS reason,
+        coalesce(leapt.started_at, lives.started_at) AS started_at,
+        coalesce(leapt.last_event_at, lives.last_event_at) AS last_event_at,
+        if(finished_seq IS NULL, NULL, coalesce(leapt.finished_at, lives.finished_at))
+            AS finished_at,
+        coalesce(leapt.delivered_at, lives.delivered_at) AS delivered_at
     ),
     coalesce(inherited.root, lives.run) AS root,
     delivered_seq IS NOT NULL AND superseded.run IS NULL AS delivered,
@@ -92,5 +97,6 @@ ANTI JOIN staging.planted USING (fleet, run)
 LEFT JOIN inherited USING (fleet, run)
 LEFT JOIN superseded USING (fleet, run)
 LEFT JOIN unswayed USING (fleet, run)
+LEFT JOIN staging.leapt_runs AS leapt USING (fleet, run)
 LEFT JOIN bands USING (fleet, run)
 LEFT JOIN staging.states USING (fleet, run)
