@@ -174,6 +174,28 @@ def test_what_varies_by_itself_is_no_difference(probe):
     assert report.differences == [] and report.inputs
 
 
+def test_an_address_does_not_hide_a_difference_beside_it(probe):
+    source = """
+        def show():
+            thing = object()
+            return f"<Token at 0x{id(thing):X}>", [1]
+    """
+    (found,) = probe(source, "[1]", "[1, 2]").differences
+    assert found.after == "('<Token at 0x>', [1, 2])"
+
+
+def test_a_standard_class_is_not_held_to_the_hints_of_a_namesake(probe):
+    source = """
+        import datetime
+        def date(text: str):
+            return datetime.date.fromisoformat(text)
+        def weekday(day: datetime.date):
+            return datetime.date.weekday(day)
+    """
+    (found,) = probe(source, "date.weekday", "date.isoweekday").differences
+    assert "weekday(datetime.date(" in found.call
+
+
 def test_an_order_that_the_old_code_never_promised_is_no_difference(probe):
     source = "def tags():\n    return list(set(['a', 'b']))"
     assert probe(source, "list(", "sorted(", BRIEFLY).verdict == "same"

@@ -10,6 +10,7 @@ from typing import Any
 from .catalog import Parameter
 from .changes import Changes, Version, names_in
 from .layout import is_private
+from .literals import MODULES
 from .programs import SYNTAX, Program, parsed
 from .usage import Shape, Usage
 
@@ -150,6 +151,8 @@ class Knowledge:
         key = self._by_name.get(name, "")
         if isinstance(call.func, ast.Attribute):
             receiver = getattr(call.func.value, "id", "")
+            if receiver in MODULES and receiver not in variables:
+                return name, []  # the standard library's, whatever the project has of that name
             owner = variables[receiver][0] if receiver in variables else self.class_named(receiver)
             owners = [owner] if owner in self.classes else [] if key else list(self.classes)
             for owner in owners:

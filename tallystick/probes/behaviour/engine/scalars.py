@@ -96,6 +96,8 @@ class Scalars:
 
     def variants(self, value: Any) -> list[Any]:
         """The near misses of a value, which are tried in turn and not left to chance."""
+        if type(value) is bool:
+            return [not value]
         if type(value) is int:
             return [0, 1, -1, value + 1, value - 1, -value, *self.numbers[:6]]
         if not isinstance(value, str):

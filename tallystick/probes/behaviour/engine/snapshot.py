@@ -25,7 +25,7 @@ _CALLABLES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 _INCIDENTAL = [
     (" at 0x", re.compile(r"<(?:[\w<>]+\.)*(\w+) object at 0x[0-9a-f]+>"), r"<\1>"),
     (" at 0x", re.compile(r"<(function|generator object) \S+ at 0x[0-9a-f]+>"), r"<\1>"),
-    ("0x", re.compile(r"\b0x[0-9a-f]{11,12}\b(?<=0)|(?<= at )0x[0-9a-f]+"), "0x"),
+    ("0x", re.compile(r"(?i)\b0x0*[0-9a-f]{11,12}\b(?<=0)|(?<= at )0x[0-9a-f]+"), "0x"),
     ("variable '", re.compile(r"(local|free) variable '\w+'"), r"\1 variable"),
     (
         'File "',

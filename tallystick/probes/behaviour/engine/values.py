@@ -77,6 +77,9 @@ class Values:
         examples = seen.get((function, parameter.name))
         if examples and rng.random() < 0.4:
             return self._perhaps_mutated(rng.choice(examples))
+        namesakes = seen.get(("", parameter.name))
+        if namesakes and rng.random() < 0.15:  # what a sibling takes is a likely mistake here
+            return self._perhaps_mutated(rng.choice(namesakes))
         if hints and hints[0].name not in ("Any", "object") and rng.random() < 0.9:
             return self._hinted(hints, 0)
         if parameter.default in ("True", "False"):
@@ -88,9 +91,8 @@ class Values:
         shape = self._knowledge.shapes.get(function, {}).get(parameter.name)
         if shape and shape != Shape() and rng.random() < 0.65:
             return self._shaped(shape, parameter.name, 0)
-        examples = seen.get(("", parameter.name))
-        if examples and rng.random() < 0.3:
-            return self._perhaps_mutated(rng.choice(examples))
+        if namesakes and rng.random() < 0.2:
+            return self._perhaps_mutated(rng.choice(namesakes))
         return self._named(parameter.name, 0)
 
     def _named(self, name: str, depth: int) -> str:
