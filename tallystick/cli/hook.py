@@ -30,6 +30,7 @@ main = Group()
     help="how long a call waits for a reviewer before the agent is told to try later",
 )
 @file_option("--token-file", help="holds an agent's token")
+@option("--tag", "tags", type=name, multiple=True, metavar="NAME=VALUE", help="tag the runs")
 @flag("--trust", help="have Codex trust the hook, as /hooks would")
 def install(
     agent: str,
@@ -39,6 +40,7 @@ def install(
     shadow: bool,
     wait: int,
     token_file: Path | None,
+    tags: tuple[str, ...],
     trust: bool,
 ) -> None:
     from tallystick.hooks import codex_trust
@@ -52,7 +54,7 @@ def install(
         raise UsageError(f"{token_file}: no such file")
     url = where if kind_of(where) == "server" else _LOCAL_SERVER
     Address.parse(url)  # A hook with a bad address would deny every call.
-    setup = hooks.Setup(agent, url, fleet, shadow, wait, token_file)
+    setup = hooks.Setup(agent, url, fleet, shadow, wait, token_file, tags)
     hooks.install(path, setup)
     show(f"{path}: {'shadow' if shadow else 'live'} hook installed, for {url}")
     if hooks.hooks_are_disabled(path):

@@ -38,6 +38,7 @@ class Setup:
     shadow: bool = False
     wait_seconds: int = 300
     token_file: Path | None = None
+    tags: tuple[str, ...] = ()
 
     def settings(self, path: Path) -> dict[str, str]:
         """What the hook in the file at `path` is given."""
@@ -52,6 +53,7 @@ class Setup:
             "state": (home() / "hooks" / identity).absolute(),
             "settings": path.absolute(),
             "token_file": self.token_file and self.token_file.absolute(),
+            "tags": json.dumps(self.tags) if self.tags else None,
         }
         return {name: str(value) for name, value in settings.items() if value is not None}
 

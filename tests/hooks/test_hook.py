@@ -63,7 +63,8 @@ def review(site, decision, **fields):
 
 
 def test_a_session_is_recorded_and_no_objection_is_no_output(site, tmp_path):
-    host, call = Host(site.url, tmp_path), {"tool_name": "Bash", "tool_input": {"command": "ls"}}
+    host = Host(site.url, tmp_path, "claude-code", "--tag", "team=a b")
+    call = {"tool_name": "Bash", "tool_input": {"command": "ls"}}
     assert host.fire("UserPromptSubmit", prompt="List the files") is None
     assert answer(host.before(call["tool_input"])) is None
     host.fire("PostToolUse", **call, tool_use_id="call-1", tool_response="x" * 3_000_000)
@@ -71,6 +72,7 @@ def test_a_session_is_recorded_and_no_objection_is_no_output(site, tmp_path):
     assert host.fire("Stop", last_assistant_message="Done.") is None
     runs = site.local.sql("select agent, tool_calls, outcome from runs")
     assert runs == [{"agent": "claude-code", "tool_calls": 2, "outcome": "delivered"}]
+    assert site.local.sql("select tags from runs") == [{"tags": ["team=a b"]}]
     assert "1 failed" in site.local("explain", "s").out
     assert site.local.sql("select 1 from contents where contains(content::text, '[cut: 3,000,002')")
 
