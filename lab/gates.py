@@ -38,6 +38,8 @@ _SHARPNESS = 100
 
 
 class Setup(NamedTuple):
+    """One row of the study, before it is simulated."""
+
     gates: Gates
     mode: str
     fatigue: bool

@@ -88,7 +88,7 @@ def bundle_lines(
 
 
 @dataclass(slots=True)
-class Checked:
+class BundleResult:
     seal: Seal
     whole: bool
     anchored: int | None
@@ -97,7 +97,9 @@ class Checked:
     runs: set[str] = field(default_factory=set)
 
 
-def check_bundle(lines: Iterable[str], verifier_key: str, anchors: Sequence[Seal] = ()) -> Checked:
+def check_bundle(
+    lines: Iterable[str], verifier_key: str, anchors: Sequence[Seal] = ()
+) -> BundleResult:
     """Verifies a bundle. Raises `ProofError`, naming the line, at the first fault."""
     checked, tree, expected, last_seq, number = None, Frontier(), 0, -1, 0
     try:
@@ -128,7 +130,9 @@ def check_bundle(lines: Iterable[str], verifier_key: str, anchors: Sequence[Seal
     return checked
 
 
-def _check_header(header: dict[str, Any], verifier_key: str, anchors: Sequence[Seal]) -> Checked:
+def _check_header(
+    header: dict[str, Any], verifier_key: str, anchors: Sequence[Seal]
+) -> BundleResult:
     if header["bundle"] > BUNDLE_VERSION:
         raise ProofError(f"the bundle has version {header['bundle']}; upgrade Tallystick")
     [seal] = parse_seals(header["seal"])
@@ -144,10 +148,10 @@ def _check_header(header: dict[str, Any], verifier_key: str, anchors: Sequence[S
         anchored = max(size, anchored or 0)
     if anchors and anchored is None:
         raise ProofError(f"no anchor is of fleet {head.fleet} from before the bundle was made")
-    return Checked(seal, header["whole"] is True, anchored)
+    return BundleResult(seal, header["whole"] is True, anchored)
 
 
-def _check_entry(line: dict[str, Any], checked: Checked, tree: Frontier) -> int:
+def _check_entry(line: dict[str, Any], checked: BundleResult, tree: Frontier) -> int:
     body, head = line["entry"].encode(), checked.seal.head
     entry = Entry.decode(body)
     if checked.whole:

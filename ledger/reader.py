@@ -27,6 +27,8 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Head:
+    """A fleet's tree head."""
+
     fleet: str
     size: int
     root: bytes

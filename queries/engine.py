@@ -13,8 +13,8 @@ import duckdb
 SQL = Path(__file__).with_name("sql")
 
 _UNSOUND_OPTIMISERS = "statistics_propagation"
-"""Once it proves one side of an outer join empty, DuckDB 2.0.1 takes the join to have no rows
-either, and drops a LIMIT above it as needless. The views are full of such joins."""
+"""Turned off. Once it proves one side of an outer join empty, DuckDB 2.0.1 takes the join to have
+no rows either, and drops a LIMIT above it as needless. The views are full of such joins."""
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 

@@ -49,8 +49,7 @@ def keep_time(
 def sequence_policy(
     state: FleetState, wanted: Rules | None, sender: Sender, now: int, draw: Draw
 ) -> list[Entry]:
-    """Records the policy if it is a change. A fleet starts with one, as does a new governor or
-    another set of detectors."""
+    """Records the policy: at a fleet's start, and when it, the governor or the detectors change."""
     imported = sender.mode == "imported"
     entries = []
     live = state.rules if imported or wanted is None else wanted

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from tallystick.detectors.baselines import remember
 from tallystick.governor.policy.settings import LowChecks
 from tallystick.governor.rules import trust
 from tallystick.governor.rules.directives import issue, superseded
@@ -161,10 +162,7 @@ def apply_draw(state: FleetState, run: RunState, entry: Entry) -> None:
 
 def apply_writes(run: RunState, paths: list[str]) -> None:
     for path in paths[-_PATHS_REMEMBERED:]:
-        run.touched.pop(path, None)
-        run.touched[path] = None
-    while len(run.touched) > _PATHS_REMEMBERED:
-        del run.touched[next(iter(run.touched))]
+        remember(run.touched, path, None, _PATHS_REMEMBERED)
 
 
 def apply_checkpoint(state: FleetState, run: RunState, entry: Entry) -> None:

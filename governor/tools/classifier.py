@@ -43,6 +43,8 @@ class Classification(NamedTuple):
 
 
 class Part(NamedTuple):
+    """One command of a shell line, with its class."""
+
     words: Words
     found: Classification
     writes: tuple[Write, ...] = ()

@@ -27,6 +27,8 @@ for _listing, _level, _pattern in programs.RISKY_ARGUMENTS:
 
 
 class Known(NamedTuple):
+    """A command that the shipped tables class."""
+
     name: str
     tool_class: ToolClass
     arguments: Words

@@ -44,7 +44,7 @@ _DEEPEST = 400
 _MOST_REPEATS = 16
 
 
-class Simple(NamedTuple):
+class SimpleCommand(NamedTuple):
     words: Words
     folders: Folders = START
     """Where it may run."""
@@ -62,22 +62,22 @@ def _bash() -> "Language":
     return tree_sitter.Language(tree_sitter_bash.language())
 
 
-def split(script: str) -> list[Simple]:
+def split(script: str) -> list[SimpleCommand]:
     """Every simple command, unquoted, wherever it stands. Writing a file is the command `>`."""
     if len(script) > _LONGEST_SCRIPT or _CONTROL.search(script):
-        return [Simple(UNREADABLE)]
+        return [SimpleCommand(UNREADABLE)]
     from tree_sitter import Parser
 
     source = script.encode(errors="replace")
     # The grammar's scanner can crash the process on a high code point, so it is shown none.
     root = Parser(_bash()).parse(source.translate(_ASCII_ONLY)).root_node
     if root.has_error:
-        return [Simple(UNREADABLE)]
+        return [SimpleCommand(UNREADABLE)]
     reader = _Script(source)
     try:
         reader.walk(root, START)
     except _Unreadable:
-        return [Simple(UNREADABLE)]
+        return [SimpleCommand(UNREADABLE)]
     return list(dict.fromkeys(reader.found))
 
 
@@ -89,7 +89,7 @@ class _Script:
         self._folders: dict[int, Folders] = {}
         self._visited = START
         self._repeats = 1
-        self.found: list[Simple] = []
+        self.found: list[SimpleCommand] = []
 
     def walk(self, node: "Node", folders: Folders, depth: int = 0) -> tuple[Folders, Folders]:
         """Collects the commands. Gives where the shell is if the node succeeds, and if it fails."""
@@ -99,7 +99,7 @@ class _Script:
         self._folders[node.id] = folders
         self._variables.reach(node.start_byte)
         own = list(self._visit(node))
-        self.found += [Simple(words, folders) for words in own]
+        self.found += [SimpleCommand(words, folders) for words in own]
         if kind == "list" and len(children) == 2:
             passed, failed = self.walk(children[0], folders, depth + 1)
             if any(child.type == "&&" for child in node.children):
@@ -146,7 +146,7 @@ class _Script:
         self._repeats = outer
         if now != folders:
             # How often it moves is not known.
-            self.found[first:] = [Simple(one.words, ANYWHERE) for one in self.found[first:]]
+            self.found[first:] = [SimpleCommand(one.words, ANYWHERE) for one in self.found[first:]]
             now = ANYWHERE
         return now, now
 

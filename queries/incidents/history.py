@@ -91,27 +91,25 @@ def find_run(database: Database, name: str, fleet: str | None) -> tuple[str, str
     raise InputError(f"there is no run {name}; `tallystick sql 'select run from runs'` lists them")
 
 
-def gather(
-    log: LogReader, database: Database, fleet: str, run: str, as_of: str | None = None
-) -> History:
+def gather(database: Database, fleet: str, run: str, as_of: str | None = None) -> History:
     runs = [row["run"] for row in database.rows(_RELATIVES, {"fleet": fleet, "run": run})]
-    until = None if as_of is None else _position(log, database, fleet, runs, as_of)
+    until = None if as_of is None else _position(database, fleet, runs, as_of)
     scope = {"fleet": fleet, "runs": runs, "until": _NOW if until is None else until}
     entries = [Entry.decode(row["body"].encode()) for row in database.rows(_ENTRIES, scope)]
     if not any(entry.run == run for entry in entries):
         raise InputError(f"run {run} had not begun as of {as_of}")
     read = database.rows if until is None else partial(database.rows_until, until)
-    return History(fleet, run, until, entries, read(_SPEND, scope), log)
+    return History(fleet, run, until, entries, read(_SPEND, scope), database.reader)
 
 
-def _position(log: LogReader, database: Database, fleet: str, runs: list[str], as_of: str) -> int:
+def _position(database: Database, fleet: str, runs: list[str], as_of: str) -> int:
     """The last `seq` that `as_of` takes in.
 
     A number is a `seq`. An event's id, or a time, takes in the decisions on that event.
     """
     if as_of.isascii() and as_of.isdigit():
         return min(int(as_of), _NOW)
-    if record := log.find(fleet, as_of):
+    if record := database.reader.find(fleet, as_of):
         seq: int | None = record.seq
     else:
         try:
@@ -121,5 +119,5 @@ def _position(log: LogReader, database: Database, fleet: str, runs: list[str], a
         seq = database.rows(_LAST_EVENT, {"fleet": fleet, "runs": runs, "moment": moment})[0]["seq"]
     if seq is None:
         return -1
-    following = (Entry.decode(record.body) for record in log.records(fleet, seq + 1))
+    following = (Entry.decode(later.body) for later in database.reader.records(fleet, seq + 1))
     return seq + sum(1 for _ in takewhile(lambda entry: entry.cause is not None, following))

@@ -23,12 +23,12 @@ def main(
 
     if diff and form == "html":
         raise UsageError("--diff prints text or json")
-    with opened() as ledger, Database(log := ledger.reader()) as database:
+    with opened() as ledger, Database(ledger.reader()) as database:
         fleet, run = history.find_run(database, run, fleet)
-        past = history.gather(log, database, fleet, run, as_of)
+        past = history.gather(database, fleet, run, as_of)
         if diff:
             _, other = history.find_run(database, diff, fleet)
-            found = branches.compare(past, history.gather(log, database, fleet, other, as_of))
+            found = branches.compare(past, history.gather(database, fleet, other, as_of))
             lines = incident_terminal.difference_lines(found)
         else:
             found = incident_wording.explain(past)

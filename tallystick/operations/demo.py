@@ -51,7 +51,7 @@ def example_run(database: Database, fleet: str) -> str | None:
     """A run that raised an alarm, after a good checkpoint if there is such a run."""
     runs: list[str] = [row["run"] for row in database.rows(_WORTH_EXPLAINING, {"fleet": fleet})]
     for name in runs:
-        past = history.gather(database.reader, database, fleet, name, None)
+        past = history.gather(database, fleet, name)
         if explain(past)["last_good_checkpoint"]:
             return name
     return runs[0] if runs else None

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from tallystick.ledger.bundle import Checked, claims
+from tallystick.ledger.bundle import BundleResult, claims
 from tallystick.ledger.verify import FleetResult
 
 _MOST_PROBLEMS = 20
 
 
-def bundle_lines(checked: Checked) -> Iterator[str]:
+def bundle_lines(checked: BundleResult) -> Iterator[str]:
     head, count = checked.seal.head, len(checked.runs)
     runs = ", ".join(sorted(checked.runs)) if count < 6 else f"{count:,} runs"
     yield f"ok      fleet {head.fleet}: {checked.entries:,} of {head.size:,} entries ({runs})"

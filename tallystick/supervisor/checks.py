@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from tallystick.ledger.errors import InputError
 from tallystick.probes.reports import Case
 from tallystick.render.probe import describe_difference
-from tallystick.supervisor.outcomes import Finding, Outcome, counted
+from tallystick.render.text import counted
+from tallystick.supervisor.outcomes import Finding, Outcome
 from tallystick.supervisor.producers.golden import Golden
 from tallystick.supervisor.producers.integrity import Integrity
 from tallystick.supervisor.producers.probe import Probe

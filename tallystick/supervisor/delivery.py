@@ -6,10 +6,10 @@ import time
 
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.ledger.decisions import DELIVER_TOOL
+from tallystick.render.text import counted
 from tallystick.streams.client.proposals import gate_answer, worth_proposing_again
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.git import fields
-from tallystick.supervisor.outcomes import counted
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
 from tallystick.supervisor.watcher import Checkpoint
 

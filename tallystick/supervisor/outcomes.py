@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tallystick.render.text import counted
 from tallystick.supervisor.recorder import Json, Recorder, storable
 
 _FINDINGS_SHOWN = 20
@@ -56,10 +57,6 @@ class Outcome:
         findings = sorted(self.findings, key=lambda finding: not finding.stops)
         lines = _first([finding.text for finding in findings])
         return storable("\n".join([*lines, *_first([f"Not checked: {gap}" for gap in self.gaps])]))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _first(lines: list[str]) -> list[str]:

@@ -11,8 +11,9 @@ from tallystick.governor.policy.supervision import SuiteSettings
 from tallystick.ledger.errors import InputError
 from tallystick.probes.reports import Case, read_junit, read_printed
 from tallystick.probes.tolerance import compare_numbers
+from tallystick.render.text import counted
 from tallystick.supervisor.jobs import JobExit
-from tallystick.supervisor.outcomes import Outcome, counted
+from tallystick.supervisor.outcomes import Outcome
 from tallystick.supervisor.store import Snapshot
 from tallystick.supervisor.workspace import Workspace
 

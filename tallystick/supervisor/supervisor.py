@@ -4,12 +4,12 @@ import signal
 import threading
 from typing import NamedTuple
 
+from tallystick.render.text import counted
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.crashes import read_cause
 from tallystick.supervisor.delivery import Delivery
 from tallystick.supervisor.directive_runner import DirectiveRunner
 from tallystick.supervisor.jobs import JobExit, Launcher, run_shell
-from tallystick.supervisor.outcomes import counted
 from tallystick.supervisor.privacy import has_private_name
 from tallystick.supervisor.recorder import OWN_PREFIX, Json, Recorder, storable
 from tallystick.supervisor.review_wait import ReviewWait
