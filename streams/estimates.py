@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tallystick.ledger.times import now
+
 _METERED = {
     "input_tokens": "input",
     "output_tokens": "output",
@@ -23,5 +25,6 @@ def add_estimate(usage: dict[str, Any], at: int | None) -> None:
     from tallystick.streams.prices import Metered, Prices
 
     given = {ours: usage[name] for name, ours in (_METERED | _TERMS).items() if name in usage}
-    if (usd := Prices().estimate(usage["model"], Metered(**given), at)) is not None:
+    usd = Prices().estimate(usage["model"], Metered(**given), now() if at is None else at)
+    if usd is not None:
         usage |= {"usd": round(usd, 9), "pricing": "estimated"}

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from tallystick.governor.policy.file import describe_faults, parse_toml
 from tallystick.ledger.errors import UsageError
-from tallystick.ledger.times import to_datetime
+from tallystick.ledger.times import now, to_datetime
 from tallystick.streams.sellers import Listing, is_local, listing, model_name
 from tallystick.streams.text import read_text
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, TieredPrices
 
 # A call with no time gets the latest prices. The clock would change its cost between imports.
-_UNDATED = datetime(2100, 1, 1, 12, tzinfo=UTC)
+_LATEST = datetime(2100, 1, 1, 12, tzinfo=UTC)
 _FORM = (
     'A price table has one section a model, with its name in quotes, such as ["gpt-4.1"], '
     "and rates without quotes, such as input = 2.50"
@@ -121,7 +121,9 @@ class Prices:
         # A recorded cost of 0 often means a model on the user's own machines: no list price fits.
         if usage.usd == 0 or (listed := listing(model, usage.seller)) is None:
             return None
-        return _list_price(listed, usage, _UNDATED if at is None else to_datetime(at))
+        # An undated call takes today's price, at one hour, since some sellers charge by the hour.
+        when = to_datetime(now()).replace(hour=12, minute=0) if at is None else to_datetime(at)
+        return _list_price(listed, usage, when)
 
 
 def load_prices(path: Path) -> Prices:
@@ -203,7 +205,7 @@ def _lists(info: "ModelInfo", modifier: dict[str, str], when: datetime) -> bool:
 def _batch_discount(info: "ModelInfo") -> float:
     """The share of the standard price that a batch costs at the latest prices; 0 if unknown."""
     batch, standard = (
-        _rate(vars(info.get_prices(_UNDATED, context)).get("input_mtok"), 0)
+        _rate(vars(info.get_prices(_LATEST, context)).get("input_mtok"), 0)
         for context in ({"processing": "batch"}, None)
     )
     return batch / standard if batch and standard and batch < standard else 0

@@ -25,6 +25,12 @@ def test_cache_reads_and_both_kinds_of_write_are_priced_apart(cli, tmp_path):
     assert "Estimated" in result.out
 
 
+def test_an_undated_call_takes_todays_price_and_not_a_later_one(monkeypatch):
+    before_the_cut = from_datetime(datetime(2025, 5, 1, tzinfo=UTC))
+    monkeypatch.setattr("tallystick.streams.prices.now", lambda: before_the_cut)
+    assert Prices().estimate("o3", Usage(input=100_000), None) == pytest.approx(1)
+
+
 def test_the_users_table_prices_a_model_imported_before(cli, tmp_path):
     log = write(tmp_path / "a.jsonl", [claude("m", 100, 10, usage=CACHED, model="lab/own-7b")])
     assert "lab/own-7b" in cli("import", log).out

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tallystick.ledger.times import parse_time
+from tallystick.streams import estimates
 from tests.support import event
 
 CALL = {"model": "claude-sonnet-4-6", "input_tokens": 10_000, "output_tokens": 1_000}
@@ -37,6 +39,13 @@ def test_only_a_missing_cost_is_estimated_and_a_resend_adds_nothing(cli, fields,
 def test_a_model_is_listed_once_however_its_route_is_spelled(cli):
     cli.append([event("usage.recorded", model=name, usd=1) for name in ("@google/g", "google/g")])
     assert cli.sql("select model, usd from daily_spend") == [{"model": "google/g", "usd": 2}]
+
+
+def test_a_call_with_no_time_is_priced_as_of_its_arrival(monkeypatch):
+    monkeypatch.setattr(estimates, "now", lambda: parse_time("2025-05-01T00:00:00Z"))
+    usage = {"model": "o3", "input_tokens": 100_000}
+    estimates.add_estimate(usage, None)
+    assert usage["usd"] == 1
 
 
 def test_an_estimate_counts_against_a_cap(cli):
