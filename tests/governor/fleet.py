@@ -70,7 +70,7 @@ class Fleet:
         return self.send("check.done", run, suite="golden", passed=False)
 
     def status(self, run="r"):
-        return status(self.memory.state, self.memory.state.runs[run], lambda seq: seq)
+        return status(self.memory.state, self.memory.state.runs[run], lambda seq: {"args": seq})
 
     def open(self, kind, run="r"):
         return [d for d in self.status(run)["directives"] if d["kind"] == kind]
