@@ -39,6 +39,18 @@ def probe(tmp_path):
 
 
 BUGS = {
+    "an option that only an attribute names": (
+        """
+        class Style:
+            compact = False
+        def show(**options):
+            style = Style()
+            vars(style).update(options)
+            return "a b" if not style.compact else "ab"
+        """,
+        "not style.compact",
+        "True",
+    ),
     "a boundary, from hints alone": (
         "def fee(total: int):\n    return 0 if total >= 4711 else 5",
         ">=",

@@ -70,6 +70,7 @@ class Calls:
         owners = (f"{modules(p)}:{name.partition('.')[0]}" for p, name in changes.constants)
         self._reshaped = [key for key in owners if key in knowledge.classes]
         """The classes whose bases, decorators or fields changed."""
+        self.edited_names = sorted(changes.edited_names())
         self._nesting = 0
         self.draft = Draft()
         values.instance = self._instance
@@ -94,9 +95,14 @@ class Calls:
         return given
 
     def keyword(self, function: str) -> str:
-        """An argument for `**options`, named by one of the code's constants."""
+        """An argument for `**options`, named by a word of the code."""
+        rng = self._rng
         word = ast.literal_eval(self._values.of_kind("str"))
+        if self.edited_names and rng.random() < 0.6:
+            word = rng.choice(self.edited_names)
         name = word if word.isidentifier() and word.isascii() else "a"
+        if rng.random() < 0.4:
+            return f"{name}=True"
         return f"{name}={self.argument(function, Parameter(name, 'keyword', None, ''))}"
 
     def argument(self, function: str, parameter: Parameter) -> str:

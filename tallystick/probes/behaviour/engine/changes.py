@@ -160,6 +160,14 @@ def _mark_lines(unit: Unit, changed_names: set[str]) -> None:
                 version.changed_lines.add(line)
 
 
+def _words_on_changed_lines(version: Version | None) -> set[str]:
+    lines = version.changed_lines if version else set()
+    parts = [part for line, some, _ in _headers(version) if line in lines for part in some]
+    values = (getattr(node, "value", None) for part in parts for node in ast.walk(part))
+    texts = {value for value in values if isinstance(value, str)}
+    return {word for word in texts.union(*map(names_in, parts)) if word.isidentifier()}
+
+
 def _last(dotted: str) -> str:
     return dotted.rpartition(".")[2]
 
@@ -206,6 +214,13 @@ class Changes:
     def _is_public(self, path: str, name: str) -> bool:
         hidden = is_private(f"{self.trees[0].module(path)}.{name}")
         return not hidden and not self.outline(0, path).withholds(name)
+
+    def edited_names(self) -> set[str]:
+        """The names and one-word texts that changed lines use in one version and not the other."""
+        found: set[str] = set()
+        for unit in self.units[: self.changed]:
+            found |= _words_on_changed_lines(unit.old) ^ _words_on_changed_lines(unit.new)
+        return found
 
     def outline(self, side: int, path: str) -> Outline:
         if (side, path) not in self._outlines:

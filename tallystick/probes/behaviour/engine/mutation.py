@@ -163,7 +163,9 @@ class Mutator:
         positional = [ast.unparse(argument) for argument in call.args]
         named = {keyword.arg: ast.unparse(keyword) for keyword in call.keywords}
         if parameters and rng.random() < 0.85:
-            n = rng.randrange(len(parameters))
+            edited = self._calls.edited_names
+            weights = [4 if one.name in edited else 1 for one in parameters]
+            n = rng.choices(range(len(parameters)), weights)[0]
             parameter = parameters[n]
             if parameter.kind == "**":
                 named[None] = self._calls.keyword(function)
