@@ -49,6 +49,8 @@ class Usage(NamedTuple):
     cpu_seconds: float | None = None
     memory_bytes: int | None = None
     gpu_seconds: float | None = None
+    queued: bool = False
+    """Whether a scheduler has it waiting, so that it uses nothing and yet has not hung."""
 
 
 class Job(Protocol):

@@ -237,7 +237,7 @@ class ScheduledJob:
             self._fail(state)
 
     def _end(self, code: int | None, state: str | None = None, halt: str | None = None) -> None:
-        cpu, _, gpu = self._usage
+        cpu, gpu = self._usage.cpu_seconds, self._usage.gpu_seconds
         self._ending = JobExit(
             code, self._tail(), cpu_seconds=cpu, gpu_seconds=gpu, state=state, halt=halt
         )

@@ -89,6 +89,7 @@ class SlurmJob(ScheduledJob):
         for *_, reason in live:
             if _STUCK.search(reason) and reason != "JobArrayTaskLimit":
                 self._say_once(f"job {self._id} waits in Slurm's queue: {reason}")
+        self._usage = self._usage._replace(queued=bool(live) and not running)
         if queue is None or live:
             self._alive_at = time.monotonic()
         elif accounts is not None:
@@ -110,7 +111,7 @@ class SlurmJob(ScheduledJob):
             return None
         for task, state, nodes, per_node, per_job, *_ in rows:
             self._seen[task] = _state(state)
-            if state == "RUNNING":
+            if nodes.isdecimal():
                 self._gpus_asked = _gpus(per_job) or _gpus(per_node) * int(nodes)
         return rows
 
