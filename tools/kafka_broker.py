@@ -57,7 +57,7 @@ class Cluster:
     """KRaft nodes, each both broker and controller. Their data stays in `folder`.
 
     `listeners` adds listeners beside the plain one, by name and security protocol, and `settings`
-    adds broker properties.
+    adds broker properties. `plugins` is a folder of compiled classes that the settings may name.
     """
 
     def __init__(
@@ -69,11 +69,12 @@ class Cluster:
         listeners: Mapping[str, str] | None = None,
         settings: Mapping[str, object] | None = None,
         jvm: tuple[str, ...] = LEAN_JVM,
+        plugins: Path | None = None,
     ) -> None:
         self.folder = folder
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self._settings = settings or {}
-        self._java = ["java", *jvm, "-cp", f"{LIBS}/*"]
+        self._java = ["java", *jvm, "-cp", f"{LIBS}/*" + (f":{plugins}" if plugins else "")]
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         spare = iter(free_ports(nodes * len(self._protocols)))
         self.ports = {

@@ -44,6 +44,7 @@ class Receipt:
     decisions: list[dict[str, Any]] = field(default_factory=list)
     """For a duplicate, the first answer."""
     error: str | None = None
+    """Why it was refused. For a redaction that is recorded, a line for each copy that stays."""
     code: RefusalCode | None = None
 
 

@@ -1,7 +1,7 @@
 """Turns the inbound records of one partition into writes, answers, forwards and rejections."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from tallystick.ledger.errors import DamagedFleetError, InputError, PolicyError
 from tallystick.ledger.json import dump_json, parse_json
 from tallystick.ledger.scrub import scrub, scrub_text
 from tallystick.streams.client.connection import Receipt, Sender
-from tallystick.streams.intake import Submission
+from tallystick.streams.intake import Prepared, Submission
 from tallystick.streams.kafka import topics, wire
 from tallystick.streams.kafka.cluster import Cluster
 from tallystick.streams.kafka.identity import Identity
@@ -19,7 +19,7 @@ from tallystick.streams.writer import Request, StatusQuery, Writer
 
 _PLAIN_SENDER = "kafka"
 _MAX_KEY_BYTES = 256
-_MAX_FORWARDED_BYTES = topics.MAX_INBOUND_BYTES - 2**16
+_MAX_REASON_BYTES = 8192
 
 
 class _Item(NamedTuple):
@@ -28,7 +28,7 @@ class _Item(NamedTuple):
     request: wire.Request | None
 
 
-def is_sweep(record: Any) -> bool:
+def _is_sweep(record: Any) -> bool:
     return record.value is None and record.key == SWEEP_KEY
 
 
@@ -36,8 +36,15 @@ class Batch:
     """Collects in `messages` all that is to be published, besides the entries."""
 
     def __init__(
-        self, cluster: Cluster, identity: Identity, number: int, records: Sequence[Any]
+        self,
+        cluster: Cluster,
+        identity: Identity,
+        number: int,
+        rooms: Mapping[str, int],
+        records: Sequence[Any],
     ) -> None:
+        """`rooms` has the size of the largest record for each kind of topic."""
+        self._rooms = rooms
         self._cluster, self._identity, self._number = cluster, identity, number
         self._control = cluster.topic(topics.CONTROL)
         self.messages: list[Message] = []
@@ -45,6 +52,7 @@ class Batch:
         self._asked: list[tuple[Request, Callable[[Any], None]]] = []
         self._items = [item for item in map(self._route, records) if item]
         self.wants_seal = any(item.request.seal for item in self._items if item.request)
+        self.asks_for_room = any(item.request.room for item in self._items if item.request)
 
     def requests(self, writer: Writer) -> list[Request]:
         """Takes the records through intake. `reply` takes the writer's answers to these."""
@@ -59,6 +67,18 @@ class Batch:
                     self._admit_request(request, record, writer)
         return [request for request, _ in self._asked]
 
+    def redactions(self, answers: list[Any]) -> list[Receipt]:
+        """Among the writer's answers, the receipts of the redactions that stand."""
+        return [
+            receipt
+            for (request, _), answer in zip(self._asked, answers, strict=True)
+            if isinstance(request, Submission)
+            for event, receipt in zip(request.items, answer, strict=True)
+            if isinstance(event, Prepared)
+            and event.type == "content.redacted"
+            and receipt.status != "refused"
+        ]
+
     def reply(self, answers: list[Any]) -> None:
         """Adds the replies. A damaged fleet raises, since no record may be lost to a bad mirror."""
         for (request, reply), answer in zip(self._asked, answers, strict=True):
@@ -67,20 +87,25 @@ class Batch:
                     raise DamagedFleetError(receipt.error)
             reply(answer)
 
-    def set_aside(self, record: Any, reason: str) -> None:
+    def set_aside(self, record: Any, reason: str, *, refuse: bool = False) -> None:
+        """With `refuse`, a request that holds a single event gets a receipt, not an error."""
         origin = _origin(record)
-        scrubbed = _scrubbed(record.value or b"")
-        headers = [("reason", reason.encode(errors="backslashreplace")), ("origin", origin)]
-        self.messages.append(
-            Message(self._cluster.topic(topics.REJECTED), 0, origin, scrubbed, headers)
-        )
+        why = reason.encode(errors="backslashreplace")[:_MAX_REASON_BYTES]
+        headers = [("reason", why), ("origin", origin)]
+        self._publish(topics.REJECTED, 0, origin, _scrubbed(record.value or b""), headers)
         self.rejections.append(f"{origin.decode(errors='replace')}: {reason}")
-        if wire.REQUEST_HEADER in dict(record.headers) and _has_short_key(record):
+        sent = dict(record.headers)
+        if wire.REQUEST_HEADER not in sent or not _has_short_key(record):
+            return
+        if refuse and len(wire.Request.parse(sent[wire.REQUEST_HEADER]).sizes) == 1:
+            receipt = Receipt("refused", error=reason, code="invalid")
+            self._answer(record.key, wire.encode_result([wire.receipt_fields(receipt)]))
+        else:
             self._answer(record.key, wire.encode_error(InputError(f"the worker says: {reason}")))
 
     def _route(self, record: Any) -> _Item | None:
         """None if the record is dealt with."""
-        if is_sweep(record):
+        if _is_sweep(record):
             return None
         request = None
         if record.headers and wire.REQUEST_HEADER in (headers := dict(record.headers)):
@@ -102,7 +127,8 @@ class Batch:
         """It stays on its topic, which is what gives it its rights."""
         headers = [(wire.ORIGIN_HEADER, _origin(record)), *([request.header()] if request else [])]
         value = record.value or b""
-        if len(value) + sum(len(header) for _, header in headers) > _MAX_FORWARDED_BYTES:
+        kind = topics.CONTROL if record.topic == self._control else topics.INTAKE
+        if len(value) + sum(len(header) for _, header in headers) > self._rooms[kind]:
             self.set_aside(record, "the record is too large")
         else:
             key = record.key if request else fleet.encode()
@@ -111,8 +137,8 @@ class Batch:
     def _admit_plain(self, items: list[_Item], control: bool, writer: Writer) -> None:
         def reply(receipts: list[Receipt]) -> None:
             for item, receipt in zip(items, receipts, strict=True):
-                if receipt.error is not None:
-                    self.set_aside(item.record, receipt.error)
+                if receipt.status == "refused":
+                    self.set_aside(item.record, str(receipt.error))
                 if control or receipt.decisions or receipt.error is not None:
                     self._answer(item.fleet.encode(), dump_json(wire.receipt_fields(receipt)))
 
@@ -130,6 +156,8 @@ class Batch:
             self._asked.append((StatusQuery(request.fleet, request.status), reply))
         elif request.seal:
             reply(None)
+        elif request.room:
+            reply(topics.room_for_event(self._rooms))
         else:
             # Only this fleet, whatever the events say: another may belong to another worker.
             fleets = frozenset([request.fleet] if request.permitted else [])
@@ -142,10 +170,15 @@ class Batch:
                 self._answer(record.key, wire.encode_error(error))
 
     def _answer(self, key: bytes, answer: bytes) -> None:
-        if len(answer) > topics.MAX_ANSWER_BYTES:
-            answer = wire.encode_error(InputError("the answer is too large to send through Kafka"))
-        partition = self._number % self._identity.partitions
-        self.messages.append(Message(self._cluster.topic(topics.ANSWERS), partition, key, answer))
+        self._publish(topics.ANSWERS, self._number % self._identity.partitions, key, answer, [])
+
+    def _publish(
+        self, kind: str, partition: int, key: bytes, value: bytes, headers: list[tuple[str, bytes]]
+    ) -> None:
+        """A value that is too large for the topic goes in parts."""
+        for part, numbering in wire.in_parts(value, self._rooms[kind]):
+            topic = self._cluster.topic(kind)
+            self.messages.append(Message(topic, partition, key, part, headers + numbering))
 
 
 def _scrubbed(value: bytes) -> bytes:

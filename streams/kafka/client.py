@@ -23,7 +23,7 @@ from tallystick.streams.kafka.mirrors import (
     shared_mirror,
     unsealed_fleets,
 )
-from tallystick.streams.kafka.topics import CONTROL, INTAKE
+from tallystick.streams.kafka.topics import CONTROL, INTAKE, LEAST_MESSAGE_BYTES
 from tallystick.streams.kafka.transactions import Message
 from tallystick.streams.kafka.waiting import with_retries
 from tallystick.streams.kafka.wire import (
@@ -36,7 +36,8 @@ from tallystick.streams.kafka.wire import (
     read_receipt,
 )
 
-_REQUEST_BYTES = 2**20
+_REQUEST_BYTES = LEAST_MESSAGE_BYTES * 3 // 4
+"""Fits any ledger's topics. A larger event goes alone, if its worker says that there is room."""
 _READER_WAIT_SECONDS = 8
 _CONTROLLED = [name for name, model in EVENT_MODELS.items() if model.sent_by != "agent"]
 
@@ -97,6 +98,13 @@ class KafkaLedger:
                 receipts[index] = Receipt("refused", error=str(error), code="invalid")
                 continue
             fleet, kind = envelope(encoded)
+            if len(encoded) > _REQUEST_BYTES and len(encoded) > (room := self._room(fleet)):
+                why = (
+                    f"the event has {len(encoded):,} bytes, and the max.message.bytes of "
+                    f"this ledger's Kafka topics allows {room:,}"
+                )
+                receipts[index] = Receipt("refused", fleet=fleet, error=why, code="invalid")
+                continue
             by_fleet[fleet][index] = encoded
             types.append(kind)
 
@@ -116,6 +124,10 @@ class KafkaLedger:
         if "content.redacted" in types:
             self._redact_mirrors()
         return [receipts[index] for index in range(len(events))]
+
+    def _room(self, fleet: str) -> int:
+        """A worker is asked, since a client may have no right to read a topic's settings."""
+        return int(self._ask([self._message(INTAKE, Request(fleet=fleet, room=True))])[0])
 
     def status(self, fleet: str, run: str) -> dict[str, Any] | None:
         if fleet_name(fleet) is None:

@@ -14,6 +14,7 @@ from tallystick.streams.kafka.cluster import Cluster, discard
 from tallystick.streams.kafka.topics import ANSWERS
 from tallystick.streams.kafka.transactions import Message, send
 from tallystick.streams.kafka.waiting import PROBE_SECONDS, WaitBudget, with_retries
+from tallystick.streams.kafka.wire import is_last_part
 
 _POLL_MS = 100
 _IDLE_SECONDS = 1.0
@@ -38,6 +39,7 @@ class Exchange:
         self._reading = False
         self._closed = False
         self._answers: dict[bytes, bytes | None] = {}
+        self._parts: dict[bytes, bytes] = {}
         self._wanted: set[int] = set()
         self._heard: dict[int, float] = {}
         """For each partition that is being read, when a worker last wrote to it."""
@@ -70,6 +72,7 @@ class Exchange:
             with self._changed:
                 for key in keys:
                     del self._answers[key]
+                    self._parts.pop(key, None)
 
     def _send(self, request: Message, key: bytes) -> Any:
         return with_retries(self._cluster, lambda: send(self._producer, request._replace(key=key)))
@@ -151,4 +154,6 @@ class Exchange:
                 self._heard[partition.partition] = time.monotonic()
                 for record in records:
                     if record.key in self._answers:
-                        self._answers[record.key] = record.value
+                        value = self._parts.pop(record.key, b"") + record.value
+                        whole = is_last_part(record.headers)
+                        (self._answers if whole else self._parts)[record.key] = value

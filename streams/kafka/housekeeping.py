@@ -11,7 +11,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from tallystick.ledger.errors import LedgerError
-from tallystick.streams.kafka import topics
+from tallystick.streams.kafka import erasure, topics
 from tallystick.streams.kafka.cluster import REQUEST_SECONDS, Cluster, discard
 from tallystick.streams.kafka.identity import Identity
 from tallystick.streams.kafka.mirrors import delete_abandoned_mirrors
@@ -34,17 +34,17 @@ _ABANDONED_SECONDS = 30
 class Housekeeper:
     """Works on a thread of its own, and hurries the broker for a while after each redaction.
 
-    The topics are made urgent before the redaction commits. That setting thus also tells a worker
-    that takes over that an erasure may be unfinished.
+    An erasure is marked as unfinished before its redaction commits, so that a worker that takes
+    over finishes it.
     """
 
     def __init__(self, cluster: Cluster, identity: Identity) -> None:
         self._cluster, self._identity = cluster, identity
         self._lock = threading.Lock()
         self._committed: dict[TopicPartition, int] = {}
-        self._open_segments: dict[TopicPartition, float] = {}
+        self._swept_at = time.monotonic()
         self._took_over_at: float | None = None
-        self._inherited = False
+        self._inherited = self._warned = False
         self._clearings_due = 0
         self._erasing_until: float | None = None
         self._doomed: dict[TopicPartition, int] = {}
@@ -61,17 +61,17 @@ class Housekeeper:
         with self._lock:
             self._inherited, self._took_over_at = True, time.monotonic()
 
-    def committed(
-        self, offsets: Mapping[TopicPartition, int], written: Iterable[TopicPartition]
-    ) -> None:
-        """`written` are the partitions that brought more than sweeps."""
+    def committed(self, offsets: Mapping[TopicPartition, int]) -> None:
         with self._lock:
             self._committed.update(offsets)
-            self._open_segments.update(dict.fromkeys(written, time.monotonic()))
 
-    def before_redaction(self) -> None:
-        with self._cluster.admin(REQUEST_SECONDS) as admin:
-            topics.set_urgent(self._cluster, admin, True)
+    def before_redaction(self) -> list[str]:
+        """What the broker will not erase at once. No fault here holds up the control topic."""
+        try:
+            with self._cluster.admin(REQUEST_SECONDS) as admin:
+                return erasure.hurry(self._cluster, admin)
+        except (KafkaError, LedgerError) as error:
+            return [f"the topics may keep a copy for now; redact again to be sure ({error})"]
 
     def after_redaction(self) -> None:
         with self._lock:
@@ -103,22 +103,22 @@ class Housekeeper:
         with self._lock:
             committed = dict(self._committed)
         if committed:
-            admin.delete_records(committed)
+            refused = erasure.delete_records(admin, committed)
+            if refused and not self._warned:
+                self._warned = True
+                _log.warning("committed intake stays on its topic, unscrubbed: %s", refused)
             with self._lock:
                 self._committed = dict(self._committed.items() - committed.items())
 
     def _close_quiet_segments(self, producer: Any) -> None:
         """Deleted records stay on the broker's disk until a later record closes their segment."""
-        before = time.monotonic() - topics.SEGMENT_SECONDS - _SWEEP_SECONDS
-        with self._lock:
-            quiet = {partition: at for partition, at in self._open_segments.items() if at < before}
-        _sweep(producer, quiet)
-        with self._lock:
-            self._open_segments = dict(self._open_segments.items() - quiet.items())
+        if time.monotonic() - self._swept_at > topics.SEGMENT_SECONDS + _SWEEP_SECONDS:
+            _sweep(producer, self._partitions(producer, erasure.ERASABLE))
+            self._swept_at = time.monotonic()
 
     def _settle_in(self, admin: Any) -> None:
         if self._inherited:
-            if topics.is_urgent(self._cluster, admin):
+            if erasure.is_unfinished(self._cluster, admin):
                 self.after_redaction()
             self._inherited = False
         # Until then, a mirror that lies idle may be about to save its partition a long catch-up.
@@ -129,12 +129,15 @@ class Housekeeper:
         if self._erasing_until is None:
             return
         self._clear_transient(admin, producer)
-        _sweep(producer, self._partitions(producer, topics.ERASABLE))
+        _sweep(producer, self._partitions(producer, erasure.ERASABLE))
         with self._lock:
             cleared = not (self._clearings_due or self._doomed)
             over = cleared and time.monotonic() > self._erasing_until
-        # Set again and again, because another worker resets it when its own erasure ends.
-        topics.set_urgent(self._cluster, admin, not over)
+        if over:
+            erasure.relax(self._cluster, admin)
+        elif not erasure.is_unfinished(self._cluster, admin):
+            # The first try failed, or another worker has ended an erasure of its own.
+            erasure.hurry(self._cluster, admin)
         with self._lock:
             if over and not self._clearings_due:
                 self._erasing_until = None
@@ -142,7 +145,7 @@ class Housekeeper:
     def _clear_transient(self, admin: Any, producer: Any) -> None:
         """Any rejected record or answer may repeat what was redacted, so they all go."""
         if self._doomed and time.monotonic() > self._doomed_at + _LAST_ANSWERS_SECONDS:
-            admin.delete_records(self._doomed)
+            erasure.delete_records(admin, self._doomed)
             self._doomed = {}
         if self._clearings_due and not self._doomed:
             partitions = self._partitions(producer, topics.TRANSIENT)

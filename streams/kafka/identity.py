@@ -84,6 +84,11 @@ def _hash(fleet: str) -> int:
     return int(murmur2(fleet.encode())) & 0x7FFFFFFF
 
 
+def usual_partitions(cluster: Cluster, admin: Any) -> int:
+    """For a new ledger: as many as its topics have, if someone made them beforehand."""
+    return partition_count(admin, cluster.topic(ENTRIES)) or DEFAULT_PARTITIONS
+
+
 def keys_path(ledger_id: str) -> Path:
     return home() / "keys" / f"{ledger_id}.json"
 

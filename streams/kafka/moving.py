@@ -28,16 +28,17 @@ from tallystick.streams.kafka.client import KafkaLedger
 from tallystick.streams.kafka.cluster import REQUEST_SECONDS, Cluster
 from tallystick.streams.kafka.follower import Follower
 from tallystick.streams.kafka.identity import (
-    DEFAULT_PARTITIONS,
     Identity,
     claim_topics,
     keep_keys,
     read_identity,
+    usual_partitions,
     write_identity,
 )
 from tallystick.streams.kafka.mirrors import shared_mirror
 from tallystick.streams.kafka.scan import scan, scanner, settled_ends
 from tallystick.streams.kafka.transactions import PartitionProducer
+from tallystick.streams.kafka.waiting import with_retries
 
 _CHUNK_BYTES = 4 * 2**20
 
@@ -67,10 +68,12 @@ def move(
         old.check_movable(target)
         _require_sound(old.log())
         new = (
-            _KafkaTarget(target, old.keys, partitions or DEFAULT_PARTITIONS, stack)
+            _KafkaTarget(target, old.keys, partitions, stack)
             if to_kafka
             else _FolderTarget(target, old.keys, stack)
         )
+        if isinstance(new, _KafkaTarget):
+            new.require_room(old.log())
         for place in (source, target):
             note_copy(old.keys.ledger_id, "ledger", place)
         old.retire(target)
@@ -229,12 +232,15 @@ class _FolderTarget:
 
 
 class _KafkaTarget:
-    def __init__(self, url: str, keys: LedgerKeys, partitions: int, stack: ExitStack) -> None:
+    def __init__(
+        self, url: str, keys: LedgerKeys, partitions: int | None, stack: ExitStack
+    ) -> None:
         self._cluster = cluster = Cluster.parse(url)
         stack.enter_context(cluster.explained())
         self._admin = stack.enter_context(cluster.admin(REQUEST_SECONDS))
         identity = read_identity(cluster, self._admin)
         if identity is None:
+            partitions = partitions or usual_partitions(cluster, self._admin)
             identity = claim_topics(cluster, self._admin, Identity.new(keys, partitions, "copying"))
         if (identity.verifier_key, identity.state) != (keys.verifier_key, "copying"):
             raise _occupied(url)
@@ -250,6 +256,17 @@ class _KafkaTarget:
         with closing(Follower(self._cluster)) as follower:
             follower.follow(self._mirror, range(self._identity.partitions))
         return self._mirror
+
+    def require_room(self, source: SqliteLog) -> None:
+        """Found out later, an entry that does not fit would leave both ledgers closed."""
+        rooms = with_retries(self._cluster, lambda: topics.room(self._cluster, self._admin))
+        for head in source.heads():
+            for record in source.records(head.fleet, content=True):
+                if why := topics.too_large(rooms, record):
+                    raise LedgerError(
+                        f"entry {record.seq} of fleet {head.fleet} is too large for "
+                        f"{self._cluster.url}: {why}. Raise the limit, or redact that event"
+                    )
 
     def add(self, fleet: str, records: Sequence[Record]) -> None:
         number = self._identity.owner(fleet)

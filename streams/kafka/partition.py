@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
 
@@ -19,13 +18,13 @@ from tallystick.ledger.errors import DamagedFleetError, LedgerError, LedgerUnava
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.ledger.reader import Head, Record
 from tallystick.streams.kafka import stored
-from tallystick.streams.kafka.batch import Batch, is_sweep
-from tallystick.streams.kafka.cluster import MAX_RECORD_BYTES, Cluster
+from tallystick.streams.kafka.batch import Batch
+from tallystick.streams.kafka.cluster import REQUEST_SECONDS, Cluster
 from tallystick.streams.kafka.follower import Follower, save_positions
 from tallystick.streams.kafka.housekeeping import Housekeeper
 from tallystick.streams.kafka.identity import Identity, current_identity
 from tallystick.streams.kafka.mirrors import PrivateMirror
-from tallystick.streams.kafka.topics import CONTENT, ENTRIES
+from tallystick.streams.kafka.topics import CONTENT, ENTRIES, room, too_large
 from tallystick.streams.kafka.transactions import PartitionProducer
 from tallystick.streams.writer import Tick, Writer
 
@@ -33,7 +32,6 @@ _log = logging.getLogger("tallystick.worker")
 
 _TICK_SECONDS = 0.5
 _SEAL_SECONDS = 10
-_MAX_ENTRY_BYTES = MAX_RECORD_BYTES - 2**16
 
 
 class CancelledError(Exception):
@@ -42,6 +40,10 @@ class CancelledError(Exception):
 
 class _UnprocessableError(Exception):
     """A record made the write path fail, before anything was published."""
+
+
+class _TooLargeError(_UnprocessableError):
+    """A record made an entry that the topics would refuse."""
 
 
 class Partition:
@@ -71,6 +73,7 @@ class Partition:
             mirror = stack.enter_context(closing(PrivateMirror(identity, f"partition-{number}")))
             with closing(Follower(cluster, self._stop_if_cancelled)) as follower:
                 current_identity(cluster, follower.admin).require_open(cluster)
+                self._rooms = room(cluster, follower.admin)
                 try:
                     self._load(follower, mirror)
                 except (LedgerUnavailableError, stored.TopicDamagedError):
@@ -133,35 +136,46 @@ class Partition:
             self._commit(records, generation)
         except _UnprocessableError as error:
             if len(records) == 1:
-                _log.error("please report this fault", exc_info=error.__cause__)
-                self._commit(records, generation, reason=str(error))
+                if not isinstance(error, _TooLargeError):
+                    _log.error("please report this fault", exc_info=error.__cause__)
+                self._commit(records, generation, error)
             else:
                 self._commit_each(records[: len(records) // 2], generation)
                 self._commit_each(records[len(records) // 2 :], generation)
 
-    def _commit(self, records: Sequence[Any], generation: Any, reason: str | None = None) -> None:
+    def _commit(
+        self, records: Sequence[Any], generation: Any, fault: _UnprocessableError | None = None
+    ) -> None:
         """Kafka commits first. If the mirror then fails to, it is only behind, and catches up."""
-        batch = Batch(self._cluster, self._identity, self._number, [] if reason else records)
-        if reason:
-            batch.set_aside(records[0], reason)
+        wanted = [] if fault else records
+        batch = Batch(self._cluster, self._identity, self._number, self._rooms, wanted)
+        if fault:
+            batch.set_aside(records[0], str(fault), refuse=isinstance(fault, _TooLargeError))
+        if batch.asks_for_room:  # An administrator may have changed it.
+            with self._cluster.admin(REQUEST_SECONDS) as admin:
+                self._rooms.update(room(self._cluster, admin))
         offsets = self._ends(records)
         if batch.wants_seal or time.monotonic() - self._sealed_at > _SEAL_SECONDS:
             self.seal()
         ticks = []
         if time.monotonic() - self._ticked_at > _TICK_SECONDS:
             self._ticked_at, ticks = time.monotonic(), [Tick()]
-        erased: list[stored.Place] = []
-        publishing = False
+        publishing = redacting = False
 
         def publish(answers: list[Any], written: list[tuple[str, Record]]) -> None:
-            nonlocal publishing
+            nonlocal publishing, redacting
+            for _, record in written:
+                if why := too_large(self._rooms, record):
+                    raise _TooLargeError(f"its entry is too large for Kafka: {why}")
+            erased = list(_redacted(written))
+            redactions = batch.redactions(answers[len(ticks) :])
+            redacting = bool(redactions)
+            if redacting and (left := self._housekeeper.before_redaction()):
+                _log.warning("a redaction cannot finish: %s", "; ".join(left))
+                for receipt in redactions:
+                    receipt.error = "\n".join(left)
             batch.reply(answers[len(ticks) :])
-            if any(len(r.body) + len(r.content or b"") > _MAX_ENTRY_BYTES for _, r in written):
-                raise _UnprocessableError("it makes an entry that is too large for Kafka")
             publishing = True
-            erased.extend(_redacted(written))
-            if erased:
-                self._housekeeper.before_redaction()
             messages = [
                 *stored.record_messages(self._cluster, self._number, written),
                 *(stored.tombstone(self._cluster, self._number, place) for place in erased),
@@ -179,9 +193,9 @@ class Partition:
                 raise
             why = f"it made the worker fail with {type(error).__name__}"
             raise _UnprocessableError(why) from error
-        if erased:
+        if redacting:
             self._housekeeper.after_redaction()
-        self._housekeeper.committed(offsets, self._ends(filterfalse(is_sweep, records)))
+        self._housekeeper.committed(offsets)
         if batch.rejections:
             _log.warning(
                 "set aside %d; the first is %s", len(batch.rejections), batch.rejections[0]

@@ -86,7 +86,7 @@ class Session:
         elif self._opening[number][0].done():
             try:
                 self._open[number] = self._opening.pop(number)[0].result()
-                self._housekeeper.committed(self._member.resume(number), ())
+                self._housekeeper.committed(self._member.resume(number))
                 self._housekeeper.took_over()
             except TRANSIENT_ERRORS as error:
                 self._failed(number, error)

@@ -5,7 +5,7 @@ question, described by a header. A request's key is the key of its answer.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import orjson
@@ -25,6 +25,7 @@ from tallystick.streams.client.connection import Receipt
 
 REQUEST_HEADER = "tallystick-request"
 ORIGIN_HEADER = "tallystick-origin"
+PART_HEADER = "part"
 MAX_REQUEST_EVENTS = 1000
 
 _NAME = TypeAdapter[str](Name)
@@ -47,6 +48,8 @@ class Request(BaseModel):
     """Asks for the status of this run."""
     seal: bool = False
     """Asks for seals of all the fleets that share this one's partition."""
+    room: bool = False
+    """Asks for the size of the largest event that the topics take."""
 
     def header(self) -> tuple[str, bytes]:
         return REQUEST_HEADER, dump_json(self.model_dump(exclude_defaults=True))
@@ -71,6 +74,19 @@ class Request(BaseModel):
 
 def join_events(events: Sequence[bytes]) -> bytes:
     return b"\n".join([*events, b""])
+
+
+def in_parts(value: bytes, most_bytes: int) -> Iterator[tuple[bytes, list[tuple[str, bytes]]]]:
+    """The value in pieces, each with a header such as `part: 1/3` unless it is the only one."""
+    starts = range(0, len(value) or 1, most_bytes)
+    for number, start in enumerate(starts, 1):
+        header = (PART_HEADER, f"{number}/{len(starts)}".encode())
+        yield value[start : start + most_bytes], [header] if len(starts) > 1 else []
+
+
+def is_last_part(headers: Sequence[tuple[str, bytes]]) -> bool:
+    number, _, count = dict(headers).get(PART_HEADER, b"1/1").partition(b"/")
+    return number == count
 
 
 def envelope(event: bytes) -> tuple[str, object]:

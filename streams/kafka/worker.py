@@ -10,18 +10,19 @@ from typing import Any
 from kafka.errors import AuthorizationError
 
 from tallystick.ledger.errors import UsageError
+from tallystick.ledger.json import MAX_EVENT_BYTES
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.streams.kafka.cluster import REQUEST_SECONDS, Cluster
 from tallystick.streams.kafka.housekeeping import Housekeeper
 from tallystick.streams.kafka.identity import (
-    DEFAULT_PARTITIONS,
     Identity,
     claim_topics,
     keep_keys,
     keys_path,
     read_identity,
+    usual_partitions,
 )
-from tallystick.streams.kafka.topics import prepare_topics, weak_replication
+from tallystick.streams.kafka.topics import prepare_topics, room, room_for_event, weak_replication
 from tallystick.streams.kafka.waiting import RETRY_SECONDS, TRANSIENT_ERRORS
 
 _log = logging.getLogger("tallystick.worker")
@@ -79,7 +80,7 @@ def _establish(cluster: Cluster, admin: Any, partitions: int | None) -> Identity
     if identity is None:
         keys = LedgerKeys.generate()
         keep_keys(keys)
-        claim = Identity.new(keys, partitions or DEFAULT_PARTITIONS, "open")
+        claim = Identity.new(keys, partitions or usual_partitions(cluster, admin), "open")
         identity = claim_topics(cluster, admin, claim)
         if identity.instance != claim.instance:
             keys_path(keys.ledger_id).unlink()
@@ -92,4 +93,6 @@ def _establish(cluster: Cluster, admin: Any, partitions: int | None) -> Identity
     prepare_topics(cluster, admin, identity.partitions, new=False)
     for warning in weak_replication(cluster, admin):
         _log.warning("%s", warning)
+    if (largest := room_for_event(room(cluster, admin))) < MAX_EVENT_BYTES:
+        _log.warning("the topics' max.message.bytes limits an event to %s bytes", f"{largest:,}")
     return identity

@@ -6,7 +6,6 @@ from tallystick.render.text import counted
 from tallystick.streams.client.connection import Connection, Sender
 from tallystick.streams.client.envelope import new_event, user_name
 from tallystick.streams.client.folder import FolderLedger
-from tallystick.streams.client.recording import record
 from tallystick.streams.copies import erase_from_copies, erase_from_mirrors
 from tallystick.streams.redaction import Outcome, Redaction, matching
 from tallystick.streams.spools import erase_from_spools
@@ -24,9 +23,7 @@ def erase_from_log(ledger: Connection, redaction: Redaction, note: str | None) -
     log = ledger.reader()
     fleets = [head.fleet for head in log.heads() if redaction.fleet in (None, head.fleet)]
     chosen, permanent = (_by_id if redaction.ids else _by_search)(log, fleets, redaction)
-    outcome = Outcome()
-    if _erase(ledger, chosen, redaction, note):
-        outcome.erased.append("finished the redaction that a reader had held up")
+    outcome = _erase(ledger, chosen, redaction, note)
     for fleet, seqs in chosen.items():
         if seqs:
             count = counted(len(seqs), "entry")
@@ -45,15 +42,15 @@ def erase_elsewhere(redaction: Redaction) -> list[Outcome]:
     return [erase(redaction) for erase in _ERASERS]
 
 
-def _erase(ledger: Connection, chosen: Seqs, redaction: Redaction, note: str | None) -> bool:
-    """Erases from the log. Whether all that it did was to finish an earlier redaction."""
+def _erase(ledger: Connection, chosen: Seqs, redaction: Redaction, note: str | None) -> Outcome:
     matched = {fleet: seqs for fleet, seqs in chosen.items() if seqs}
     if isinstance(ledger, FolderLedger):
         if not matched:
-            return ledger.reader().finish_erasure()
+            finished = ledger.reader().finish_erasure()
+            return Outcome(["finished the redaction that a reader had held up"] if finished else [])
         if ledger.closed:
             ledger.erase_while_closed(matched)
-            return False
+            return Outcome()
     # With no match, the text may yet be in a server's journal or among Kafka's rejected records.
     # Any redaction clears those, and a fleet's first entry has no content to lose.
     events = [
@@ -68,8 +65,12 @@ def _erase(ledger: Connection, chosen: Seqs, redaction: Redaction, note: str | N
         for fleet, seqs in (matched or {fleet: [0] for fleet in list(chosen)[:1]}).items()
         for start in range(0, len(seqs), _SEQS_PER_ENTRY)
     ]
-    record(ledger, events, Sender(user_name()))
-    return False
+    left = []
+    for receipt in ledger.submit(events, Sender(user_name())):
+        if receipt.status == "refused":
+            raise InputError(receipt.error)
+        left += (receipt.error or "").splitlines()
+    return Outcome(left=list(dict.fromkeys(left)))
 
 
 def _by_id(log: LogReader, fleets: list[str], redaction: Redaction) -> tuple[Seqs, list[str]]:

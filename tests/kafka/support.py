@@ -64,9 +64,9 @@ class Worker:
 class Site:
     """A new ledger's name on a cluster: its workers, its command line and its raw topics."""
 
-    def __init__(self, address, folder):
+    def __init__(self, address, folder, prefix="ledger"):
         self.address, self.folder = address, folder
-        self.name = f"ledger{next(_names)}"
+        self.name = f"{prefix}{next(_names)}"
         self.url = f"kafka://{address}/{self.name}"
         self.cli = Cli(self.url)
         self.workers = []

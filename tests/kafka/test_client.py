@@ -143,13 +143,12 @@ def test_a_damaged_mirror_is_rebuilt_and_records_that_break_the_worker_are_set_a
         file.write(b"\xff" * 20_000)
 
     site.produce("intake", [*events[1:4], done(run="poison"), *events[4:6]])
-    site.produce("intake", [done(run="large", output="x " * 2**19), events[6]])
+    site.produce("intake", events[6:])
     site.start_worker(trapped=True)
     assert_in_order(site, events)
     aside = {
         json.loads(r.value)["run"]: dict(r.headers)["reason"] for r in site.records("rejected")
     }
-    assert aside.keys() == {"poison", "large"}
+    assert aside.keys() == {"poison"}
     assert b"ZeroDivisionError" in aside["poison"]
-    assert b"too large for Kafka" in aside["large"]
     site.cli("verify")

@@ -69,7 +69,7 @@ def test_no_early_or_large_record_is_lost_and_later_unsafe_settings_stop_a_worke
             settings = settings_of(admin, site.topic(kind))
             assert settings["retention.ms"]["value"] == "-1"
             assert settings["cleanup.policy"]["value"] == "delete"
-        configure(admin, {site.topic("entries"): {"retention.ms": "86400000"}})
+        configure(admin, site.topic("entries"), {"retention.ms": "86400000"})
     with pytest.raises(LedgerError, match=r"retention\.ms=86400000"):
         serve(site.url, threading.Event())
 

@@ -1,8 +1,8 @@
 """The real worker, which signals itself at a chosen step of a commit that has entries.
 
 The first argument is a file. Once it says, for example, `before-commit SIGKILL`, the trap is set.
-The write path also fails on any event of the run `poison`, as a fault in it would, and an entry
-of over a megabyte is too large. Its session is short, so that its death is noticed sooner.
+The write path also fails on any event of the run `poison`, as a fault in it would.
+Its session is short, so that its death is noticed sooner.
 """
 
 import os
@@ -57,5 +57,4 @@ before(
 )
 before(writer, "sequence_event", lambda _, event, *rest: event.run == "poison" and 1 / 0)
 group.SESSION_SECONDS = 3
-partition._MAX_ENTRY_BYTES = 2**20
 sys.exit(main(sys.argv[2:]))
