@@ -153,13 +153,13 @@ class JobWatcher:
     def _charge(self, used: Usage, least: float = 0.05) -> None:
         """Records the CPU and GPU time used since the last report.
 
-        A job that uses neither is not reported, so that a hung one falls silent.
+        A job that uses neither is not reported unless it is queued, so a hung one falls silent.
         """
         progress, self._charged_at = self._progress, time.monotonic()
         self._peak_bytes = max(self._peak_bytes, used.memory_bytes or 0)
         cpu = max(0.0, (used.cpu_seconds or 0) - progress.reported_cpu_seconds)
         gpu = max(0.0, (used.gpu_seconds or 0) - progress.reported_gpu_seconds)
-        if not gpu and (used.cpu_seconds is None or cpu < least):
+        if not (gpu or used.queued) and (used.cpu_seconds is None or cpu < least):
             return
         purpose = "fork" if self._is_fork else "rework" if progress.attempts > 1 else "work"
         self._recorder.spend(purpose, cpu, self._peak_bytes or None, gpu or None)

@@ -15,7 +15,7 @@ from tallystick.ledger.errors import LedgerError
 from tallystick.streams.client.connect import connect
 from tallystick.streams.client.connection import Sender
 from tests.kafka.support import Site, done, ids, on_kafka, require_kafka
-from tests.support import Cli, event
+from tests.support import Cli, event, eventually
 from tools.kafka_broker import Cluster
 
 pytestmark = on_kafka
@@ -29,6 +29,13 @@ RIGHTS = {
     ],
     "worker": [("TOPIC", "", "ALL"), ("GROUP", "", "READ"), ("TRANSACTIONAL_ID", "", "WRITE")],
 }
+ANY_RULE = acl.ACLFilter(
+    None,
+    None,
+    acl.ACLOperation.ANY,
+    acl.ACLPermissionType.ANY,
+    acl.ResourcePatternFilter(acl.ResourceType.ANY, None, acl.ACLResourcePatternType.ANY),
+)
 
 
 def self_signed(path, name):
@@ -89,22 +96,18 @@ def grant(site):
     with site.admin() as admin:
         user = acl.UserScramCredentialUpsertion("worker", "SCRAM-SHA-512", "worker-password")
         admin.alter_user_scram_credentials([user])
-        rules = [
-            acl.ACL(
-                f"User:{name}",
-                "*",
-                acl.ACLOperation[operation],
-                acl.ACLPermissionType.ALLOW,
-                acl.ResourcePattern(
-                    acl.ResourceType[resource],
-                    site.topic(kind),
-                    acl.ACLResourcePatternType["LITERAL" if kind else "PREFIXED"],
-                ),
-            )
-            for name, rights in RIGHTS.items()
-            for resource, kind, operation in rights
-        ]
+        rules = [rule(site, name, *right) for name, rights in RIGHTS.items() for right in rights]
         assert not admin.create_acls(rules)["failed"]
+
+
+def rule(site, name, resource, kind, operation, permission="ALLOW"):
+    pattern = acl.ResourcePattern(
+        acl.ResourceType[resource],
+        site.topic(kind),
+        acl.ACLResourcePatternType["LITERAL" if kind else "PREFIXED"],
+    )
+    effect = acl.ACLPermissionType[permission]
+    return acl.ACL(f"User:{name}", "*", acl.ACLOperation[operation], effect, pattern)
 
 
 def login_as(cluster, user, mechanism="PLAIN"):
@@ -134,6 +137,21 @@ def test_an_agents_acls_let_it_report_and_ask_and_nothing_more(agent_url):
         with pytest.raises(LedgerError, match="ACLs do not allow"):
             ledger.reader()
         assert ledger.status("default", "r")["requests"] == {"a": {"state": "waiting"}}
+
+
+def test_a_worker_with_no_right_to_erase_says_so_and_still_halts(secured):
+    _, site = secured
+    item = done("denied", output="a secret")
+    site.cli.append([item])
+    denied = [("TOPIC", "", "ALTER_CONFIGS"), ("TOPIC", "", "DELETE"), ("GROUP", "erasure", "READ")]
+    with site.admin() as admin:
+        assert not admin.create_acls([rule(site, "worker", *d, "DENY") for d in denied])["failed"]
+        eventually(lambda: "DENY" in str(admin.describe_acls(ANY_RULE)))
+
+    said = site.cli("redact", item["id"], code=1).err
+    assert f"{site.topic('content')} can still be read for about 24 h" in said
+    assert f"{site.topic('intake')} can still be read, since its records cannot be deleted" in said
+    site.cli("halt", "r", "--fleet", "denied")
 
 
 def test_a_client_certificate_logs_in(secured, monkeypatch):
