@@ -32,8 +32,17 @@ class BareChat(ListReader):
 
     def end(self) -> None:
         trial = trial_beside(self.log)
-        for messages in self.lists():
+        lists = self.lists()
+        if len(lists) > 1 and self._is_recorded_as_one(trial or Trial()):
+            lists = [self.records]
+        for messages in lists:
             read_chat(self.log, {}, messages, trial)
+
+    def _is_recorded_as_one(self, trial: Trial) -> bool:
+        """Whether the ledger holds all the lists as one run. Splitting it would count it twice."""
+        opening = _opening(self.records, [read_turn(message) for message in self.records])
+        joined = run_id("chat", _marks({}), opening or [trial.id, self.records])
+        return self.log.memory.was_recorded_first(self.log.fleet, joined)
 
 
 class ChatEnvelope(Reader):
@@ -63,8 +72,7 @@ def read_chat(
     turns = [read_turn(message) for message in messages]
     own_task = label(envelope, "task_id", "task_name", "instance_id", "user_task_id")
     task_id = "/".join(filter(None, [label(envelope, "suite_name"), own_task]))
-    marks = [label(envelope, key) for key in (*_IDS, *_STARTS, *_MODELS, *_AGENTS, "duration")]
-    marks += more_marks
+    marks = [*_marks(envelope), *more_marks]
     must_submit = any(has_submit_marker(t.text) for t in turns if t.speaker in ("system", "user"))
     # tau2-bench says why a conversation ended. A simulated user who is done has the last word.
     reason = label(envelope, "termination_reason")
@@ -109,6 +117,11 @@ def read_chat(
         outcome = "delivered" if answered else "failed"
         run.leave_open(LastWord(outcome, run.at, str(len(messages)), steps=len(messages)))
     run.close()
+
+
+def _marks(envelope: Json) -> list[str | None]:
+    """The envelope's values that tell one chat from another."""
+    return [label(envelope, key) for key in (*_IDS, *_STARTS, *_MODELS, *_AGENTS, "duration")]
 
 
 def _ends_after_an_answer(turns: list[Turn]) -> bool:

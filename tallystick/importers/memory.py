@@ -101,6 +101,15 @@ class Memory:
         self._reader = self._reader or (self._ledger.reader() if self._ledger else None)
         return self._reader
 
+    def was_recorded_first(self, fleet: str, run: str) -> bool:
+        """Whether the ledger had the run before there was any note of it. The answer stays."""
+        with self.transaction():
+            first = self.get(fleet, f"first:{run}")
+            if first is None:
+                first = not self.get(fleet, f"tip:{run}") and self.is_recorded(fleet, run)
+                self.put(fleet, f"first:{run}", first)
+            return bool(first)
+
     def run_with_history(self, fleet: str, own: str, stages: list[str], *, final: bool) -> str:
         """The run whose history this one continues or is the start of, or else the run `own`.
 

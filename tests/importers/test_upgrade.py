@@ -4,8 +4,11 @@
 be made again, so neither may change.
 """
 
+import json
 import shutil
 from pathlib import Path
+
+import pytest
 
 from tests.importers.logs import (
     chat,
@@ -101,3 +104,16 @@ def test_a_chat_that_grew_since_is_the_same_run(cli):
     assert totals(cli)["chat"] == RIGHT["chat"]
     cli("import", "-", "--fleet", "chat", stdin=ndjson(chat("a", "b", "c")).encode())
     assert totals(cli)["chat"] == (1, 3, 3, 30, None)
+
+
+@pytest.mark.parametrize("call", ["call_1", "call_7f3a9c1e5b2d48a6Zq"])
+def test_lists_of_chats_that_are_recorded_as_one_run_are_not_counted_again(cli, call):
+    """The release read such a file as the one list that its lines make together."""
+    first = json.loads(json.dumps(chat("a")).replace("call_1", call))
+    second = json.loads(json.dumps(chat("b")).replace("call_1", "call_2").replace("Look", "Ask"))
+    cli("import", "-", "--fleet", "old", stdin=ndjson(first + second))
+    for notes in cli.ledger.glob("imports.db*"):
+        notes.unlink()
+    for fleet in ("old", "new") * 2:
+        cli("import", "-", "--fleet", fleet, stdin=ndjson([first, second]))
+    assert totals(cli) == {"old": (1, 2, 2, 20, None), "new": (2, 2, 2, 20, None)}
