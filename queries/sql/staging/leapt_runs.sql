@@ -1,10 +1,13 @@
 -- One row is a run that was written to while the clock had leapt ahead, with its times put right.
+-- The variable is a constant to the planner, so without a leap no entry is read.
+SET VARIABLE has_leaps = EXISTS (FROM staging.leaps);
+
 CREATE TABLE staging.leapt_runs AS
 WITH leapt AS (
     SELECT fleet, run, seq, leapt_from
     FROM segments.entries
     JOIN staging.leaps ON fleet = leap_fleet AND seq >= leap_start AND seq < leap_end
-    WHERE occurred_at > stepped_to
+    WHERE getvariable('has_leaps') AND occurred_at > stepped_to
 ),
 
 events AS (
@@ -12,7 +15,10 @@ events AS (
     FROM segments.entries
     SEMI JOIN leapt USING (fleet, run)
     LEFT JOIN leapt USING (fleet, run, seq)
-    WHERE role != 'governor' AND NOT list_contains(staging.review_types(), type)
+    WHERE
+        getvariable('has_leaps')
+        AND role != 'governor'
+        AND NOT list_contains(staging.review_types(), type)
 )
 
 SELECT
