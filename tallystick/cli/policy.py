@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from click import argument
+from click import IntRange, argument
 
-from tallystick.cli.common import location, queried, show, warn
+from tallystick.cli.common import location, opened, queried, show, warn
 from tallystick.cli.options import PATH, Group, option
 
 main = Group()
@@ -50,3 +50,19 @@ def show_(fleet: str) -> None:
     with queried(fleet) as database:
         tables = database.policy(fleet) or policy_tables(Policy())
     show(tomli_w.dumps(tables).removesuffix("\n"))
+
+
+@main.command(help="Propose rules for what reviewers have always approved.")
+@option("--fleet", default="default", help="whose requests and policy")
+@option("--min-approvals", type=IntRange(1), default=3, help="the least evidence for a rule")
+def suggest(fleet: str, min_approvals: int) -> None:
+    from tallystick.governor.policy.file import resolve_policy
+    from tallystick.operations import suggestions
+    from tallystick.render.suggestions import suggested_table
+
+    with queried(fleet) as database:
+        policy = resolve_policy(database.policy(fleet) or {})
+    with opened() as ledger:
+        requests = suggestions.recorded_requests(ledger.reader(), fleet)
+    found = suggestions.suggest(policy, requests, min_approvals)
+    show(*suggested_table(policy.tools, found, min_approvals))
