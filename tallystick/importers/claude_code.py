@@ -21,6 +21,7 @@ from tallystick.importers.hooked import Hooked
 from tallystick.importers.messages import Turn, read_turn
 from tallystick.importers.reader import Reader
 from tallystick.importers.run import LastWord, Log, Run, run_id
+from tallystick.importers.telemetry.provisional import replace_telemetry
 from tallystick.importers.usage import Usage, provider_usage
 from tallystick.ledger.errors import InputError
 from tallystick.ledger.times import SECOND
@@ -101,13 +102,15 @@ class ClaudeCode(Reader):
             _start(session)
 
     def pause(self) -> None:
-        for session in self._sessions.values():
+        for id, session in self._sessions.items():
             _report(session)
+            replace_telemetry(session.run, session.parent or id, id)
 
     def end(self) -> None:
-        for session in self._sessions.values():
+        for id, session in self._sessions.items():
             _start(session)
             _report(session)
+            replace_telemetry(session.run, session.parent or id, id)
             session.run.leave_open(None if session.parent else session.last)
 
     def _session(self, record: Json) -> _Session:

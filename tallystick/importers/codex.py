@@ -24,6 +24,7 @@ from tallystick.importers.messages import Turn, read_turn
 from tallystick.importers.reader import Reader
 from tallystick.importers.run import LastWord, Log, Run, run_id
 from tallystick.importers.session import replace_printout
+from tallystick.importers.telemetry.provisional import replace_telemetry
 from tallystick.importers.tools import Call, Result
 from tallystick.importers.usage import Usage, provider_usage
 from tallystick.ledger.errors import InputError
@@ -49,6 +50,7 @@ class Codex(Reader):
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         self._run: Run | None = None
+        self._session = self._thread = ""
         self._parent: str | None = None
         self._family = ""
         """The oldest ancestor that the log names."""
@@ -115,6 +117,7 @@ class Codex(Reader):
             self._scripts.pause()
         if self._run:
             self._report_response(self._run)
+            replace_telemetry(self._run, self._session, self._thread)
         copied, self._copied = self._copied, []
         if (run := self._run) is None:
             return
@@ -159,6 +162,7 @@ class Codex(Reader):
         self._is_subagent, self._last = _is_subagent(meta), None
         self._own_from = count(meta, "subagent_history_start_ordinal") or 0
         session = (self._is_subagent and label(meta, "session_id")) or id
+        self._session, self._thread = session, id
         hooked = Hooked(self.log.memory, self.log.fleet, session, None if session == id else id)
         self._run = run = Run(self.log, id, streamed=True, hooked=hooked)
         self._scripts = Scripts(run)

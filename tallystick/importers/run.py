@@ -78,6 +78,8 @@ class Log:
     """Of a log that holds whole runs, each to be taken in its own turn."""
     endings: dict[str, OpenEnding] = field(default_factory=dict)
     """By run, in case the user says that the sessions are over."""
+    heard: set[str] = field(default_factory=set)
+    """Runs of which an ending from an earlier request no longer holds."""
     unpriced: Counter[str] = field(default_factory=Counter)
     estimated: Counter[str] = field(default_factory=Counter)
 
@@ -151,6 +153,7 @@ class Run:
         *,
         task_id: str | None = None,
         parent: str | None = None,
+        id: str | None = None,
     ) -> None:
         if parent and self.hooked and self.hooked.run and self.hooked.subagent:
             return  # It works in its session's run.
@@ -159,6 +162,7 @@ class Run:
         self._add(
             "run.started",
             "",
+            id=id,
             agent=_name(name),
             model=_model(self.model),
             task=task or None,
@@ -196,10 +200,18 @@ class Run:
     def is_waiting_for(self, call_id: str) -> bool:
         return any(waiting.call.id == call_id for waiting in self._waiting)
 
-    def did(self, call: Call, result: Result | None, key: str | None = None) -> None:
+    def did(
+        self,
+        call: Call,
+        result: Result | None,
+        key: str | None = None,
+        *,
+        rank: int | None = None,
+        id: str | None = None,
+    ) -> None:
         """A call with its result, or with None if it has not ended."""
         key = key or f"{self.id}:{self._number('call')}"
-        self._done(_Waiting(call, key, self.owner_rank, self.at), result)
+        self._done(_Waiting(call, key, self.owner_rank, self.at), result, rank, id)
 
     def is_recorded(self, call: Call, result: Result, key: str) -> bool:
         """Whether the ledger has the very event that `did` would make."""
@@ -229,6 +241,7 @@ class Run:
         cost_elsewhere: bool = False,
         is_estimate: bool = False,
         is_partial: bool = False,
+        id: str | None = None,
     ) -> None:
         """A model call. Under one key, the report with the most tokens counts.
 
@@ -243,6 +256,7 @@ class Run:
         self._add(
             "usage.recorded",
             "",
+            id=id,
             key=_name(key),
             rank=usage.tokens if rank is None else rank,
             owner_rank=self.owner_rank,
@@ -282,12 +296,12 @@ class Run:
         self.ending = f"end:{digest(self.id, whole)}" if whole else None
         self._add("run.finished", "", id=self.ending, outcome=outcome, summary=summary or None)
 
-    def leave_open(self, last: LastWord | None) -> None:
+    def leave_open(self, last: LastWord | None, id: str | None = None) -> None:
         """The log stops here, but may grow. With no `last`, the run is never finished for that."""
         self._settle()
         if last:
             self.advance(last.at)
-            self._add("run.finished", last.place, outcome=last.outcome, summary=last.summary)
+            self._add("run.finished", last.place, id, outcome=last.outcome, summary=last.summary)
             self.log.endings[self.id] = OpenEnding(self.at or 0, last.steps, self.events.pop())
 
     def close(self) -> None:
@@ -326,7 +340,13 @@ class Run:
         self.log.estimated[model or ""] += 1
         return round(usd, 9), "estimated"
 
-    def _done(self, waiting: _Waiting, result: Result | None) -> None:
+    def _done(
+        self,
+        waiting: _Waiting,
+        result: Result | None,
+        rank: int | None = None,
+        id: str | None = None,
+    ) -> None:
         call = waiting.call
         if self.hooked and self.hooked.covers(call, waiting.key, result):
             return
@@ -335,8 +355,9 @@ class Run:
         self._add(
             "action.done",
             "",
+            id=id,
             key=_name(waiting.key),
-            rank=int(result is not None),
+            rank=int(result is not None) if rank is None else rank,
             owner_rank=waiting.owner_rank,
             tool=_name(call.tool),
             args={"input": prose(args)} if _is_too_deep(args) else args,

@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from tallystick.importers.fields import Json, amount, label, part, parts, text
@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 
 NO_ID = "a span has no trace id or no span id"
 _ENVELOPES = ("resourceSpans", "resource_spans", "batches")
+OTHER_SIGNALS = ("resourceLogs", "resource_logs", "resourceMetrics", "resource_metrics")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _ID_BYTES = (8, 16)
+_SAYS_IF_REMOTE, _IS_REMOTE = 0x100, 0x200
 _HEX = re.compile(r"[0-9a-fA-F]+")
 
 
@@ -31,6 +33,10 @@ class Span:
     end: int | None
     failed: bool
     attributes: Json
+    events: dict[str, Json] = field(default_factory=dict)
+    """The attributes of each, by its name."""
+    has_remote_parent: bool | None = None
+    """Whether another process made its parent, if the exporter says."""
 
 
 Reject = Callable[[str], None]
@@ -61,7 +67,13 @@ def protobuf_spans(body: bytes, reject: Reject) -> Iterator[Span]:
                 end=span.end_time_unix_nano // 1000 or None,
                 failed=span.status.code == Status.STATUS_CODE_ERROR,
                 attributes=_unboxed_pairs(span.attributes),
+                events={event.name: _unboxed_pairs(event.attributes) for event in span.events},
+                has_remote_parent=_has_remote_parent(span.flags),
             )
+
+
+def _has_remote_parent(flags: object) -> bool | None:
+    return bool(flags & _IS_REMOTE) if isinstance(flags, int) and flags & _SAYS_IF_REMOTE else None
 
 
 def _unboxed_pairs(pairs: "Iterable[KeyValue]") -> Json:
@@ -80,10 +92,10 @@ def _unboxed(value: "AnyValue") -> object:
 
 
 def json_spans(request: Json, reject: Reject) -> Iterator[Span]:
-    if request and request.keys().isdisjoint((*_ENVELOPES, "resourceLogs", "resourceMetrics")):
+    if request and request.keys().isdisjoint((*_ENVELOPES, *OTHER_SIGNALS)):
         raise InputError("it has no `resourceSpans`")
     for batch in (batch for key in _ENVELOPES for batch in parts(request, key)):
-        service = service_name(_attributes(part(batch, "resource"), "attributes"))
+        service = service_name(attributes(part(batch, "resource"), "attributes"))
         for scope in (scope for key in _SCOPES for scope in parts(batch, key)):
             for span in parts(scope, "spans"):
                 try:
@@ -107,10 +119,12 @@ def _span(span: Json, service: str | None) -> Span:
         parent=_id(span, "parentSpanId"),
         name=label(span, "name") or "span",
         service=service,
-        start=_time(span, "startTimeUnixNano"),
-        end=_time(span, "endTimeUnixNano"),
+        start=micros(span, "startTimeUnixNano"),
+        end=micros(span, "endTimeUnixNano"),
         failed=label(part(span, "status"), "code") in ("2", "STATUS_CODE_ERROR"),
-        attributes=_attributes(span, "attributes"),
+        attributes=attributes(span, "attributes"),
+        events={label(e, "name") or "": attributes(e, "attributes") for e in parts(span, "events")},
+        has_remote_parent=_has_remote_parent(span.get("flags")),
     )
 
 
@@ -134,14 +148,14 @@ def _id(span: Json, key: str) -> str | None:
     return written if written.strip("0") else None
 
 
-def _time(span: Json, key: str) -> int | None:
+def micros(span: Json, key: str) -> int | None:
     if not amount(span, key, most=2**64):
         return None
     written = span[key]
     return (int(written) if str(written).isdecimal() else int(float(written))) // 1000
 
 
-def _attributes(holder: Json, key: str) -> Json:
+def attributes(holder: Json, key: str) -> Json:
     return {text(pair, "key") or "": _value(part(pair, "value")) for pair in parts(holder, key)}
 
 
@@ -150,6 +164,6 @@ def _value(boxed: Json) -> object:
         if kind.startswith("array"):
             return [_value(item) for item in parts(part(boxed, kind), "values")]
         if kind.startswith("kvlist"):
-            return _attributes(part(boxed, kind), "values")
+            return attributes(part(boxed, kind), "values")
         return value
     return None

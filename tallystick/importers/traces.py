@@ -11,9 +11,10 @@ from typing import Literal, NamedTuple
 
 from tallystick.importers import conventions
 from tallystick.importers.fields import Json, clean, digest, is_random
-from tallystick.importers.run import Log, Run
+from tallystick.importers.run import LastWord, Log, Run
 from tallystick.importers.spans import Span
 from tallystick.importers.usage import Usage
+from tallystick.ledger.events import Outcome
 
 _CORRECTION_RANK = 2**52
 
@@ -73,6 +74,17 @@ class _TraceSummary:
     is_agent: bool = False
     has_bare_calls: bool = False
     """Whether any model span has no usage."""
+    outermost: str | None = None
+    """The span that began first, while no root has come."""
+
+
+def is_older_than_notes(log: Log, trace: str) -> bool:
+    """Whether an import meets a trace that the ledger had as a run before it had any note of it."""
+    if not log.source:
+        return False
+    with log.memory.transaction():
+        summary = log.memory.get(log.fleet, f"trace:{trace}:summary")
+    return bool(summary["was_recorded"]) if summary else log.memory.is_recorded(log.fleet, trace)
 
 
 def read_traces(log: Log, spans: list[ClassifiedSpan]) -> None:
@@ -121,9 +133,36 @@ class _Trace:
             if summary.root:
                 run.at, failed = summary.root
                 run.finish("failed" if failed else "delivered")
+            else:
+                self._end_under_outside_parent()
+            self._log.heard.add(run.id)
         self._keep("summary", asdict(summary))
         for id, node in self._nodes.items():
             self._keep(f"span:{id}", vars(node))
+
+    def _end_under_outside_parent(self) -> None:
+        """A launcher's `traceparent` gives a trace a root that is never sent here.
+
+        The outermost span ends the run if it is an agent's, and its parent is not known to be
+        in the same process. Any other may yet be followed by its parent.
+        """
+        summary, run = self._summary, self._run
+        first = min(
+            self._spans, key=lambda id: (self._node(id).start or 0, -(self._node(id).end or 0))
+        )
+        span, node = self._spans[first].span, self._node(first)
+        earlier = self._node(summary.outermost) if summary.outermost else node
+        if (earlier.start or 0) < (node.start or 0):
+            return
+        summary.outermost = first
+        if not span.parent or self._node(span.parent).seen or node.is_model or node.tool:
+            return
+        outcome: Outcome = "failed" if span.failed else "delivered"
+        if span.has_remote_parent or (node.kind == "agent" and span.has_remote_parent is None):
+            run.at = span.end
+            run.finish(outcome)
+        elif node.kind == "agent":
+            run.leave_open(LastWord(outcome, span.end, ""))
 
     def _note(self, name: str) -> Json:
         return self._log.memory.get(self._log.fleet, f"trace:{self._id}:{name}") or {}

@@ -3,7 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tallystick.importers.collect import read_runs
+from tallystick.importers.memory import Memory
+from tallystick.importers.otlp import Otlp
+from tallystick.importers.run import Log
 from tests.support import ndjson
 
 TOOL = "gen_ai.tool.name"
@@ -148,3 +153,10 @@ def mini(commands, *, status="Submitted", response="gen-1", cost=0.01, total=Non
         "trajectory_format": "mini-swe-agent-1",
         "instance_id": "task",
     }
+
+
+def request_events(body, *, protobuf, fleet, memory=None, reject=pytest.fail):
+    """What a server makes of one request of spans."""
+    log = Log(None, fleet, memory=memory or Memory())
+    Otlp(log).read_request(body, "traces", reject, protobuf=protobuf)
+    return [event.data for event in log.events]

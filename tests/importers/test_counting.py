@@ -6,7 +6,6 @@ import pytest
 
 from tallystick.importers import claude_code, run
 from tallystick.importers.memory import Memory
-from tallystick.importers.otlp import request_events
 from tallystick.streams.client.connection import Sender
 from tests.importers.logs import (
     claude,
@@ -18,6 +17,7 @@ from tests.importers.logs import (
     codex_turn,
     mini,
     request,
+    request_events,
     span,
     total,
     write,

@@ -12,7 +12,6 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from tallystick.importers.memory import Memory
-from tallystick.importers.otlp import request_events
 from tallystick.importers.tools import Call, Result, arguments, with_status
 from tallystick.ledger.errors import InputError
 from tests.importers.logs import (
@@ -23,6 +22,7 @@ from tests.importers.logs import (
     events_of,
     mini,
     request,
+    request_events,
     span,
     write,
 )

@@ -21,6 +21,8 @@ ROUTES = {
     "GET /v1/me": (ALL, {}),
     "POST /v1/events": (ALL, {"json": []}),
     "POST /v1/batches": (ALL, {"json": {"events": []}}),
+    "POST /v1/logs": (ALL - {"reviewer"}, {"json": {}, "params": HERE}),
+    "POST /v1/metrics": (ALL - {"reviewer"}, {"json": {}, "params": HERE}),
     "POST /v1/traces": (ALL - {"reviewer"}, {"json": {}, "params": HERE}),
     "POST /v1/reviews": (READERS, {"json": {"type": "verdict.given", "wrong": False, **HERE}}),
     "GET /v1/status": (ALL, {"params": HERE}),
