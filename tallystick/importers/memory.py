@@ -79,6 +79,11 @@ class Memory:
         row = [fleet, ascii(name), json.dumps(value)]
         self._database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", row)
 
+    def refresh(self) -> None:
+        """The next question about the ledger sees all that it has acknowledged by then."""
+        with self._lock:
+            self._fleets = self._reader = None
+
     def is_recorded(self, fleet: str, run: str) -> bool:
         """Whether the ledger has the run, which it may though there is no note of it."""
         if self._ledger is None:

@@ -8,12 +8,13 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from tallystick.importers.memory import Memory
 from tallystick.ledger.errors import LedgerUnavailableError, TallystickError
 from tallystick.server.bodies import Bodies
 from tallystick.server.limits import Limits
 from tallystick.server.metrics import Metrics
 from tallystick.server.reading import Reader
-from tallystick.server.spans import RecentSpans, ServerMemory
+from tallystick.server.spans import RecentSpans
 from tallystick.server.tokens import Tokens, state_folder
 from tallystick.server.webhook import Webhook
 from tallystick.server.writing import writes_for
@@ -42,7 +43,7 @@ class Service:
         self.tokens = Tokens(folder)
         self.metrics = Metrics()
         self.bodies = Bodies(limits)
-        self.spans = RecentSpans(ServerMemory.of(ledger))
+        self.spans = RecentSpans(Memory.of(ledger))
         self.writes = writes_for(ledger, self.metrics, limits)
         # Three, so that a slow query delays neither the inbox nor an alert.
         self.log = Reader(location, "log_reads.LogReads", _READ_SECONDS)

@@ -17,15 +17,6 @@ from tallystick.streams.client.connection import Receipt, Sender
 _REMEMBERED_EVENTS = 50_000
 
 
-class ServerMemory(Memory):
-    """Outlives many writes to the ledger, unlike an import's."""
-
-    def refresh(self) -> None:
-        """The next question about the ledger sees all that it has acknowledged."""
-        with self._lock:
-            self._fleets = self._reader = None
-
-
 class _Ending(NamedTuple):
     since: float
     event: bytes
@@ -38,7 +29,7 @@ class RecentSpans:
     Each request of a trace says again that its run has started. The ledger need not hear it.
     """
 
-    def __init__(self, shapes: ServerMemory) -> None:
+    def __init__(self, shapes: Memory) -> None:
         self.shapes = shapes
         self._durable: OrderedDict[bytes, None] = OrderedDict()
         self.calls: RecentCalls = {}
