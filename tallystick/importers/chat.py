@@ -11,7 +11,7 @@ from tallystick.importers.fields import Json, amount, digest, is_random, label, 
 from tallystick.importers.harbor import Trial, trial_beside
 from tallystick.importers.messages import Turn, is_message, prose, read_turn
 from tallystick.importers.reader import ListReader, Reader
-from tallystick.importers.run import LastWord, Log, Run, growing_run_id, run_id
+from tallystick.importers.run import Log, ProvisionalEnd, Run, growing_run_id, run_id
 from tallystick.importers.tools import has_submit_marker
 from tallystick.importers.usage import Usage, response_usage
 from tallystick.ledger.errors import InputError
@@ -42,7 +42,7 @@ class BareChat(ListReader):
         """Whether the ledger holds all the lists as one run. Splitting it would count it twice."""
         opening = _opening(self.records, [read_turn(message) for message in self.records])
         joined = run_id("chat", _marks({}), opening or [trial.id, self.records])
-        return self.log.memory.was_recorded_first(self.log.fleet, joined)
+        return self.log.notes.was_recorded_first(self.log.fleet, joined)
 
 
 class ChatEnvelope(Reader):
@@ -94,7 +94,7 @@ def read_chat(
     if opening and not is_final:
         # Programs rewrite old prompts and results to save room, so only the replies are compared.
         steps = [digest(turns[i].text, [call.id for call in turns[i].calls]) for i in replies]
-        id, shared = log.memory.branch(log.fleet, id, steps)
+        id, shared = log.notes.branch(log.fleet, id, steps)
         first, replies = replies[shared] if shared else 0, replies[shared:]
     run = Run(log, id)
     named = (label(holder, *_MODELS) for holder in (envelope, *messages))
@@ -115,7 +115,7 @@ def read_chat(
     else:
         answered = not must_submit and _ends_after_an_answer(turns)
         outcome = "delivered" if answered else "failed"
-        run.leave_open(LastWord(outcome, run.at, str(len(messages)), steps=len(messages)))
+        run.leave_open(ProvisionalEnd(outcome, run.at, str(len(messages)), steps=len(messages)))
     run.close()
 
 

@@ -103,15 +103,15 @@ class Bills:
         A subagent or a compaction spends more than a stream shows, which hides a resume.
         """
         run, name = self._run, f"bills:{self._run.id}"
-        memory, fleet = run.log.memory, run.log.fleet
-        with memory.transaction():
-            note = memory.get(fleet, name) or {"openings": [], "totals": {}}
+        notes, fleet = run.log.notes, run.log.fleet
+        with notes.transaction():
+            note = notes.get(fleet, name) or {"openings": [], "totals": {}}
             if opening and opening not in note["openings"]:
                 note["openings"].append(opening)
             if total and total.key:
                 latest = note["totals"].get(total.key, [0])
                 note["totals"][total.key] = max(latest, [total.total, total.own], key=itemgetter(0))
-            memory.put(fleet, name, note)
+            notes.put(fleet, name, note)
         for key, (usd, own) in note["totals"].items():
             if not own or own >= usd:
                 continue

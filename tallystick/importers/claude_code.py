@@ -20,7 +20,7 @@ from tallystick.importers.fields import (
 from tallystick.importers.hooked import Hooked
 from tallystick.importers.messages import Turn, read_turn
 from tallystick.importers.reader import Reader
-from tallystick.importers.run import LastWord, Log, Run, run_id
+from tallystick.importers.run import Log, ProvisionalEnd, Run, run_id
 from tallystick.importers.telemetry.provisional import replace_telemetry
 from tallystick.importers.usage import Usage, provider_usage
 from tallystick.ledger.errors import InputError
@@ -47,7 +47,7 @@ class _Session:
     """Lines that wait for the model's name, which `run.started` needs. None once it is known."""
     responses: dict[str, Response] = field(default_factory=dict)
     unreported: str | None = None
-    last: LastWord | None = None
+    last: ProvisionalEnd | None = None
 
 
 class ClaudeCode(Reader):
@@ -120,7 +120,7 @@ class ClaudeCode(Reader):
         id = f"{main}:{subagent}" if subagent else main
         if id not in self._sessions:
             parent = main if subagent else None
-            hooked = Hooked(self.log.memory, self.log.fleet, main, subagent)
+            hooked = Hooked(self.log.notes, self.log.fleet, main, subagent)
             run = Run(self.log, id, streamed=True, hooked=hooked)
             opened = moment(record, "timestamp")
             self._sessions[id] = _Session(run, Bills(run), parent, opened, self._recent)
@@ -212,9 +212,9 @@ def _note_last_word(session: _Session, record: Json, turn: Turn, place: str) -> 
     is_interruption = turn.speaker == "user" and turn.text.startswith(_INTERRUPTED)
     goes_on = turn.calls or label(record["message"], "stop_reason") == "tool_use"
     if is_reply and turn.text.strip() and not goes_on:
-        session.last = LastWord("delivered", session.run.at, place, turn.text)
+        session.last = ProvisionalEnd("delivered", session.run.at, place, turn.text)
     elif is_reply or is_interruption or record.get("isApiErrorMessage") or not session.last:
-        session.last = LastWord("failed", session.run.at, place)
+        session.last = ProvisionalEnd("failed", session.run.at, place)
 
 
 def _remember(session: _Session, key: str) -> None:

@@ -22,7 +22,7 @@ from tallystick.importers.fields import (
 from tallystick.importers.hooked import Hooked
 from tallystick.importers.messages import Turn, read_turn
 from tallystick.importers.reader import Reader
-from tallystick.importers.run import LastWord, Log, Run, run_id
+from tallystick.importers.run import Log, ProvisionalEnd, Run, run_id
 from tallystick.importers.session import replace_printout
 from tallystick.importers.telemetry.provisional import replace_telemetry
 from tallystick.importers.tools import Call, Result
@@ -74,7 +74,7 @@ class Codex(Reader):
         self._own_from = 0
         """The `ordinal` at which a subagent's copy of its parent's history ends."""
         self._is_inherited = False
-        self._last: LastWord | None = None
+        self._last: ProvisionalEnd | None = None
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -132,11 +132,11 @@ class Codex(Reader):
         if self._run:
             self._start(self._run)
             self.pause()
-            last = self._last or LastWord("failed", None, "")
+            last = self._last or ProvisionalEnd("failed", None, "")
             self._run.leave_open(None if self._is_subagent else last)
 
     def _note_last_word(self, record: Json, at: int | None, answer: str | None) -> None:
-        self._last = LastWord(
+        self._last = ProvisionalEnd(
             "delivered" if answer else "failed", at, digest(record), answer or None
         )
 
@@ -163,7 +163,7 @@ class Codex(Reader):
         self._own_from = count(meta, "subagent_history_start_ordinal") or 0
         session = (self._is_subagent and label(meta, "session_id")) or id
         self._session, self._thread = session, id
-        hooked = Hooked(self.log.memory, self.log.fleet, session, None if session == id else id)
+        hooked = Hooked(self.log.notes, self.log.fleet, session, None if session == id else id)
         self._run = run = Run(self.log, id, streamed=True, hooked=hooked)
         self._scripts = Scripts(run)
         self._parent, self._family, self._turn = parent, parent or id, None

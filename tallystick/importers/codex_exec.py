@@ -59,7 +59,7 @@ class _Thread:
     """One Codex thread, over all the processes that the file holds of it."""
 
     def __init__(self, log: Log, id: str) -> None:
-        self.session = Session(log, Hooked(log.memory, log.fleet, id).run or id, "codex", None)
+        self.session = Session(log, Hooked(log.notes, log.fleet, id).run or id, "codex", None)
         self.printout = Printout(self.session.run)
         self._history = ""
         """A digest of what this process has printed, which tells its items from another's."""

@@ -15,7 +15,7 @@ from tallystick.importers.formats import (
     NotALogError,
     parse_log_json,
 )
-from tallystick.importers.memory import Memory
+from tallystick.importers.notes import ImportNotes
 from tallystick.importers.reader import ListReader
 from tallystick.importers.run import Log, OpenEnding
 from tallystick.importers.spool import Spool
@@ -35,7 +35,7 @@ class Collector:
     """Reads each file with the reader of its format, and keeps the events in a spool."""
 
     def __init__(
-        self, summary: Summary, fleet: str, prices: Prices, memory: Memory | None = None
+        self, summary: Summary, fleet: str, prices: Prices, notes: ImportNotes | None = None
     ) -> None:
         self.spool = Spool()
         self.summary = summary
@@ -43,7 +43,7 @@ class Collector:
         self.endings: dict[str, tuple[str, OpenEnding]] = {}
         """By open session, the source that holds the most of it, and what would finish it."""
         self._prices = prices
-        self._memory = memory or Memory()
+        self._notes = notes or ImportNotes()
 
     def open(self, member: Member) -> LogFile:
         source = member.source.encode(errors="backslashreplace").decode()[-_LONGEST_SOURCE:]
@@ -52,7 +52,7 @@ class Collector:
             self.fleet,
             self._prices,
             partial(self._beside, member),
-            self._memory,
+            self._notes,
             unpriced=self.summary.unpriced,
             estimated=self.summary.estimated,
         )
@@ -90,7 +90,7 @@ class Collector:
                 self.summary.refuse(member.source, 0, cause)
 
     def close(self) -> None:
-        self._memory.close()
+        self._notes.close()
         self.spool.close()
 
     def _keep_endings(self, source: str, log: Log) -> None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tallystick.importers.memory import Memory
+from tallystick.importers.notes import ImportNotes
 from tallystick.importers.tools import Call, Result
 from tallystick.streams import hook_ids
 
@@ -13,10 +13,10 @@ class Hooked:
     """Of one log: a session's own, or that of its `subagent`."""
 
     def __init__(
-        self, memory: Memory, fleet: str, session: str, subagent: str | None = None
+        self, notes: ImportNotes, fleet: str, session: str, subagent: str | None = None
     ) -> None:
-        self._memory, self._fleet, self._session, self.subagent = memory, fleet, session, subagent
-        start = memory.find(fleet, hook_ids.session_event_id(session))
+        self._notes, self._fleet, self._session, self.subagent = notes, fleet, session, subagent
+        start = notes.find(fleet, hook_ids.session_event_id(session))
         self.run = start.run if start else None
         """Where the hook reported, subagents included. None if it has not marked the session."""
         self._keys: defaultdict[str, list[str]] = defaultdict(list)
@@ -38,13 +38,13 @@ class Hooked:
         if result and hook_ids.DENIED in (result.output or "")[:_LONGEST_PREAMBLE]:
             return True
         own = hook_ids.call_key(self._session, self.subagent, call.id, nth)
-        return self._memory.find(self._fleet, hook_ids.result_event_id(own)) is not None
+        return self._notes.find(self._fleet, hook_ids.result_event_id(own)) is not None
 
     def _owned_bare_keys(self) -> set[str]:
         """The first release's hook keyed a call by its id alone. The last run to use one has it."""
         if self._bare_keys is None:
-            start = None if self.run else self._memory.find(self._fleet, f"hook:{self._session}")
-            entries = self._memory.entries(self._fleet, start.seq, b'"call:') if start else ()
+            start = None if self.run else self._notes.find(self._fleet, f"hook:{self._session}")
+            entries = self._notes.entries(self._fleet, start.seq, b'"call:') if start else ()
             owners = {entry.data.get("key", ""): entry.run for entry in entries}
             self._bare_keys = {key for key, run in owners.items() if run == self._session}
         return self._bare_keys

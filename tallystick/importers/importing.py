@@ -12,7 +12,7 @@ from tallystick.importers.collect import Collector
 from tallystick.importers.fields import clean
 from tallystick.importers.files import find_files
 from tallystick.importers.follow import Follower, follow_stream
-from tallystick.importers.memory import Memory
+from tallystick.importers.notes import ImportNotes
 from tallystick.importers.record import Recorder
 from tallystick.importers.registry import plugins
 from tallystick.importers.summary import Summary
@@ -79,7 +79,9 @@ class Import:
     def _opened(self, finished: bool = False) -> Iterator[tuple[Collector, Recorder]]:
         with (
             self.connect() as ledger,
-            closing(Collector(self.summary, self.fleet, self.prices, Memory.of(ledger))) as reading,
+            closing(
+                Collector(self.summary, self.fleet, self.prices, ImportNotes.of(ledger))
+            ) as reading,
         ):
             sender = Sender(self.user, mode="imported")
             yield reading, Recorder(reading, ledger, sender, self.policy, finish_sessions=finished)

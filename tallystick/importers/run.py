@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 
 from tallystick.importers.fields import Json, clean, digest, growing_digests
 from tallystick.importers.hooked import Hooked
-from tallystick.importers.memory import Memory
 from tallystick.importers.messages import Speaker, Turn, prose
+from tallystick.importers.notes import ImportNotes
 from tallystick.importers.tools import Call, Result, arguments, with_status
 from tallystick.importers.usage import Usage
 from tallystick.ledger.events import DEFAULT_FLEET, Outcome
@@ -43,7 +43,7 @@ class Event(NamedTuple):
     is_native: bool = False
 
 
-class LastWord(NamedTuple):
+class ProvisionalEnd(NamedTuple):
     """How a session that can still be resumed has ended so far."""
 
     outcome: Outcome
@@ -71,7 +71,7 @@ class Log:
     prices: Prices = field(default_factory=Prices)
     beside: Callable[[str], Any] = lambda _: None
     """The JSON at a path relative to the file, or None."""
-    memory: Memory = field(default_factory=Memory)
+    notes: ImportNotes = field(default_factory=ImportNotes)
     events: list[Event] = field(default_factory=list)
     """Of a log that is read line by line."""
     runs: list["Run"] = field(default_factory=list)
@@ -113,7 +113,7 @@ def growing_run_id(
     stem = clean(name or "run", 120)
     stages = [f"{stem}-{mark[:12]}" for mark in growing_digests(identity([]), history)]
     own = own or run_id(name, *identity(history))
-    return log.memory.run_with_history(log.fleet, own, stages, final=final) if stages else own
+    return log.notes.run_with_history(log.fleet, own, stages, final=final) if stages else own
 
 
 class Run:
@@ -219,7 +219,7 @@ class Run:
         self.did(call, result, key)
         made = [event.identity.decode() for event in self.events[count:]]
         del self.events[count:]
-        return any(self.log.memory.find(self.log.fleet, id) for id in made)
+        return any(self.log.notes.find(self.log.fleet, id) for id in made)
 
     def leave_unanswered(self, keep: int = 0) -> None:
         """Count the calls that have no result. One that comes later outranks this."""
@@ -296,7 +296,7 @@ class Run:
         self.ending = f"end:{digest(self.id, whole)}" if whole else None
         self._add("run.finished", "", id=self.ending, outcome=outcome, summary=summary or None)
 
-    def leave_open(self, last: LastWord | None, id: str | None = None) -> None:
+    def leave_open(self, last: ProvisionalEnd | None, id: str | None = None) -> None:
         """The log stops here, but may grow. With no `last`, the run is never finished for that."""
         self._settle()
         if last:

@@ -2,7 +2,7 @@
 
 from tallystick.importers.fields import Json
 from tallystick.importers.messages import Speaker
-from tallystick.importers.run import LastWord, Log, Run
+from tallystick.importers.run import Log, ProvisionalEnd, Run
 from tallystick.importers.tools import Call, Result
 from tallystick.importers.usage import Usage
 
@@ -20,14 +20,14 @@ class Session:
         self._agent, self._parent = agent, parent
         self._prompts: list[tuple[int | None, Speaker, str, str]] | None = []
         """Those that wait for the run to start. None once it has."""
-        self._last: LastWord | None = None
+        self._last: ProvisionalEnd | None = None
 
     def prompt(self, speaker: Speaker, text: str, place: str, at: int | None) -> None:
         if self._prompts is None or len(self._prompts) > _MOST_PROMPTS_BEFORE_A_REPLY:
             self.at(at).say(speaker, text, place)
         else:
             self._prompts.append((at, speaker, text, place))
-        self._last = self._last or LastWord("failed", at, place)
+        self._last = self._last or ProvisionalEnd("failed", at, place)
 
     def at(self, at: int | None, model: str | None = None) -> Run:
         """The run, started and moved on to this time and model."""
@@ -46,7 +46,7 @@ class Session:
     def last_word(self, answer: str | None, place: str) -> None:
         """The agent has answered or, with no `answer`, is in the middle of its work or failed."""
         answer = (answer or "").strip() or None
-        self._last = LastWord("delivered" if answer else "failed", self.run.at, place, answer)
+        self._last = ProvisionalEnd("delivered" if answer else "failed", self.run.at, place, answer)
 
     def finish(self, *, failed: bool | None = None) -> None:
         """The log shows the end. Unless it says whether that was a failure, the last word does."""
@@ -70,11 +70,11 @@ class Printout:
     def __init__(self, run: Run) -> None:
         self._run, self._keys = run, dict[str, str | None]()
         """Not yet noted: with its tool for a tool call, and with None for usage."""
-        memory, fleet = run.log.memory, run.log.fleet
-        with memory.transaction():
+        notes, fleet = run.log.notes, run.log.fleet
+        with notes.transaction():
             # A run that is recorded with no note came from a hook, or from the host's own log.
-            note = _printout_note(run) or {"replaced": memory.is_recorded(fleet, run.id)}
-            memory.put(fleet, f"printout:{run.id}", note)
+            note = _printout_note(run) or {"replaced": notes.is_recorded(fleet, run.id)}
+            notes.put(fleet, f"printout:{run.id}", note)
         self.is_replaced = bool(note["replaced"])
 
     def did(self, call: Call, result: Result | None, key: str) -> None:
@@ -93,10 +93,10 @@ class Printout:
         run, keys, self._keys = self._run, self._keys, {}
         if not keys:
             return
-        with run.log.memory.transaction():
+        with run.log.notes.transaction():
             note = _printout_note(run)
             note["keys"] = note.get("keys", {}) | keys
-            run.log.memory.put(run.log.fleet, f"printout:{run.id}", note)
+            run.log.notes.put(run.log.fleet, f"printout:{run.id}", note)
         if note.get("replaced"):
             self.is_replaced = True
             replace_printout(run)
@@ -104,9 +104,9 @@ class Printout:
 
 def replace_printout(run: Run) -> None:
     """This run comes from the host's own log. Withdraw whatever a printout of it counted."""
-    with run.log.memory.transaction():
+    with run.log.notes.transaction():
         note: Json = _printout_note(run) | {"replaced": True}
-        run.log.memory.put(run.log.fleet, f"printout:{run.id}", note)
+        run.log.notes.put(run.log.fleet, f"printout:{run.id}", note)
     for key, tool in note.get("keys", {}).items():
         if tool:
             run.void_call(key, tool)
@@ -115,4 +115,4 @@ def replace_printout(run: Run) -> None:
 
 
 def _printout_note(run: Run) -> Json:
-    return run.log.memory.get(run.log.fleet, f"printout:{run.id}") or {}
+    return run.log.notes.get(run.log.fleet, f"printout:{run.id}") or {}

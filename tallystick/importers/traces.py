@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from tallystick.importers import conventions
 from tallystick.importers.fields import Json, clean, digest, is_random
-from tallystick.importers.run import LastWord, Log, Run
+from tallystick.importers.run import Log, ProvisionalEnd, Run
 from tallystick.importers.spans import Span
 from tallystick.importers.usage import Usage
 from tallystick.ledger.events import Outcome
@@ -82,9 +82,9 @@ def is_older_than_notes(log: Log, trace: str) -> bool:
     """Whether an import meets a trace that the ledger had as a run before it had any note of it."""
     if not log.source:
         return False
-    with log.memory.transaction():
-        summary = log.memory.get(log.fleet, f"trace:{trace}:summary")
-    return bool(summary["was_recorded"]) if summary else log.memory.is_recorded(log.fleet, trace)
+    with log.notes.transaction():
+        summary = log.notes.get(log.fleet, f"trace:{trace}:summary")
+    return bool(summary["was_recorded"]) if summary else log.notes.is_recorded(log.fleet, trace)
 
 
 def read_traces(log: Log, spans: list[ClassifiedSpan]) -> None:
@@ -92,7 +92,7 @@ def read_traces(log: Log, spans: list[ClassifiedSpan]) -> None:
     for read in sorted(spans, key=lambda read: (read.span.end or 0, read.span.trace, read.span.id)):
         by_trace.setdefault(read.span.trace, []).append(read)
     if by_trace:
-        with log.memory.transaction():
+        with log.notes.transaction():
             for id, own in by_trace.items():
                 _Trace(log, id, own).read()
 
@@ -112,7 +112,7 @@ class _Trace:
             self._summary = _TraceSummary(**noted)
         else:
             first = self._outermost_first[0]
-            was_recorded = bool(log.source) and log.memory.is_recorded(log.fleet, self._run.id)
+            was_recorded = bool(log.source) and log.notes.is_recorded(log.fleet, self._run.id)
             self._summary = _TraceSummary(first.service, first.start, was_recorded)
 
     def read(self) -> None:
@@ -162,13 +162,13 @@ class _Trace:
             run.at = span.end
             run.finish(outcome)
         elif node.kind == "agent":
-            run.leave_open(LastWord(outcome, span.end, ""))
+            run.leave_open(ProvisionalEnd(outcome, span.end, ""))
 
     def _note(self, name: str) -> Json:
-        return self._log.memory.get(self._log.fleet, f"trace:{self._id}:{name}") or {}
+        return self._log.notes.get(self._log.fleet, f"trace:{self._id}:{name}") or {}
 
     def _keep(self, name: str, value: Json) -> None:
-        self._log.memory.put(self._log.fleet, f"trace:{self._id}:{name}", value)
+        self._log.notes.put(self._log.fleet, f"trace:{self._id}:{name}", value)
 
     def _node(self, id: str) -> _Node:
         if id not in self._nodes:

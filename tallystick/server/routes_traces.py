@@ -110,10 +110,10 @@ async def _export(
         raise RefusalError(403, "only an admin may import")
     sender = caller.sender(name="otlp", role=None if mode == "imported" else "agent", mode=mode)
     errors: list[object] = []
-    log, protobuf = Log(None, fleet, memory=service.spans.shapes), media_type(request) == _PROTOBUF
+    log, protobuf = Log(None, fleet, notes=service.spans.notes), media_type(request) == _PROTOBUF
 
     def read(body: bytes) -> None:
-        service.spans.shapes.refresh()
+        service.spans.notes.refresh()
         Otlp(log, service.spans.calls).read_request(body, signal, errors.append, protobuf=protobuf)
 
     async with service.bodies.read(request, (_PROTOBUF, JSON)) as body:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from tallystick.importers.memory import Memory
+from tallystick.importers.notes import ImportNotes
 from tallystick.ledger.errors import LedgerUnavailableError, TallystickError
 from tallystick.server.bodies import Bodies
 from tallystick.server.limits import Limits
@@ -43,7 +43,7 @@ class Service:
         self.tokens = Tokens(folder)
         self.metrics = Metrics()
         self.bodies = Bodies(limits)
-        self.spans = RecentSpans(Memory.of(ledger))
+        self.spans = RecentSpans(ImportNotes.of(ledger))
         self.writes = writes_for(ledger, self.metrics, limits)
         # Three, so that a slow query delays neither the inbox nor an alert.
         self.log = Reader(location, "log_reads.LogReads", _READ_SECONDS)
@@ -66,7 +66,7 @@ class Service:
             for chore in chores:
                 chore.cancel()
             await asyncio.gather(*chores, return_exceptions=True)
-            for part in (self.writes, self.log, self.views, self.sql, self.spans.shapes):
+            for part in (self.writes, self.log, self.views, self.sql, self.spans.notes):
                 part.close()
 
     async def _keep_time(self) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from hashlib import blake2b
 from typing import NamedTuple
 
-from tallystick.importers.memory import Memory
+from tallystick.importers.notes import ImportNotes
 from tallystick.importers.run import Log
 from tallystick.importers.telemetry.sessions import RecentCalls
 from tallystick.ledger.errors import DamagedFleetError
@@ -29,8 +29,8 @@ class RecentSpans:
     Each request of a trace says again that its run has started. The ledger need not hear it.
     """
 
-    def __init__(self, shapes: Memory) -> None:
-        self.shapes = shapes
+    def __init__(self, notes: ImportNotes) -> None:
+        self.notes = notes
         self._durable: OrderedDict[bytes, None] = OrderedDict()
         self.calls: RecentCalls = {}
         self._endings: dict[tuple[str, str], _Ending] = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tallystick.importers.collect import read_runs
-from tallystick.importers.memory import Memory
+from tallystick.importers.notes import ImportNotes
 from tallystick.importers.otlp import Otlp
 from tallystick.importers.run import Log
 from tests.support import ndjson
@@ -155,8 +155,8 @@ def mini(commands, *, status="Submitted", response="gen-1", cost=0.01, total=Non
     }
 
 
-def request_events(body, *, protobuf, fleet, memory=None, reject=pytest.fail):
+def request_events(body, *, protobuf, fleet, notes=None, reject=pytest.fail):
     """What a server makes of one request of spans."""
-    log = Log(None, fleet, memory=memory or Memory())
+    log = Log(None, fleet, notes=notes or ImportNotes())
     Otlp(log).read_request(body, "traces", reject, protobuf=protobuf)
     return [event.data for event in log.events]

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from tallystick.importers import claude_code, run
-from tallystick.importers.memory import Memory
+from tallystick.importers.notes import ImportNotes
 from tallystick.streams.client.connection import Sender
 from tests.importers.logs import (
     claude,
@@ -200,10 +200,10 @@ def test_model_spans_without_usage_are_calls_but_not_twice(count):
 def test_a_server_links_spans_across_requests_in_any_order(cli, ledger):
     spans = [span(1), span(2, 1, "invoke_agent", 300), span(3, 2), span(4, 3, "chat", 300)]
     for number, order in enumerate(permutations(spans)):
-        memory = Memory()
+        notes = ImportNotes()
         for one in (*order, order[0]):
             body = ndjson([request(one)]).encode()
-            events = request_events(body, protobuf=False, fleet=str(number), memory=memory)
+            events = request_events(body, protobuf=False, fleet=str(number), notes=notes)
             assert all(r.status != "refused" for r in ledger.submit(events, Sender("otlp")))
     rows = cli.sql("select count(*) n, model_calls, input_tokens, outcome from runs group by all")
     assert [list(row.values()) for row in rows] == [[24, 1, 300, "delivered"]]

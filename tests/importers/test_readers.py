@@ -11,7 +11,7 @@ import zstandard
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from tallystick.importers.memory import Memory
+from tallystick.importers.notes import ImportNotes
 from tallystick.importers.tools import Call, Result, arguments, with_status
 from tallystick.ledger.errors import InputError
 from tests.importers.logs import (
@@ -258,9 +258,9 @@ def test_the_outermost_agent_of_a_trace_names_its_run(tmp_path):
 
 
 def test_a_name_that_comes_late_does_not_start_a_live_run_again():
-    memory, starts = Memory(), set()
+    notes, starts = ImportNotes(), set()
     for sent in span(2, 1, "chat", 5), span(1, **{"gen_ai.agent.name": "planner"}):
         body = json.dumps(request(sent)).encode()
-        events = request_events(body, protobuf=False, fleet="f", memory=memory)
+        events = request_events(body, protobuf=False, fleet="f", notes=notes)
         starts |= {event for event in events if b"run.started" in event}
     assert len(starts) == 1

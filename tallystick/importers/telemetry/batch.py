@@ -34,7 +34,7 @@ class HostBatch:
             (own if is_own else others).append(span)
         if not own:
             return others
-        with self.log.memory.transaction():
+        with self.log.notes.transaction():
             for span in sorted(own, key=lambda span: not span.name.startswith("claude_code.tool.")):
                 if claude_code.owns(span):
                     self._add(claude_code.read_span(span, self.log, self._errors), reject)
@@ -54,7 +54,7 @@ class HostBatch:
                 if record.name.startswith(host.PREFIX):
                     self._add(host.read_record(record), reject)
         if points := list(signals.points(request, claude_code.PREFIX, reject)):
-            with self.log.memory.transaction():
+            with self.log.notes.transaction():
                 for point in points:
                     self._add(claude_code.read_point(point, self.log), reject)
 
@@ -67,5 +67,5 @@ class HostBatch:
     def flush(self) -> None:
         reports, self._reports, self._errors = self._reports, [], {}
         if reports:
-            with self.log.memory.transaction():
+            with self.log.notes.transaction():
                 read_reports(self.log, reports, self.recent)

@@ -78,11 +78,11 @@ def read_point(point: Point, log: Log) -> Iterator[Report]:
 
 def _increase(log: Log, series: str, point: str, value: float) -> float:
     """What a running total adds to the highest that came before it, also if it is sent again."""
-    if (increase := log.memory.get(log.fleet, f"point:{point}")) is None:
-        highest = log.memory.get(log.fleet, f"series:{series}") or 0
+    if (increase := log.notes.get(log.fleet, f"point:{point}")) is None:
+        highest = log.notes.get(log.fleet, f"series:{series}") or 0
         if increase := max(value - highest, 0):
-            log.memory.put(log.fleet, f"series:{series}", value)
-            log.memory.put(log.fleet, f"point:{point}", increase)
+            log.notes.put(log.fleet, f"series:{series}", value)
+            log.notes.put(log.fleet, f"point:{point}", increase)
     return float(increase)
 
 
@@ -131,8 +131,8 @@ def _outcome(
 
 
 def _note_call(log: Log, span: str, **fields: object) -> Json:
-    note: Json = (log.memory.get(log.fleet, f"tool-span:{span}") or {}) | fields
-    log.memory.put(log.fleet, f"tool-span:{span}", note)
+    note: Json = (log.notes.get(log.fleet, f"tool-span:{span}") or {}) | fields
+    log.notes.put(log.fleet, f"tool-span:{span}", note)
     return note
 
 

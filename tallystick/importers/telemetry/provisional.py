@@ -28,7 +28,7 @@ def key(thread: str, number: int) -> str:
 def entries(log: Log, thread: str) -> Iterator[Entry]:
     last = 0
     for number in count(1):
-        if entry := log.memory.find(log.fleet, key(thread, number)):
+        if entry := log.notes.find(log.fleet, key(thread, number)):
             last = number
             yield entry
         elif number - last > _LONGEST_GAP:
@@ -50,16 +50,16 @@ def withdraw(run: Run, entry: Entry) -> None:
 
 def imported_until(log: Log, thread: str) -> int:
     """The last time in the thread's log, as far as that has been imported."""
-    return log.memory.get(log.fleet, f"imported:{thread}") or 0
+    return log.notes.get(log.fleet, f"imported:{thread}") or 0
 
 
 def replace_telemetry(run: Run, session: str, thread: str) -> None:
     """The thread's own log has been read up to `run.at`, and is the record of all before that."""
     log, until = run.log, run.at or 0
-    with log.memory.transaction():
+    with log.notes.transaction():
         if until > imported_until(log, thread):
-            log.memory.put(log.fleet, f"imported:{thread}", until)
-    if until and log.memory.find(log.fleet, start_id(session)):
+            log.notes.put(log.fleet, f"imported:{thread}", until)
+    if until and log.notes.find(log.fleet, start_id(session)):
         for entry in entries(log, thread):
             if is_total(entry) or (entry.at or 0) <= until:
                 withdraw(run, entry)

@@ -8,7 +8,7 @@ from itertools import islice
 from math import inf
 
 from tallystick.importers.fields import Json, digest
-from tallystick.importers.run import LastWord, Log, Run
+from tallystick.importers.run import Log, ProvisionalEnd, Run
 from tallystick.importers.telemetry import provisional
 from tallystick.importers.telemetry.reports import (
     CallBegan,
@@ -57,10 +57,10 @@ class _Notes:
 
 
 def read_reports(log: Log, reports: list[Report], recent: RecentCalls) -> None:
-    """Call this inside a transaction of the log's memory."""
+    """Call this inside a transaction of the log's notes."""
     for origin, fact in reports:
         if isinstance(fact, Spawned):
-            log.memory.put(log.fleet, f"spawned:{fact.thread}", _root(log, origin.session))
+            log.notes.put(log.fleet, f"spawned:{fact.thread}", _root(log, origin.session))
     sessions: dict[str, _Session] = {}
     for origin, fact in sorted(reports, key=lambda report: report[0].at):
         if (id := _root(log, origin.session)) not in sessions:
@@ -72,30 +72,32 @@ def read_reports(log: Log, reports: list[Report], recent: RecentCalls) -> None:
 
 def _root(log: Log, thread: str) -> str:
     """Codex's subagents have ids of their own, and work in the run of their session."""
-    return log.memory.get(log.fleet, f"spawned:{thread}") or thread
+    return log.notes.get(log.fleet, f"spawned:{thread}") or thread
 
 
 class _Session:
     def __init__(self, log: Log, id: str, host: str, recent: RecentCalls) -> None:
-        self._log, self._memory, self._id, self._host = log, log.memory, id, host
-        hook = self._memory.find(log.fleet, hook_ids.session_event_id(id))
+        self._log, self._id, self._host = log, id, host
+        hook = self._log.notes.find(log.fleet, hook_ids.session_event_id(id))
         self._run = Run(log, (hook and hook.run) or id, streamed=True)
         self._is_started = bool(hook) or self._has(provisional.start_id(id))
         self._recent = recent
-        noted = self._memory.get(log.fleet, f"session:{id}")
+        noted = self._log.notes.get(log.fleet, f"session:{id}")
         self._notes = _Notes(**noted or {})
         is_known = noted or self._is_started or provisional.imported_until(log, id)
-        if not is_known and self._memory.is_recorded(log.fleet, self._run.id):
+        if not is_known and self._log.notes.is_recorded(log.fleet, self._run.id):
             self._notes.imported_until = times.now()
         if hook and self._notes.hooked_since is None:
             self._give_way_to_hook(hook.seq)
 
     def _has(self, event_id: str) -> bool:
-        return self._memory.find(self._log.fleet, event_id) is not None
+        return self._log.notes.find(self._log.fleet, event_id) is not None
 
     def _give_way_to_hook(self, start: int) -> None:
         """A hook that meets a session at a prompt records what follows. Any other reads it all."""
-        following = islice(self._memory.entries(self._log.fleet, start + 1, b""), _ENTRIES_SEARCHED)
+        following = islice(
+            self._log.notes.entries(self._log.fleet, start + 1, b""), _ENTRIES_SEARCHED
+        )
         first = next((e for e in following if e.run == self._run.id and e.cause is None), None)
         is_prompt = first and first.data.get("speaker") == "user"
         since = self._notes.hooked_since = (first and is_prompt and first.at) or 0
@@ -179,7 +181,7 @@ class _Session:
         The nth log record of calls that are alike is the same call as the nth span of them.
         """
         fleet, name = self._log.fleet, f"alike:{digest(origin.thread, *likeness)}"
-        calls: list[Json] = self._memory.get(fleet, name) or []
+        calls: list[Json] = self._log.notes.get(fleet, name) or []
         call = next((c for c in calls if c.get(origin.signal) == origin.id), None)
         call = call or next((c for c in calls if origin.signal not in c), None)
         if call is None:
@@ -189,7 +191,7 @@ class _Session:
             self._notes.numbers[origin.thread] = number
             calls.append(call := {"number": number, "first": origin.signal})
         call[origin.signal] = origin.id
-        self._memory.put(fleet, name, calls)
+        self._log.notes.put(fleet, name, calls)
         return provisional.key(origin.thread, call["number"]), call["first"] == origin.signal
 
     def _count_call(self, origin: Origin, call: ModelCall) -> None:
@@ -232,12 +234,12 @@ class _Session:
         is_open = self._is_started and notes.hooked_since is None and not notes.ended_at
         if is_open and notes.last_word and all(notes.calls.values()):
             outcome: Outcome = "failed" if notes.last_word == "failed" else "delivered"
-            run.leave_open(LastWord(outcome, notes.last_at, ""), id=self._ending_id())
+            run.leave_open(ProvisionalEnd(outcome, notes.last_at, ""), id=self._ending_id())
         else:
             self._log.endings.pop(run.id, None)
         self._log.heard.add(run.id)
         notes.calls = dict([*notes.calls.items()][-_CALLS_REMEMBERED:])
-        self._memory.put(self._log.fleet, f"session:{self._id}", asdict(notes))
+        self._log.notes.put(self._log.fleet, f"session:{self._id}", asdict(notes))
 
 
 def _merged(earlier: CallEnded, later: CallEnded) -> CallEnded:

@@ -31,7 +31,7 @@ _SCHEMA = """
 """
 
 
-class Memory:
+class ImportNotes:
     """Notes by fleet and name, of which the oldest are dropped. With no ledger they do not last."""
 
     def __init__(self, path: Path | None = None, ledger: Connection | None = None) -> None:
