@@ -1,7 +1,6 @@
 """Campaigns on a real Slurm. All share one cluster."""
 
 import os
-import signal
 
 import pytest
 import tomli_w
@@ -149,7 +148,9 @@ def test_a_job_outlives_its_supervisor_and_a_pause_frees_its_allocation(site, sl
     file = plan(site, f"{PID}; {WAIT}")
     first = site.cli.spawn("campaign", file, "--policy", site.policy())
     [pid] = site.pids()
-    first.send_signal(signal.SIGKILL)
+    [state] = site.tree.glob(".git/**/runs/*/run.json")
+    eventually(lambda: "job.1.1.sh" in state.read_text())
+    first.kill()
     first.wait()
     campaign = site.start_campaign(file)
     campaign.says("picking up")
@@ -179,6 +180,19 @@ def test_a_submit_that_times_out_is_retried_and_the_job_runs_once(site, slurm, f
         slurm("scontrol", "release", (site.folder / "held").read_text().strip())
     eventually(lambda: slurm("squeue", "--noheader") == "")
     assert len(site.pids()) == 1
+
+
+def test_a_supervisor_that_is_killed_during_a_submit_does_not_submit_again(site, slurm):
+    stand_in(site, "sbatch", f'$REAL/sbatch "$@"; {WAIT}')
+    file = plan(site, ID)
+    first = site.cli.spawn("campaign", file, "--policy", site.policy())
+    [job] = site.pids()
+    first.kill()
+    first.wait()
+    site.release()
+    campaign = site.start_campaign(file)
+    campaign.says(f"job {job} had started")
+    assert campaign.result()["a"].outcome == "delivered" and site.pids() == [job]
 
 
 def test_a_submit_that_slurm_refuses_is_reported_at_once(site, slurm):
