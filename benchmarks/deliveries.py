@@ -32,7 +32,7 @@ from tallystick.streams.client.connection import Sender
 from tallystick.streams.memory import MemoryFleet
 from tallystick.supervisor.checks import _LASTING_CHECKPOINTS
 
-ACTIONS = (20, 200)
+ACTIONS = (20, 100)
 
 
 def everywhere(seconds, final=None):

@@ -65,7 +65,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     add = parser.add_argument
     add("--results", type=Path, required=True, help="of benchmarks.regressions")
-    add("--seconds", type=float, default=5, help="of CPU for a tool and a case (default: 5)")
+    add("--seconds", type=float, default=3, help="of CPU for a tool and a case (default: 3)")
     add("--sample", type=int, default=10)
     add("--peers", default=ROOT / ".venv" / "peers" / "bin" / "python", help="their interpreter")
     add("--data", type=Path, default=DATA, help="the folder with cases.json and trees.py")

@@ -62,6 +62,8 @@ def run_hypothesis(module, names, seconds):
     source = ghostwriter.equivalent(*functions, allow_same_errors=True)
     source = re.sub(r"\bself=st\.nothing\(\)", "self=st.from_type(Owner)", source)
     source = source.replace("st.nothing()", ANYTHING)
+    for n, name in enumerate(names):  # a package may hide a module behind a function of its name
+        source = re.sub(rf"[\w.]+\.{name}\(", f"functions[{n}](", source)
     settings.register_profile(
         "long",
         max_examples=10**9,
@@ -73,14 +75,14 @@ def run_hypothesis(module, names, seconds):
     )
     settings.load_profile("long")
     owner = pkgutil.resolve_name(f"{module}:{names[0].rpartition('.')[0]}")
-    scope = {"Owner": owner, "st": strategies}
+    scope = {"Owner": owner, "st": strategies, "functions": functions}
     exec(source, scope)
     start(seconds, lambda: finish("nothing", "out of time"))
     try:
         next(test for name, test in scope.items() if name.startswith("test_"))()
     except BaseException as error:
         notes = getattr(error, "__notes__", [])
-        ran = any("Falsifying example" in note for note in notes)
+        ran = any("Failing test case" in note for note in notes)
         finish("found" if ran else "cannot run", f"{error!r} {notes}")
     finish("nothing")
 
