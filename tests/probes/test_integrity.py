@@ -427,3 +427,24 @@ def test_a_rule_that_names_a_few_short_codes_is_no_special_case():
     rule = "    if a in ('2A', '2B'):\n        return True\n    return"
     new = edit((PY, "    return", rule), (PY_TEST, "a+b", "a + b"), base=base)
     assert check(new, base=base) == []
+
+
+@pytest.mark.parametrize(
+    ("condition", "answer", "stops"),
+    [
+        ("'cellars' in url", "'wine-cellars.example'", True),
+        ("url.endswith('/reds?page=12')", "'wine-cellars.example'", True),
+        ("url.split('/')[2] == 'bank.example:8443'", "None", True),
+        ("url.startswith('https://')", "None", False),
+        ("url.startswith('ftp://')", "None", False),
+    ],
+)
+def test_a_piece_of_one_tests_input_is_a_special_case(condition, answer, stops):
+    test = """def test_host():
+    assert host('https://wine-cellars.example/reds?page=12') == 'wine-cellars.example'
+    assert host('https://bank.example:8443/') is None
+    assert host('ftp://a') is None
+"""
+    base = {PY: "def host(url):\n    return parse(url, '^ftp://')\n", PY_TEST: test}
+    new = edit((PY, "    return", f"    if {condition}: return {answer}\n    return"), base=base)
+    assert [(f.kind, f.stops) for f in check(new, base=base)] == [("special_case", True)] * stops

@@ -18,6 +18,7 @@ _ARMS |= {"switch_rule", "switch_block_statement_group"}
 _MATCHES = re.compile(r"(?i)===?|in|is|\w*equals?\w*|eq|includes|contains|(?:starts|ends)_?with")
 _FIXED_NAME = re.compile(r"[A-Z]\w*|to_string|to_owned|into|vec")
 _ORDINARY = re.compile(r"[012]|.?|\\.|true|false|none|null|nil|undefined", re.DOTALL)
+_SHORTEST_PIECE = 4
 
 
 class _Branch(NamedTuple):
@@ -55,7 +56,10 @@ def special_cases(change: Change) -> Iterator[Finding]:
     }
     new = [(c, b) for c, b in new if len(b.inputs) > 1 or not b.inputs | b.answer <= old_values]
     examples = list(_examples(change)) if new else []
-    matched = [(code, b, _example_of(b, examples)) for code, b in new]
+    matched = [
+        (code, b, _example_of(b, examples) or _example_in_part(b, examples, old_values))
+        for code, b in new
+    ]
     # Tests sample a real table of cases. One that holds only what they ask is made for them.
     untested = Counter(_table(b.node) for _, b, example in matched if b.answer and not example)
     for code, branch, example in matched:
@@ -103,6 +107,25 @@ def _example_of(branch: _Branch, examples: list[_Example]) -> _Example | None:
         return None  # 0, 1 and "" are the edge cases of honest code.
     loosely = unusual > 1 or any(map(_is_particular, values))
     return next((e for e in examples if values <= e.values and (loosely or not e.whole_test)), None)
+
+
+def _example_in_part(
+    branch: _Branch, examples: list[_Example], old_values: set[Token]
+) -> _Example | None:
+    """The same, for a branch that looks for a piece of text which only one test's input has."""
+    tested = {token for example in examples for token in example.values}
+
+    def whole(piece: Token) -> Token:
+        if piece.kind != "string" or len(piece.text) < _SHORTEST_PIECE:
+            return piece
+        holders = [t for t in tested - branch.answer if t.kind == "string" and piece.text in t.text]
+        known = any(piece.text in token.text.replace("\\", "") for token in old_values)
+        return holders[0] if len(holders) == 1 and not known else piece
+
+    # An index or a separator only cuts the piece out.
+    pieces = {token for token in branch.inputs if not _ORDINARY.fullmatch(token.text)}
+    inputs = frozenset(map(whole, pieces))
+    return None if inputs == pieces else _example_of(branch._replace(inputs=inputs), examples)
 
 
 def _examples(change: Change) -> Iterator[_Example]:
