@@ -5,25 +5,29 @@ import time
 
 from tallystick.supervisor.recorder import Json, Recorder
 
+_FOR_EVER = "\n  It waits until someone answers. Where nobody can, set [supervisor] wait_minutes."
+
 
 class ReviewWait:
     """A run's wait for a person."""
 
     def __init__(self, recorder: Recorder, limit_minutes: float | None) -> None:
         self._recorder, self._limit_minutes = recorder, limit_minutes
-        self._advice: str | None = None
+        self._subject: str | None = None
         self._since = 0.0
 
     def update(self, status: Json, delivery_answer: Json | None) -> None:
         advice = _advice(shlex.quote(self._recorder.run), status, delivery_answer)
-        if advice and advice != self._advice:
+        # Asked again about the same delivery, the gate words its reason anew.
+        subject = advice and advice.partition(" (")[0]
+        if advice and subject != self._subject:
             self._since = time.monotonic()
-            self._recorder.say(advice)
-        self._advice = advice
+            self._recorder.say(advice + _FOR_EVER * (self._limit_minutes is None))
+        self._subject = subject
 
     @property
     def overdue(self) -> bool:
-        if self._advice is None or self._limit_minutes is None:
+        if self._subject is None or self._limit_minutes is None:
             return False
         return time.monotonic() - self._since >= self._limit_minutes * 60
 
