@@ -33,6 +33,9 @@ class SuiteSettings(Table):
     )
     ignore: list[str] | None = Field(None, description="Files of golden cases not to compare.")
     timeout_minutes: float = Field(10, gt=0, le=1e5, description="A suite that runs longer fails.")
+    must_pass: Literal["always", "at_end"] = Field(
+        "always", description="With `at_end`, the command may fail while the job is still at work."
+    )
     junit: _Path | None = Field(
         None, description="The JUnit XML that the command writes: a path or a glob."
     )
@@ -51,6 +54,8 @@ class SuiteSettings(Table):
             raise ValueError("a reference needs a command whose numbers are compared with it")
         if sum(map(bool, (self.command, self.builtin, self.cases))) > 1:
             raise ValueError("give only one of command, builtin and cases")
+        if self.must_pass == "at_end" and not self.command:
+            raise ValueError("must_pass belongs to a suite with a command")
         if self.python and self.builtin != "probe":
             raise ValueError('python belongs to a suite with builtin = "probe"')
         if self.ignore and not self.cases:

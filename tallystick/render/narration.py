@@ -44,6 +44,8 @@ def _where(data: Data) -> str:
 
 
 def _result(subject: str, data: Data, quotes: str | None = None) -> Phrase:
+    if data["passed"] and "failing" in data.get("findings", {}):
+        return Phrase(f"{subject} must pass by the end, and fails for now", quotes)
     if data["passed"]:
         return Phrase(f"{subject} passed", quotes, tone="low")
     return Phrase(f"{subject} FAILED", quotes)

@@ -8,7 +8,9 @@ _FILES_SHOWN = 20
 
 def describe_bisection(answer: dict[str, Any]) -> str:
     lines = [f"{answer['checkpoint']} is the first bad checkpoint, at step {answer['step']}"]
-    lines += [f"  {suite} failed: {fault}" for suite, fault in answer["failed"].items()]
+    for suite, fault in answer["failed"].items():
+        lines.append(f"  {suite} failed: {fault}")
+        lines += [f"    {line}" for line in answer["found"].get(suite, "").splitlines()]
     if answer["last_good"] is None:
         return "\n".join([*lines, "The run began with these files, so the fault is older than it."])
     lines.append(f"Changed since {answer['last_good']}, at step {answer['last_good_step']}:")

@@ -142,6 +142,7 @@ def _describe(store: Store, history: History, finding: Finding) -> dict[str, Any
         "last_good_commit": good and good.commit,
         "last_good_step": good and history.steps[good.name],
         "failed": {outcome.suite: outcome.fault for outcome in finding.faults},
+        "found": {outcome.suite: outcome.details for outcome in finding.faults if outcome.findings},
         "paths": list(store.edits(good.commit, bad.commit)) if good else [],
     }
 

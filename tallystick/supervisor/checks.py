@@ -55,10 +55,12 @@ class Checker:
         *,
         last: bool,
         fail_fast: bool = False,
+        unfinished: bool = False,
     ) -> list[Outcome]:
         """Runs each suite on a checkpoint. With `last`, its files may be delivered.
 
         With `fail_fast`, no more evidence is bought once a command has failed.
+        With `unfinished`, the job is still at work, and may break what must pass only at the end.
         """
         runs = {
             name: self._commands[name].check(commit, paths, last=last)
@@ -68,11 +70,21 @@ class Checker:
         outcomes = [run.outcome for run in runs.values()]
         if fail_fast and any(outcome.fault for outcome in outcomes):
             return outcomes
+        settings = self._workspace.policy.suites
+        broken = [
+            outcome
+            for outcome in outcomes
+            if unfinished and outcome.fault and settings[outcome.suite].must_pass == "at_end"
+        ]
+        for outcome in broken:
+            outcome.defer()
         question = Question(
             commit, last, self._refactor, probe_seconds, self._seed, lambda: self._cases(runs)
         )
         for name in suites:
             producer = self._producers.get(name)
+            if broken and not isinstance(producer, Integrity):
+                continue  # Code that is known to be broken differs from the base everywhere.
             if producer and (probe_seconds or not isinstance(producer, Probe)):
                 began = time.monotonic()
                 outcome = producer.examine(question)

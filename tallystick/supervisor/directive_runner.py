@@ -64,18 +64,20 @@ class DirectiveRunner:
                 future.result()
 
     def check(self, directive: Json, checkpoint: Checkpoint) -> None:
-        self._check = self._threads.submit(self._run_check, directive, checkpoint)
+        ended = self._context.state.phase == "deliver"
+        self._check = self._threads.submit(self._run_check, directive, checkpoint, ended=ended)
         self._check.add_done_callback(lambda _: self._wake())
 
-    def _run_check(self, directive: Json, checkpoint: Checkpoint) -> None:
+    def _run_check(self, directive: Json, checkpoint: Checkpoint, *, ended: bool) -> None:
         recorder, trigger = self._recorder, directive["trigger"]
         suites, base = self._suites(directive), self._watcher.checkpoints["c0"]
         seconds, last = directive.get("probe_seconds", 0), trigger == "final"
         paths = directive.get("paths") or list(self._context.store.edits(base, checkpoint.commit))
         known = last and self._watcher.host.take_outcomes(checkpoint.commit, suites, seconds)
+        unfinished = not last and not ended
         try:
             outcomes = known or self._checker.check(
-                checkpoint.commit, suites, paths, seconds, last=last
+                checkpoint.commit, suites, paths, seconds, last=last, unfinished=unfinished
             )
         finally:
             self._checker.charge(recorder)

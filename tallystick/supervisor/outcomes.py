@@ -40,10 +40,19 @@ class Outcome:
     """What the suite left unchecked."""
     held: bool = False
     """Whether the fault is one that a person may accept."""
+    deferred: str | None = None
+    """The fault of unfinished work, which counts only if it is still there at the end."""
+
+    def defer(self) -> None:
+        """Turns the fault into a finding, so the run goes on but no fork starts from here."""
+        self.findings.append(Finding("failing", f"Fails for now: {self.fault}", stops=True))
+        self.deferred, self.fault, self.margin = self.fault, None, None
 
     def __str__(self) -> str:
         if self.fault:
             return f"{self.suite} failed ({self.fault})"
+        if self.deferred:
+            return f"{self.suite} must pass by the end ({self.deferred})"
         if self.findings:
             return f"{self.suite} noted {counted(len(self.findings), 'finding')}"
         if self.gaps:

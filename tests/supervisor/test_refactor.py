@@ -197,6 +197,35 @@ def test_a_difference_in_work_in_progress_pauses_nothing(site):
     assert site.directives("check")[-1]["probe_seconds"] == 30
 
 
+UNTIL_THE_END = EVERY_STEP | {
+    "suites": EVERY_STEP["suites"] | {"tests": {"command": "grep 1 value", "must_pass": "at_end"}}
+}
+
+
+def test_tests_that_fail_on_the_way_pause_nothing(site):
+    site.commit({"value": "1\n"})
+    site.run(steps(9, 9, 9, 9, 1), **UNTIL_THE_END)
+    found = [c.get("findings") for c in site.entries("check.done") if c["suite"] == "tests"]
+    assert found[:5] == [{"failing": 1}] * 4 + [None]
+    assert not site.entries("band.changed") + site.entries("approval.requested")
+    assert "check tests must pass by the end" in site.cli("explain", "r", "--all").out
+
+
+def test_tests_that_still_fail_at_the_end_are_forked_from_before_they_broke(site):
+    site.commit({"value": "1\n"})
+    waits = {"supervisor": {"hold_for_checks": True, "wait_minutes": 0}}
+    site.run(steps(1, 9, 9), code=1, **UNTIL_THE_END | waits)
+    assert site.directives("fork")[0]["checkpoint"] == "c1"
+    assert "delivered" not in site.git("for-each-ref")
+
+
+def test_bisect_shows_what_a_built_in_check_found(site):
+    site.commit({"value": "1\n"})
+    site.run(steps(1, 9), code=1, **EVERY_STEP)
+    said = site.cli("bisect", "r").out
+    assert "c2 is the first bad checkpoint" in said and "after:  9" in said
+
+
 def test_a_lasting_difference_is_rolled_back_by_forks_that_are_given_the_input(site):
     site.commit({"value": "1\n"})
     site.run(steps(1, 9, 9, 9, 9), **EVERY_STEP)

@@ -43,7 +43,8 @@ class Project:
     def commands(self) -> dict[str, dict[str, str]]:
         """The suites, as a policy's tables."""
         return {
-            name: {"command": suite.command} | ({"junit": suite.junit} if suite.junit else {})
+            name: {"command": suite.command, "must_pass": "at_end"}
+            | ({"junit": suite.junit} if suite.junit else {})
             for name, suite in self.suites.items()
         }
 
