@@ -13,6 +13,8 @@ MASK = "[secret]"
 _COMMANDS = frozenset({"command", "cmd", "argv"})
 _FILE_TEXT = frozenset({"content", "file_text", "old_string", "new_string", "old_str", "new_str"})
 _SPOOLED = re.compile(r"\[secret~([0-9a-f]{24})\]")
+_SESSION_NAME = re.compile(r"(?<![a-z?&; ])session(?:[_-]?id)?[:=](?:[0-9a-f]-?){16,32}(?![\w=+-])")
+"""In a name, this says which session of an agent is meant. It is not a web session's key."""
 _LONGEST_NAME, _LONGEST_LABEL = 512, 4096
 
 Mask = Callable[[str], str]
@@ -118,6 +120,8 @@ def mask_names(value: Any, digest: Callable[[str], str] | None) -> Any:
         return [mask_names(item, digest) for item in value]
     masked = scrub(value, mask=spool_mask)
     if isinstance(value, str) and masked != value:
+        if not find_secrets(_SESSION_NAME.sub("session", value), runnable=False):
+            return value
         longest = _LONGEST_NAME if len(value) <= _LONGEST_NAME else _LONGEST_LABEL
         if len(masked) > longest:
             masked = _SPOOLED.sub("", masked)[: longest - 40] + spool_mask(value)

@@ -5,6 +5,7 @@ import pytest
 import tallystick
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.events import CONTENT_FIELDS, EVENT_MODELS
+from tallystick.ledger.scrub import mask_names
 from tallystick.streams import intake
 from tallystick.streams.client.connection import Sender
 from tests.ledger.secret_shapes import BODY
@@ -31,6 +32,14 @@ def example(schema):
     if schema.get("type") == "array":
         return [example(schema["items"])]
     return {"string": f"for {ONE}", "boolean": True, "object": {}}.get(schema.get("type"), 1)
+
+
+def test_a_name_may_say_which_session_it_is():
+    id = "4c2ddfdc-b619-4525-8d03-1950fb1b0257"
+    for name in ("session:1234abcd", f"session:{id}", f"app:session:{id}:7", f"session_id={id}"):
+        assert mask_names(name, None) == name
+    for name in (f"session:{id}:{ONE}", f"/cart?session={id}", f"Cookie: session={id}"):
+        assert "[secret" in mask_names(name, None)
 
 
 def test_no_field_of_any_event_stores_a_secret_and_no_event_is_lost(cli, ledger):
