@@ -92,7 +92,8 @@ def _is_active(hook: Json) -> bool:
 
 
 def _try_a_call(host: str, link: ServerLink) -> str:
-    run = f"doctor-{os.urandom(6).hex()}"
+    """Every examination uses the same halted run, so the fleet gains only one."""
+    run = "tallystick-doctor"
     where = {"fleet": link.fleet, "run": run}
     start = {"id": f"{run}:start", "type": "run.started", "agent": "doctor", "task": _TASK}
     link.submit([start | where, {"id": run, "type": "run.finished", "outcome": "halted"} | where])
