@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import agents
 from agents import Agent, AgentHooks, FunctionTool, Handoff, RunContextWrapper, ShellTool, Tool
+from agents.models import get_default_model
 from agents.sandbox import SandboxAgent
 from agents.tool import (
     maybe_invoke_function_tool_failure_error_function,
@@ -104,6 +105,8 @@ class _Gate:
         self.run = run
         self.reason: str | None = None
         """What the model said as it made its latest calls."""
+        self.run_model: str | agents.Model | None = None
+        """The model that `RunConfig` puts in place of the agents'. Only a tool call shows it."""
         self.failures: dict[str, Exception] = {}
         """By call, the errors that the runner turned into text for the model."""
         self._answers: dict[str, tuple[Json, Call | DeniedError]] = {}
@@ -218,6 +221,7 @@ def _gated_function(original: FunctionTool, gate: _Gate) -> FunctionTool:
         return await own or await gate.must_wait(name, args, call_id)
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
+        gate.run_model = context.run_config.model if context.run_config else None
         if (args := _parsed(arguments)) is None:
             return f"{name} was not run: its arguments are not a JSON object"
         return await gate.invoke(
@@ -276,7 +280,8 @@ class _Hooks(AgentHooks[Any]):
     ) -> None:
         said = filter(None, map(agents.ItemHelpers.extract_last_text, response.output))
         self._gate.reason = "\n".join(said) or None
-        usage, model = response.usage, getattr(agent.model, "model", agent.model)
+        chosen = self._gate.run_model or agent.model or get_default_model()
+        usage, model = response.usage, getattr(chosen, "model", chosen)
         await self._gate.run.usage(
             model if isinstance(model, str) else None,
             prompt=usage.input_tokens,

@@ -63,6 +63,22 @@ def resume(agent, saved):
     return asyncio.run(resuming())
 
 
+def test_usage_is_priced_and_a_cap_stops_the_agent(cli, sdk, tools):
+    agent, ledger = clerk(tools, calling("look"), DONE), sdk("[budget]\nrun_usd = 0.0001")
+    agent.model.model = "gpt-5.5"
+    assert run_agent(gated(agent, ledger.run("r"))).interruptions
+    assert tools == []
+    assert cli.sql("select usd from runs") == [{"usd": pytest.approx(0.00044)}]
+
+
+def test_an_agent_that_names_no_model_is_priced_as_the_default(cli, sdk, tools, monkeypatch):
+    monkeypatch.setenv("OPENAI_DEFAULT_MODEL", "gpt-5.5")
+    agent = clerk(tools, DONE)
+    monkeypatch.setattr(agents.MultiProvider, "get_model", lambda *_: agent.model)
+    run_agent(gated(agent.clone(model=None), sdk().run("r")))
+    assert cli.sql("select usd from runs") == [{"usd": pytest.approx(0.00044)}]
+
+
 def told(result):
     return [item.output for item in result.new_items if item.type == "tool_call_output_item"]
 
