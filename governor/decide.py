@@ -82,7 +82,7 @@ def decide(state: FleetState, event: Entry, draw: Draw) -> Iterator[BaseDecision
         yield EventIgnored(run=run.name, reason=why)
     elif event.type in REVIEWS:
         yield from _on_review(state, run, event, draw)
-    else:
+    elif not event.data.get("sent_back"):
         yield from _on_activity(state, run, event, draw)
 
 
@@ -106,7 +106,9 @@ def _on_activity(
         yield from gate.decide(state, run, event)
     elif kind == "run.finished":
         yield from audits.decide_delivery(state, run, event, draw)
-        if live:
+        if live and event.data.get("keeps_requests") and event.data["outcome"] == "failed":
+            yield from compute.halt_branches(state, run, "forks", "the run finished")
+        elif live:
             yield from compute.wind_up(state, run, "forks", "the run finished")
     elif kind == "check.done" and live:
         yield from trust.review(state, run)

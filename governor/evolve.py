@@ -40,7 +40,7 @@ def evolve(state: FleetState, entry: Entry) -> None:
         if entry.type == "policy.set":
             _apply_policy(state, entry)
         return
-    if HELD in entry.facts:
+    if HELD in entry.facts or entry.data.get("sent_back"):
         return
     run = state.runs.get(entry.run)
     if run is None:
@@ -155,6 +155,7 @@ def _apply_fork_result(state: FleetState, branch: RunState, entry: Entry) -> Non
 
 
 def _apply_resumption(state: FleetState, run: RunState, entry: Entry) -> None:
+    reviews.apply_command(state, run, entry)
     if run.paused:
         bands.observe(state, run, entry)
 
@@ -195,7 +196,9 @@ APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
     "fork.finished": _apply_fork_result,
     "directive.acknowledged": _apply_acknowledgement,
     "run.finished": _apply_finish,
+    "run.paused": reviews.apply_command,
     "run.resumed": _apply_resumption,
+    "run.halted": reviews.apply_command,
     "reservation.settled": reviews.apply_settlement,
     "verdict.given": _apply_verdict,
     "canary.planted": _apply_canary,

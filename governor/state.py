@@ -202,6 +202,8 @@ class RunState(Lifecycle):
 
     order: Answer | None = None
     """The last pause, resume or halt."""
+    noted_commands: tuple[int, ...] = ()
+    """The `seq` of the last few that a reviewer gave with a note."""
     escalated: bool = False
     speed: float = 1.0
     owes_check: bool = False

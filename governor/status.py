@@ -23,6 +23,7 @@ def status(state: FleetState, run: RunState, content: Content) -> dict[str, Any]
 
     latest = sorted(run.answers.items(), key=lambda item: item[1].seq)[-_LATEST_ANSWERS:]
     notes = {action: content(answer.seq).get("note") for action, answer in latest}
+    run_notes = [{"seq": seq, "note": content(seq).get("note")} for seq in run.noted_commands]
     enforced = state.enforces(run)
     return {
         "fleet": state.name,
@@ -38,4 +39,5 @@ def status(state: FleetState, run: RunState, content: Content) -> dict[str, Any]
         ],
         "requests": {action: described(request) for action, request in run.requests.items()},
         "notes": {action: note for action, note in notes.items() if note},
+        "run_notes": [said for said in run_notes if said["note"]],
     }

@@ -213,6 +213,9 @@ class CheckDone(RunEvent):
     held: bool | None = Field(
         None, description="It failed on findings that a person may accept, so delivery waits."
     )
+    sent_back: bool | None = Field(
+        None, description="The agent was told, and mended its work. The governor takes no notice."
+    )
     tests: Count | None = None
     failures: Count | None = None
     seconds: Amount | None = None
@@ -261,6 +264,9 @@ class RunFinished(RunEvent):
     type: Literal["run.finished"]
     outcome: Outcome
     summary: Content = None
+    keeps_requests: bool | None = Field(
+        None, description="Its requests stay open, so that it can be reopened to meet the answers."
+    )
     source: Label | None = Field(None, description="The file that the run was imported from.")
 
 

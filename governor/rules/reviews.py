@@ -16,6 +16,8 @@ from tallystick.governor.state import (
 from tallystick.ledger.decisions import ApprovalResolved, BaseDecision, EventIgnored
 from tallystick.ledger.entry import NANO, Entry
 
+_NOTES_REMEMBERED = 4
+
 
 def decide_review(state: FleetState, run: RunState, review: Entry) -> Iterator[BaseDecision]:
     action, decision, reviewer = (review.data[name] for name in ("action", "decision", "reviewer"))
@@ -82,6 +84,11 @@ def decide_command(state: FleetState, run: RunState, command: Entry) -> Iterator
             yield from forks.adopt_by_hand(state, run, branch, reason)
         yield from compute.halt_branches(state, run, "reviewer", "the run was resumed")
         yield from compute.resume(state, run, "reviewer", reason, command.id)
+
+
+def apply_command(state: FleetState, run: RunState, entry: Entry) -> None:
+    if entry.content and entry.mode != "imported":
+        run.noted_commands = (*run.noted_commands[1 - _NOTES_REMEMBERED :], entry.seq)
 
 
 def _obstacle(state: FleetState, run: RunState, command: Entry) -> str | None:

@@ -23,6 +23,11 @@ class Ruling(NamedTuple):
     """As a reviewer may have edited them."""
     note: str | None
 
+    def with_run_note(self, note: object) -> "Ruling":
+        return self._replace(
+            note=f"{self.note or ''} A reviewer's note on this run: {note}".strip()
+        )
+
     @property
     def ends_the_session(self) -> bool:
         return self.decision == "deny" and self.code in _FINAL
@@ -32,8 +37,8 @@ class Ruling(NamedTuple):
         if self.decision == "ask":
             return (
                 f"it waits for a person in Tallystick's inbox ({self.reason}). "
-                "Do not work around it. Try exactly the same call again later."
-            )
+                f"Do not work around it. Try exactly the same call again later. {self.note or ''}"
+            ).rstrip()
         advice = " No further call will run: stop now." if self.ends_the_session else ""
         return f"{self.reason}.{advice} {self.note or ''}".rstrip()
 

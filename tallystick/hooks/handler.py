@@ -131,7 +131,13 @@ class Handler:
         proposal["reason"] = caption.get("description")
         wait = float(self._settings["wait"])
         ruling = gate.ask(self._session, self._status, proposal, wait, is_retry=bool(earlier))
+        run_notes = []
+        with suppress(OSError, RefusedError):
+            run_notes = self._status().get("run_notes", [])
         with self._session.notes() as notes:
+            for said in run_notes:
+                if said["seq"] > notes.heard:
+                    ruling, notes.heard = ruling.with_run_note(said["note"]), said["seq"]
             noted = Calls(self._session, notes, self._host).find(self._subagent, call_id) or {}
             noted["state"] = "allowed" if ruling.decision == "allow" else "over"
             noted["edited"] = ruling.args != args
@@ -227,12 +233,16 @@ class Handler:
             elif self._subagent or notes.subagents:
                 return
             if notes.turn == "answered":
-                self._finish(notes, "delivered")
+                if not self._finish(notes, "delivered") and self._name == "SessionEnd":
+                    why = "It ended while a call waited for a reviewer."
+                    self._finish(notes, "failed", why, keeps_requests=True)
             elif notes.turn:
                 why = self._given.get("last_assistant_message") or "It ended with no answer."
                 self._finish(notes, "failed", why)
 
-    def _finish(self, notes: Notes, outcome: str, summary: str | None = None) -> bool:
+    def _finish(
+        self, notes: Notes, outcome: str, summary: str | None = None, **fields: bool
+    ) -> bool:
         """False if a supervisor finishes the run, or if delivering would withdraw a request."""
         if self._supervisor:
             return False
@@ -242,9 +252,9 @@ class Handler:
                 outcome = "halted"
             elif status["requests"] and outcome == "delivered":
                 return False
-        finish = self._session.event("run.finished", outcome=outcome, summary=summary)
+        finish = self._session.event("run.finished", outcome=outcome, summary=summary, **fields)
         self._session.record([finish])
-        notes.turn, notes.held = None, {}
+        notes.turn, notes.held = None, notes.held if fields.get("keeps_requests") else {}
         return True
 
 

@@ -10,6 +10,9 @@ from tallystick.hooks import codex_trust, install
 from tallystick.hooks.link import Json
 from tallystick.ledger.errors import InputError, UsageError
 
+HOOKED = "TALLYSTICK_JOB_HOOK"
+"""Set for a host that has a hook of its own, so that an installed one stands down."""
+
 _HOSTS = {program: host for host, program in install.PROGRAMS.items()}
 _WRAPPERS = ("env", "nice", "nohup", "stdbuf", "time", "timeout")
 _LONGEST_HOOK_SECONDS = 8 * 24 * 3600

@@ -35,6 +35,8 @@ class Notes:
         """By a digest of the call, the action that a retry of it continues."""
         self.subagents: list[str] = saved.get("subagents", [])
         """Those at work."""
+        self.heard: int = saved.get("heard", -1)
+        """The `seq` of the last note on a pause, resume or halt that the agent was told."""
         self.turn: str | None = saved.get("turn")
         """`working`, `answered` while the run may not finish yet, or None once it has."""
 

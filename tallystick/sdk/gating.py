@@ -143,7 +143,7 @@ class Gating:
                 if answer["code"] == "other_arguments" and await self._was_just_edited(call):
                     continue
                 if answer["decision"] == "deny":
-                    raise call.denied(answer["code"], answer["reason"])
+                    raise call.denied(answer["code"], await self._why_denied(answer))
                 if answer["decision"] == "allow":
                     break
                 if answer["code"] == "request_open":
@@ -169,6 +169,13 @@ class Gating:
         steering = self._steering
         action = next(iter(steering.status.requests), None)
         return OpenRequestError(f"{steering.name} is not delivered: {why}", steering.name, action)
+
+    async def _why_denied(self, answer: Json) -> str:
+        if answer["code"] == "rejected":
+            await self._steering.refresh()
+            if note := self._steering.status.notes.get(answer["action"]):
+                return f"{answer['reason']}. The reviewer's note: {note}"
+        return str(answer["reason"])
 
     async def _was_just_edited(self, call: Call) -> bool:
         await self._steering.refresh()

@@ -77,6 +77,8 @@ class Status:
     directives: Sequence[Directive] = ()
     requests: Mapping[str, Json] = field(default_factory=dict)
     """For each action put to a reviewer: its `state` and `cwd`, and after an edit its `args`."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """By action, the notes on the last few reviews."""
 
     @property
     def ready(self) -> bool:

@@ -83,6 +83,9 @@ class Status(BaseModel):
         description="By action: its `state` (waiting, approved or edited) and any edited `args`."
     )
     notes: dict[str, Any] = Field(description="By action, the notes on the last few reviews.")
+    run_notes: list[dict[str, Any]] = Field(
+        description="The `seq` and `note` of the last few pauses, resumes and halts that had one."
+    )
 
 
 class TreeHead(BaseModel):

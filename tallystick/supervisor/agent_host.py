@@ -1,16 +1,17 @@
-"""A job that is Claude Code or Codex: its hook, and what its agent is told of the checks."""
+"""A job that runs Claude Code or Codex: its hook, and what its agent is told of the checks."""
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tallystick.hooks import job
+from tallystick.hooks import install, job, shims
 from tallystick.hooks.calls import Calls
 from tallystick.hooks.session import Session
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.jobs import CancelledError
-from tallystick.supervisor.outcomes import Outcome, describe
+from tallystick.supervisor.outcomes import Outcome, check_events, describe
 from tallystick.supervisor.recorder import Json, Recorder, storable
 
 _CHANCES = 3
@@ -20,12 +21,13 @@ _LOG_CHARACTERS = 3000
 
 
 class _Preview(NamedTuple):
+    checkpoint: str
     commit: str
     outcomes: list[Outcome]
 
 
 class AgentHost:
-    """Of one job. For any other command, it changes nothing."""
+    """Of one job, whose command is the host or may start it."""
 
     def __init__(
         self,
@@ -33,14 +35,14 @@ class AgentHost:
         recorder: Recorder,
         label: str,
         events: Path,
-        checkpoint: Callable[[], str],
+        checkpoint: Callable[[], tuple[str, str]],
     ) -> None:
-        """`checkpoint` saves the job's files, and gives their commit."""
+        """`checkpoint` saves the job's files, and gives the checkpoint's name and commit."""
         self._context, self._recorder, self._checkpoint = context, recorder, checkpoint
         self._events = events
         self._host, _ = job.find_host(context.spec.command)
-        # The hook guards the folder two above its state.
-        self._folder = context.state.scratch / "hook" / label / "state"
+        # Each host's hook keeps its state in here, and guards the folder above.
+        self._folder = context.state.scratch / "hook" / label
         self._told, self._chances, self._has_ended = "", _CHANCES, False
         self._preview: _Preview | None = None
 
@@ -50,33 +52,37 @@ class AgentHost:
         """The command and environment for a new attempt."""
         self._told, self._chances, self._has_ended = "", _CHANCES, False
         if self._host is None:
-            return command, env
+            settings = {host: self._settings(host) for host in install.PROGRAMS}
+            return command, shims.with_shims(self._folder / "bin", env, settings)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        command = job.with_hook(command, folder, env, self._settings(self._host))
+        return command, env | {job.HOOKED: "1"}
+
+    def _settings(self, host: str) -> dict[str, str]:
         minutes = self._context.settings.wait_minutes
-        settings = {
-            "agent": self._host,
+        return {
+            "agent": host,
             "mode": "live",
             "wait": str(60 * min(_WEEK_MINUTES if minutes is None else minutes, _WEEK_MINUTES)),
-            "state": str(self._folder),
-            "settings": str(self._folder.with_name("settings.json")),
+            "state": str(self._folder / host),
+            "settings": str(self._folder / "settings.json"),
         }
-        return job.with_hook(command, folder, env, settings), env | {"TALLYSTICK_JOB_HOOK": "1"}
 
     @property
     def ran_unhooked(self) -> bool:
-        """Whether the job was given a hook that its host never ran."""
-        return self._folder.exists() and not self._sessions()
+        """Whether the command is a host, and never ran the hook that it was given."""
+        return bool(self._host) and self._folder.exists() and not self._sessions()
 
     def _sessions(self) -> list[Path]:
-        return [path for path in self._folder.glob("session-*") if not path.suffix]
+        return [path for path in self._folder.glob("*/session-*") if not path.suffix]
 
     def end(self) -> None:
         """Adds to the job's events what its hook had no time to send."""
         self._has_ended = True
         link = _EventsFile(self._events, self._recorder.fleet)
         for path in self._sessions():
-            id, host = json.loads(path.read_bytes())["id"], str(self._host)
-            session = Session(str(self._folder), link, id, self._recorder.run, {"agent": host})
+            id, host = json.loads(path.read_bytes())["id"], path.parent.name
+            session = Session(str(path.parent), link, id, self._recorder.run, {"agent": host})
             with session.notes() as notes:
                 calls = Calls(session, notes, host)
                 session.record([*calls.from_logs(), *calls.unanswered()])
@@ -96,7 +102,7 @@ class AgentHost:
         context, recorder = self._context, self._recorder
         if not (self._chances and context.suites and context.policy.checks.final):
             return None
-        commit = self._checkpoint()
+        name, commit = self._checkpoint()
         if not recorder.status()["enforced"] or (self._preview and self._preview.commit == commit):
             return None
         base = context.repository.git("rev-parse", f"{context.refs}/c0")
@@ -109,7 +115,8 @@ class AgentHost:
         finally:
             checker.charge(recorder)
             checker.close()
-        self._preview = _Preview(commit, outcomes)
+        self.record_sent_back(outcomes)
+        self._preview = _Preview(name, commit, outcomes)
         if not (failed := [outcome for outcome in outcomes if outcome.fault]):
             return None
         self._chances -= 1
@@ -126,6 +133,18 @@ class AgentHost:
         recorder.record("message.sent", speaker="system", text=storable(text))
         return text
 
+    def record_sent_back(self, later: Sequence[Outcome] = ()) -> None:
+        """Records the last early check if it failed, once no final check will report it.
+
+        A finding that a `later` check still holds is one that a person may yet accept.
+        """
+        preview, self._preview = self._preview, None
+        if preview and any(outcome.fault for outcome in preview.outcomes):
+            still_held = {outcome.suite for outcome in later if outcome.held}
+            outcomes = [replace(one, held=one.suite in still_held) for one in preview.outcomes]
+            events = check_events(self._recorder, outcomes, preview.checkpoint)
+            self._recorder.send([event | {"sent_back": True} for event in events])
+
     @property
     def _probe_seconds(self) -> float:
         return self._context.policy.checks.final_probe_seconds
@@ -134,8 +153,12 @@ class AgentHost:
         self, commit: str, suites: Sequence[str], probe_seconds: float
     ) -> list[Outcome] | None:
         """Those of a final check, if it was just run on these very files. They serve once."""
-        preview, self._preview = self._preview, None
-        if preview is None or preview.commit != commit or probe_seconds > self._probe_seconds:
+        preview = self._preview
+        if preview is None or preview.commit != commit:
+            self.record_sent_back()
+            return None
+        self._preview = None
+        if probe_seconds > self._probe_seconds:
             return None
         return [outcome for outcome in preview.outcomes if outcome.suite in suites]
 

@@ -274,7 +274,8 @@ class Supervisor:
         elif answer["decision"] == "deny" and answer["code"] != "halted":
             if delivery.changes:
                 self._say(f"its changes are still in your tree; to undo them: {delivery.undo}")
-            self._finish("failed", answer["reason"])
+            note = self._recorder.status()["notes"].get(delivery.action)
+            self._finish("failed", answer["reason"] + (f": {note}" if note else ""))
         return True
 
     def _wait_for_a_person(self, status: Json) -> bool:
@@ -320,6 +321,7 @@ class Supervisor:
     def _finish(self, outcome: str, reason: str) -> None:
         self._watcher.end_job()
         self._runner.cancel()
+        self._watcher.host.record_sent_back()
         commit = self._present().commit
         summary = {"text": reason, "base": self._watcher.checkpoints["c0"], "commit": commit}
         self._recorder.record("run.finished", outcome=outcome, summary=summary)

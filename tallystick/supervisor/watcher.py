@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +85,7 @@ class JobWatcher:
         )
         self._seen = reported or self._files.tree
         events, address = folder / f"{label}.jsonl", context.state.scratch / f"{label}.sock"
-        self.host = AgentHost(context, recorder, label, events, lambda: self.checkpoint().commit)
+        self.host = AgentHost(context, recorder, label, events, lambda: astuple(self.checkpoint()))
         self.endpoint = JobEndpoint(
             recorder,
             events,

@@ -100,6 +100,31 @@ def test_a_call_tried_again_later_meets_its_approval_once(site, tmp_path):
     assert answer(host.before(PUSH, "call-3"))["permissionDecision"] == "deny"
 
 
+def test_a_session_that_exits_with_a_request_open_ends_and_can_be_resumed(site, tmp_path):
+    host = Host(site.url, tmp_path, "claude-code", "--wait", "0")
+    assert answer(host.before(PUSH))["permissionDecision"] == "deny"
+    host.fire("Stop")
+    host.fire("SessionEnd")
+    assert site.local.sql("select outcome, action from runs join inbox using (run)") == [
+        {"outcome": "failed", "action": "call-1"}
+    ]
+    review(site, "approve")
+    assert answer(host.before(PUSH, "call-2")) is None
+    host.fire("Stop")
+    assert site.local.sql("select outcome from runs") == [{"outcome": "delivered"}]
+
+
+def test_the_notes_on_a_pause_and_a_resume_reach_the_agent_once(site, tmp_path):
+    host, look = Host(site.url, tmp_path, "claude-code", "--wait", "0"), {"command": "ls"}
+    host.fire("UserPromptSubmit", prompt="Go.")
+    site.post([event("run.paused", "s", reviewer="x", note="Wrong branch.")])
+    assert "Wrong branch." in answer(host.before(look))["permissionDecisionReason"]
+    site.post([event("run.resumed", "s", reviewer="x", note="Use main.")])
+    told = answer(host.before(look, "call-2"))
+    assert told["additionalContext"] == "A reviewer's note on this run: Use main."
+    assert answer(host.before(look, "call-3")) is None
+
+
 def test_shadow_mode_blocks_nothing(site, nobody, tmp_path):
     for url in (site.url, nobody):
         assert answer(Host(url, tmp_path, "claude-code", "--shadow").before(PUSH)) is None

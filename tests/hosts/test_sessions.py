@@ -172,7 +172,7 @@ def test_only_what_matters_waits_for_a_person_and_only_once(host, server, tmp_pa
     ran = {call["tool"] for call in calls(server)}
     assert {"ListAgents", "Monitor", "StructuredOutput"} <= ran
     assert not list(host.project.iterdir())
-    assert server.local.sql("select outcome from runs") == [{"outcome": None}]
+    assert server.local.sql("select outcome from runs") == [{"outcome": "failed"}]
 
 
 @pytest.mark.parametrize("host", ["claude-code", "codex"], indirect=True)

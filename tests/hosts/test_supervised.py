@@ -14,10 +14,10 @@ command = '[ "$(sh total.sh)" = 5 ] || { echo "the total is $(sh total.sh), not 
 
 @pytest.fixture
 def supervise(host, cli, tmp_path):
-    def run(steps, *options, policy="", **more):
+    def run(steps, *options, policy="", script=(), **more):
         (tmp_path / "policy.toml").write_text(POLICY + policy)
         words = ["run", "--name", "job", "--policy", tmp_path / "policy.toml", "--"]
-        under = [*TALLYSTICK, *cli.words(words)]
+        under = [*TALLYSTICK, *cli.words(words), *script]
         return host.run("Tidy total.sh", steps, *options, under=under, **more)
 
     host.execute("git", "init", "-q")
@@ -53,6 +53,12 @@ def test_one_run_has_the_gate_the_cost_and_the_checks(host, supervise, cli, serv
     assert (
         host.execute("git", "show", "refs/tallystick/job/delivered:total.sh").stdout == "echo 5\n"
     )
+    assert cli.sql("select caught_by, suite, escaped, peak_band != 'high' as calm from errors") == [
+        {"caught_by": "review", "suite": None, "escaped": False, "calm": True}
+    ]
+    assert cli.sql("select suite, failed from check_yield where failed > 0") == [
+        {"suite": "total", "failed": 1}
+    ]
     usd = pytest.approx(5 * host.usd_a_reply)
     for _ in range(2):
         assert cli.sql(RUNS) == [
@@ -87,6 +93,23 @@ def test_a_fork_is_a_gated_session_that_hears_what_went_wrong(host, supervise, c
         ("job", 3),
         ("job/fork-1", 3),
     ]
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex"], indirect=True)
+def test_a_host_that_a_script_starts_is_gated_and_priced(host, supervise, cli, server):
+    steps = [host.shell("rm total.sh"), "I may not."]
+    script = ["sh", "-c", '"$1" --version && "$@"', "agent"]
+
+    def reject():
+        [request] = eventually(lambda: server.sql("select run, action from inbox"))
+        cli("reject", *request.values())
+
+    with background(reject):
+        session = supervise(steps, script=script)
+    assert session.code == 0, session.err
+    assert (host.project / "total.sh").exists()
+    usd = pytest.approx(2 * host.usd_a_reply)
+    assert cli.sql(RUNS) == [{"run": "job", "outcome": "delivered", "model_calls": 2, "usd": usd}]
 
 
 @pytest.mark.parametrize("host", ["claude-code"], indirect=True)

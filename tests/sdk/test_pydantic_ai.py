@@ -28,7 +28,7 @@ class Sum(BaseModel):
     usd: int
 
 
-def clerk(tools, *turns):
+def clerk(tools, *turns, name="a-model"):
     """An agent whose model calls the tools named in each turn, and then is done."""
     script = iter(turns)
 
@@ -47,7 +47,7 @@ def clerk(tools, *turns):
     def edit(n: int, amount: Sum) -> str:
         raise ModelRetry("the disk is full")
 
-    model = FunctionModel(reply, model_name="a-model")
+    model = FunctionModel(reply, model_name=name)
     return Agent(model, tools=[look, refund, edit], output_type=[str, DeferredToolRequests])
 
 
@@ -74,6 +74,11 @@ def told(result):
         (["approve"], [30], "paid"),
         (["approve", "--args", '{"n": 1, "amount": {"usd": 20}}'], [20], "paid"),
         (["reject"], [], "refund was not run: a reviewer rejected it"),
+        (
+            ["reject", "--note", "Paid twice."],
+            [],
+            "refund was not run: a reviewer rejected it. The reviewer's note: Paid twice.",
+        ),
     ],
 )
 def test_a_call_is_deferred_until_the_ledger_answers(cli, sdk, tools, answer, paid, heard):
@@ -94,6 +99,13 @@ def test_a_call_is_deferred_until_the_ledger_answers(cli, sdk, tools, answer, pa
     assert field(cli.ledger, "run.finished", "outcome") == ["delivered"]
     resume(clerk(tools), run, saved, "refund")
     assert tools == [("look", {"n": 1}), *(("refund", {"usd": usd}) for usd in paid)]
+
+
+def test_usage_is_priced_and_a_cap_stops_the_agent(cli, sdk, tools):
+    run = sdk("[budget]\nrun_usd = 0.0001").run("r")
+    assert start(clerk(tools, ["look"], name="gpt-5.5"), run).output.approvals
+    assert tools == []
+    assert cli.sql("select usd from runs") == [{"usd": pytest.approx(0.00044)}]
 
 
 def test_usage_failures_and_repeated_ids_are_recorded(cli, policy, tools):
