@@ -125,6 +125,16 @@ def test_the_notes_on_a_pause_and_a_resume_reach_the_agent_once(site, tmp_path):
     assert answer(host.before(look, "call-3")) is None
 
 
+def test_a_failure_that_the_agent_mended_is_a_caught_error_and_moves_no_band(site):
+    failed = event("check.done", "s", suite="tests", passed=False, sent_back=True)
+    site.post([event("run.started", "s"), failed, event("run.finished", "s", outcome="delivered")])
+    assert site.local.sql("select caught_by, suite, escaped, peak_band from errors") == [
+        {"caught_by": "check", "suite": "tests", "escaped": False, "peak_band": "low"}
+    ]
+    site.local("verify")
+    site.local("replay")
+
+
 def test_shadow_mode_blocks_nothing(site, nobody, tmp_path):
     for url in (site.url, nobody):
         assert answer(Host(url, tmp_path, "claude-code", "--shadow").before(PUSH)) is None
