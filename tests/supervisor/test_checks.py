@@ -162,8 +162,8 @@ def test_a_rejected_delivery_fails(site):
     run = site.start(["true"], gate={"mode": "all"})
     run.says("waiting for a person")
     [request] = site.entries("approval.requested")
-    site.review("review.decided", action=request["action"], decision="reject")
-    assert run.result()[1:3] == ("failed", "a reviewer rejected it")
+    site.review("review.decided", action=request["action"], decision="reject", note="Too big.")
+    assert run.result()[1:3] == ("failed", "a reviewer rejected it: Too big.")
 
 
 def test_a_change_to_very_many_files_can_be_checked(site):
