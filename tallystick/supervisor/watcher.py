@@ -111,6 +111,8 @@ class JobWatcher:
             progress.reported_gpu_seconds, progress.gave_up = 0.0, False
             env = env | self.endpoint.environment | {"TALLYSTICK_ATTEMPT": str(progress.attempts)}
             self.job, self._speed = launcher.start(command, folder, env, self._wake), 1.0
+            # A look at once could find a first write that the job is about to report itself.
+            self._next_scan = time.monotonic() + self._settings.poll_seconds
             progress.job = self.job.handle
             self._context.state.save()
 
