@@ -138,6 +138,17 @@ def test_audits_by_keyboard_move_the_estimate(site, page, fleet):
     expect(page.locator(".estimate")).to_have_text(f"295% interval {row['low']} to {row['high']}")
 
 
+def test_a_refresh_does_not_undo_a_move_to_another_page(site, page, fleet):
+    set_policy(site, fleet, audit={"rate": 1})
+    site.post([event("run.finished", fleet=fleet, outcome="delivered")])
+    visit(page, site, "inbox", fleet=fleet)
+    expect(page.locator("[data-key=r]")).to_be_enabled()
+    page.evaluate(
+        "document.querySelectorAll('nav a')[2].click(); dispatchEvent(new Event('redraw'))"
+    )
+    expect(page.locator(".tile", has_text="Errors found")).to_be_visible()
+
+
 def test_markup_stays_text_on_every_page(site, page):
     here = {"fleet": MARKUP, "run": MARKUP}
     set_policy(site, MARKUP, audit={"rate": 1})

@@ -15,14 +15,14 @@ const POLL_MS = 2000;
 const PAGES = new Map(Object.entries({ fleet, run, inbox, accounting }));
 const [top, main] = ["top", "page"].map((id) => document.getElementById(id));
 let [page, place, data, frame, trouble, heard] = ["fleet", {}, null, null, null, null];
-let [latest, timer] = [0, null];
+let [latest, timer, address] = [0, null, null];
 
 function navigate() {
   const [, name, search] = location.hash.match(/^#\/(\w*)\??(.*)$/) ?? [];
   const next = Object.fromEntries(new URLSearchParams(search));
   const wanted = PAGES.has(name) ? name : "fleet";
   const samePage = wanted === page && next.fleet === data?.fleet && next.run === place.run;
-  [page, place] = [wanted, next];
+  [page, place, address] = [wanted, next, location.hash];
   if (!samePage) {
     data = null;
     scrollTo(0, 0);
@@ -53,16 +53,19 @@ async function refresh() {
     if (error.status === 401) [data, frame, session.me] = [null, null, null];
   }
   draw();
-  if (trouble?.status === 401) main.querySelector("input").focus();
+  if (trouble?.status === 401) main.querySelector("input")?.focus();
   else if (!document.hidden) timer = setTimeout(refresh, POLL_MS);
 }
 
 function draw() {
+  // A page may rewrite the address as it is drawn, which would undo a move that is under way.
+  if (location.hash !== address) return;
   const waiting = frame?.fleets.reduce((sum, row) => sum + row.waiting, 0);
   const name = page === "run" ? place.run : show.sentence(page);
   document.title = `${waiting ? `(${waiting}) ` : ""}${name} · Tallystick`;
   update(top, header(waiting));
   update(main, h("div.stack", { key: `${page}\n${place.run}` }, content()));
+  address = location.hash;
 }
 
 function content() {
