@@ -208,6 +208,15 @@ def test_a_standard_class_is_not_held_to_the_hints_of_a_namesake(probe):
     assert "weekday(datetime.date(" in found.call
 
 
+def test_the_probe_s_own_settings_are_no_difference(probe):
+    source = """
+        import inspect
+        def callers():
+            return [repr(one.frame.f_locals.get("settings")) for one in inspect.stack(0)], "A"[:0]
+    """
+    assert probe(source, '"A"', '"B"', BRIEFLY).verdict == "same"
+
+
 def test_an_order_that_the_old_code_never_promised_is_no_difference(probe):
     source = "def tags():\n    return list(set(['a', 'b']))"
     assert probe(source, "list(", "sorted(", BRIEFLY).verdict == "same"

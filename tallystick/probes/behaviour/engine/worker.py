@@ -334,6 +334,7 @@ def main(settings: dict[str, Any]) -> None:
     for descriptor in (0, 1, 2):
         os.dup2(nothing, descriptor)
     worker = Worker(settings, replies)
+    settings.clear()  # they differ by side, and code that inspects the stack would show them
     with contextlib.suppress(EOFError):
         while True:
             for method, *arguments in channel.receive(requests):
