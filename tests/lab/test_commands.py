@@ -79,7 +79,7 @@ def test_a_budget_that_cannot_be_met_is_said(cli, small):
         (["compare", "--policies", "best"], "there is no policy 'best'"),
         (["compare", "--signal-auroc", "0.2"], "--signal-auroc: signal.auroc"),
         (["compare", "--signal-auroc", "nan"], "--signal-auroc: signal.auroc"),
-        (["compare", "--runs", "0"], "a whole number"),
+        (["compare", "--runs", "0"], "0 is not in the range"),
         (["compare", "--world", "absent.toml"], "absent.toml: No such file"),
         (["tune", "--output", "absent/policy.toml"], "cannot write"),
     ],

@@ -42,9 +42,7 @@ PASSED_OVER = {
         "only the detectors and budgets read it, as they do every event of a run": (
             "message.sent usage.recorded value.observed claim.made"
         ),
-        "the decisions on it change the state": (
-            "action.proposed job.crashed review.decided run.paused run.halted"
-        ),
+        "the decisions on it change the state": ("action.proposed job.crashed review.decided"),
         "it belongs to no run": "policy.set content.redacted",
         "it says that nothing changed": "event.ignored",
     },
