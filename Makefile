@@ -17,7 +17,7 @@ setup: .venv/.product
 .venv/.tests: .venv/.product
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 		-e '.[lab,langgraph,openai-agents,pydantic-ai]' --group dev
-	-$(BIN)/python -m compileall -qq -j0 .venv/lib
+	-$(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib
 	touch $@
 
 demo: .venv/.product
