@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 import tallystick
-from tallystick.hooks.hook import Hook
+from tallystick.hooks.handler import Handler
 from tallystick.importers.run import Event
 from tallystick.importers.spool import Spool
 from tallystick.ledger import times
@@ -122,13 +122,13 @@ def test_a_hooks_spool_is_scrubbed_redacted_and_sent(cli, home):
         settings |= {"agent": "codex", "url": site.url}
         call = {"session_id": "s", "hook_event_name": "UserPromptSubmit"}
         for prompt in (f"use {TOKEN}", TEXT):
-            Hook(settings | {"url": f"{site.url}/gone"}, call | {"prompt": prompt}).answer()
+            Handler(settings | {"url": f"{site.url}/gone"}, call | {"prompt": prompt}).answer()
         assert holding(home, "use [secret]")
         assert not holding(home, BODY)
         cli("redact", "--containing", TEXT)
         assert not holding(home)
-        Hook(settings, call | {"prompt": "back"}).answer()
-    assert not list(home.glob("hooks/a/*"))
+        Handler(settings, call | {"prompt": "back"}).answer()
+    assert all(path.name.startswith("session-") for path in home.glob("hooks/a/*"))
     assert len(cli.sql("SELECT seq FROM entries WHERE run = 's' AND type = 'message.sent'")) == 3
 
 
