@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -40,7 +40,9 @@ def holding(folder, text=TEXT):
 @pytest.mark.parametrize("served", [False, True])
 def test_a_retry_beside_an_open_reader_fails_until_the_text_is_gone(cli, tmp_path, served):
     cli.append([said()])
-    with closing(sqlite3.connect(cli.ledger / "log.db")) as reader, serving(cli.ledger) as site:
+    # A server's own next write may finish the erasure, and then the last retry finds nothing.
+    server = serving(cli.ledger) if served else nullcontext()
+    with closing(sqlite3.connect(cli.ledger / "log.db")) as reader, server as site:
         redactor = Cli(site.url) if served else cli
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM entries").fetchall()
