@@ -8,6 +8,8 @@ from email.utils import parsedate_to_datetime
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -16,6 +18,19 @@ _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
 _NAMED_UTC = re.compile(r"\s*(UTC|GMT|Z)$")
 _SPACED_OFFSET = re.compile(r"\s*(?:UTC|GMT)?\s*([+-]\d\d(:?\d\d)?)$")
 _LEAP_SECOND = re.compile(r"(?:(?<=\d\d:\d\d:)|(?<=[Tt]\d{4}))60(?!\d)")
+_AGE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([a-zA-Z]+)(?: ago)?", re.ASCII)
+_AGE_UNITS = {
+    name: size
+    for size, names in {
+        SECOND: "s sec second seconds",
+        MINUTE: "m min minute minutes",
+        HOUR: "h hour hours",
+        DAY: "d day days",
+        7 * DAY: "w week weeks",
+        365 * DAY: "y year years",
+    }.items()
+    for name in names.split()
+}
 _LONGEST = 80
 _EXAMPLE = "write it like 2026-03-01T09:30:00Z"
 
@@ -60,6 +75,33 @@ def parse_time(value: object) -> int:
         # Unix time has no leap seconds. The instant before keeps both the day and the order.
         moment = moment.replace(microsecond=SECOND - 1)
     return from_datetime(moment)
+
+
+def parse_when(text: str, present: int | None = None) -> int:
+    """The moment that a person names: a time, a date, or an age such as `7d` before `present`.
+
+    A date is its first instant. Without a zone, dates and times are in UTC, as the ledger's days
+    are, so that the same words mean the same on every machine.
+    """
+    present = now() if present is None else present
+    text = text.strip()
+    today = present - present % DAY
+    named = {"now": present, "today": today, "yesterday": today - DAY}
+    if text.lower() in named:
+        return named[text.lower()]
+    # A capital M would be months to some and minutes to others.
+    if (age := _AGE.fullmatch(text)) and age[2] != "M" and age[2].lower() in _AGE_UNITS:
+        return max(0, present - round(Decimal(age[1]) * _AGE_UNITS[age[2].lower()]))
+    moment = _from_text(text) if len(text) <= _LONGEST else None
+    if moment and moment.tzinfo is None and not _EPOCH_TEXT.fullmatch(text):
+        return parse_time(moment.replace(tzinfo=UTC).isoformat())
+    try:
+        return parse_time(text)
+    except ValueError:
+        raise ValueError(
+            f"{text[:60]!r} is not a time (2026-03-01T09:30Z), a date (2026-03-01) "
+            "or an age (90m, 12h, 7d, 4w)"
+        ) from None
 
 
 def _from_unix(number: float) -> int:

@@ -101,6 +101,18 @@ def name(text: str) -> str:
     return text
 
 
+def when(text: str) -> int:
+    """A time, a date or an age, in microseconds. A command's ages all count from one instant."""
+    from tallystick.ledger.times import now, parse_when
+
+    return parse_when(text, click.get_current_context().meta.setdefault("now", now()))
+
+
+def when_option(*names: str, about: str, **settings: Any) -> Decorator:
+    about += ": a time, a date (UTC) or an age such as 7d"
+    return option(*names, type=when, metavar="T", help=about, **settings)
+
+
 def format_option(*others: str) -> Decorator:
     return option("--format", "form", type=click.Choice(["text", "json", *others]), default="text")
 
