@@ -7,8 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tallystick.governor.policy.settings import Bands
-from tallystick.ledger.decisions import BANDS, UNDISCLOSED
 from tallystick.ledger.errors import DamagedFleetError
 from tallystick.ledger.events import CONTENT_FIELDS
 from tallystick.ledger.reader import LogReader, record_at
@@ -21,11 +19,10 @@ from tallystick.render.report import build_report
 from tallystick.render.tables import plain
 from tallystick.server.entries import Row, as_text, shown
 from tallystick.server.replies import RefusalError
+from tallystick.server.run_page import RunPages
 from tallystick.streams.client.connection import Connection
 
 _RUNS_A_BAND = 60
-_TIMELINE_ENTRIES = 150
-_ALARMS = 20
 _INBOX_ITEMS = 100
 _AUDIT_STEPS = 2000
 _REQUEST_CHARACTERS = 20_000
@@ -57,6 +54,7 @@ class Views:
     def __init__(self, ledger: Connection) -> None:
         self._ledger = ledger
         self._database = Database(ledger.reader())
+        self._runs = RunPages(self._database)
         self._kept: dict[tuple[object, ...], bytes] = {}
         self._kept_for: object = None
 
@@ -78,7 +76,7 @@ class Views:
         """A page as JSON. It is cached, so any number of people can watch for the cost of one."""
         log, key = self._catch_up(), (name, fleets, *arguments)
         if key not in self._kept:
-            page = getattr(_Pages(log, self._database, fleets), name)(*arguments)
+            page = getattr(_Pages(log, self._database, self._runs, fleets), name)(*arguments)
             self._kept[key] = json.dumps(plain(page)).encode()
         return self._kept[key]
 
@@ -94,8 +92,10 @@ class Views:
 class _Pages:
     """Each public method is a page. The caller has checked that it may read the fleet it names."""
 
-    def __init__(self, log: LogReader, database: Database, fleets: frozenset[str] | None) -> None:
-        self._log, self._database = log, database
+    def __init__(
+        self, log: LogReader, database: Database, runs: RunPages, fleets: frozenset[str] | None
+    ) -> None:
+        self._log, self._database, self._runs = log, database, runs
         self._fleets = [name for name in database.fleets if fleets is None or name in fleets]
         self._damaged = {
             name: why for name, why in database.damaged.items() if fleets is None or name in fleets
@@ -168,52 +168,9 @@ class _Pages:
             ),
         }
 
-    def run(self, fleet: str, run: str, before: int | None) -> Row:
+    def run(self, fleet: str, *arguments: Any) -> Row:
         self._chosen(fleet)
-        found = self._rows("FROM runs WHERE fleet = $fleet AND run = $run", fleet=fleet, run=run)
-        if not found:
-            raise RefusalError(404, f"fleet {fleet} has no run {run}")
-        policy = self._database.policy(fleet, imported=found[0]["mode"] == "imported") or {}
-        timeline = self._entries(
-            fleet,
-            run,
-            "NOT list_contains($hidden, type) AND coalesce(seq < $before, true)",
-            _TIMELINE_ENTRIES + 1,
-            hidden=sorted(UNDISCLOSED),
-            before=before,
-        )
-        changes = self._entries(fleet, run, "type = 'band.changed'", _ALARMS)
-        score = self._entries(fleet, run, "type = 'risk.scored'", 1)
-        return self._frame(fleet) | {
-            "run": found[0],
-            "task": self._task(fleet, found[0]["root"]),
-            "bands": Bands().model_dump() | policy.get("bands", {}),
-            "course": self._rows(_sql("course"), fleet=fleet, run=run),
-            "alarms": [self._with_evidence(fleet, c) for c in changes if _rose(c)],
-            "score": self._with_evidence(fleet, score[0]) if score else None,
-            "family": self._rows(_sql("family"), fleet=fleet, runs=[run]),
-            "timeline": timeline[:_TIMELINE_ENTRIES],
-            "earlier": len(timeline) > _TIMELINE_ENTRIES,
-        }
-
-    def _entries(self, fleet: str, run: str, where: str, most: int, **given: object) -> list[Row]:
-        """A run's entries as the console shows them, latest first."""
-        rows = self._rows(
-            "SELECT seq FROM segments.entries WHERE fleet = $fleet AND run = $run "
-            f"AND {where} ORDER BY seq DESC LIMIT {most}",
-            fleet=fleet,
-            run=run,
-            **given,
-        )
-        return [shown(self._log, record_at(self._log, fleet, row["seq"])) for row in rows]
-
-    def _task(self, fleet: str, run: str) -> str:
-        starts = self._entries(fleet, run, "type = 'run.started'", _ALARMS)
-        return next((start["preview"] for start in starts if start["preview"]), "")
-
-    def _with_evidence(self, fleet: str, decision: Row) -> Row:
-        cited = (self._log.find(fleet, event_id) for event_id in decision["data"]["evidence"])
-        return decision | {"evidence": [shown(self._log, record) for record in cited if record]}
+        return self._frame(fleet) | self._runs.page(fleet, *arguments)
 
     def entry(self, fleet: str, event_id: str) -> Row:
         record = self._log.find(fleet, event_id)
@@ -285,10 +242,6 @@ class _Pages:
             "steps": [_step(step) for step in material["steps"][-_AUDIT_STEPS:]],
             "earlier_steps": max(0, len(material["steps"]) - _AUDIT_STEPS),
         }
-
-
-def _rose(change: Row) -> bool:
-    return BANDS.index(change["data"]["to_band"]) > BANDS.index(change["data"]["from_band"])
 
 
 def _given(value: Any) -> Row | None:
