@@ -7,7 +7,6 @@ create a table are computed once a snapshot.
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -25,8 +24,10 @@ from tallystick.queries.engine import (
     read_parquet,
     read_sql,
 )
-from tallystick.queries.estimator import Sensitivity, Stratum, summarise
+from tallystick.queries.estimator import Sample, Sensitivity, Stratum, summarise
 from tallystick.queries.snapshot import Snapshot
+
+__all__ = ["VIEWS", "Catalog", "Sample", "names_in"]
 
 VIEWS = sorted(path.stem for path in (SQL / "views").glob("*.sql"))
 
@@ -35,19 +36,17 @@ _SOURCE = re.compile(r"\b(?:FROM|JOIN)\s+([\w.]+)")
 _WORD = re.compile(r"(?:staging\.|segments\.)?\w+")
 _NOT_A_VIEW = re.compile(r"^\s*--.*|\bas +\w+", re.MULTILINE)
 _LISTS_VIEWS = re.compile(r"\b(show|information_schema|(duckdb|pg|sqlite)_\w+)\b", re.IGNORECASE)
+_IN_PERIOD = """WITH members AS (
+    SELECT fleet, run, 0 AS grp FROM staging.runs
+    WHERE coalesce(delivered_at >= ?::TIMESTAMPTZ, true)
+        AND coalesce(delivered_at < ?::TIMESTAMPTZ, true)
+)
+"""
 _NO_CONTENT = """(
     SELECT '' AS fleet, 0::BIGINT AS seq, '' AS run, '' AS id, '' AS type,
         '{}' AS content, '' AS exact
     WHERE false
 )"""
-
-
-@dataclass(frozen=True, slots=True)
-class Sample:
-    """What a fleet's audits have shown."""
-
-    strata: list[Stratum]
-    sensitivity: Sensitivity
 
 
 def names_in(sql: str) -> set[str]:
@@ -112,8 +111,8 @@ class Catalog:
     def samples_between(self, since: datetime | None, until: datetime | None) -> dict[str, Sample]:
         """Each fleet's audits of the runs delivered in a period."""
         strata = defaultdict(list)
-        query = "FROM staging.strata(?::TIMESTAMPTZ, ?::TIMESTAMPTZ)"
-        for row in self.rows(query, [since, until]):
+        for row in self.rows(_IN_PERIOD + read_sql("audit/strata"), [since, until]):
+            del row["grp"]
             strata[row.pop("fleet")].append(Stratum(**row))
         return {
             row["fleet"]: Sample(

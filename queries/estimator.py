@@ -82,6 +82,14 @@ class Sensitivity:
         return not self.canaries and self.declared == 1
 
 
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """What the audits of some runs of one fleet have shown."""
+
+    strata: list[Stratum]
+    sensitivity: Sensitivity
+
+
 class Count(NamedTuple):
     """Wrong runs delivered, the found included, with a 95% interval."""
 
