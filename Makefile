@@ -28,6 +28,7 @@ demo: .venv/.product
 test: .venv/.tests
 	if command -v mvn >/dev/null; then $(BIN)/python tools/kafka_broker.py fetch; fi
 	if command -v npm >/dev/null; then $(BIN)/python tools/agent_hosts.py; fi
+	if command -v npm >/dev/null; then $(BIN)/python tools/axe_core.py; fi
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: .venv/.tests

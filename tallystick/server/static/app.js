@@ -104,8 +104,8 @@ function header(waiting) {
   const brand = h(
     "a.brand",
     { href: "#/" },
-    h("img", { src: "static/mark.svg", alt: "" }),
-    h("span", "Tallystick"),
+    h("img", { src: "static/mark.svg", alt: "Tallystick" }),
+    h("span", { "aria-hidden": "true" }, "Tallystick"),
   );
   if (!session.me) return h("div.bar", brand);
   return h(

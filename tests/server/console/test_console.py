@@ -3,60 +3,17 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from urllib.parse import urlencode
 
-import pytest
 from playwright.sync_api import expect
 
 import tallystick
 from tallystick.streams.client.connect import connect
 from tallystick.streams.client.connection import Sender
-from tests.server.browser import chromium
-from tests.server.fleet import FLEET, plant
+from tests.server.browser import WAIT_MS, press, visit
+from tests.server.fleet import FLEET
 from tests.support import event, ndjson
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script></pre><b>bold</b>'
-WAIT_MS = 90_000
-QUICK_POLLS = """{
-  const later = window.setTimeout;
-  window.setTimeout = (act, ms) => later(act, act.name === "refresh" ? 300 : ms);
-}"""
-
-expect.set_options(timeout=WAIT_MS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser):
-    """It fails its test on a script error, a broken policy or a request to another server."""
-    faults, origins = [], set()
-    with browser.new_context() as context:
-        context.set_default_timeout(WAIT_MS)
-        context.add_init_script(QUICK_POLLS)
-        tab = context.new_page()
-        tab.on("pageerror", faults.append)
-        tab.on("console", lambda m: "Failed to load" in m.text or faults.append(m.text))
-        tab.on("request", lambda request: origins.add(request.url.split("/")[2]))
-        yield tab
-    assert (faults, len(origins)) == ([], 1)
-
-
-@pytest.fixture(scope="module")
-def forked(site):
-    return plant(site.location, finished=10, running=5)
-
-
-def visit(page, site, name, **place):
-    page.goto(f"{site.url}/#/{name}?{urlencode(place)}")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def set_policy(site, fleet, **tables):
