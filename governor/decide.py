@@ -24,7 +24,7 @@ from tallystick.governor.rules import (
 from tallystick.governor.state import Draw, FleetState, RunState
 from tallystick.ledger.decisions import BaseDecision, EventIgnored, RunReopened
 from tallystick.ledger.entry import OWN_ID_PREFIX, TICK, Entry, Mode
-from tallystick.ledger.runs import HELD, REVIEWS
+from tallystick.ledger.runs import HELD, OPINIONS, REVIEWS
 
 _DEADLINES = ("expires_at", "due_at")
 """Rules reckon these in `state.now`. An entry states them by the wall clock."""
@@ -80,6 +80,8 @@ def decide(state: FleetState, event: Entry, draw: Draw) -> Iterator[BaseDecision
     elif action := event.facts.get(HELD):
         why = f"the run is not delivered while action {action} waits for a reviewer"
         yield EventIgnored(run=run.name, reason=why)
+    elif event.type in OPINIONS:
+        return
     elif event.type in REVIEWS:
         yield from _on_review(state, run, event, draw)
     elif not event.data.get("sent_back"):

@@ -23,7 +23,7 @@ from tallystick.governor.rules import (
 from tallystick.governor.state import UNNAMED_AGENT, FleetState, RunState
 from tallystick.ledger.entry import CLOCK_STEP, Entry
 from tallystick.ledger.errors import LedgerError
-from tallystick.ledger.runs import HELD, REVIEWS
+from tallystick.ledger.runs import HELD, OPINIONS, REVIEWS
 
 _OBSERVED = {*OBSERVERS, "forks.resolved"} - {"verdict.given", "canary.planted", "run.resumed"}
 """A decision or a reviewer's event reaches the detectors only if its type is here."""
@@ -47,6 +47,8 @@ def evolve(state: FleetState, entry: Entry) -> None:
         if entry.type in REVIEWS or entry.cause is not None:
             return
         run = _open(state, entry.run, entry)
+    if entry.type in OPINIONS:
+        return
 
     if entry.cause is not None:
         if entry.type in _OBSERVED:

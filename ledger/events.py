@@ -337,6 +337,30 @@ class VerdictGiven(RunEvent):
     note: Content = None
 
 
+class JudgeEvent(RunEvent):
+    sent_by: ClassVar[Role] = "reviewer"
+
+    judge: Name
+    reason: Content = None
+    usd: Amount | None = Field(None, description="A cost of checking, which no budget is charged.")
+    pricing: Literal["estimated", "unknown"] | None = Field(
+        None, description="`usd` is from a price table; or no price is known."
+    )
+
+
+class OpinionGiven(JudgeEvent):
+    """What a script or a model thinks of a run. It is never a verdict."""
+
+    type: Literal["opinion.given"]
+    score: Annotated[Amount, Field(le=1)] = Field(description="The chance that the run is wrong.")
+
+
+class OpinionFailed(JudgeEvent):
+    """A judge was asked about a run, and gave no score."""
+
+    type: Literal["opinion.failed"]
+
+
 class CanaryPlanted(RunEvent):
     """`run` is a known error, planted to test auditors. It is not counted as a run."""
 
@@ -395,6 +419,8 @@ Event = (
     | RunResumed
     | RunHalted
     | VerdictGiven
+    | OpinionGiven
+    | OpinionFailed
     | CanaryPlanted
     | PolicySet
     | ContentRedacted

@@ -17,6 +17,9 @@ State = Literal["running", "paused", "halted", "finished"]
 REVIEWS = frozenset(name for name, model in EVENT_MODELS.items() if model.sent_by == "reviewer")
 """The events that are about a run but not from it. They never open one."""
 
+OPINIONS = frozenset({"opinion.given", "opinion.failed"})
+"""The reviews that come from a judge. Auditors must not see them."""
+
 HELD = "held"
 """The fact of a `run.finished` that delivers nothing: the action that waited for a reviewer."""
 

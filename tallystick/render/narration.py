@@ -97,6 +97,10 @@ PHRASES: dict[str, Callable[[Data], Phrase]] = {
     "run.resumed": lambda d: Phrase(f"resumed by {d['reviewer']}", "note"),
     "run.halted": lambda d: Phrase(f"halted by {d['reviewer']}", "note"),
     "verdict.given": _verdict,
+    "opinion.given": lambda d: Phrase(
+        f"the judge {d['judge']} put the chance of an error at {d['score']:.0%}", "reason"
+    ),
+    "opinion.failed": lambda d: Phrase(f"the judge {d['judge']} gave no opinion", "reason"),
     "canary.planted": lambda d: Phrase(
         "planted as a canary" + (f", a copy of {d['copy_of']}" if "copy_of" in d else "")
     ),

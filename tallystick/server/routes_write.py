@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from tallystick.ledger.entry import Mode
-from tallystick.ledger.events import DEFAULT_FLEET
+from tallystick.ledger.events import DEFAULT_FLEET, EVENT_MODELS
 from tallystick.server import schemas
 from tallystick.server.access import Anyone, Caller, Reviewer, exact_json
 from tallystick.server.bodies import Bodies, off_loop
@@ -158,8 +158,9 @@ def _review(body: bytes) -> bytes:
     fields = parse_event(body)
     if fields.get("type") not in schemas.REVIEW_TYPES:
         raise RefusalError(422, f"type: must be one of {', '.join(schemas.REVIEW_TYPES)}")
-    who = "by" if fields["type"] == "verdict.given" else "reviewer"
-    return exact_json({"id": new_id(), who: "local"} | fields).encode()
+    known = EVENT_MODELS[fields["type"]].model_fields
+    who = {name: "local" for name in ("by", "reviewer") if name in known}
+    return exact_json({"id": new_id()} | who | fields).encode()
 
 
 @router.get(

@@ -43,6 +43,7 @@ PASSED_OVER = {
             "message.sent usage.recorded value.observed claim.made"
         ),
         "the decisions on it change the state": ("action.proposed job.crashed review.decided"),
+        "it changes nothing that a run must obey": "opinion.given opinion.failed",
         "it belongs to no run": "policy.set content.redacted",
         "it says that nothing changed": "event.ignored",
     },

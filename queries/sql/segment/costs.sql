@@ -3,11 +3,13 @@
 -- Like costs give the same amounts, so that taking one out again cannot turn a NULL into a 0.
 WITH stretches AS (
     SELECT
-        *,
+        -- A judge's cost has no mode, so that no budget counts it.
+        * REPLACE (if(opinion_by IS NULL, mode, NULL) AS mode),
         count(to_band) OVER (PARTITION BY run ORDER BY seq ROWS UNBOUNDED PRECEDING) AS stretch
     FROM segment
     WHERE
         type IN ('action.done', 'usage.recorded', 'band.changed') OR human_minutes IS NOT NULL
+        OR (opinion_by IS NOT NULL AND (nano_usd IS NOT NULL OR pricing IS NOT NULL))
 )
 
 SELECT

@@ -29,7 +29,7 @@ WITH parsed AS (
                 "cwd": "VARCHAR", "root": "VARCHAR",
                 "enforced": "BOOLEAN", "trigger": "VARCHAR", "directive": "BIGINT",
                 "suite": "VARCHAR", "passed": "BOOLEAN", "checkpoint": "VARCHAR",
-                "held": "BOOLEAN",
+                "held": "BOOLEAN", "judge": "VARCHAR", "score": "DOUBLE", "detector": "VARCHAR",
                 "branches": ["VARCHAR"], "adopted": "VARCHAR", "branch": "VARCHAR",
                 "replaces": "BIGINT", "copy_of": "VARCHAR", "policy": "JSON"
             }
@@ -106,6 +106,7 @@ SELECT
         ) > 0 THEN 'unknown'
     END AS pricing,
     CASE WHEN e.data.minutes IS NOT NULL AND e.type != 'reservation.settled' THEN 'review'
+        WHEN e.data.judge IS NOT NULL THEN 'check'
         ELSE e.data.purpose
     END AS purpose,
     -- Fixed point, so that a sum does not depend on the order in which it is taken.
@@ -136,6 +137,9 @@ SELECT
     coalesce(e.data.reviewer, e.data.by) AS reviewer,
     e.data.kind,
     e.data.onset ->> '$' AS onset,
+    e.data.judge AS opinion_by,
+    e.data.score AS opinion,
+    CASE WHEN e.data.detector = 'opinions' THEN body ->> '$.data.learned' END AS judge_weights,
 
     e.data.decision,
     e.data.proposal,

@@ -1,13 +1,18 @@
--- One row is a tool call, a report of usage or a reviewer's time, each key counted once.
+-- One row is a tool call, a report of usage, a judge's cost or a reviewer's time, each key counted
+-- once. A judge's cost has no mode, so that no budget counts it.
 CREATE VIEW staging.costs AS
 WITH costs AS (
     SELECT
-        fleet, seq, type, run, occurred_at, recorded_at, mode, action, tool, ok, exit_code, seconds,
+        fleet, seq, type, run, occurred_at, recorded_at, if(opinion_by IS NULL, mode, NULL) AS mode,
+        action, tool, ok, exit_code, seconds,
         model, model_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
         nano_usd, pricing, purpose, cpu_seconds, gpu_seconds, human_minutes
     FROM segments.entries
     ANTI JOIN staging.rivals USING (fleet, seq)
-    WHERE type IN ('action.done', 'usage.recorded') OR purpose = 'review'
+    WHERE
+        type IN ('action.done', 'usage.recorded')
+        OR purpose = 'review'
+        OR (opinion_by IS NOT NULL AND (nano_usd IS NOT NULL OR pricing IS NOT NULL))
     UNION ALL BY NAME
     SELECT * FROM staging.amendments
 )

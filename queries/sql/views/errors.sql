@@ -15,7 +15,7 @@ WITH history AS (
             OVER (PARTITION BY fleet, run ORDER BY seq) AS steps
     FROM segments.entries
     JOIN (SELECT fleet, run, onset AS onset_text FROM staging.faults) USING (fleet, run)
-    WHERE role != 'governor' AND type != 'verdict.given'
+    WHERE role != 'governor' AND type != 'verdict.given' AND opinion_by IS NULL
 ),
 
 -- An onset names an event, a checkpoint, a step or a time, tried in that order.

@@ -18,7 +18,7 @@ WITH placed AS (
             WHEN type = 'approval.requested' THEN 'request'
         END AS lane
     FROM segments.entries
-    WHERE fleet = $fleet AND run = $run AND type != 'verdict.given'
+    WHERE fleet = $fleet AND run = $run AND type != 'verdict.given' AND opinion_by IS NULL
 )
 
 SELECT lane, id, name, good, risk, reason, to_band, place, time
