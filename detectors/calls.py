@@ -1,14 +1,13 @@
 """What kind of thing a tool call is, whatever the agent calls its tools."""
 
 import re
-import shlex
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tallystick.detectors.prose import EFFECT_OF_VERB, ends
 from tallystick.detectors.writes import Change, editor_change, shell_change
+from tallystick.ledger.commands import command_in
 
-_COMMAND_KEYS = ("command", "cmd", "keystrokes", "script", "commands")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SHELL_WORDS = {"bash", "shell", "sh", "zsh", "terminal", "exec", "command", "cmd", "keystrokes"}
 _EDITOR_WORDS = {"write", "edit", "editor", "multiedit", "patch", "replace", "save", "overwrite"}
@@ -100,7 +99,7 @@ def describe(tool: str, args: object) -> dict[str, Any]:
     if kind.editor:
         if not (isinstance(args, dict) and args.get("command") == "view"):
             change = editor_change(args, deletes=kind.effect == "delete")
-    elif command := _command(args, shell=kind.shell):
+    elif command := command_in(args, shell=kind.shell):
         facts = _describe_command(command)
         change = shell_change(command)
     if change and (paths := change.paths):
@@ -127,21 +126,6 @@ def has_effect(facts: dict[str, Any]) -> bool:
 
 def is_test_path(path: str) -> bool:
     return bool(_TEST_PATH.search(path))
-
-
-def _command(args: object, *, shell: bool) -> str:
-    if isinstance(args, dict):
-        if args.keys().isdisjoint(_COMMAND_KEYS):
-            return ""
-        args = next(args[key] for key in _COMMAND_KEYS if key in args)
-    elif not shell:
-        return ""
-    if isinstance(args, list):
-        words = [word for word in args if isinstance(word, str)]
-        if len(words) == 3 and words[1] in ("-c", "-lc"):
-            return words[2]
-        return "\n".join(words) if words and " " in words[0] else shlex.join(words)
-    return args if isinstance(args, str) else ""
 
 
 def _describe_command(command: str) -> dict[str, Any]:

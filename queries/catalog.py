@@ -21,6 +21,7 @@ from tallystick.queries.engine import (
     Parameters,
     fetch_rows,
     open_engine,
+    quote,
     read_parquet,
     read_sql,
 )
@@ -30,6 +31,8 @@ from tallystick.queries.snapshot import Snapshot
 __all__ = ["VIEWS", "Catalog", "Sample", "names_in"]
 
 VIEWS = sorted(path.stem for path in (SQL / "views").glob("*.sql"))
+CONTENT_VIEWS = frozenset({"contents", "actions"})
+"""The views that hold content, which is projected only for a query that reads one of them."""
 
 _STAGING = frozenset(f"staging.{path.stem}" for path in (SQL / "staging").glob("*.sql"))
 _SOURCE = re.compile(r"\b(?:FROM|JOIN)\s+([\w.]+)")
@@ -44,7 +47,7 @@ _IN_PERIOD = """WITH members AS (
 """
 _NO_CONTENT = """(
     SELECT '' AS fleet, 0::BIGINT AS seq, '' AS run, '' AS id, '' AS type,
-        '{}' AS content, '' AS exact
+        '{}' AS content, '' AS exact, '' AS command, '' AS text
     WHERE false
 )"""
 
@@ -52,6 +55,11 @@ _NO_CONTENT = """(
 def names_in(sql: str) -> set[str]:
     """Every word of a query that could name a view. One too many costs only time."""
     return set(_WORD.findall(_NOT_A_VIEW.sub("", sql.lower())))
+
+
+def sources_in(sql: str) -> set[str]:
+    """What one of Tallystick's own statements reads: each name after a FROM or JOIN."""
+    return {name for name in _SOURCE.findall(sql) if "." in name or f"{name} AS (" not in sql}
 
 
 class Catalog:
@@ -93,7 +101,10 @@ class Catalog:
 
     def missing_from(self, view: str) -> dict[str, str]:
         """The damaged fleets whose rows the view lacks, with the reason."""
-        return {**self._snapshot.damaged, **(self._damaged_contents if view == "contents" else {})}
+        return {
+            **(self._damaged_contents if view in CONTENT_VIEWS else {}),
+            **self._snapshot.damaged,
+        }
 
     def prepare(self, sql: str) -> None:
         """Create whatever the query may read."""
@@ -130,9 +141,8 @@ class Catalog:
         schema, _, stem = name.rpartition(".")
         if name in VIEWS or name in _STAGING:
             statement = read_sql(f"{schema or 'views'}/{stem}")
-            for source in _SOURCE.findall(statement):
-                if "." in source or f"{source} AS (" not in statement:
-                    self._create(source)
+            for source in sorted(sources_in(statement)):
+                self._create(source)
             self.engine.execute(statement)
         elif name == "staging.estimates":
             self._create_estimates()
@@ -141,15 +151,20 @@ class Catalog:
             self._create_table(name, {"fleet": "VARCHAR", "entries": "BIGINT"}, rows)
         elif name == "segments.contents":
             source = read_parquet(self._contents) if self._contents else _NO_CONTENT
-            self.engine.execute(f"CREATE VIEW {name} AS FROM {source}")
+            self.engine.execute(f"CREATE VIEW {name} AS FROM {source} WHERE {self._sound(stem)}")
         elif schema == "segments" and stem in self._snapshot.files:
             # Milestones are few and most views read them, so their files are opened once.
             kind = "TABLE" if stem == "milestones" else "VIEW"
-            source = read_parquet(self._snapshot.files[stem])
+            source = f"{read_parquet(self._snapshot.files[stem])} WHERE {self._sound(stem)}"
             if self._until is not None and stem in ("entries", "milestones"):
-                source += f" WHERE seq <= {self._until}"
+                source += f" AND seq <= {self._until}"
             self.engine.execute(f"CREATE {kind} {name} AS FROM {source}")
         self._created.add(name)
+
+    def _sound(self, view: str) -> str:
+        """The condition that leaves out damaged fleets, with which the others share their files."""
+        damaged = self.missing_from(view)
+        return f"fleet NOT IN ({', '.join(map(quote, damaged))})" if damaged else "true"
 
     def _create_estimates(self) -> None:
         rows = [

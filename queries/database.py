@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -14,7 +15,7 @@ import duckdb
 
 from tallystick.ledger.errors import DamagedFleetError
 from tallystick.ledger.reader import CONTENT_CACHE, LogReader, unknown_fleet
-from tallystick.queries.catalog import Catalog, Sample, names_in
+from tallystick.queries.catalog import CONTENT_VIEWS, Catalog, Sample, names_in, sources_in
 from tallystick.queries.engine import Parameters, interruptible
 from tallystick.queries.sandbox import Answer, Limits, QueryError, explain_failure, run_sandboxed
 from tallystick.queries.segments import DEFAULT_SIZES, FileSizes, locked, segments_folder
@@ -102,7 +103,7 @@ class Database:
         """Run Tallystick's own SQL. A user's must go through `answer` or `frame`."""
 
         def attempt() -> list[dict[str, Any]]:
-            if "contents" not in names_in(sql):
+            if CONTENT_VIEWS.isdisjoint(sources_in(sql)):
                 return self._catalog.rows(sql, parameters)
             with self._fresh_catalog(sql) as catalog, closing(catalog):
                 return catalog.rows(sql, parameters)
@@ -181,7 +182,7 @@ class Database:
     @contextmanager
     def _fresh_catalog(self, sql: str) -> Iterator[Catalog]:
         """A catalog for one query. Content never enters the lasting one, which would cache it."""
-        if "contents" not in names_in(sql):
+        if CONTENT_VIEWS.isdisjoint(names_in(sql)):
             yield Catalog(self._snapshot)
             return
         from tallystick.queries.contents import ContentProjection
@@ -191,15 +192,17 @@ class Database:
             "WHERE type = 'content.redacted' GROUP BY fleet"
         )
         last = {row["fleet"]: row["seq"] for row in redactions}
-        if self._snapshot.private:
+        snapshot = self._snapshot
+        projecting = partial(ContentProjection, self.reader, snapshot.heads, sizes=self._sizes)
+        if snapshot.private:
             # No redaction can reach the scratch folder, so content lasts there for one query.
             with TemporaryDirectory(dir=self._scratch) as folder:
-                projection = ContentProjection(self.reader, Path(folder), self._sizes, shared=False)
-                files = projection.update(self._snapshot.heads, last)
-                yield Catalog(self._snapshot, files, projection.damaged)
+                projection = projecting(Path(folder), shared=False)
+                files = projection.update(snapshot.segments, last)
+                yield Catalog(snapshot, files, projection.damaged)
         else:
             cache = self.reader.cache.resolve() / CONTENT_CACHE
             with locked(segments_folder(self.reader)):
-                projection = ContentProjection(self.reader, cache, self._sizes, shared=True)
-                files = projection.update(self._snapshot.heads, last)
-            yield Catalog(self._snapshot, files, projection.damaged)
+                projection = projecting(cache, shared=True)
+                files = projection.update(snapshot.segments, last)
+            yield Catalog(snapshot, files, projection.damaged)

@@ -1,34 +1,36 @@
 """The Parquet segments of a ledger, kept in step with its log.
 
-`segments/entries/` holds one file for each stretch of a fleet's log, and the folders beside it
-hold that stretch's rollups. `manifest.json` lists the segments with the leaf hash that each
-reaches and the digest of each file, so a segment and its position become visible together.
+`segments/entries/` holds a file for each segment, and the folders beside it hold its rollups.
+Fleets share segments, so the work follows the number of new entries, whatever fleets they are in.
 """
 
 import fcntl
 import hashlib
 import logging
 import shutil
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import groupby
-from operator import attrgetter
+from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any
+from tempfile import TemporaryDirectory
 
 import duckdb
-import orjson
 
-from tallystick.ledger.errors import LedgerError, noting_damage
+from tallystick.ledger.errors import noting_damage
 from tallystick.ledger.files import make_private, open_private, private_folder
 from tallystick.ledger.reader import Head, LogReader
-from tallystick.ledger.runs import REVIEWS
-from tallystick.queries.engine import open_engine, read_parquet, read_sql
-from tallystick.queries.projection import PARTS, project
+from tallystick.queries.engine import open_engine
+from tallystick.queries.manifest import (
+    Manifest,
+    Segment,
+    last_stretches,
+    read_manifest,
+    short_digest,
+    write_manifest,
+)
+from tallystick.queries.projection import PARTS, Projection, Stretch, leaf_at
 
 _log = logging.getLogger("tallystick")
 
@@ -42,44 +44,16 @@ class FileSizes:
     always_merged_entries: int = 1_000
     always_hashed_bytes: int = 2**21
     content_bytes: int = 2**23
-    content_merged_below_bytes: int = 2**18
+
+    def is_final(self, segment: Segment) -> bool:
+        return segment.entries >= self.segment_entries
 
 
 DEFAULT_SIZES = FileSizes()
 
 
-@dataclass(frozen=True, slots=True)
-class Segment:
-    """The Parquet files of one fleet's entries from `start` up to `stop`."""
-
-    fleet: str
-    start: int
-    stop: int
-    leaf: str
-    """Of its last entry: a restored or replaced log has another there."""
-    digests: dict[str, str]
-    stamps: dict[str, str]
-    """Each file's size and time, which spare hashing the large ones at every query."""
-
-    def is_full(self, sizes: FileSizes) -> bool:
-        return self.stop - self.start >= sizes.segment_entries
-
-    def path(self, folder: Path, part: str) -> Path:
-        name = f"{fleet_key(self.fleet)}-{self.start:012}-{self.stop:012}-{self.leaf[:12]}"
-        return folder / part / f"{name}.parquet"
-
-
 def segments_folder(reader: LogReader) -> Path:
     return reader.cache.resolve() / "segments"
-
-
-def fleet_key(fleet: str) -> str:
-    """Stands for a fleet in file names, which cannot hold every character that its name can."""
-    return hashlib.sha256(fleet.encode()).hexdigest()[:16]
-
-
-def leaf_at(reader: LogReader, fleet: str, seq: int) -> str:
-    return "".join(record.leaf.hex() for record in reader.records(fleet, seq, seq + 1))
 
 
 def file_digest(path: Path) -> str:
@@ -100,42 +74,71 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class SegmentStore:
-    """Builds, merges and mends the segments in one folder."""
+    """Builds, merges and mends the segments in one folder, to cover exactly `heads`."""
 
-    def __init__(self, reader: LogReader, folder: Path, sizes: FileSizes = DEFAULT_SIZES) -> None:
+    def __init__(
+        self, reader: LogReader, heads: list[Head], folder: Path, sizes: FileSizes
+    ) -> None:
         self._reader, self._sizes = reader, sizes
+        self._heads = {head.fleet: head for head in heads}
         self._folder = folder
         self._work = folder / "_work"
         self.damaged: dict[str, str] = {}
-        """Why, for each fleet that `update` had to leave out."""
+        """Why, for each fleet that `update` could not cover. Segments may hold some of it."""
 
-    def update(self, heads: list[Head], *, thorough: bool) -> list[Segment]:
-        """Make the segments cover exactly `heads`. The caller holds the lock."""
-        listed = _read_manifest(self._reader, self._folder)
-        by_fleet = defaultdict(list)
-        for segment in listed:
-            by_fleet[segment.fleet].append(segment)
-        for head in heads:
-            with noting_damage(head.fleet, self.damaged):
-                self._update_fleet(head, by_fleet[head.fleet], thorough)
-        # What precedes the damage stays on disk, so that the next query need not project it again.
-        current = [segment for head in heads for segment in by_fleet[head.fleet]]
-        if current != listed:
-            self._write_manifest(current)
-        self._sweep(current)
-        return [segment for segment in current if segment.fleet not in self.damaged]
+    def update(self, *, thorough: bool) -> list[Segment]:
+        """The caller holds the lock. What has been built is kept if this is interrupted."""
+        listed = read_manifest(self._reader, self._folder)
+        kept = self._still_in_log(listed.segments)
+        self._drop_those_to_merge(kept, listed.damaged)
+        self._mend(kept, thorough)
+        while wanted := self._next_stretches(kept):
+            if segment := self._build(kept, wanted):
+                kept.append(segment)
+                listed = self._save(kept)
+        if listed != Manifest(kept, sorted(self.damaged)):
+            self._save(kept)
+        self._sweep(kept)
+        return kept
 
-    def _update_fleet(self, head: Head, kept: list[Segment], thorough: bool) -> None:
-        while kept and (kept[-1].stop > head.size or not _in_log(self._reader, kept[-1])):
-            kept.pop()
-        while kept and _worth_merging(kept[-1], head.size, self._sizes):
-            kept.pop()
+    def _still_in_log(self, segments: list[Segment]) -> list[Segment]:
+        """The segments before the first that has an entry which the log lacks."""
+        stale = {fleet for fleet, last in last_stretches(segments).items() if not self._has(last)}
+
+        def in_log(segment: Segment) -> bool:
+            return all(each.fleet not in stale or self._has(each) for each in segment.stretches)
+
+        return list(takewhile(in_log, segments))
+
+    def _has(self, stretch: Stretch) -> bool:
+        head = self._heads.get(stretch.fleet)
+        if head is None or head.size < stretch.stop:
+            return False
+        if (head.size, head.root.hex()) == (stretch.stop, stretch.root):
+            return True
+        with noting_damage(stretch.fleet, self.damaged):
+            return leaf_at(self._reader, stretch.fleet, stretch.stop - 1) == stretch.leaf
+        return False
+
+    def _drop_those_to_merge(self, kept: list[Segment], damaged: list[str]) -> None:
+        """Drops the last segments if they are worth rebuilding together with what follows them.
+
+        Sizes fall by steps toward the end: few files, and each entry rewritten few times.
+        """
+        behind = sum(len(seqs) for fleet, seqs in self._missing(kept) if fleet not in damaged)
+        while behind and kept and not self._sizes.is_final(kept[-1]):
+            if kept[-1].entries > max(2 * behind, self._sizes.always_merged_entries):
+                return
+            behind += kept.pop().entries
+
+    def _mend(self, kept: list[Segment], thorough: bool) -> None:
         for place, segment in enumerate(kept):
             if not self._usable(segment, thorough):
-                kept[place] = self._build(head.fleet, kept[:place], segment.stop)
-        full = self._sizes.segment_entries
-        for start in range(kept[-1].stop if kept else 0, head.size, full):
-            kept.append(self._build(head.fleet, kept, min(start + full, head.size)))
+                rebuilt = self._build(kept[:place], segment.stretches)
+                if rebuilt is None or rebuilt.stretches != segment.stretches:
+                    del kept[place:]
+                    return
+                kept[place] = rebuilt
 
     def _usable(self, segment: Segment, thorough: bool) -> bool:
         try:
@@ -154,23 +157,48 @@ class SegmentStore:
             return True
         return file_digest(path) == segment.digests[part]
 
+    def _missing(self, kept: list[Segment]) -> Iterator[tuple[str, range]]:
+        """The entries of each sound fleet that no segment has."""
+        last = last_stretches(kept)
+        for fleet, head in self._heads.items():
+            start = last[fleet].stop if fleet in last else 0
+            if start < head.size and fleet not in self.damaged:
+                yield fleet, range(start, head.size)
+
+    def _next_stretches(self, kept: list[Segment]) -> list[Stretch]:
+        """As much of what is missing as one segment takes."""
+        stretches, room = [], self._sizes.segment_entries
+        for fleet, seqs in self._missing(kept):
+            stop = seqs[:room].stop
+            root = self._heads[fleet].root.hex() if stop == seqs.stop else None
+            with noting_damage(fleet, self.damaged):
+                leaf = leaf_at(self._reader, fleet, stop - 1)
+                stretches.append(Stretch(fleet, seqs.start, stop, leaf, root))
+                room -= stop - seqs.start
+            if not room:
+                break
+        return stretches
+
     @cached_property
     def _engine(self) -> duckdb.DuckDBPyConnection:
         return open_engine()
 
-    def _build(self, fleet: str, earlier: list[Segment], stop: int) -> Segment:
-        start = earlier[-1].stop if earlier else 0
-        files = [segment.path(self._folder, "entries") for segment in earlier]
+    def _build(self, earlier: list[Segment], wanted: list[Stretch]) -> Segment | None:
+        """The segment of those stretches that are sound, if any is."""
         private_folder(self._work)
         with TemporaryDirectory(dir=self._work) as work:
-            made = project(self._engine, self._reader, fleet, range(start, stop), Path(work), files)
+            projection = Projection(self._engine, self._reader, Path(work))
+            files = [segment.path(self._folder, "entries") for segment in earlier]
+            stretches = projection.write(wanted, files)
+            self.damaged |= projection.damaged
+            if not stretches:
+                return None
+            made = projection.paths
             for path in made.values():
                 make_private(path)
             segment = Segment(
-                fleet,
-                start,
-                stop,
-                leaf_at(self._reader, fleet, stop - 1),
+                f"{len(earlier):06}-{short_digest(stretches)}",
+                stretches,
                 {part: file_digest(path) for part, path in made.items()},
                 {part: _stamp(path) for part, path in made.items()},
             )
@@ -179,11 +207,10 @@ class SegmentStore:
                 path.replace(segment.path(self._folder, part))
         return segment
 
-    def _write_manifest(self, segments: list[Segment]) -> None:
-        draft = self._folder / "manifest.draft"
-        draft.touch(0o600)
-        draft.write_bytes(orjson.dumps(_manifest(self._reader, segments)))
-        draft.replace(self._folder / "manifest.json")
+    def _save(self, segments: list[Segment]) -> Manifest:
+        manifest = Manifest(list(segments), sorted(self.damaged))
+        write_manifest(self._reader, self._folder, manifest)
+        return manifest
 
     def _sweep(self, segments: list[Segment]) -> None:
         """Remove what was merged, went stale or was left by a crash."""
@@ -194,105 +221,6 @@ class SegmentStore:
                 path.unlink(missing_ok=True)
 
 
-def check_segments(reader: LogReader) -> list[str]:
-    """Project the log again, and name each segment whose bytes or rows differ from it."""
-    folder = segments_folder(reader)
-    problems = []
-    for _, segments in groupby(_read_manifest(reader, folder), attrgetter("fleet")):
-        problems += [
-            f"the segment {segment.path(folder, part)} (fleet {segment.fleet!r}, entries "
-            f"{segment.start} to {segment.stop - 1}) {difference}; delete {folder} and the next "
-            "query rebuilds it from the log"
-            for segment, part, difference in _differences(reader, folder, segments)
-        ]
-    return problems
-
-
-def _differences(
-    reader: LogReader, folder: Path, segments: Iterable[Segment]
-) -> Iterator[tuple[Segment, str, str]]:
-    with open_engine() as engine, TemporaryDirectory() as work:
-        earlier: list[Path] = []
-        for segment in segments:
-            if not _in_log(reader, segment):
-                yield segment, "entries", "ends in an entry that the log lacks: was it restored?"
-                return
-            seqs, into = range(segment.start, segment.stop), Path(mkdtemp(dir=work))
-            try:
-                made = project(engine, reader, segment.fleet, seqs, into, earlier)
-            except LedgerError:
-                yield segment, "entries", "cannot be compared with the log, which is damaged there"
-                return
-            earlier.append(made["entries"])
-            for part, path in made.items():
-                # A file that has gone was merged or deleted, and either is allowed at any time.
-                with suppress(FileNotFoundError):
-                    stored = shutil.copyfile(segment.path(folder, part), into / f"stored-{part}")
-                    if difference := _compare(engine, path, stored, segment.digests[part]):
-                        yield segment, part, difference
-
-
-def _compare(
-    engine: duckdb.DuckDBPyConnection, made: Path, stored: Path, digest: str
-) -> str | None:
-    if file_digest(stored) != digest:
-        return "has changed since it was written"
-    if file_digest(made) == digest:
-        return None
-    try:
-        [(seq,)] = engine.execute(
-            f"SELECT min(coalesce(made.seq, stored.seq)) FROM {read_parquet([made])} AS made "
-            f"POSITIONAL JOIN {read_parquet([stored])} AS stored WHERE made IS DISTINCT FROM stored"
-        ).fetchall()
-    except duckdb.Error:
-        return "cannot be read as a segment"
-    return None if seq is None else f"differs from the log at entry {seq}"
-
-
-def _in_log(reader: LogReader, segment: Segment) -> bool:
-    return leaf_at(reader, segment.fleet, segment.stop - 1) == segment.leaf
-
-
-def _worth_merging(segment: Segment, log_size: int, sizes: FileSizes) -> bool:
-    """Whether to rebuild a segment together with what follows it.
-
-    Sizes fall by steps toward the log's end: few files, and each entry rewritten few times.
-    """
-    behind = log_size - segment.stop
-    size = segment.stop - segment.start
-    small = size <= max(2 * behind, sizes.always_merged_entries)
-    return behind > 0 and small and not segment.is_full(sizes)
-
-
 def _stamp(path: Path) -> str:
     status = path.stat()
     return f"{status.st_size}:{status.st_mtime_ns}"
-
-
-@cache
-def _layout() -> str:
-    """A digest of all that shapes a segment, so that an upgrade rebuilds them."""
-    text = "".join(read_sql(f"segment/{part}") for part in (*PARTS, "originals"))
-    text += " ".join(sorted(REVIEWS))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _manifest(reader: LogReader, segments: object) -> dict[str, Any]:
-    return {
-        "ledger": reader.ledger_id,
-        "layout": _layout(),
-        "digest": hashlib.sha256(orjson.dumps(segments)).hexdigest(),
-        "segments": segments,
-    }
-
-
-def _read_manifest(reader: LogReader, folder: Path) -> list[Segment]:
-    """The segments, or none if the manifest is missing, damaged or made for something else."""
-    try:
-        manifest = orjson.loads((folder / "manifest.json").read_bytes())
-    except (OSError, ValueError):
-        return []
-    listed = manifest.get("segments") if isinstance(manifest, dict) else None
-    if manifest != _manifest(reader, listed):
-        return []
-    return [Segment(**segment) for segment in manifest["segments"]]

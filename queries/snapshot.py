@@ -11,11 +11,11 @@ import duckdb
 from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.ledger.reader import Head, LogReader
 from tallystick.queries.engine import open_engine
-from tallystick.queries.projection import PARTS, project
+from tallystick.queries.manifest import Segment
+from tallystick.queries.projection import PARTS, Projection
 from tallystick.queries.segments import (
     DEFAULT_SIZES,
     FileSizes,
-    Segment,
     SegmentStore,
     locked,
     segments_folder,
@@ -29,7 +29,7 @@ class Snapshot:
     heads: list[Head]
     """Of the fleets that could be read whole."""
     damaged: dict[str, str]
-    """Why, for each of the others. No file holds any of their entries."""
+    """Why, for each of the others. The views leave out what the files hold of them."""
     segments: list[Segment]
     files: dict[str, list[Path]]
     pins: Path
@@ -63,19 +63,19 @@ def _take(
     files: dict[str, list[Path]] = {part: [] for part in PARTS}
     with locked(folder):
         heads = reader.heads()
-        store = SegmentStore(reader, folder, sizes)
-        segments = store.update(heads, thorough=thorough)
+        store = SegmentStore(reader, heads, folder, sizes)
+        segments = store.update(thorough=thorough)
         for segment in segments:
             for part in PARTS:
                 path = segment.path(folder, part)
-                if not segment.is_full(sizes):
+                if not sizes.is_final(segment):
                     path = _link(path, pins / f"{part}-{path.name}")
                 files[part].append(path)
     if not segments:
         with open_engine() as engine:
-            files = {
-                part: [path] for part, path in project(engine, reader, "", range(0), pins).items()
-            }
+            empty = Projection(engine, reader, pins)
+            empty.write([])
+        files = {part: [path] for part, path in empty.paths.items()}
     sound = [head for head in heads if head.fleet not in store.damaged]
     return Snapshot(sound, store.damaged, segments, files, pins, private=folder.parent == scratch)
 

@@ -45,6 +45,6 @@ def verify_log(
 def projection_problems(log: LogReader) -> list[str]:
     if not any(log.cache.rglob("*.parquet")):
         return []
-    from tallystick.queries.segments import check_segments
+    from tallystick.queries.segment_check import check_segments
 
     return check_segments(log)

@@ -28,7 +28,7 @@ def test_content_is_projected_only_when_asked_for_and_comes_back_exactly(story):
 
 
 def test_the_projection_grows_and_is_mended(story):
-    story.file_sizes = FileSizes(content_bytes=1, content_merged_below_bytes=1)
+    story.file_sizes = FileSizes(content_bytes=1, segment_entries=2)
     for text in "ab":
         story.add("action.done", tool="t", content={"output": text})
     story.rows(TEXTS)
@@ -59,14 +59,15 @@ def test_content_that_is_redacted_while_it_is_being_projected_never_reaches_the_
 ):
     for text in ("secret", "harmless"):
         story.add("action.done", tool="t", content={"output": text})
-    read = contents._rows
+    read = contents._row
 
-    def redact_after_reading(records):
-        yield from read(records)
+    def redact_after_reading(record):
+        monkeypatch.setattr(contents, "_row", read)
         story.add("content.redacted", None, entries=[0])
         story.commit()
+        return read(record)
 
-    monkeypatch.setattr(contents, "_rows", redact_after_reading)
+    monkeypatch.setattr(contents, "_row", redact_after_reading)
     assert story.rows(TEXTS) == [("harmless",)]
     assert on_disk(story) == '{"output":"harmless"}'
 

@@ -9,9 +9,12 @@ import polars as pl
 import pytest
 
 from tallystick.ledger.errors import LedgerError
-from tallystick.queries import segments
+from tallystick.ledger.tree import leaf_hash
 from tallystick.queries.database import Database
-from tallystick.queries.segments import FileSizes, SegmentStore, check_segments
+from tallystick.queries.manifest import Manifest, read_manifest, write_manifest
+from tallystick.queries.projection import Projection
+from tallystick.queries.segment_check import check_segments
+from tallystick.queries.segments import FileSizes
 from tests.queries.story import Story
 
 TOTAL = "SELECT sum(nano_usd) // 1000000000, (SELECT count(body) FROM entries) FROM runs"
@@ -96,9 +99,9 @@ def test_verify_finds_rows_that_were_forged_along_with_the_manifest(story):
     rows = f"SELECT * REPLACE (if(seq = 3, 0, nano_usd) AS nano_usd) FROM '{path}'"
     duckdb.connect().execute(f"COPY ({rows}) TO '{path}.new' (FORMAT parquet)")
     path.with_suffix(".parquet.new").replace(path)
-    [segment] = segments._read_manifest(story.log, folder)
+    [segment] = read_manifest(story.log, folder).segments
     digests = segment.digests | {"entries": hashlib.sha256(path.read_bytes()).hexdigest()}
-    SegmentStore(story.log, folder)._write_manifest([replace(segment, digests=digests)])
+    write_manifest(story.log, folder, Manifest([replace(segment, digests=digests)]))
     [problem] = check_segments(story.log)
     assert "differs from the log at entry 3" in problem
 
@@ -158,3 +161,52 @@ def test_names_of_folders_and_fleets_are_never_patterns(tmp_path):
         assert (
             database.frame("SELECT fleet FROM runs JOIN contents USING (fleet)").item() == "../*'"
         )
+
+
+BY_FLEET = "SELECT fleet, sum(usd)::INTEGER FROM daily_spend GROUP BY fleet ORDER BY fleet"
+
+
+def test_fleets_share_a_segment_and_keep_their_own_keys_and_runs(story):
+    for number in range(50):
+        story.add("usage.recorded", fleet=f"{number:02}", key="k", usd=number)
+    assert story.rows(BY_FLEET) == [(f"{number:02}", number) for number in range(50)]
+    story.file_sizes = FileSizes(always_merged_entries=0)
+    story.add("usage.recorded", fleet="07", key="k", usd=100)
+    assert story.rows(BY_FLEET)[6:9] == [("06", 6), ("07", 100), ("08", 8)]
+    assert len(files(story)) == 2
+    assert check_segments(story.log) == []
+
+
+def test_an_interrupted_first_query_keeps_what_it_built(story, monkeypatch):
+    story.file_sizes = FileSizes(segment_entries=4)
+    write, built = Projection.write, []
+
+    def interrupted_once(projection, stretches, earlier):
+        built.append(stretches[0].start)
+        if len(built) == 3:
+            raise KeyboardInterrupt
+        return write(projection, stretches, earlier)
+
+    monkeypatch.setattr(Projection, "write", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        Database(spend(story, 10), story.file_sizes)
+    assert story.rows(TOTAL) == [(10, 10)]
+    assert built == [0, 4, 8, 8]
+
+
+@pytest.mark.parametrize("forged", [b"[1", b'{"v":1,"fleet":"a","seq":2}', b'{"v":2}'])
+def test_a_fleet_that_sql_cannot_read_leaves_the_segment_that_it_shares(story, forged):
+    story.file_sizes = FileSizes(segment_entries=3)
+    for _ in range(2):
+        for fleet in "abc":
+            story.add("usage.recorded", fleet=fleet, usd=1)
+        story.open().close()
+    for fleet in "abb":
+        story.add("usage.recorded", fleet=fleet, usd=1)
+    with story.commit().transaction():
+        change = "UPDATE entries SET body = ?, leaf = ? WHERE seq = 3"
+        story.log._execute(change, (forged, leaf_hash(forged)))
+    for _ in range(2):
+        with story.open() as database:
+            assert list(database.damaged) == ["b"]
+            assert [tuple(row.values()) for row in database.rows(BY_FLEET)] == [("a", 3), ("c", 2)]

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tallystick.ledger.store.sqlite import SqliteLog
-from tallystick.queries import segments
+from tallystick.queries import manifest
 from tallystick.queries.database import Database
 from tallystick.queries.segments import FileSizes
 from tests.support import ROOT, event
@@ -48,16 +48,16 @@ def test_the_released_ledger_is_dated_the_same_way(cli):
 def test_segments_that_other_sql_made_are_rebuilt(story, monkeypatch):
     story.add("run.started")
     story.add("band.changed", from_band="low", to_band="high")
-    current = segments.read_sql
+    current = manifest.read_sql
 
     def misdating(name):
-        return current(name).replace("if(e.cause IS NULL,", "if(true,")
+        return current(name).replace("e.cause IS NULL,", "true,")
 
     query = "SELECT count(DISTINCT occurred_at) FROM entries"
     with monkeypatch.context() as patch:
         patch.setattr("tallystick.queries.projection.read_sql", misdating)
-        patch.setattr(segments, "read_sql", misdating)
-        patch.setattr(segments, "_layout", segments._layout.__wrapped__)
+        patch.setattr(manifest, "read_sql", misdating)
+        patch.setattr(manifest, "_layout", manifest._layout.__wrapped__)
         assert story.rows(query) == [(2,)]
     assert story.rows(query) == [(1,)]
 

@@ -5,8 +5,8 @@ import pytest
 
 from tallystick.governor.state import UNNAMED_AGENT
 from tallystick.ledger.times import MINUTE, SECOND, parse_time
-from tallystick.queries import segments
 from tallystick.queries.catalog import VIEWS
+from tallystick.queries.segment_check import check_segments
 from tallystick.queries.segments import FileSizes
 from tests.support import event
 
@@ -397,7 +397,7 @@ def test_the_sums_agree_with_the_costs_whatever_is_corrected(story):
         assert table(database, "SELECT usd FROM fleets") == [
             (sum(data.get("usd", 0) for data in calls.values()),)
         ]
-    assert segments.check_segments(story.log) == []
+    assert check_segments(story.log) == []
 
 
 def test_a_verdict_never_sways_the_risk_of_its_own_run(story, split):

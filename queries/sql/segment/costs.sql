@@ -5,7 +5,8 @@ WITH stretches AS (
     SELECT
         -- A judge's cost has no mode, so that no budget counts it.
         * REPLACE (if(opinion_by IS NULL, mode, NULL) AS mode),
-        count(to_band) OVER (PARTITION BY run ORDER BY seq ROWS UNBOUNDED PRECEDING) AS stretch
+        count(to_band) OVER (PARTITION BY fleet, run ORDER BY seq ROWS UNBOUNDED PRECEDING)
+            AS stretch
     FROM segment
     WHERE
         type IN ('action.done', 'usage.recorded', 'band.changed') OR human_minutes IS NOT NULL
@@ -39,4 +40,4 @@ SELECT
 FROM stretches
 WHERE NOT repeats_key AND type NOT IN ('band.changed', 'reservation.settled')
 GROUP BY fleet, run, stretch, day, mode, model, purpose, pricing, amounts_given
-ORDER BY min(seq)
+ORDER BY fleet, min(seq)

@@ -45,13 +45,14 @@ SELECT
     e.type,
     e.run,
     -- A decision has the time of its cause, which is the last event before it. The lines are in the
-    -- log's order, and $first_at serves the decisions whose cause ended the segment before.
-    make_timestamptz(coalesce(
-        last_value(
-            if(e.cause IS NULL, coalesce(e.at, e.facts.clock, e.recorded_at), NULL) IGNORE NULLS
-        ) OVER (ROWS UNBOUNDED PRECEDING),
-        $first_at::BIGINT
-    )) AS occurred_at,
+    -- log's order, and $cause_times serves a decision whose cause is in an earlier segment.
+    make_timestamptz(last_value(
+        if(
+            e.cause IS NULL,
+            coalesce(e.at, e.facts.clock, e.recorded_at),
+            ($cause_times::JSON::MAP(VARCHAR, BIGINT))[e.seq || ' ' || e.fleet]
+        ) IGNORE NULLS
+    ) OVER (ROWS UNBOUNDED PRECEDING)) AS occurred_at,
     make_timestamptz(coalesce(e.facts.clock, e.recorded_at)) AS recorded_at,
     make_timestamptz(e.recorded_at) AS stored_recorded_at,
     e.sender,

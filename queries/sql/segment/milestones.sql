@@ -16,4 +16,4 @@ WHERE
     OR (type = 'check.done' AND NOT passed)
 UNION ALL
 SELECT * FROM originals
-ORDER BY seq
+ORDER BY fleet, seq

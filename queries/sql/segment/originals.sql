@@ -3,9 +3,9 @@
 INSERT INTO originals
 SELECT * EXCLUDE (body)
 FROM searched
-SEMI JOIN wanted USING (type, key)
+SEMI JOIN wanted USING (fleet, type, key)
 WHERE NOT repeats_key;
 
-DELETE FROM wanted WHERE (type, key) IN (SELECT (type, key) FROM originals);
+DELETE FROM wanted WHERE (fleet, type, key) IN (SELECT (fleet, type, key) FROM originals);
 
 SELECT count(*) FROM wanted

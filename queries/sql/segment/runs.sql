@@ -44,4 +44,4 @@ SELECT
     arg_min(sensitivity, seq) AS sensitivity
 FROM marked
 GROUP BY fleet, run
-ORDER BY min(seq)
+ORDER BY fleet, min(seq)
