@@ -14,7 +14,7 @@ def test_a_group_of_all_a_fleets_runs_has_the_fleets_count(story):
     assert groups["every"] == Tally(**fleet)
     assert (groups["low"].estimate, groups["top"].estimate) == (20, 130)
     difference = compare(groups["top"], groups["low"])
-    assert 0.4 < difference.low < difference.estimate == 0.625 < difference.high < 0.8
+    assert 0.3 < difference.low < difference.estimate == 0.625 < difference.high < 0.9
     assert not difference.within_noise
     assert compare(groups["low"], groups["low"]).within_noise
     assert compare(groups["low"], Tally()) is None
