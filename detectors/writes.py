@@ -4,9 +4,10 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tallystick.detectors.prose import leaves, words
+from tallystick.ledger.calls import edited_path, replacements
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node, Query
@@ -14,12 +15,6 @@ if TYPE_CHECKING:
 MAX_PATHS = 32
 _PARSE_CHARS = 20_000
 
-_PATH_KEYS = ("file_path", "path", "filePath", "filename", "file", "notebook_path", "target_file")
-_OLD_KEYS = ("old_string", "old_str", "oldString", "old_text", "old")
-_NEW_KEYS = (
-    *("new_string", "new_str", "newString", "new_text", "new", "new_source"),
-    *("content", "contents", "file_text", "insert_text", "text"),
-)
 _REDIRECT = re.compile(r">(?!&|\s*/dev/)")
 _IN_PLACE = re.compile(r"-[a-zA-Z]*i|--in-place")
 _WRITERS = frozenset(b"tee cp mv rm touch truncate install dd patch apply open write".split())
@@ -64,11 +59,10 @@ def editor_change(args: object, *, deletes: bool) -> Change:
     """The change made by a tool that writes, edits or patches files."""
     change = Change()
     if isinstance(args, dict):
-        edits = args.get("edits")
-        parts = [part for part in edits if isinstance(part, dict)] if type(edits) is list else []
-        change.old = "\n".join([_first(part, _OLD_KEYS) for part in parts or [args]])
-        change.new = "\n".join([_first(part, _NEW_KEYS) for part in parts or [args]])
-        if path := _first(args, _PATH_KEYS):
+        pairs = replacements(args)
+        change.old = "\n".join([old for old, _ in pairs])
+        change.new = "\n".join([new for _, new in pairs])
+        if path := edited_path(args):
             (change.deleted if deletes else change.written).append(path)
     if not change.new:
         _read_patch("\n".join(leaves(args)), change)
@@ -98,13 +92,6 @@ def _may_write(command: str) -> bool:
         or not _WRITERS.isdisjoint(words(command))
         or (("sed" in command or "perl" in command) and _IN_PLACE.search(command))
     )
-
-
-def _first(args: dict[str, Any], keys: tuple[str, ...]) -> str:
-    for key in keys:
-        if key in args and isinstance(text := args[key], str):
-            return text
-    return ""
 
 
 def _read_patch(text: str, change: Change) -> None:

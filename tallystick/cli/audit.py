@@ -23,7 +23,7 @@ _reviewer = inherited("--reviewer", metavar="NAME", help="who judges (default: y
 _format = inherited("--format", type=click.Choice(["text", "json"]), help="default: text")
 _shared = options.together(_fleet, _reviewer, _format)
 _confirm = flag("--confirm", help="take the errors that one person found, for a second opinion")
-_whole = flag("--whole", help="do not shorten long steps")
+_whole = flag("--whole", help="open every step, and shorten nothing")
 
 
 def _time(text: str) -> datetime:
@@ -63,10 +63,11 @@ def list_(confirm: bool) -> None:
 )
 @_shared
 @_whole
-def show_(name: str | None, whole: bool) -> None:
+@option("--step", type=click.IntRange(1), multiple=True, metavar="N", help="print only this step")
+def show_(name: str | None, whole: bool, step: tuple[int, ...]) -> None:
     with _auditor() as auditor:
         if items := auditor.queue() if name is None else [auditor.find(name)]:
-            _show_run(auditor, items[0], whole)
+            _show_run(auditor, items[0], whole, step)
         else:
             _answer(None, "Nothing waits for an audit.")
             _warn_of_withheld(auditor)
@@ -104,9 +105,9 @@ def review(confirm: bool, whole: bool) -> int:
         while queue := [item for item in auditor.queue() if item["ticket"] not in seen]:
             item = queue[0]
             seen.add(item["ticket"])
-            _show_run(auditor, item, whole)
+            material = _show_run(auditor, item, whole)
             started = time.monotonic()
-            answer = _ask(len(queue))
+            answer = _ask(len(queue), item["name"], material)
             if answer == "quit":
                 break
             if answer != "skip":
@@ -188,11 +189,21 @@ def _blind(item: dict[str, Any]) -> dict[str, Any]:
     return {"fleet": item["fleet"], "name": item["name"]}
 
 
-def _show_run(auditor: "Auditor", item: dict[str, Any], whole: bool) -> None:
-    from tallystick.render.material import describe_run
+def _show_run(
+    auditor: "Auditor", item: dict[str, Any], whole: bool, numbers: tuple[int, ...] = ()
+) -> dict[str, Any]:
+    """Prints the run's material, or only the steps with these `numbers`, and returns it."""
+    from tallystick.render.material import describe_run, describe_steps
 
     material = auditor.material(item)
-    _answer(_blind(item) | material, describe_run(item["name"], material, whole=whole))
+    if not numbers:
+        _answer(_blind(item) | material, describe_run(item["name"], material, whole=whole))
+    elif absent := set(numbers) - {step["number"] for step in material["steps"]}:
+        raise InputError(f"{item['name']} has no step {min(absent)}")
+    else:
+        steps = [step for step in material["steps"] if step["number"] in numbers]
+        _answer(_blind(item) | {"steps": steps}, describe_steps(material, numbers))
+    return material
 
 
 def _warn_of_withheld(auditor: "Auditor") -> None:
@@ -204,10 +215,19 @@ def _warn_of_withheld(auditor: "Auditor") -> None:
         )
 
 
-def _ask(left: int) -> str:
-    question = f"\n{left:,} left. Is the result [r]ight or [w]rong? Or [s]kip, [q]uit: "
+def _ask(left: int, name: str, material: dict[str, Any]) -> str:
+    from tallystick.render.material import describe_run, describe_steps
+
+    question = (
+        f"\n{left:,} left. A number opens that step, and [a]ll the whole run.\n"
+        "Is the result [r]ight or [w]rong? Or [s]kip, [q]uit: "
+    )
     while True:
         print(question, end="", file=sys.stderr, flush=True)
         said = (sys.stdin.readline() or "quit").strip().lower()
         if said in (*_ANSWERS, *_ANSWERS.values()):
             return _ANSWERS[said[0]]
+        if said in ("a", "all"):
+            show(describe_run(name, material, whole=True))
+        elif said.isdecimal() and len(said) < 10:
+            show(describe_steps(material, {int(said)}) or f"{name} has no step {said}.")

@@ -6,7 +6,6 @@ from typing import Any
 
 from tallystick.ledger.errors import UsageError
 from tallystick.queries.audit import (
-    audit_material,
     audit_queue,
     canary_events,
     find_ticket,
@@ -14,6 +13,7 @@ from tallystick.queries.audit import (
 )
 from tallystick.queries.database import Database
 from tallystick.queries.estimator import Sensitivity, summarise
+from tallystick.queries.material import audit_material
 from tallystick.streams.client.connection import Connection, Sender
 from tallystick.streams.client.envelope import new_event
 from tallystick.streams.client.recording import record

@@ -127,9 +127,9 @@ async def inbox_page(
 
 @console.get("/audit", response_model=Data)
 async def audit_page(
-    caller: Reviewer, service: Served, fleet: NameQuery, ticket: NameQuery
+    caller: Reviewer, service: Served, fleet: NameQuery, ticket: NameQuery, whole: bool = False
 ) -> Response:
-    return await _view(service, caller, "audit", fleet, ticket)
+    return await _view(service, caller, "audit", fleet, ticket, whole)
 
 
 @console.get("/accounting", response_model=Data)

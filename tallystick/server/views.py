@@ -8,23 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from tallystick.ledger.errors import DamagedFleetError
-from tallystick.ledger.events import CONTENT_FIELDS
 from tallystick.ledger.reader import LogReader, record_at
-from tallystick.queries.audit import audit_material, audit_queue, find_ticket
+from tallystick.queries.audit import audit_queue, find_ticket
 from tallystick.queries.catalog import VIEWS
 from tallystick.queries.database import Database
 from tallystick.queries.findings import add_findings
-from tallystick.render.narration import headline
+from tallystick.queries.material import audit_material
 from tallystick.render.report import build_report
 from tallystick.render.tables import plain
-from tallystick.server.entries import Row, as_text, shown
+from tallystick.server.audit_page import audit_card
+from tallystick.server.entries import Row, shown
 from tallystick.server.replies import RefusalError
 from tallystick.server.run_page import RunPages
 from tallystick.streams.client.connection import Connection
 
 _RUNS_A_BAND = 60
 _INBOX_ITEMS = 100
-_AUDIT_STEPS = 2000
 _REQUEST_CHARACTERS = 20_000
 _ENTRY_CHARACTERS = 2_000_000
 _KEPT_SECONDS = 30
@@ -230,25 +229,8 @@ class _Pages:
             "silent_errors": errors,
         }
 
-    def audit(self, fleet: str, ticket: str) -> Row:
+    def audit(self, fleet: str, ticket: str, whole: bool) -> Row:
         self._chosen(fleet)
         run = find_ticket(self._database, ticket, fleet)["run"]
         material = audit_material(self._log, self._database, fleet, run)
-        return {
-            "run": run,
-            "redacted": material["redacted"],
-            "task": _given(material["task"]),
-            "summary": _given(material["summary"]),
-            "steps": [_step(step) for step in material["steps"][-_AUDIT_STEPS:]],
-            "earlier_steps": max(0, len(material["steps"]) - _AUDIT_STEPS),
-        }
-
-
-def _given(value: Any) -> Row | None:
-    return None if value is None else as_text(value, _REQUEST_CHARACTERS)
-
-
-def _step(step: Row) -> Row:
-    fields = CONTENT_FIELDS[step["type"]]
-    content = {k: _given(v) for k, v in step.items() if k in (*fields, "paths") and v is not None}
-    return headline(step["type"], step, failed=step["failed"]) | {"content": content}
+        return {"run": run} | audit_card(material, whole=whole)

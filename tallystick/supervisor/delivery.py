@@ -77,8 +77,23 @@ class Delivery:
         shown = fields(git("diff-tree", "-r", "-z", "--name-only", *commits))
         if hidden := sorted(self.changes.keys() - shown):
             evidence["not_in_diff"] = hidden[:_FILES_LISTED]
-        if sum(self.changes.values()) <= _MOST_PATCH_LINES:
-            patch = git("diff-tree", "-p", *commits)
-            if len(patch) <= _MOST_PATCH_CHARACTERS:
-                evidence["diff"] = patch
-        return evidence
+        lines = {path: self.changes.get(path, 0) for path in shown}
+        patch = (
+            git("diff-tree", "-p", *commits) if sum(lines.values()) <= _MOST_PATCH_LINES else None
+        )
+        if patch is None or len(patch) > _MOST_PATCH_CHARACTERS:
+            patch, too_large = self._smallest_files(lines)
+            evidence["too_large"] = [storable(path) for path in too_large[:_FILES_LISTED]]
+        return evidence | {"diff": patch}
+
+    def _smallest_files(self, lines: dict[str, int]) -> tuple[str, list[str]]:
+        """The diff of as many files as fit, and the others. A lock file then hides no edit."""
+        git, commits = self._context.repository.git, (self._base, self.result.commit)
+        patches, room = {}, _MOST_PATCH_CHARACTERS
+        for path in sorted(lines, key=lines.__getitem__)[:_FILES_LISTED]:
+            if lines[path] > _MOST_PATCH_LINES:
+                break
+            patch = git("diff-tree", "-p", *commits, "--", f":(top,literal){path}") + "\n"
+            if len(patch) <= room:
+                patches[path], room = patch, room - len(patch)
+        return "".join(map(patches.__getitem__, sorted(patches))), sorted(lines.keys() - patches)

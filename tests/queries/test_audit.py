@@ -1,7 +1,7 @@
 import pytest
 
-from tallystick.queries.audit import audit_material
 from tallystick.queries.database import Database
+from tallystick.queries.material import audit_material
 from tests.support import event
 
 
@@ -30,8 +30,8 @@ def queue(cli, *words):
 
 
 def test_a_reviewer_reads_each_drawn_run_and_the_time_is_recorded(cli):
-    result = cli("audit", "review", "--reviewer", "ann", stdin="what\nw\nskip\n")
-    for said in ["Task of one", "Task of two", '{"p": 1}', "characters left out", "Done."]:
+    result = cli("audit", "review", "--reviewer", "ann", stdin="what\n1\nw\nskip\n")
+    for said in ["Task of one", "Task of two", '{"p": 1}', "characters left out", "x" * 5000]:
         assert said in result.out
     assert "Verdicts recorded: 1. Still waiting: 1." in result.out
     assert cli.sql("select reviewer, decision, minutes >= 0 timed from reviews") == [

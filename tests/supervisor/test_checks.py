@@ -170,3 +170,10 @@ def test_a_change_to_very_many_files_can_be_checked(site):
     script = "for n in range(600): open(f'{n:0250}', 'w').close()"
     check = 'test -e "$(echo "$TALLYSTICK_PATHS" | tail -n 1)"'
     site.run(python(script), suites=suite(check), compute={"pause": False})
+
+
+def test_an_auditor_sees_the_diff_and_is_told_of_a_file_too_large_for_it(site):
+    site.start(sh("echo new > a; seq 9000 > lock")).result()
+    shown = site.cli("audit", "show", "r").out
+    assert "+new" in shown
+    assert "for the ledger: lock. In the run's repository, `git diff " in shown
