@@ -26,6 +26,8 @@ _READING_WORDS = {
 _POLLING_WORDS = {"poll", "wait", "sleep", "status", "watch", "health", "ping"}
 _TESTING_WORDS = {"test", "tests", "pytest", "unittest", "jest"}
 _BOOKKEEPING_WORDS = {"todo", "todos", "plan", "stdin"}
+_HELPER_WORDS = {"agent", "agents", "assistant", "human", "humans", "operator", "support"}
+"""A transfer to one of these hands a conversation over, and moves no money."""
 
 # A program's name, at the start of a command or behind a wrapper.
 _PROGRAM = re.compile(
@@ -80,7 +82,8 @@ def _named(tool: str) -> _Tool:
     words = name_words(tool)
     names = set(words)
     verb = next((word for word in words if word in EFFECT_OF_VERB or word in _READING_WORDS), "")
-    effect = None if names & _BOOKKEEPING_WORDS else EFFECT_OF_VERB.get(verb)
+    hands_over = verb == "transfer" and names & _HELPER_WORDS
+    effect = None if hands_over or names & _BOOKKEEPING_WORDS else EFFECT_OF_VERB.get(verb)
     editor = bool(names & _EDITOR_WORDS or (effect and "file" in names))
     return _Tool(
         shell=bool(names & _SHELL_WORDS) and not editor,
