@@ -142,7 +142,7 @@ def _on_review(
         yield from bands.learn(state, run, event)
         yield from tiers.review(state, run)
         yield from trust.review(state, run)
-    elif event.mode == "imported":
+    elif event.mode == "imported" or event.type == "run.tagged":
         return
     elif event.type == "review.decided":
         yield from reviews.decide_review(state, run, event)

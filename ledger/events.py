@@ -361,6 +361,15 @@ class OpinionFailed(JudgeEvent):
     type: Literal["opinion.failed"]
 
 
+class RunTagged(RunEvent):
+    """Gives a run tags, each in place of any that it has of the same name."""
+
+    sent_by: ClassVar[Role] = "reviewer"
+
+    type: Literal["run.tagged"]
+    tags: dict[Annotated[Name, Field(pattern=r"^[^=\x00-\x1f\x7f]*$")], Label]
+
+
 class CanaryPlanted(RunEvent):
     """`run` is a known error, planted to test auditors. It is not counted as a run."""
 
@@ -421,6 +430,7 @@ Event = (
     | VerdictGiven
     | OpinionGiven
     | OpinionFailed
+    | RunTagged
     | CanaryPlanted
     | PolicySet
     | ContentRedacted

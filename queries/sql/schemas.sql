@@ -9,5 +9,12 @@ CREATE MACRO staging.amounts() AS [
     'nano_usd', 'cpu_seconds', 'gpu_seconds', 'human_minutes'
 ];
 
+-- A run's tags, with later ones in place of those that have the same names.
+CREATE MACRO staging.overlaid(tags, later, names) AS if(
+    later IS NULL,
+    tags,
+    list_concat(list_filter(tags, lambda tag: split_part(tag, '=', 1) NOT IN names), later)
+);
+
 -- Fixed point, so that a user's own sums of money are exact.
 CREATE MACRO staging.dollars(nano_usd) AS nano_usd::DECIMAL(28, 0) * 0.000000001

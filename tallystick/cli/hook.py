@@ -3,7 +3,16 @@ from pathlib import Path
 import click
 
 from tallystick.cli.common import location, show, warn
-from tallystick.cli.options import Group, file_option, flag, name, option, shadow_option, together
+from tallystick.cli.options import (
+    Group,
+    file_option,
+    flag,
+    name,
+    option,
+    shadow_option,
+    tags_option,
+    together,
+)
 from tallystick.hooks import install as hooks
 from tallystick.ledger.errors import UsageError
 
@@ -30,7 +39,7 @@ main = Group()
     help="how long a call waits for a reviewer before the agent is told to try later",
 )
 @file_option("--token-file", help="holds an agent's token")
-@option("--tag", "tags", type=name, multiple=True, metavar="NAME=VALUE", help="tag the runs")
+@tags_option()
 @flag("--trust", help="have Codex trust the hook, as /hooks would")
 def install(
     agent: str,
@@ -40,7 +49,7 @@ def install(
     shadow: bool,
     wait: int,
     token_file: Path | None,
-    tags: tuple[str, ...],
+    tags: dict[str, str],
     trust: bool,
 ) -> None:
     from tallystick.hooks import codex_trust
@@ -54,7 +63,8 @@ def install(
         raise UsageError(f"{token_file}: no such file")
     url = where if kind_of(where) == "server" else _LOCAL_SERVER
     Address.parse(url)  # A hook with a bad address would deny every call.
-    setup = hooks.Setup(agent, url, fleet, shadow, wait, token_file, tags)
+    written = tuple(map("=".join, tags.items()))
+    setup = hooks.Setup(agent, url, fleet, shadow, wait, token_file, written)
     hooks.install(path, setup)
     show(f"{path}: {'shadow' if shadow else 'live'} hook installed, for {url}")
     if hooks.hooks_are_disabled(path):

@@ -3,7 +3,7 @@ from pathlib import Path
 from click import argument
 
 from tallystick.cli.common import opened, progress, show, stop_on_signal, warn
-from tallystick.cli.options import PATH_TEXT, command, file_option, flag, option
+from tallystick.cli.options import PATH_TEXT, command, file_option, flag, option, tags_option
 from tallystick.ledger.errors import UsageError
 
 
@@ -12,6 +12,7 @@ from tallystick.ledger.errors import UsageError
 @option("--fleet", default="default", help="for runs that name no fleet")
 @file_option("--policy", help="score under this policy")
 @file_option("--prices", help="your own price table, in TOML")
+@tags_option()
 @flag("--follow", help="keep reading as the logs grow")
 @flag("--finished", help="the sessions and chats are over: finish their runs")
 def main(
@@ -19,6 +20,7 @@ def main(
     fleet: str,
     policy: Path | None,
     prices: Path | None,
+    tags: dict[str, str],
     follow: bool,
     finished: bool,
 ) -> int:
@@ -41,6 +43,7 @@ def main(
         fleet,
         policy_tables(load_policy(policy)) if policy else None,
         load_prices(prices) if prices else Prices(),
+        tags,
     )
     if not follow:
         logs.once(progress, finished=finished)

@@ -101,16 +101,40 @@ def name(text: str) -> str:
     return text
 
 
-def when(text: str) -> int:
-    """A time, a date or an age, in microseconds. A command's ages all count from one instant."""
-    from tallystick.ledger.times import now, parse_when
+def present() -> int:
+    """The one instant from which all of a command's ages count."""
+    from tallystick.ledger.times import now
 
-    return parse_when(text, click.get_current_context().meta.setdefault("now", now()))
+    return int(click.get_current_context().meta.setdefault("now", now()))
+
+
+def when(text: str) -> int:
+    """A time, a date or an age, in microseconds."""
+    from tallystick.ledger.times import parse_when
+
+    return parse_when(text, present())
 
 
 def when_option(*names: str, about: str, **settings: Any) -> Decorator:
     about += ": a time, a date (UTC) or an age such as 7d"
     return option(*names, type=when, metavar="T", help=about, **settings)
+
+
+def tags_option(parameter: str = "tags") -> Decorator:
+    """`--tag NAME=VALUE`, any number of times. The command gets a dict."""
+
+    def read(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+        tags: dict[str, str] = {}
+        for text in texts:
+            key, _, value = (part.strip() for part in text.partition("="))
+            if not (key and value):
+                raise click.BadParameter(f"{text!r} is not NAME=VALUE, such as team=billing")
+            if tags.setdefault(key, value) != value:
+                raise click.BadParameter(f"{key} is given two values, and a tag has one")
+        return tags
+
+    settings = {"type": name, "multiple": True, "callback": read, "metavar": "NAME=VALUE"}
+    return option("--tag", parameter, help="tag the runs; may be repeated", **settings)
 
 
 def format_option(*others: str) -> Decorator:

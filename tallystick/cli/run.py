@@ -5,7 +5,15 @@ from typing import Any
 from click import argument
 
 from tallystick.cli.common import location, say
-from tallystick.cli.options import PATH_TEXT, command, flag, name, option, policy_options
+from tallystick.cli.options import (
+    PATH_TEXT,
+    command,
+    flag,
+    name,
+    option,
+    policy_options,
+    tags_option,
+)
 from tallystick.ledger.errors import UsageError
 
 
@@ -19,6 +27,7 @@ from tallystick.ledger.errors import UsageError
 @option("--agent", type=name, help="who is at work (default: the program's name)")
 @option("--task", metavar="TEXT", help="what it is to do (default: the command)")
 @option("--git-tag", type=name, metavar="TAG", help="run at tier 2, on code pinned to this tag")
+@tags_option("labels")
 @flag("--resubmit", help="the command is safe to run again if it fails")
 @flag(
     "--refactor", help="the run must keep behaviour: a difference holds its delivery for a person"

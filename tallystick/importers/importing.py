@@ -35,6 +35,7 @@ class Import:
     fleet: str
     policy: Mapping[str, Any] | None = None
     prices: Prices = field(default_factory=Prices)
+    tags: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.fleet or clean(self.fleet, 512) != self.fleet:
@@ -84,4 +85,7 @@ class Import:
             ) as reading,
         ):
             sender = Sender(self.user, mode="imported")
-            yield reading, Recorder(reading, ledger, sender, self.policy, finish_sessions=finished)
+            recorder = Recorder(
+                reading, ledger, sender, self.policy, finish_sessions=finished, tags=self.tags
+            )
+            yield reading, recorder

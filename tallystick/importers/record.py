@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tallystick.importers.collect import Collector
 from tallystick.importers.fields import digest
 from tallystick.importers.spool import Unit
+from tallystick.importers.tagging import Tagger
 from tallystick.ledger.json import MAX_EVENT_BYTES, dump_json
 from tallystick.ledger.reader import LogReader
 from tallystick.streams.client.connection import Connection, Sender
@@ -33,7 +34,9 @@ class Recorder:
         policy: Mapping[str, Any] | None,
         *,
         finish_sessions: bool = False,
+        tags: Mapping[str, str] | None = None,
     ) -> None:
+        self._tagger = Tagger(ledger, tags) if tags else None
         self._finish_sessions = finish_sessions
         self._collector, self._ledger = collector, ledger
         self._sender, self._policy = sender, policy
@@ -120,11 +123,19 @@ class Recorder:
         if not batch:
             return
         receipts = self._ledger.submit([q.data for q in batch], self._sender, self._policy)
+        accepted = []
         for queued, receipt in zip(batch, receipts, strict=True):
             if receipt.status == "refused":
                 self._summary.refuse(queued.source, queued.line, receipt.error or "")
+            else:
+                accepted.append(queued.data)
             self._summary.recorded += receipt.status == "recorded"
             self._summary.already_there += receipt.status == "duplicate"
+        if self._tagger and (taggings := self._tagger.events_for(accepted)):
+            for receipt in self._ledger.submit(taggings, self._sender, self._policy):
+                if receipt.status == "refused":
+                    self._summary.refuse("--tag", 0, receipt.error or "")
+                self._summary.tagged += receipt.status == "recorded"
 
 
 def _as_separate_run(data: bytes, unit: Unit) -> bytes:

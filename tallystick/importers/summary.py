@@ -24,6 +24,7 @@ class Summary:
     recorded: int = 0
     already_there: int = 0
     copies: int = 0
+    tagged: int = 0
     left_open: bool = False
     unpriced: Counter[str] = field(default_factory=Counter)
     estimated: Counter[str] = field(default_factory=Counter)
@@ -62,6 +63,8 @@ class Summary:
             and f"{_many(self.already_there, 'event')}, not added again",
             "Copies": self.copies
             and f"{_many(self.copies, 'log')} the same as another, taken once",
+            "Tagged": self.tagged
+            and f"{_many(self.tagged, 'run')}, in place of any earlier tag of the same name",
             "Skipped": self._skipped() and _many(len(self._skipped()), "file"),
             "Refused": self.refused
             and f"{_many(self.refused.total(), 'item')} in {_many(len(self.refused), 'file')}",

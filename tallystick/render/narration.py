@@ -101,6 +101,7 @@ PHRASES: dict[str, Callable[[Data], Phrase]] = {
         f"the judge {d['judge']} put the chance of an error at {d['score']:.0%}", "reason"
     ),
     "opinion.failed": lambda d: Phrase(f"the judge {d['judge']} gave no opinion", "reason"),
+    "run.tagged": lambda d: Phrase(f"tagged {', '.join(map('='.join, d['tags'].items()))}"),
     "canary.planted": lambda d: Phrase(
         "planted as a canary" + (f", a copy of {d['copy_of']}" if "copy_of" in d else "")
     ),

@@ -72,7 +72,7 @@ def _read_history(reader: LogReader, fleet: str, run: str, repository: Repositor
         if entry.type == "action.done" and entry.counted is None:
             step += 1
         elif entry.type == "run.started" and isinstance(tags := entry.data.get("tags"), dict):
-            history.refactor |= bool(tags.get("refactor"))
+            history.refactor |= tags.get("refactor") is True
         elif entry.type == "checkpoint.taken" and "ref" in entry.data:
             taken.append((entry, step))
         elif entry.type == "check.done" and not entry.data["passed"]:

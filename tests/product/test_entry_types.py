@@ -43,7 +43,7 @@ PASSED_OVER = {
             "message.sent usage.recorded value.observed claim.made"
         ),
         "the decisions on it change the state": ("action.proposed job.crashed review.decided"),
-        "it changes nothing that a run must obey": "opinion.given opinion.failed",
+        "it changes nothing that a run must obey": "opinion.given opinion.failed run.tagged",
         "it belongs to no run": "policy.set content.redacted",
         "it says that nothing changed": "event.ignored",
     },
@@ -106,6 +106,7 @@ def test_sql_and_python_agree_on_what_failed_and_on_what_opens_a_run(ledger):
         sent += [event("fork.finished", f"fork-{passed}", passed=passed)]
     sent += [event("job.crashed"), event("job.crashed", exit_code=1)]
     required = {"action": "a", "decision": "reject", "usd": 1, "wrong": True, "score": 0.5}
+    required["tags"] = {"team": "x"}
     for kind in REVIEWS:
         fields = [name for name, f in EVENT_MODELS[kind].model_fields.items() if f.is_required()]
         given = {name: required.get(name, "x") for name in set(fields) - {"id", "type", "run"}}

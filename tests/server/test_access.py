@@ -50,6 +50,7 @@ GUARDED = {
     "run.resumed": {"reviewer": "boss"},
     "run.halted": {"reviewer": "boss"},
     "verdict.given": {"wrong": False},
+    "run.tagged": {"tags": {"team": "a"}},
     "canary.planted": {},
     "policy.set": {"policy": {"gate": {"mode": "none"}}},
     "content.redacted": {"entries": [0]},

@@ -134,11 +134,13 @@ def test_tier_2_stops_when_the_tagged_code_changes(site):
     result = site.run(sh(script), "--git-tag", "v1", code=1, tiers=tiers)
     assert "writes model.py" in result.err and not alive(*site.pids())
 
-    again = ["run", "--git-tag", "v1", "--", *sh(f"{PID}; echo 2 > results/a")]
+    again = ["run", "--git-tag=v1", "--tag=team=a", "--", *sh(f"{PID}; echo 2 > results/a")]
     assert "writes model.py" in site.cli(*again, code=1).err
     assert len(site.pids()) == 1
     site.git("checkout", "model.py")
     site.cli(*again)
+    tags = site.cli.sql("SELECT tags FROM runs WHERE delivered")
+    assert tags == [{"tags": ["team=a", "git_tag=v1"]}]
 
 
 def test_the_streams_are_the_users(site):

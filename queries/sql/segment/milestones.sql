@@ -8,7 +8,7 @@ WHERE
         'approval.requested', 'approval.resolved', 'band.changed', 'canary.planted',
         'clock.stepped', 'content.redacted', 'event.ignored', 'forks.resolved', 'policy.set',
         'reservation.overdue', 'reservation.settled', 'review.decided', 'run.escalated',
-        'run.forked', 'verdict.given'
+        'run.forked', 'run.tagged', 'verdict.given'
     )
     OR (type = 'directive.issued' AND kind IN ('pause', 'resume', 'halt', 'adopt'))
     OR type IN ('opinion.given', 'opinion.failed')

@@ -22,7 +22,7 @@ SELECT
     arg_min(model, seq) AS first_model,
     arg_max(task_id, seq) AS task_id,
     arg_max(parent, seq) AS parent,
-    arg_max(tags, seq) AS tags,
+    arg_max(tags, seq) FILTER (starts) AS tags,
     arg_min(source, seq) AS source,
     max(seq) FILTER (type = 'run.finished') AS finished_seq,
     arg_max(occurred_at, seq) FILTER (type = 'run.finished') AS finished_at,

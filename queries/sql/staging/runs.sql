@@ -3,7 +3,11 @@
 -- A delivery stands even if the run reopens or fails later: its result has already gone out.
 CREATE TABLE staging.runs AS
 WITH lives AS MATERIALIZED (
-    SELECT * FROM staging.lives
+    SELECT * EXCLUDE (tagged_names, tagged) REPLACE (
+        staging.overlaid(tags, tagged, tagged_names) AS tags
+    )
+    FROM staging.lives
+    LEFT JOIN staging.taggings USING (fleet, run)
 ),
 
 inherited AS (
