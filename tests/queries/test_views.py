@@ -424,3 +424,22 @@ def test_a_check_that_fails_after_the_delivery_has_caught_nothing(story):
         story.deliver(run)
         story.add("check.done", run, suite="s", passed=False)
     assert story.rows("SELECT run, caught_by FROM errors") == [("early", "check")]
+
+
+def test_a_budget_burns_only_while_it_is_spent_from(story):
+    budgets = {"reset": {"period": "day", "resets_at": "16:05Z"}}
+    for fleet in ("working", "finished", "burst", "reset"):
+        story.now = parse_time("2026-03-01T09:00:00Z")
+        budget = {"fleet_usd": 60, "agent_usd": 60} | budgets.get(fleet, {})
+        story.add("policy.set", None, fleet=fleet, policy={"budget": budget})
+        spend_hourly(story, fleet, *([16] if fleet == "burst" else [14, 15, 16]))
+    story.add("run.finished", fleet="finished", outcome="delivered")
+    burning = "SELECT DISTINCT fleet FROM budgets WHERE per_hour > 0 OR runs_out_at IS NOT NULL"
+    with story.open() as database:
+        for time, fleets in {
+            "16:04": {"working", "finished", "reset"},
+            "16:30": {"working"},
+            "17:30": set(),
+        }.items():
+            stop_clock(database, datetime.fromisoformat(f"2026-03-01T{time}Z"))
+            assert {fleet for (fleet,) in table(database, burning)} == fleets, time
