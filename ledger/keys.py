@@ -20,7 +20,7 @@ KEYS_FILE = "keys.json"
 class LedgerKeys:
     def __init__(self, ledger_id: str, secret: bytes, signing_seed: bytes) -> None:
         self.ledger_id = ledger_id
-        self._secret = secret
+        self.secret = secret
         self._signer = Ed25519PrivateKey.from_private_bytes(signing_seed)
         self.verifier_key = format_verifier_key(ledger_id, self._signer.public_key())
         self._fingerprints = blake2b(key=secret, person=b"fingerprint", digest_size=16)
@@ -48,7 +48,7 @@ class LedgerKeys:
     def save(self, path: Path) -> None:
         stored = {
             "ledger": self.ledger_id,
-            "secret": self._secret.hex(),
+            "secret": self.secret.hex(),
             "signing_seed": self._signer.private_bytes_raw().hex(),
         }
         write_durably(path, json.dumps(stored, indent=2).encode() + b"\n")

@@ -6,6 +6,7 @@ It reads no log and takes no lock, and its result can be pickled, so it can run 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from tallystick.detectors.facts import EXTRACTOR, extract
@@ -61,7 +62,7 @@ class Prepared:
     content: bytes | None
     content_digest: str | None
     args: Any
-    """As sent. The gate classes these, since scrubbing could hide part of a command."""
+    """A proposal's, as sent. The gate classes these, since scrubbing could hide part of one."""
     unmasked: dict[str, Any]
     """The names that held a secret, as sent. They are never stored."""
 
@@ -79,30 +80,56 @@ class Prepared:
         return receipt
 
 
+Item = Prepared | Receipt
+"""An event after intake. One that was refused is already a receipt."""
+
+
 @dataclass(frozen=True, slots=True)
 class Submission:
-    """One sender's events after intake, in order. One that was refused is already a receipt."""
+    """One sender's events after intake, in order."""
 
     sender: Sender
     rules: Rules | None
     """The policy that the sender wants in force."""
-    items: list[Prepared | Receipt]
+    items: list[Item]
 
 
 def admit(
     events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None, keys: LedgerKeys
 ) -> Submission:
     """Takes events through intake. A bad policy raises, and a bad event costs only itself."""
-    sender = replace(sender, name=mask_names(sender.name, keys.digest))
-    rules = None if policy is None else Rules(resolve_policy(policy))
-    items = [_admit(raw, keys) for raw in events]
-    for place, event in enumerate(items):
-        if isinstance(event, Prepared) and (why := _why_forbidden(event, sender, rules)):
-            items[place] = event.refusal("forbidden", why)
+    return submission(*terms(sender, policy, keys), examine(events, keys))
+
+
+def terms(
+    sender: Sender, policy: Mapping[str, Any] | None, keys: LedgerKeys
+) -> tuple[Sender, Rules | None]:
+    """The sender as entries will name it, and the rules that it wants in force."""
+    if (name := _masked_name(sender.name, keys)) != sender.name:
+        sender = replace(sender, name=name)
+    return sender, None if policy is None else Rules(resolve_policy(policy))
+
+
+@lru_cache(maxsize=256)
+def _masked_name(name: str, keys: LedgerKeys) -> str:
+    return str(mask_names(name, keys.digest))
+
+
+def examine(events: Sequence[RawEvent], keys: LedgerKeys) -> list[Item]:
+    """The costly part of intake, which is the same whoever sent the events."""
+    return [_examine(raw, keys) for raw in events]
+
+
+def submission(sender: Sender, rules: Rules | None, items: list[Item]) -> Submission:
+    """Refuses the events that are beyond the sender's rights."""
+    if sender.fleets is not None or sender.role not in (None, "admin"):
+        for place, event in enumerate(items):
+            if isinstance(event, Prepared) and (why := _why_forbidden(event, sender, rules)):
+                items[place] = event.refusal("forbidden", why)
     return Submission(sender, rules, items)
 
 
-def _admit(raw: RawEvent, keys: LedgerKeys) -> Prepared | Receipt:
+def _examine(raw: RawEvent, keys: LedgerKeys) -> Item:
     sent: dict[str, Any] = {}
     try:
         sent = parse_event(raw)
@@ -189,6 +216,7 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
     if kind in ("run.started", "run.finished"):
         sent.pop("source", None)
     fingerprint = keys.fingerprint(canonical(sent))
+    args = args if kind == "action.proposed" else None
     return Prepared(
         fleet, event_id, kind, run, at, data, facts, fingerprint, stored, digest, args, unmasked
     )

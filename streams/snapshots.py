@@ -56,7 +56,8 @@ def _user_key() -> bytes:
 
 
 @cache
-def _code_version() -> bytes:
+def code_version() -> bytes:
+    """A digest of the code that extracts facts and holds the state, plug-ins included."""
     plugins = installed() and (installed(), version("river"))  # Theirs may hold River's models.
     digest = sha256(f"{sys.version_info[:2]} {plugins}".encode())
     for package in (detectors, governor):
@@ -71,7 +72,7 @@ class Snapshots:
     """The file of saved states. Use it only under the ledger's lock."""
 
     def __init__(self, folder: Path, ledger_id: str) -> None:
-        self._key = hmac.digest(_user_key(), _code_version() + ledger_id.encode(), "sha256")
+        self._key = hmac.digest(_user_key(), code_version() + ledger_id.encode(), "sha256")
         self._path = folder / f"state-{sha256(self._key).hexdigest()[:16]}.db"
         self._db: sqlite3.Connection | None = None
 

@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import re
+import select
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -11,10 +12,12 @@ from typing import BinaryIO, NamedTuple
 from tallystick.ledger.errors import UsageError
 from tallystick.ledger.json import MAX_EVENT_BYTES
 
-_BATCH = 1000
-_CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
+
+_BATCH = 500
 _ERRORS = "tallystick-windows-1252"
 _HEAD_BYTES = 4
+_OPENS, _CLOSES = b"{}"
 
 _GAP = re.compile(rb"(?:[ \t\n,\x1a\x1e]|\xef\xbb\xbf)*+")
 _ARRAY_START = re.compile(rb"\[[ \t\n]*+(?P<inner>\[[ \t\n]*+)?(?:[{\]]|(?P<cut>\Z))")
@@ -63,15 +66,35 @@ class Line(NamedTuple):
 
 def read_events(stream: BinaryIO, limit: int = MAX_EVENT_BYTES) -> Iterator[list[Line]]:
     """Batches of whatever has arrived: JSON Lines, a JSON array, or pretty-printed objects."""
-    values = JsonValues(limit)
-    read = getattr(stream, "read1", stream.read)
-    while True:
-        chunk = read(_CHUNK_BYTES)
-        lines = values.feed(chunk)
-        for start in range(0, len(lines), _BATCH):
-            yield lines[start : start + _BATCH]
-        if not chunk:
-            return
+    return (lines for lines in EventStream(stream, limit) if lines)
+
+
+class EventStream:
+    """The batches of `read_events`, with an empty one for each read that completes no value."""
+
+    def __init__(self, stream: BinaryIO, limit: int = MAX_EVENT_BYTES) -> None:
+        self._stream, self._values = stream, JsonValues(limit)
+        self._left = 0
+
+    def __iter__(self) -> Iterator[list[Line]]:
+        read = getattr(self._stream, "read1", self._stream.read)
+        while True:
+            chunk = read(CHUNK_BYTES)
+            lines = self._values.feed(chunk)
+            for start in range(0, len(lines) or 1, _BATCH):
+                self._left = len(lines) - start - _BATCH
+                yield lines[start : start + _BATCH]
+            if not chunk:
+                return
+
+    def has_more(self) -> bool:
+        """Whether the next batch, or the end, is sure to come without a wait."""
+        if self._left > 0:
+            return True
+        try:
+            return bool(select.select([self._stream], [], [], 0)[0])
+        except (OSError, ValueError):  # It is no file.
+            return False
 
 
 class JsonValues:
@@ -120,8 +143,13 @@ class _Splitter:
 
     def feed(self, chunk: bytes, last: bool) -> list[Line]:
         self._buffer += chunk
-        lines = []
+        lines: list[Line] = []
         while self._scanned or self.too_long_from or self._reach_value(last):
+            if not (self._scanned or self.too_long_from or self._arrays) and (
+                plain := self._take_plain_lines()
+            ):
+                lines += plain
+                continue
             end = self._value_end()
             if end is None and not last:
                 self._bound_buffer()
@@ -130,6 +158,22 @@ class _Splitter:
         if last and self._arrays:
             cause = "the array that starts here is never closed, so the input was cut short"
             lines.append(Line(self._arrays[-1], None, cause))
+        return lines
+
+    def _take_plain_lines(self) -> list[Line]:
+        """The usual case in bulk: the lines at the start that each hold one object."""
+        buffer, lines, start = self._buffer, [], 0
+        with memoryview(buffer) as view:
+            while (
+                0 < (end := buffer.find(b"\n", start)) - start <= self._limit
+                and buffer[start] == _OPENS
+                and buffer[end - 1] == _CLOSES
+            ):
+                data = view[start:end].tobytes()
+                lines.append(Line(self._number + len(lines), data, None, self._opens_array))
+                self._opens_array, start = False, end + 1
+        self._number += len(lines)
+        del buffer[:start]
         return lines
 
     def _reach_value(self, last: bool) -> bool:

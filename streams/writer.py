@@ -26,10 +26,11 @@ from tallystick.streams.client.connection import RawEvent, Receipt, RefusalCode,
 from tallystick.streams.fleets import Fleets, OpenFleet, SnapshotLimits, Transaction
 from tallystick.streams.home import home
 from tallystick.streams.intake import Prepared, Submission, admit
+from tallystick.streams.intake_pool import IntakePool
 from tallystick.streams.sequencer import keep_time, sequence_event, sequence_tick
 from tallystick.streams.snapshots import StaleSnapshotError
 
-_REFUSALS: dict[type, RefusalCode] = {
+_REFUSALS: dict[type[Exception], RefusalCode] = {
     InvalidEventError: "invalid",
     StaleAnswerError: "conflict",
     DamagedFleetError: "damaged",
@@ -69,12 +70,14 @@ class Writer:
             raise LedgerError(f"{log.folder}: the keys are those of another ledger")
         self._log, self._keys, self._clock = log, keys, clock
         self._fleets = Fleets(log, limits or SnapshotLimits())
+        self.intake = IntakePool(keys)
+        """For a caller with a stream of batches."""
         self._guards = (str(log.folder.absolute()), str(home().absolute()))
 
     def admit(
         self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
     ) -> Submission:
-        """Intake, which needs no lock."""
+        """Intake in this thread. It needs no lock."""
         return admit(events, sender, policy, self._keys)
 
     def commit(self, requests: Sequence[Request], publish: Publish | None = None) -> list[Any]:
@@ -121,7 +124,7 @@ class Writer:
                             receipt = _repeat(event, earlier)
                         else:
                             receipt = self._record(event, sender, fleet, now)
-                    except (StaleAnswerError, DamagedFleetError, InvalidEventError) as error:
+                    except tuple(_REFUSALS) as error:
                         receipt = event.refusal(_REFUSALS[type(error)], str(error))
                     receipts.append(event.as_sent(receipt))
                 answers.append(receipts)
@@ -166,6 +169,7 @@ class Writer:
         return None if run is None else status(fleet.state, run, fleet.content)
 
     def close(self) -> None:
+        self.intake.close()
         with self._log.exclusive():
             self._fleets.close()
 

@@ -1,15 +1,18 @@
 """Writing to a ledger on a person's behalf."""
 
+import fcntl
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, BinaryIO
 
-from tallystick.ledger.errors import DamagedFleetError, InputError, TallystickError
+from tallystick.ledger.errors import InputError, TallystickError
 from tallystick.ledger.store.sqlite_file import LOG_FILE
 from tallystick.streams.client.connect import connect, folder_of
 from tallystick.streams.client.connection import Connection, Receipt, Sender
 from tallystick.streams.client.envelope import new_event
-from tallystick.streams.text import Line, read_events
+from tallystick.streams.client.pipeline import submit_batches
+from tallystick.streams.text import CHUNK_BYTES, EventStream, Line
 
 _FLEETS_NAMED = 10
 
@@ -35,13 +38,13 @@ def append_stream(
     """Records events as they arrive, and yields each batch's receipts with their lines."""
     policy_waits = policy is not None
     with open_for_write(location, say, has_policy=policy_waits) as (ledger, note_fleet):
-        for lines in read_events(stream):
-            events = [line.data for line in lines if line.data is not None]
-            policy_waits = policy_waits and not events
-            try:
-                receipts = ledger.submit(events, sender, policy) if events else []
-            except DamagedFleetError as error:  # Later lines may be for a sound fleet.
-                receipts = [Receipt("refused", error=str(error))] * len(events)
+        _widen(stream)
+        source = EventStream(stream)
+        batches = (
+            (lines, [line.data for line in lines if line.data is not None]) for lines in source
+        )
+        for lines, receipts in submit_batches(ledger, batches, sender, policy, source.has_more):
+            policy_waits = policy_waits and not receipts
             for receipt in receipts:
                 if receipt.status == "recorded" and receipt.fleet is not None:
                     note_fleet(receipt.fleet)
@@ -49,6 +52,13 @@ def append_stream(
         if policy_waits:
             note_fleet("default")
             record(ledger, [new_event("policy.set", policy=policy)], sender)
+
+
+def _widen(pipe: BinaryIO) -> None:
+    """Lets a fast sender run ahead during a commit, so that the next one is worth its sync."""
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError):  # It may be no pipe.
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, CHUNK_BYTES)
 
 
 def by_line(lines: Sequence[Line], receipts: Sequence[Receipt]) -> Iterator[tuple[int, Receipt]]:

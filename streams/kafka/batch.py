@@ -1,8 +1,9 @@
 """Turns the inbound records of one partition into writes, answers, forwards and rejections."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from tallystick.ledger.errors import DamagedFleetError, InputError, PolicyError
@@ -10,14 +11,17 @@ from tallystick.ledger.json import dump_json, parse_json
 from tallystick.ledger.scrub import scrub, scrub_text
 from tallystick.streams.client.connection import Receipt, Sender
 from tallystick.streams.intake import Prepared, Submission
+from tallystick.streams.intake_pool import Admission, IntakePool
 from tallystick.streams.kafka import topics, wire
 from tallystick.streams.kafka.cluster import Cluster
 from tallystick.streams.kafka.identity import Identity
 from tallystick.streams.kafka.stored import SWEEP_KEY
 from tallystick.streams.kafka.transactions import Message
-from tallystick.streams.writer import Request, StatusQuery, Writer
+from tallystick.streams.writer import Request, StatusQuery
 
 _PLAIN_SENDER = "kafka"
+_INTAKE_EVENTS = 250
+"""Plain events go to intake in parts of this size, so that several processes can share them."""
 _MAX_KEY_BYTES = 256
 _MAX_REASON_BYTES = 8192
 
@@ -41,10 +45,11 @@ class Batch:
         identity: Identity,
         number: int,
         rooms: Mapping[str, int],
+        intake: IntakePool,
         records: Sequence[Any],
     ) -> None:
-        """`rooms` has the size of the largest record for each kind of topic."""
-        self._rooms = rooms
+        """Starts the intake. `rooms` has the size of the largest record for each kind of topic."""
+        self.records, self._rooms, self._intake = records, rooms, intake
         self._cluster, self._identity, self._number = cluster, identity, number
         self._control = cluster.topic(topics.CONTROL)
         self.messages: list[Message] = []
@@ -53,19 +58,27 @@ class Batch:
         self._items = [item for item in map(self._route, records) if item]
         self.wants_seal = any(item.request.seal for item in self._items if item.request)
         self.asks_for_room = any(item.request.room for item in self._items if item.request)
+        self._steps = list(self._start())
 
-    def requests(self, writer: Writer) -> list[Request]:
-        """Takes the records through intake. `reply` takes the writer's answers to these."""
+    def requests(self) -> list[Request]:
+        """Finishes the intake. `reply` takes the writer's answers to these."""
+        for step in self._steps:
+            step()
+        return [request for request, _ in self._asked]
+
+    def _start(self) -> Iterator[Callable[[], None]]:
+        """Starts what cannot fail or answer, and yields what is left to do, in order."""
         for (topic, plain), group in itertools.groupby(
             self._items, lambda item: (item.record.topic, item.request is None)
         ):
-            if plain:
-                self._admit_plain(list(group), topic == self._control, writer)
-                continue
+            while plain and (items := list(itertools.islice(group, _INTAKE_EVENTS))):
+                yield self._start_plain(items, topic == self._control)
             for record, _, request in group:
                 if request is not None:
-                    self._admit_request(request, record, writer)
-        return [request for request, _ in self._asked]
+                    has_events = request.status is None and not (request.seal or request.room)
+                    early = has_events and request.policy is None
+                    admission = self._start_request(request, record) if early else None
+                    yield partial(self._admit_request, request, record, admission)
 
     def redactions(self, answers: list[Any]) -> list[Receipt]:
         """Among the writer's answers, the receipts of the redactions that stand."""
@@ -134,7 +147,7 @@ class Batch:
             key = record.key if request else fleet.encode()
             self.messages.append(Message(record.topic, owner, key, value, headers))
 
-    def _admit_plain(self, items: list[_Item], control: bool, writer: Writer) -> None:
+    def _start_plain(self, items: list[_Item], control: bool) -> Callable[[], None]:
         def reply(receipts: list[Receipt]) -> None:
             for item, receipt in zip(items, receipts, strict=True):
                 if receipt.status == "refused":
@@ -144,9 +157,19 @@ class Batch:
 
         fleets = frozenset(item.fleet for item in items)
         sender = Sender(_PLAIN_SENDER, None if control else "agent", fleets=fleets)
-        self._asked.append((writer.admit([i.record.value or b"" for i in items], sender), reply))
+        admission = self._intake.start([item.record.value or b"" for item in items], sender)
+        return lambda: self._asked.append((admission(), reply))
 
-    def _admit_request(self, request: wire.Request, record: Any, writer: Writer) -> None:
+    def _start_request(self, request: wire.Request, record: Any) -> Admission:
+        # Only this fleet, whatever the events say: another may belong to another worker.
+        fleets = frozenset([request.fleet] if request.permitted else [])
+        role = request.role if record.topic == self._control else "agent"
+        sender = Sender(request.sender, role, request.mode, fleets)
+        return self._intake.start(request.events(record.value or b""), sender, request.policy)
+
+    def _admit_request(
+        self, request: wire.Request, record: Any, admission: Admission | None
+    ) -> None:
         def reply(result: Any) -> None:
             if isinstance(result, list):
                 result = [wire.receipt_fields(receipt) for receipt in result]
@@ -159,13 +182,9 @@ class Batch:
         elif request.room:
             reply(topics.room_for_event(self._rooms))
         else:
-            # Only this fleet, whatever the events say: another may belong to another worker.
-            fleets = frozenset([request.fleet] if request.permitted else [])
-            role = request.role if record.topic == self._control else "agent"
-            sender = Sender(request.sender, role, request.mode, fleets)
             try:
-                events = request.events(record.value or b"")
-                self._asked.append((writer.admit(events, sender, request.policy), reply))
+                admission = admission or self._start_request(request, record)
+                self._asked.append((admission(), reply))
             except PolicyError as error:
                 self._answer(record.key, wire.encode_error(error))
 

@@ -17,6 +17,7 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import DamagedFleetError, LedgerError, LedgerUnavailableError
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.ledger.reader import Head, Record
+from tallystick.streams.intake_pool import IntakePool
 from tallystick.streams.kafka import stored
 from tallystick.streams.kafka.batch import Batch
 from tallystick.streams.kafka.cluster import REQUEST_SECONDS, Cluster
@@ -32,6 +33,8 @@ _log = logging.getLogger("tallystick.worker")
 
 _TICK_SECONDS = 0.5
 _SEAL_SECONDS = 10
+_COMMIT_RECORDS = 1250
+"""A poll is committed in parts, so that the intake of one overlaps the commit of another."""
 
 
 class CancelledError(Exception):
@@ -58,11 +61,13 @@ class Partition:
         identity: Identity,
         keys: LedgerKeys,
         housekeeper: Housekeeper,
+        intake: IntakePool,
         number: int,
         cancel: threading.Event,
     ) -> None:
         self._cluster, self._identity, self._number = cluster, identity, number
         self._keys, self._housekeeper, self._cancel = keys, housekeeper, cancel
+        self._intake = intake
         self._sealed: dict[str, int] = {}
         self._mirror_damaged = False
         self._sealed_at = self._ticked_at = time.monotonic()
@@ -98,17 +103,28 @@ class Partition:
         self._writer = Writer(self._mirror, self._keys)
         # A tick loads each fleet's state: better now than while other partitions wait.
         self._ticked_at = -math.inf
-        self._commit([], None)
+        self._commit(self._batch([]), None)
 
-    def serve(self, polled: Sequence[Sequence[Any]], generation: Any) -> None:
-        """`polled` has the records of each inbound topic, which are merged by time of arrival."""
+    def receive(self, polled: Sequence[Sequence[Any]]) -> list[Batch]:
+        """Starts the intake of each inbound topic's records, merged by time of arrival."""
+        records = list(heapq.merge(*polled, key=attrgetter("timestamp")))
+        starts = range(0, len(records), _COMMIT_RECORDS)
+        return [self._batch(records[start : start + _COMMIT_RECORDS]) for start in starts]
+
+    def serve(self, batches: Sequence[Batch], generation: Any) -> None:
         with self._outlasting_damage():
-            self._commit_each(list(heapq.merge(*polled, key=attrgetter("timestamp"))), generation)
+            for batch in batches:
+                self._commit_each(batch, generation)
+
+    def _batch(self, records: Sequence[Any]) -> Batch:
+        return Batch(
+            self._cluster, self._identity, self._number, self._rooms, self._intake, records
+        )
 
     def idle(self) -> None:
         if time.monotonic() - self._ticked_at > _TICK_SECONDS:
             with self._outlasting_damage():
-                self._commit([], None)
+                self._commit(self._batch([]), None)
 
     @contextmanager
     def _outlasting_damage(self) -> Iterator[None]:
@@ -130,26 +146,27 @@ class Partition:
         if messages:
             self._producer.commit(messages)
 
-    def _commit_each(self, records: Sequence[Any], generation: Any) -> None:
+    def _commit_each(self, batch: Batch, generation: Any) -> None:
         """Finds by halving, and sets aside, a record that the write path cannot survive."""
         try:
-            self._commit(records, generation)
+            self._commit(batch, generation)
         except _UnprocessableError as error:
+            records = batch.records
             if len(records) == 1:
                 if not isinstance(error, _TooLargeError):
                     _log.error("please report this fault", exc_info=error.__cause__)
-                self._commit(records, generation, error)
+                self._commit(batch, generation, error)
             else:
-                self._commit_each(records[: len(records) // 2], generation)
-                self._commit_each(records[len(records) // 2 :], generation)
+                self._commit_each(self._batch(records[: len(records) // 2]), generation)
+                self._commit_each(self._batch(records[len(records) // 2 :]), generation)
 
     def _commit(
-        self, records: Sequence[Any], generation: Any, fault: _UnprocessableError | None = None
+        self, batch: Batch, generation: Any, fault: _UnprocessableError | None = None
     ) -> None:
         """Kafka commits first. If the mirror then fails to, it is only behind, and catches up."""
-        wanted = [] if fault else records
-        batch = Batch(self._cluster, self._identity, self._number, self._rooms, wanted)
+        records = batch.records
         if fault:
+            batch = self._batch([])
             batch.set_aside(records[0], str(fault), refuse=isinstance(fault, _TooLargeError))
         if batch.asks_for_room:  # An administrator may have changed it.
             with self._cluster.admin(REQUEST_SECONDS) as admin:
@@ -185,7 +202,7 @@ class Partition:
                 self._save_positions(self._producer.commit(messages, offsets, generation))
 
         try:
-            self._writer.commit([*ticks, *batch.requests(self._writer)], publish)
+            self._writer.commit([*ticks, *batch.requests()], publish)
         except (_UnprocessableError, LedgerError, sqlite3.Error, OSError, MemoryError):
             raise  # All but the first are the worker's own trouble, which a record must outlast.
         except Exception as error:

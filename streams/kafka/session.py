@@ -10,6 +10,7 @@ from kafka.errors import AuthorizationError, KafkaError
 
 from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger.keys import LedgerKeys
+from tallystick.streams.intake_pool import IntakePool
 from tallystick.streams.kafka.cluster import Cluster
 from tallystick.streams.kafka.group import SESSION_SECONDS, Member
 from tallystick.streams.kafka.housekeeping import Housekeeper
@@ -31,7 +32,8 @@ class Session:
     def __init__(
         self, cluster: Cluster, identity: Identity, keys: LedgerKeys, housekeeper: Housekeeper
     ) -> None:
-        self._ledger = cluster, identity, keys, housekeeper
+        self._intake = IntakePool(keys)
+        self._ledger = cluster, identity, keys, housekeeper, self._intake
         self._housekeeper = housekeeper
         self._member = Member(cluster)
         self._opener = ThreadPoolExecutor(4, "opener")
@@ -46,14 +48,16 @@ class Session:
         assigned, settled = self._member.assigned(), self._member.settled()
         for number in (self._open.keys() | self._opening.keys()) - assigned:
             self._release(number)
+        received = {n: part.receive(polled[n]) for n, part in self._open.items() if n in polled}
         for number, partition in list(self._open.items()):
             try:
-                if number in polled:
-                    partition.serve(polled[number], self._member.generation())
+                if number in received:
+                    partition.serve(received[number], self._member.generation())
                 elif settled:
                     partition.idle()
             except TRANSIENT_ERRORS as error:
                 self._failed(number, error)
+        self._intake.forget_waiting()  # Those of a partition that failed.
         for number in assigned - self._open.keys():
             self._member.pause(number)
             if settled:
@@ -73,6 +77,7 @@ class Session:
     def close(self) -> None:
         with ExitStack() as stack:
             stack.callback(self._opener.shutdown, wait=False)
+            stack.callback(self._intake.close)
             stack.callback(self._member.close)
             for number in self._open.keys() | self._opening.keys():
                 stack.callback(self._release, number)

@@ -70,7 +70,7 @@ class PartitionProducer:
         """
         producer, manager = self._producer, self._producer._transaction_manager
         producer.begin_transaction()
-        sent = [send(producer, message) for message in messages]
+        sent = self._send_all(messages)
         deadline = time.monotonic() + TRANSACTION_SECONDS
         self._flush(sent)
         if offsets:
@@ -78,6 +78,24 @@ class PartitionProducer:
             self._await(manager.send_offsets_to_transaction(consumed, group), deadline)
         self._await(manager.begin_commit(), deadline)
         return {future.value.topic: future.value.offset + 1 for future in sent}
+
+    def _send_all(self, messages: Iterable[Message]) -> list[Any]:
+        """Half the cost of `send` is checks, which only a partition's first message needs."""
+        producer, sent = self._producer, []
+        append = producer._accumulator.append
+        joined: dict[tuple[str, int], TopicPartition] = {}
+        for message in messages:
+            topic, partition, key, value, headers = message
+            if place := joined.get((topic, partition)):
+                future, _, began_a_batch, _ = append(place, None, key, value, headers or [])
+                if began_a_batch:
+                    producer._sender.wakeup()
+            else:
+                future = send(producer, message)
+                if not future.failed():
+                    joined[topic, partition] = TopicPartition(topic, partition)
+            sent.append(future)
+        return sent
 
     def _flush(self, sent: Sequence[Any]) -> None:
         """A failed batch can reset the producer so that the commit of nothing succeeds."""

@@ -24,6 +24,7 @@ from tallystick.streams.kafka.identity import (
 )
 from tallystick.streams.kafka.topics import prepare_topics, room, room_for_event, weak_replication
 from tallystick.streams.kafka.waiting import RETRY_SECONDS, TRANSIENT_ERRORS
+from tallystick.streams.process import rare_collections
 
 _log = logging.getLogger("tallystick.worker")
 
@@ -40,10 +41,8 @@ def serve(url: str, stop: threading.Event, partitions: int | None = None) -> Non
         # Only now, because it loads the detectors, and a client may be waiting for the ledger.
         from tallystick.streams.kafka.session import Session
 
-        # A batch makes many objects and hardly a cycle, so looking for cycles is mostly wasted.
         gc.freeze()
-        gc.set_threshold(50_000)
-        with closing(Housekeeper(cluster, identity)) as housekeeper:
+        with rare_collections(), closing(Housekeeper(cluster, identity)) as housekeeper:
             while not stop.is_set():
                 try:
                     with closing(Session(cluster, identity, keys, housekeeper)) as session:

@@ -10,9 +10,9 @@ from tallystick.importers.spool import Unit
 from tallystick.importers.tagging import Tagger
 from tallystick.ledger.json import MAX_EVENT_BYTES, dump_json
 from tallystick.ledger.reader import LogReader
-from tallystick.streams.client.connection import Connection, Sender
+from tallystick.streams.client.connection import Connection, Receipt, Sender, unless_all_damaged
+from tallystick.streams.client.pipeline import submit_batches
 
-# Live writers wait while a batch is decided, so batches stay short.
 _BATCH_EVENTS = 1000
 _BATCH_BYTES = 4 * 2**20
 
@@ -47,16 +47,10 @@ class Recorder:
 
     def record(self, advance: Callable[[int], None] = lambda _: None) -> None:
         """Returns once all that was collected is committed."""
-        batch: list[_Queued] = []
-        size = 0
-        for queued in self._queue():
-            if len(batch) == _BATCH_EVENTS or size + len(queued.data) > _BATCH_BYTES:
-                self._submit(batch)
-                advance(len(batch))
-                batch, size = [], 0
-            batch.append(queued)
-            size += len(queued.data)
-        self._submit(batch)
+        batches = ((batch, [queued.data for queued in batch]) for batch in self._batches())
+        for batch, receipts in submit_batches(self._ledger, batches, self._sender, self._policy):
+            self._count(batch, unless_all_damaged(receipts))
+            advance(len(batch))
         self._collector.spool.clear()
         self._log = None
 
@@ -119,10 +113,19 @@ class Recorder:
         self._log = self._log or self._ledger.reader()
         return "same" if self._log.find(self._collector.fleet, unit.ending) else "other"
 
-    def _submit(self, batch: list[_Queued]) -> None:
-        if not batch:
-            return
-        receipts = self._ledger.submit([q.data for q in batch], self._sender, self._policy)
+    def _batches(self) -> Iterator[list[_Queued]]:
+        batch: list[_Queued] = []
+        size = 0
+        for queued in self._queue():
+            if batch and (len(batch) == _BATCH_EVENTS or size + len(queued.data) > _BATCH_BYTES):
+                yield batch
+                batch, size = [], 0
+            batch.append(queued)
+            size += len(queued.data)
+        if batch:
+            yield batch
+
+    def _count(self, batch: list[_Queued], receipts: list[Receipt]) -> None:
         accepted = []
         for queued, receipt in zip(batch, receipts, strict=True):
             if receipt.status == "refused":

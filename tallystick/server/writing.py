@@ -24,13 +24,13 @@ from tallystick.streams.client.connection import (
     unless_all_damaged,
 )
 from tallystick.streams.client.folder import FolderLedger
+from tallystick.streams.intake_pool import SMALL_BYTES, Admission
 from tallystick.streams.writer import Request, StatusQuery, Tick
 
 _SLICE_EVENTS = 128
 """A large request is recorded in slices, so that a proposal never waits behind all of it."""
 _COMMIT_EVENTS = 512
-_LARGE_BYTES = 16 * 1024
-"""A larger slice is parsed and scrubbed in a thread of its own, while commits go on."""
+_SLICES_AHEAD = 3
 _DAMAGED_SECONDS = 300
 """Between tries at a damaged fleet. Each reads its log again, while the other fleets wait."""
 _KAFKA_THREADS = 256
@@ -170,19 +170,38 @@ class FolderWrites(Writes):
     async def _submit(
         self, events: Sequence[RawEvent], sender: Sender, policy: Policy
     ) -> list[Receipt]:
+        slices = [events[at : at + _SLICE_EVENTS] for at in range(0, len(events), _SLICE_EVENTS)]
         receipts: list[Receipt] = []
-        for start in range(0, len(events), _SLICE_EVENTS):
-            receipts += await self._record(events[start : start + _SLICE_EVENTS], sender, policy)
+        if sum(map(len, events)) <= SMALL_BYTES:
+            for part in slices:
+                admit = partial(self._writer.admit, part, sender, policy)
+                receipts += await self._record(admit, len(part))
+            return receipts
+        ahead = self._admit_ahead(slices, sender, policy)
+        try:
+            for part in slices:
+                admitted = await asyncio.wrap_future(self._intake.submit(next, ahead))
+                receipts += await self._record(partial(_itself, admitted), len(part))
+        except BaseException:
+            self._writer.intake.forget_waiting()
+            raise
         return receipts
 
-    async def _record(
-        self, events: Sequence[RawEvent], sender: Sender, policy: Policy
-    ) -> list[Receipt]:
-        admit, admitted = partial(self._writer.admit, events, sender, policy), None
-        if sum(map(len, events)) > _LARGE_BYTES:
-            admitted = await asyncio.wrap_future(self._intake.submit(admit))
+    def _admit_ahead(
+        self, slices: list[Sequence[RawEvent]], sender: Sender, policy: Policy
+    ) -> Iterator[Request]:
+        """For the intake thread, which parses and scrubs, or waits, while commits go on."""
+        started: deque[Admission] = deque()
+        for part in slices:
+            started.append(self._writer.intake.start(part, sender, policy))
+            if len(started) > _SLICES_AHEAD:
+                yield started.popleft()()
+        while started:
+            yield started.popleft()()
+
+    async def _record(self, request: Callable[[], Request], events: int) -> list[Receipt]:
         try:
-            receipts: list[Receipt] = await self._queue(lambda: admitted or admit(), len(events))
+            receipts: list[Receipt] = await self._queue(request, events)
         except LedgerUnavailableError as error:
             self._failure = time.monotonic(), str(error)
             raise
@@ -229,6 +248,10 @@ class FolderWrites(Writes):
         if sharing := sum(job.events > 0 for job in group):
             self._metrics.commits.observe(sharing)
         return results
+
+
+def _itself(request: Request) -> Request:
+    return request
 
 
 def writes_for(ledger: Connection, metrics: Metrics, limits: Limits) -> Writes:

@@ -60,7 +60,7 @@ def install(tmp_path, monkeypatch):
         point = f"mine = {__name__}:{name}" if name else ""
         (info / "entry_points.txt").write_text(f"[{plugins.GROUP}]\n{point}\n")
         plugins.installed.cache_clear()
-        snapshots._code_version.cache_clear()
+        snapshots.code_version.cache_clear()
 
     yield install
     install()

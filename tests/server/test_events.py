@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.server import bodies
-from tallystick.streams.writer import Writer
+from tallystick.streams.intake_pool import IntakePool
 from tests.server.support import NDJSON, recorded, serving
 from tests.support import Cli, event, eventually, ndjson
 
@@ -166,15 +166,14 @@ def test_a_request_lapses_with_nobody_asking_though_another_fleet_is_damaged(cli
 
 
 def test_the_gate_answers_while_a_large_output_is_being_read(site, fleet, monkeypatch):
-    reading, release, admit = threading.Event(), threading.Event(), Writer.admit
+    reading, release, read = threading.Event(), threading.Event(), IntakePool._items
 
-    def slowly(writer, events, *rest):
-        if b"action.done" in events[0]:
-            reading.set()
-            assert release.wait(90)
-        return admit(writer, events, *rest)
+    def slowly(pool, job):
+        reading.set()
+        assert release.wait(90)
+        return read(pool, job)
 
-    monkeypatch.setattr(Writer, "admit", slowly)
+    monkeypatch.setattr(IntakePool, "_items", slowly)
     large = event("action.done", "other", fleet=fleet, tool="cat", output="line\n" * 20_000)
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(site.post, [large])
