@@ -9,6 +9,7 @@ SPEED = [
     "serving",
     "hooks",
     "reporting",
+    "fleets",
     "kafka_throughput",
     "importing",
     "supervision",

@@ -53,6 +53,8 @@ class Database:
             self._temporary.cleanup()
             raise
         self._catalog = Catalog(self._snapshot)
+        self.damaged_contents: dict[str, str] = {}
+        """The fleets whose content the last query of content lacked, with the reason."""
 
     def __enter__(self) -> Self:
         return self
@@ -199,10 +201,12 @@ class Database:
             with TemporaryDirectory(dir=self._scratch) as folder:
                 projection = projecting(Path(folder), shared=False)
                 files = projection.update(snapshot.segments, last)
+                self.damaged_contents = projection.damaged
                 yield Catalog(snapshot, files, projection.damaged)
         else:
             cache = self.reader.cache.resolve() / CONTENT_CACHE
             with locked(segments_folder(self.reader)):
                 projection = projecting(cache, shared=True)
                 files = projection.update(snapshot.segments, last)
+            self.damaged_contents = projection.damaged
             yield Catalog(snapshot, files, projection.damaged)

@@ -45,6 +45,7 @@ COMMANDS = {
         "plan": "size a search for a rare error, or say what clean runs rule out",
     },
     "investigate": {
+        "search": "find the runs that ran a command, wrote a file or printed a text",
         "explain": "reconstruct what happened to a run",
         "probe": "find inputs on which changed Python code behaves differently",
         "bisect": "find a run's first bad checkpoint",

@@ -14,7 +14,13 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tallystick.ledger.errors import TallystickError
-from tallystick.server import routes_operate, routes_read, routes_traces, routes_write
+from tallystick.server import (
+    routes_operate,
+    routes_read,
+    routes_search,
+    routes_traces,
+    routes_write,
+)
 from tallystick.server.access import identify
 from tallystick.server.replies import PROBLEMS, problem, reply
 from tallystick.server.schemas import describe_faults, ledger_components
@@ -118,6 +124,7 @@ def build_app(service: Service) -> FastAPI:
         routes_write.router,
         routes_traces.router,
         routes_read.router,
+        routes_search.router,
         routes_operate.router,
         routes_read.console,
     ):

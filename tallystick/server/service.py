@@ -45,10 +45,11 @@ class Service:
         self.bodies = Bodies(limits)
         self.spans = RecentSpans(ImportNotes.of(ledger))
         self.writes = writes_for(ledger, self.metrics, limits)
-        # Three, so that a slow query delays neither the inbox nor an alert.
+        # Four, so that a slow query delays neither the inbox nor an alert.
         self.log = Reader(location, "log_reads.LogReads", _READ_SECONDS)
         self.views = Reader(location, "views.Views", _READ_SECONDS)
         self.sql = Reader(location, "sql_box.SqlBox", _READ_SECONDS)
+        self.search = Reader(location, "searches.Searches", _READ_SECONDS)
         self.trouble: str | None = None
         self._webhook = webhook and Webhook(webhook, folder, self.log, self.metrics)
 
@@ -66,7 +67,14 @@ class Service:
             for chore in chores:
                 chore.cancel()
             await asyncio.gather(*chores, return_exceptions=True)
-            for part in (self.writes, self.log, self.views, self.sql, self.spans.notes):
+            for part in (
+                self.writes,
+                self.log,
+                self.views,
+                self.sql,
+                self.search,
+                self.spans.notes,
+            ):
                 part.close()
 
     async def _keep_time(self) -> None:

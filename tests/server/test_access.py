@@ -29,6 +29,7 @@ ROUTES = {
     "GET /v1/policy": (ALL - {"agent"}, {"params": HERE}),
     "GET /v1/report": (READERS, {"params": HERE}),
     "POST /v1/sql": (READERS, {"json": {"query": "SELECT 1"}}),
+    "GET /v1/search": (READERS, {"params": HERE | {"text": "x"}}),
     "GET /v1/log": (READERS, {}),
     "GET /v1/log/records": (READERS, {"params": HERE}),
     "GET /v1/seals": (READERS, {"params": HERE}),

@@ -8,7 +8,10 @@ WITH parsed AS (
             "type": "VARCHAR", "run": "VARCHAR", "at": "BIGINT", "recorded_at": "BIGINT",
             "sender": "VARCHAR", "role": "VARCHAR", "mode": "VARCHAR", "cause": "VARCHAR",
             "reason": "VARCHAR", "counted": "JSON",
-            "facts": {"clock": "BIGINT", "asks": "JSON", "held": "VARCHAR"},
+            "facts": {
+                "clock": "BIGINT", "asks": "JSON", "held": "VARCHAR",
+                "paths": ["VARCHAR"], "lines": "BIGINT", "deletes": "BOOLEAN"
+            },
             "data": {
                 "agent": "VARCHAR", "model": "VARCHAR", "task_id": "VARCHAR", "parent": "VARCHAR",
                 "source": "VARCHAR", "tags": "JSON", "outcome": "VARCHAR",
@@ -26,7 +29,7 @@ WITH parsed AS (
                 "sensitivity": "DOUBLE", "wrong": "BOOLEAN", "basis": "VARCHAR",
                 "by": "VARCHAR", "reviewer": "VARCHAR", "kind": "VARCHAR", "onset": "JSON",
                 "decision": "VARCHAR", "proposal": "BIGINT", "expires_at": "BIGINT",
-                "cwd": "VARCHAR", "root": "VARCHAR",
+                "cwd": "VARCHAR", "root": "VARCHAR", "paths": ["VARCHAR"], "lines": "BIGINT",
                 "enforced": "BOOLEAN", "trigger": "VARCHAR", "directive": "BIGINT",
                 "suite": "VARCHAR", "passed": "BOOLEAN", "checkpoint": "VARCHAR",
                 "held": "BOOLEAN", "judge": "VARCHAR", "score": "DOUBLE", "detector": "VARCHAR",
@@ -85,6 +88,10 @@ SELECT
     e.data.tool,
     e.data.ok,
     e.data.exit_code,
+    -- `Entry.paths`.
+    if(len(e.data.paths) > 0, e.data.paths, e.facts.paths) AS paths,
+    coalesce(e.data.lines, e.facts.lines) AS lines,
+    e.facts.deletes,
     e.data.seconds::DECIMAL(18, 6) AS seconds,
 
     CASE WHEN e.type = 'usage.recorded' THEN coalesce(

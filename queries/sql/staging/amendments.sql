@@ -3,7 +3,8 @@
 CREATE TABLE staging.amendments AS
 WITH best AS (
     SELECT DISTINCT ON (fleet, type, key)
-        * EXCLUDE (seq, run, occurred_at, repeats_key, owner_rank, amounts_given)
+        * EXCLUDE (seq, run, occurred_at, repeats_key, owner_rank, amounts_given),
+        seq AS source_seq
     FROM staging.rivals
     ORDER BY coalesce(rank, 0) DESC, seq DESC
 ),

@@ -6,7 +6,7 @@ WITH costs AS (
         fleet, seq, type, run, occurred_at, recorded_at, if(opinion_by IS NULL, mode, NULL) AS mode,
         action, tool, ok, exit_code, seconds,
         model, model_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
-        nano_usd, pricing, purpose, cpu_seconds, gpu_seconds, human_minutes
+        nano_usd, pricing, purpose, cpu_seconds, gpu_seconds, human_minutes, seq AS source_seq
     FROM segments.entries
     ANTI JOIN staging.rivals USING (fleet, seq)
     WHERE
