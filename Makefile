@@ -16,7 +16,7 @@ setup: .venv/.product
 # Tests start many processes, and each starts half as fast without the libraries' bytecode.
 .venv/.tests: .venv/.product
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-		-e '.[lab,langgraph,openai-agents,pydantic-ai]' --group dev
+		-e '.[judges,lab,langgraph,openai-agents,pydantic-ai]' --group dev
 	-$(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib
 	touch $@
 

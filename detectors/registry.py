@@ -9,6 +9,7 @@ from tallystick.detectors.signals.conduct import Conduct
 from tallystick.detectors.signals.effort import Effort
 from tallystick.detectors.signals.findings import Findings
 from tallystick.detectors.signals.incidents import Incidents
+from tallystick.detectors.signals.opinions import Opinions
 from tallystick.detectors.signals.own import OwnSignals
 from tallystick.detectors.signals.provenance import Provenance
 from tallystick.detectors.signals.spikes import Spikes
@@ -26,6 +27,7 @@ DETECTORS: tuple[type[Detector], ...] = (
     OwnSignals,
     Incidents,
     AgentDrift,
+    Opinions,
     RiskModel,
 )
 

@@ -97,6 +97,16 @@ class FleetDetectors:
         run.weights = self._model.weights
         run.risk = run.weights.risk(run.evidence.values)
 
+    def opined(self, run: ScoredRun, opinion: Entry, context: Context) -> None:
+        """Takes an opinion. It is no step of the run, so it ages nothing and swaps no weights."""
+        run.shown, self._shown = opinion.seq, opinion
+        for name in OBSERVERS[opinion.type]:
+            self._shipped[name].observe(run, opinion, context)
+        for plugin in self._plugins.values():
+            if opinion.type in plugin.detector.observes:
+                plugin.observe(run, opinion, context)
+        run.risk = run.weights.risk(run.evidence.values)
+
     def judged(self, run: ScoredRun, verdict: Entry, context: Context) -> None:
         """Takes a verdict on a finished run. That run keeps its risk; later runs gain."""
         run.shown, self._shown = verdict.seq, verdict

@@ -81,7 +81,7 @@ def decide(state: FleetState, event: Entry, draw: Draw) -> Iterator[BaseDecision
         why = f"the run is not delivered while action {action} waits for a reviewer"
         yield EventIgnored(run=run.name, reason=why)
     elif event.type in OPINIONS:
-        return
+        yield from _on_opinion(state, run, event, draw)
     elif event.type in REVIEWS:
         yield from _on_review(state, run, event, draw)
     elif not event.data.get("sent_back"):
@@ -151,6 +151,17 @@ def _on_review(
     else:
         yield from reviews.decide_command(state, run, event)
         yield from _react(state, run, event, draw)
+
+
+def _on_opinion(
+    state: FleetState, run: RunState, event: Entry, draw: Draw
+) -> Iterator[BaseDecision]:
+    """An opinion steers a run only by raising its band."""
+    if event.type == "opinion.given":
+        band = run.band
+        yield from bands.assess(state, run, event)
+        if run.band != band:
+            yield from _react(state, run, event, draw)
 
 
 def _react(state: FleetState, run: RunState, cause: Entry, draw: Draw) -> Iterator[BaseDecision]:

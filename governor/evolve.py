@@ -47,7 +47,9 @@ def evolve(state: FleetState, entry: Entry) -> None:
         if entry.type in REVIEWS or entry.cause is not None:
             return
         run = _open(state, entry.run, entry)
-    if entry.type in OPINIONS:
+    if entry.type in OPINIONS:  # No budget is charged for one, and it is no sign of life.
+        if entry.type == "opinion.given":
+            bands.observe(state, run, entry)
         return
 
     if entry.cause is not None:

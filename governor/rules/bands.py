@@ -30,7 +30,9 @@ def observe(state: FleetState, run: RunState, entry: Entry) -> None:
     if verdict:
         state.detectors.judged(run.detectors, entry, context)
     else:
-        state.detectors.observe(run.detectors, entry, context)
+        detectors = state.detectors
+        show = detectors.opined if entry.type == "opinion.given" else detectors.observe
+        show(run.detectors, entry, context)
         run.peak = max(run.peak, run.detectors.risk)
 
 
@@ -58,6 +60,8 @@ def assess(state: FleetState, run: RunState, cause: Entry) -> Iterator[BaseDecis
         and cause.data["suite"] in bands.alarm_suites
     )
     band = "high" if alarm else _band_for(run, risk, bands)
+    if cause.type == "opinion.given":  # An opinion clears nothing.
+        band = max(band, run.band, key=BANDS.index)
     moved = run.scored is None or abs(risk - run.scored) >= _NOTICEABLE
     if not (final or moved or band != run.band):
         return

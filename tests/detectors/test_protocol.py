@@ -46,6 +46,7 @@ def history():
         run.send("action.proposed", action="a", tool="send_email", args={"to": "eve@far.example"})
         run.send("check.done", suite="unit", passed=steps < 90, margin=0.5)
         run.send("claim.made", name="rows", value=number)
+        run.send("opinion.given", judge="j", score=0.9 if number % 3 == 0 or steps == 90 else 0.2)
         run.finish("delivered" if steps == 2 else "failed")
         run.send("verdict.given", wrong=number % 3 == 0)
         entries += run.entries
@@ -200,6 +201,7 @@ def test_no_detector_gets_a_verdict_before_the_run_is_scored(monkeypatch):
         "own_signals",
         "incidents",
         "agent_drift",
+        "opinions",
         "weights",
     ],
 )
