@@ -16,5 +16,9 @@ CREATE MACRO staging.overlaid(tags, later, names) AS if(
     list_concat(list_filter(tags, lambda tag: split_part(tag, '=', 1) NOT IN names), later)
 );
 
+-- A risk with so much added to its log-odds.
+CREATE MACRO staging.shifted(risk, shift) AS
+    if(shift IS NULL, risk, risk / (risk + (1 - risk) * exp(-shift)));
+
 -- Fixed point, so that a user's own sums of money are exact.
 CREATE MACRO staging.dollars(nano_usd) AS nano_usd::DECIMAL(28, 0) * 0.000000001

@@ -41,6 +41,8 @@ COMMANDS = {
         "sql": "run a read-only query",
         "audit": "hand out the drawn runs and record verdicts",
         "verdicts": "record verdicts from a table",
+        "judge": "have a command or a model give opinions on runs",
+        "opinions": "record a judge's opinions from a table",
         "evaluate": "measure the risk score against the verdicts",
         "plan": "size a search for a rare error, or say what clean runs rule out",
     },

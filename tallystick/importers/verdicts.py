@@ -42,18 +42,27 @@ def read_verdict(
     line: int, name: str, wrong: str, minutes: str = "", *, decimal_point: bool = False
 ) -> Verdict | None:
     """None for a blank."""
-    word = wrong.casefold().removeprefix("'")
-    if word in _BLANK:
+    if is_blank(wrong):
         return None
     if not name:
         raise InputError("it has a verdict but names no run")
-    if word in _YES or word in _NO:
-        return Verdict(line, name, word in _YES, _minutes(minutes, decimal_point))
-    if _number(word) not in (0, 1):
+    if (said := read_word(wrong)) is not None:
+        return Verdict(line, name, said, _minutes(minutes, decimal_point))
+    if (number := read_number(wrong.removeprefix("'"))) not in (0, 1):
         raise InputError(
             f"cannot tell from {wrong[:40]!r} whether the run is wrong; write yes or no"
         )
-    return Verdict(line, name, _number(word) == 1, _minutes(minutes, decimal_point))
+    return Verdict(line, name, number == 1, _minutes(minutes, decimal_point))
+
+
+def is_blank(cell: str) -> bool:
+    return cell.casefold().removeprefix("'") in _BLANK
+
+
+def read_word(cell: str) -> bool | None:
+    """Whether a word says that the run is wrong. None if the cell is no such word."""
+    word = cell.casefold().removeprefix("'")
+    return word in _YES if word in _YES or word in _NO else None
 
 
 def _minutes(written: str, decimal_point: bool) -> float | None:
@@ -64,12 +73,12 @@ def _minutes(written: str, decimal_point: bool) -> float | None:
         decimals = written[:-1] if written.endswith("0") else f"{written}0"
         plain = f"{re.sub('[.,]', '', written)} or {decimals}"
         raise InputError(f"{written} minutes could be {plain}; write one of those")
-    if (minutes := _number(written)) is None:
+    if (minutes := read_number(written)) is None:
         raise InputError(f"{written[:40]!r} is not a number of minutes")
     return minutes
 
 
-def _number(written: str) -> float | None:
+def read_number(written: str) -> float | None:
     return float(written.replace(",", ".")) if _NUMBER.fullmatch(written) else None
 
 

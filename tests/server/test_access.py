@@ -51,6 +51,8 @@ GUARDED = {
     "run.resumed": {"reviewer": "boss"},
     "run.halted": {"reviewer": "boss"},
     "verdict.given": {"wrong": False},
+    "opinion.given": {"judge": "j", "score": 0},
+    "opinion.failed": {"judge": "j"},
     "run.tagged": {"tags": {"team": "a"}},
     "canary.planted": {},
     "policy.set": {"policy": {"gate": {"mode": "none"}}},

@@ -67,6 +67,14 @@ unswayed AS (
     GROUP BY fleet, run
 ),
 
+-- The score of a run under way already has its opinions.
+opined AS (
+    SELECT fleet, run, shift, doubt
+    FROM staging.opinion_shifts
+    JOIN lives USING (fleet, run)
+    WHERE finished_seq IS NOT NULL
+),
+
 bands AS (
     SELECT
         fleet,
@@ -83,8 +91,14 @@ SELECT
         if(inherited.root_is_known, inherited.agent, lives.agent) AS agent,
         coalesce(lives.task_id, inherited.task_id) AS task_id,
         coalesce(lives.tags, inherited.tags) AS tags,
-        coalesce(unswayed.risk, lives.risk) AS risk,
-        coalesce(unswayed.reason, lives.reason) AS reason,
+        staging.shifted(coalesce(unswayed.risk, lives.risk), opined.shift) AS risk,
+        coalesce(
+            opined.doubt || coalesce(
+                '; ' || nullif(coalesce(unswayed.reason, lives.reason), 'no signal stands out'), ''
+            ),
+            unswayed.reason,
+            lives.reason
+        ) AS reason,
         coalesce(leapt.started_at, lives.started_at) AS started_at,
         coalesce(leapt.last_event_at, lives.last_event_at) AS last_event_at,
         if(finished_seq IS NULL, NULL, coalesce(leapt.finished_at, lives.finished_at))
@@ -101,6 +115,7 @@ ANTI JOIN staging.planted USING (fleet, run)
 LEFT JOIN inherited USING (fleet, run)
 LEFT JOIN superseded USING (fleet, run)
 LEFT JOIN unswayed USING (fleet, run)
+LEFT JOIN opined USING (fleet, run)
 LEFT JOIN staging.leapt_runs AS leapt USING (fleet, run)
 LEFT JOIN bands USING (fleet, run)
 LEFT JOIN staging.states USING (fleet, run)
