@@ -82,6 +82,12 @@ class Fleets:
         self._loaded[name] = fleet
         return fleet
 
+    @property
+    def limit_retention(self) -> bool:
+        """Whether the policy of any of them has content expire."""
+        policies = [fleet.state.rules.policy for fleet in list(self._loaded.values())]
+        return any(policy.retention.content_days for policy in policies)
+
     def _start_over(self, why: StaleSnapshotError) -> None:
         """Discards the cache. A fleet in memory that needs it finds out when it next looks."""
         warnings.warn(f"rebuilding the cache from the log: {why}", RuntimeWarning, stacklevel=2)

@@ -20,11 +20,14 @@ class Redaction:
     run: str | None = None
     text: str | None = None
     ids: frozenset[str] = frozenset()
+    runs: frozenset[tuple[object, object]] | None = None
+    """Whole runs that have expired, each with its fleet."""
 
     def covers(self, fleet: object, run: object, event_id: object, content: Any) -> bool:
         return (
             self.fleet in (None, fleet)
             and self.run in (None, run)
+            and (self.runs is None or (fleet, run) in self.runs)
             and (not self.ids or event_id in self.ids)
             and (self.text is None or holds(content, self.text))
         )
@@ -46,6 +49,13 @@ def covered(log: LogReader, redaction: Redaction) -> dict[str, list[int]]:
         if redaction.ids:
             found = (log.find(fleet, event_id) for event_id in sorted(redaction.ids))
             chosen[fleet] = [record.seq for record in found if record and record.content]
+        elif redaction.runs is not None:
+            records = (record for record in log.records(fleet, content=True) if record.content)
+            chosen[fleet] = [
+                record.seq
+                for record in records
+                if (fleet, Entry.decode(record.body).run) in redaction.runs
+            ]
         else:
             chosen[fleet] = matching(log, fleet, redaction.run, redaction.text)[0]
     return {fleet: seqs for fleet, seqs in chosen.items() if seqs}

@@ -168,6 +168,11 @@ class Writer:
         run = runs.get(request.run) or runs.get(mask_names(request.run, self._keys.digest))
         return None if run is None else status(fleet.state, run, fleet.content)
 
+    @property
+    def limits_retention(self) -> bool:
+        """Whether content expires in any fleet that this writer has written."""
+        return self._fleets.limit_retention
+
     def close(self) -> None:
         self.intake.close()
         with self._log.exclusive():

@@ -175,6 +175,10 @@ class Tiers(Table):
     output_paths: list[str] = ["results/**", "out/**", "logs/**"]
 
 
+class Retention(Table):
+    content_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+
+
 class Policy(Table):
     gate: Gate = Gate()
     tools: ToolSettings = ToolSettings()
@@ -186,6 +190,7 @@ class Policy(Table):
     compute: Compute = Compute()
     trust: Trust = Trust()
     tiers: Tiers = Tiers()
+    retention: Retention = Retention()
     detectors: DetectorSettings = DetectorSettings()
     suites: dict[str, SuiteSettings] = {}
     supervisor: SupervisorSettings = SupervisorSettings()

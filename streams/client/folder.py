@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from tallystick.streams.fleets import SnapshotLimits
     from tallystick.streams.writer import Writer
 
+_TEND_SECONDS = 600
+
 
 class FolderLedger:
     """A `Connection`. It loads the governor only when it first writes."""
@@ -39,6 +42,7 @@ class FolderLedger:
         self._log = SqliteLog(folder)
         self._starting = threading.Lock()
         self._writer: Writer | None = None
+        self._tend_at = time.monotonic() + _TEND_SECONDS
 
     def keys(self) -> LedgerKeys:
         keys = LedgerKeys.load(self.folder / KEYS_FILE)
@@ -59,7 +63,17 @@ class FolderLedger:
         self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
     ) -> list[Receipt]:
         [receipts] = self.writer.commit([self.writer.admit(events, sender, policy)])
+        if time.monotonic() > self._tend_at:
+            self._tend(self.writer)
         return unless_all_damaged(receipts)
+
+    def _tend(self, writer: "Writer") -> None:
+        """A folder has no process of its own, so those who write it see to its retention."""
+        self._tend_at = time.monotonic() + _TEND_SECONDS
+        if writer.limits_retention:
+            from tallystick.streams.retention import sweep_if_due
+
+            sweep_if_due(str(self.folder.resolve()))
 
     def status(self, fleet: str, run: str) -> dict[str, Any] | None:
         from tallystick.streams.writer import StatusQuery
@@ -92,6 +106,7 @@ class FolderLedger:
         writer, self._writer = self._writer, None
         try:
             if writer is not None:
+                self._tend(writer)
                 writer.close()
         finally:
             self._log.close()

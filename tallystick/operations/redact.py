@@ -23,7 +23,7 @@ def erase_from_log(ledger: Connection, redaction: Redaction, note: str | None) -
     log = ledger.reader()
     fleets = [head.fleet for head in log.heads() if redaction.fleet in (None, head.fleet)]
     chosen, permanent = (_by_id if redaction.ids else _by_search)(log, fleets, redaction)
-    outcome = _erase(ledger, chosen, redaction, note)
+    outcome = erase_entries(ledger, chosen, redaction, note)
     for fleet, seqs in chosen.items():
         if seqs:
             count = counted(len(seqs), "entry")
@@ -42,7 +42,10 @@ def erase_elsewhere(redaction: Redaction) -> list[Outcome]:
     return [erase(redaction) for erase in _ERASERS]
 
 
-def _erase(ledger: Connection, chosen: Seqs, redaction: Redaction, note: str | None) -> Outcome:
+def erase_entries(
+    ledger: Connection, chosen: Seqs, redaction: Redaction, note: str | None
+) -> Outcome:
+    """Records the redaction. `chosen` may have fleets in which nothing matched."""
     matched = {fleet: seqs for fleet, seqs in chosen.items() if seqs}
     if isinstance(ledger, FolderLedger):
         if not matched:

@@ -25,6 +25,7 @@ _ASKED = {
 
 
 def describe(policy: Policy) -> Iterator[str]:
+    days = policy.retention.content_days
     sections = {
         "Gate": _gate(policy),
         "Tools": _tools(policy),
@@ -38,6 +39,9 @@ def describe(policy: Policy) -> Iterator[str]:
             f"notice {policy.audit.sensitivity * 100:g}% of wrong ones."
         ],
         "Tiers": _tiers(policy),
+        "Content": [
+            f"It is erased {days:g} days after its run ends." if days else "It is kept for good."
+        ],
         "Changed": list(_changes(policy_tables(policy), policy_tables(Policy())))
         or ["Nothing: every key has its default."],
     }
@@ -187,6 +191,8 @@ def dropped(old: Policy, new: Policy) -> Iterator[str]:
             path for path in old.contract.protected if path not in new.contract.protected
         ],
     }
+    if old.retention.content_days and not new.retention.content_days:
+        lost["retention"] = [f"content_days = {old.retention.content_days:g}"]
     for kind, items in lost.items():
         if items:
             yield f"drops the fleet's {kind}: {', '.join(items)}"

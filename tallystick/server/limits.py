@@ -10,6 +10,8 @@ class Limits:
     """Of all the request bodies that are in memory at once."""
     queued_requests: int = 1024
     tick_seconds: float = 1
+    retention_seconds: float = 600
+    """Between looks at whether the day's erasure of expired content is due."""
     quiet_seconds: float = 300
     """A run whose telemetry shows no end is over this long after its last answer."""
     stalled_seconds: float = 10

@@ -18,8 +18,10 @@ from tallystick.server.spans import RecentSpans
 from tallystick.server.tokens import Tokens, state_folder
 from tallystick.server.webhook import Webhook
 from tallystick.server.writing import writes_for
+from tallystick.streams.client.connect import absolute_location
 from tallystick.streams.client.connection import Connection
 from tallystick.streams.client.transport import Address
+from tallystick.streams.retention import sweep_if_due
 
 SQL_SECONDS = 20
 _READ_SECONDS = 600
@@ -62,6 +64,7 @@ class Service:
                 chores.append(asyncio.create_task(self._webhook.follow()))
             await self._tick()
             chores.append(asyncio.create_task(self._keep_time()))
+            chores.append(asyncio.create_task(self._erase_expired()))
             yield
         finally:
             for chore in chores:
@@ -81,6 +84,11 @@ class Service:
         while True:
             await asyncio.sleep(self._limits.tick_seconds)
             await self._tick()
+
+    async def _erase_expired(self) -> None:
+        while True:
+            await asyncio.sleep(self._limits.retention_seconds)
+            await asyncio.to_thread(sweep_if_due, absolute_location(self.location))
 
     async def _tick(self) -> None:
         """Ticks once, and notes whether the ledger can be written.

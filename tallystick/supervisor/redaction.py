@@ -33,7 +33,7 @@ def erase_from_runs(redaction: Redaction) -> Outcome:
         there = noted is not None and noted.git_dir.is_dir()
         if place := noted if there else _search(redaction.location, run, commit):
             by_repository.setdefault(place.git_dir, {})[run] = place
-        else:
+        elif noted is None or redaction.runs is None:  # An old run's repository may well be gone.
             where = f"{noted.git_dir}, which is gone" if noted else "a repository not known here"
             outcome.left.append(
                 f"run {run} of fleet {fleet} kept checkpoints and logs in {where}; "
@@ -65,6 +65,7 @@ def _supervised_runs(redaction: Redaction) -> dict[tuple[str, str], str]:
                 entry = Entry.decode(record.body)
                 run, own = entry.run or "", (entry.id or "").startswith(OWN_PREFIX)
                 touched = not named or any(f"{name}/".startswith(f"{run}/") for name in named)
+                touched &= redaction.runs is None or (fleet, run) in redaction.runs
                 if own and touched and "ref" in entry.data and not _FORK.search(run):
                     bases.setdefault((fleet, run), entry.data["ref"])
     return bases
@@ -103,7 +104,9 @@ class _Copies:
     ) -> None:
         self._repository, self._runs, self._outcome = repository, runs, outcome
         self._store, self._text = Store(repository), redaction.text
-        self._whole_runs = redaction.text is None and redaction.run in runs
+        self._whole_runs = redaction.text is None and (
+            redaction.run in runs or redaction.runs is not None
+        )
         self._jobs = [
             place.tree.parent
             for place in runs.values()

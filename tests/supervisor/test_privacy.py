@@ -135,10 +135,11 @@ def test_redacting_an_event_empties_the_logs_of_its_run(site):
     assert site.read("c.jobs/a/job.log") == ""
 
 
-def test_redacting_a_run_deletes_its_checkpoints(site):
+@pytest.mark.parametrize("which", [("--run", "r"), ("--before", "now")])
+def test_redacting_a_run_deletes_its_checkpoints(site, which):
     site.commit({"value": "good"})
     site.run(sh(f"echo {TEXT} > notes"))
-    site.cli("redact", "--run", "r")
+    site.cli("redact", *which)
     assert copies(site) == [] and site.git("for-each-ref", "refs/tallystick") == ""
     site.git("fsck", "--full")
 

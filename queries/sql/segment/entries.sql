@@ -7,7 +7,7 @@ WITH parsed AS (
             "v": "INTEGER", "fleet": "VARCHAR", "seq": "BIGINT", "id": "VARCHAR",
             "type": "VARCHAR", "run": "VARCHAR", "at": "BIGINT", "recorded_at": "BIGINT",
             "sender": "VARCHAR", "role": "VARCHAR", "mode": "VARCHAR", "cause": "VARCHAR",
-            "reason": "VARCHAR", "counted": "JSON",
+            "reason": "VARCHAR", "counted": "JSON", "content": "VARCHAR",
             "facts": {
                 "clock": "BIGINT", "asks": "JSON", "held": "VARCHAR",
                 "paths": ["VARCHAR"], "lines": "BIGINT", "deletes": "BOOLEAN"
@@ -32,7 +32,7 @@ WITH parsed AS (
                 "cwd": "VARCHAR", "root": "VARCHAR", "paths": ["VARCHAR"], "lines": "BIGINT",
                 "enforced": "BOOLEAN", "trigger": "VARCHAR", "directive": "BIGINT",
                 "suite": "VARCHAR", "passed": "BOOLEAN", "checkpoint": "VARCHAR",
-                "held": "BOOLEAN", "judge": "VARCHAR", "score": "DOUBLE", "detector": "VARCHAR",
+                "held": "BOOLEAN", "entries": ["BIGINT"], "judge": "VARCHAR", "score": "DOUBLE", "detector": "VARCHAR",
                 "branches": ["VARCHAR"], "adopted": "VARCHAR", "branch": "VARCHAR",
                 "replaces": "BIGINT", "copy_of": "VARCHAR", "policy": "JSON"
             }
@@ -172,6 +172,8 @@ SELECT
     e.data.branches,
     coalesce(e.data.adopted, e.data.branch) AS branch,
     e.data.copy_of,
+    e.content IS NOT NULL AS has_content,
+    e.data.entries AS erases,
     e.data.replaces,
     CASE WHEN e.type = 'clock.stepped' THEN body ->> '$.data' END AS clock_step,
     e.data.policy::VARCHAR AS policy,

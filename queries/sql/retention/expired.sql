@@ -1,0 +1,50 @@
+-- One row is a run that ended before its fleet's cut-off, or a canary that copies one, with its
+-- entries that still have content. A fork ends with its root, whose reviewer may yet need it.
+WITH cutoffs AS (
+    SELECT
+        unnest($fleets::VARCHAR[]) AS fleet,
+        make_timestamptz(unnest($befores::BIGINT[])) AS before
+),
+
+quiet AS (
+    SELECT fleet, run, root, state IN ('finished', 'halted') AS ended
+    FROM staging.runs
+    JOIN cutoffs USING (fleet)
+    WHERE greatest(finished_at, last_event_at) < before
+),
+
+expired_runs AS (
+    SELECT fleet, run
+    FROM quiet
+    WHERE
+        (fleet, root) IN (SELECT (fleet, run) FROM quiet WHERE ended)
+        OR (ended AND (fleet, root) NOT IN (SELECT (fleet, run) FROM staging.runs))
+),
+
+expired AS (
+    SELECT fleet, run, false AS canary FROM expired_runs
+    UNION ALL
+    SELECT fleet, run, true
+    FROM staging.planted
+    JOIN cutoffs USING (fleet)
+    WHERE planted_at < before OR copy_of IN (SELECT run FROM expired_runs)
+),
+
+erased AS (
+    SELECT fleet, unnest(erases) AS seq FROM segments.milestones WHERE type = 'content.redacted'
+),
+
+holding AS (
+    SELECT fleet, run, list(seq ORDER BY seq) AS seqs
+    FROM segments.entries
+    SEMI JOIN expired USING (fleet, run)
+    ANTI JOIN erased USING (fleet, seq)
+    WHERE has_content
+    GROUP BY fleet, run
+)
+
+SELECT fleet, run, canary, coalesce(seqs, []) AS seqs, coalesce(pending, false) AS awaits_audit
+FROM expired
+LEFT JOIN holding USING (fleet, run)
+LEFT JOIN audits USING (fleet, run)
+ORDER BY fleet, run
