@@ -13,8 +13,9 @@ from tallystick.lab.fleet import Job, Outcome, Report, simulate
 from tallystick.lab.policies import FAMILIES, Settings
 from tallystick.lab.workers import Workers
 from tallystick.lab.world import World
-from tallystick.queries.estimator import Count, Sensitivity, Stratum, count_errors
+from tallystick.queries.estimator import Count, count_errors
 from tallystick.queries.metrics import Floats, Ranking, share
+from tallystick.queries.sample import Sensitivity, Stratum
 
 BASELINES = ("fixed", "fixed_ranked")
 MAIN_POLICIES = ("none", *BASELINES, "dynamic", "governance", "joint", "joint_no_floor")
@@ -142,28 +143,8 @@ def estimate(world: World, outcomes: Sequence[Outcome]) -> Count:
     for outcome in outcomes:
         if outcome.stratum and outcome.probability is not None:
             strata[outcome.stratum].append((outcome.probability, outcome.verdict))
-    sample = [_stratum(name, draws) for name, draws in strata.items()]
+    sample = [Stratum.of_draws(draws) for draws in strata.values()]
     return count_errors(sample, Sensitivity(world.people.audit_catch))
-
-
-def _stratum(name: str, draws: list[tuple[float, bool | None]]) -> Stratum:
-    audits = [1 / chance for chance, verdict in draws if verdict is not None]
-    errors = [1 / chance for chance, verdict in draws if verdict]
-    return Stratum(
-        name=name,
-        runs=len(draws),
-        least_probability=min(chance for chance, _ in draws),
-        judged_wrong=len(errors),
-        judged_right=len(audits) - len(errors),
-        audits=len(audits),
-        audit_weight=sum(audits),
-        errors=len(errors),
-        error_weight=sum(errors),
-        error_weight_squared=sum(weight**2 for weight in errors),
-        pending=0,
-        pending_weight=0,
-        pending_weight_squared=0,
-    )
 
 
 def _risk_auroc(report: Report) -> float | None:

@@ -25,10 +25,9 @@ from tallystick.queries.engine import (
     read_parquet,
     read_sql,
 )
-from tallystick.queries.estimator import Sample, Sensitivity, Stratum, summarise
+from tallystick.queries.estimator import summarise
+from tallystick.queries.sample import Sample, Sensitivity, Stratum
 from tallystick.queries.snapshot import Snapshot
-
-__all__ = ["VIEWS", "Catalog", "Sample", "names_in"]
 
 VIEWS = sorted(path.stem for path in (SQL / "views").glob("*.sql"))
 CONTENT_VIEWS = frozenset({"contents", "actions"})
@@ -45,6 +44,7 @@ _IN_PERIOD = """WITH members AS (
         AND coalesce(delivered_at < ?::TIMESTAMPTZ, true)
 )
 """
+_ANY_OPINION = "SELECT 1 FROM segments.milestones WHERE type = 'opinion.given' LIMIT 1"
 _NO_CONTENT = """(
     SELECT '' AS fleet, 0::BIGINT AS seq, '' AS run, '' AS id, '' AS type,
         '{}' AS content, '' AS exact, '' AS command, '' AS text
@@ -124,7 +124,7 @@ class Catalog:
         strata = defaultdict(list)
         for row in self.rows(_IN_PERIOD + read_sql("audit/strata"), [since, until]):
             del row["grp"]
-            strata[row.pop("fleet")].append(Stratum(**row))
+            strata[row.pop("fleet")].append(Stratum.of_row(row))
         return {
             row["fleet"]: Sample(
                 strata[row["fleet"]],
@@ -139,13 +139,19 @@ class Catalog:
         if name in self._created:
             return
         schema, _, stem = name.rpartition(".")
-        if name in VIEWS or name in _STAGING:
+        if name == "staging.predictions" and not self.rows(_ANY_OPINION):
+            # Most ledgers have no judge, and planning the queries would cost more than the count.
+            types = {"fleet": "VARCHAR", "run": "VARCHAR", "opined": "BOOLEAN"}
+            self._create_table(name, types | {"predicted": "DOUBLE"}, [])
+        elif name in VIEWS or name in _STAGING:
             statement = read_sql(f"{schema or 'views'}/{stem}")
             for source in sorted(sources_in(statement)):
                 self._create(source)
             self.engine.execute(statement)
         elif name == "staging.estimates":
             self._create_estimates()
+        elif name in ("staging.judge_fits", "staging.held_out"):
+            self._create_calibration()
         elif name == "segments.heads":
             rows = [{"fleet": head.fleet, "entries": head.size} for head in self._snapshot.heads]
             self._create_table(name, {"fleet": "VARCHAR", "entries": "BIGINT"}, rows)
@@ -168,12 +174,23 @@ class Catalog:
 
     def _create_estimates(self) -> None:
         rows = [
-            {"fleet": fleet, **summarise(sample.strata, sample.sensitivity)}
+            {"fleet": fleet, "sensitivity": sample.sensitivity.value, **summarise([sample])}
             for fleet, sample in self.samples.items()
         ]
         counts = ("delivered", "judged", "found", "audited", "pending", "unsampled", "low", "high")
         types = {"fleet": "VARCHAR", "sensitivity": "DOUBLE", "estimate": "DOUBLE"}
         self._create_table("staging.estimates", types | dict.fromkeys(counts, "BIGINT"), rows)
+
+    def _create_calibration(self) -> None:
+        from tallystick.queries.calibration import calibrate
+
+        judges, held_out = calibrate(self.rows(read_sql("audit/calibration")))
+        terms = dict.fromkeys(("intercept", "slope", "shift"), "DOUBLE")
+        fits = {"fleet": "VARCHAR", "judge": "VARCHAR"} | terms
+        chances = {"fleet": "VARCHAR", "run": "VARCHAR", "held_out": "DOUBLE"}
+        self._create_table("staging.judge_fits", fits, judges)
+        self._create_table("staging.held_out", chances, held_out)
+        self._created |= {"staging.judge_fits", "staging.held_out"}
 
     def _create_table(self, name: str, types: dict[str, str], rows: list[dict[str, Any]]) -> None:
         self.engine.execute(

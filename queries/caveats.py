@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from tallystick.queries.catalog import Sample
-from tallystick.queries.estimator import Count, Sensitivity, count_errors
+from tallystick.queries.estimator import Count, count_errors
+from tallystick.queries.sample import Sample, Sensitivity
 
 _OTHER_SENSITIVITIES = (0.8, 0.6, 0.4, 0.2)
 _UNEVEN_BELOW = 0.01

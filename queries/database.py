@@ -15,8 +15,9 @@ import duckdb
 
 from tallystick.ledger.errors import DamagedFleetError
 from tallystick.ledger.reader import CONTENT_CACHE, LogReader, unknown_fleet
-from tallystick.queries.catalog import CONTENT_VIEWS, Catalog, Sample, names_in, sources_in
+from tallystick.queries.catalog import CONTENT_VIEWS, Catalog, names_in, sources_in
 from tallystick.queries.engine import Parameters, interruptible
+from tallystick.queries.sample import Sample
 from tallystick.queries.sandbox import Answer, Limits, QueryError, explain_failure, run_sandboxed
 from tallystick.queries.segments import DEFAULT_SIZES, FileSizes, locked, segments_folder
 from tallystick.queries.snapshot import Snapshot, take_snapshot

@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from tallystick.ledger.decisions import BANDS
-from tallystick.queries.catalog import Sample
 from tallystick.queries.caveats import find_caveats
 from tallystick.queries.database import Database
 from tallystick.queries.engine import read_sql
+from tallystick.queries.sample import Sample
 
 Row = dict[str, Any]
 

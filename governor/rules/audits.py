@@ -27,7 +27,7 @@ def decide_delivery(
             probability=chance,
             value=value,
             drawn=value < chance,
-            stratum=_stratum(state, chance, risk),
+            stratum=stratum(state, chance, risk),
             risk=risk,
             sensitivity=audit.sensitivity,
         )
@@ -55,7 +55,7 @@ def probability(state: FleetState, rate: float, risk: float) -> float:
     return min(1.0, rate + min(rate, 1 - rate) * (min(ratio, _MOST_WEIGHT) - 1) / 2)
 
 
-def _stratum(
+def stratum(
     state: FleetState, chance: float, risk: float
 ) -> Literal["low", "middle", "top", "all", "none"]:
     """The bottom 60%, the next 30% or the top 10% of the risks delivered before this one."""

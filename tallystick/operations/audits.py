@@ -12,8 +12,9 @@ from tallystick.queries.audit import (
     known_errors,
 )
 from tallystick.queries.database import Database
-from tallystick.queries.estimator import Sensitivity, summarise
+from tallystick.queries.estimator import summarise
 from tallystick.queries.material import audit_material
+from tallystick.queries.sample import Sample, Sensitivity
 from tallystick.streams.client.connection import Connection, Sender
 from tallystick.streams.client.envelope import new_event
 from tallystick.streams.client.recording import record
@@ -82,8 +83,12 @@ class Auditor:
     ) -> list[Item]:
         """For each fleet, the silent errors among the runs delivered in the period."""
         assumed = Sensitivity(sensitivity) if sensitivity else None
-        return [
-            {"fleet": fleet} | summarise(sample.strata, assumed or sample.sensitivity)
+        samples = {
+            fleet: Sample(sample.strata, assumed or sample.sensitivity)
             for fleet, sample in self.database.samples_between(since, until).items()
             if self.fleet in (None, fleet)
+        }
+        return [
+            {"fleet": fleet, **summarise([sample]), "sensitivity": sample.sensitivity.value}
+            for fleet, sample in samples.items()
         ]

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from tallystick.queries.caveats import Caveats, WhatIf
 from tallystick.queries.database import Database
-from tallystick.queries.estimator import FEWEST_CAUGHT, Sensitivity
+from tallystick.queries.estimator import FEWEST_CAUGHT
 from tallystick.queries.report import Row, report_figures
+from tallystick.queries.sample import Sensitivity
 from tallystick.render.text import counted
 
 

@@ -1,6 +1,7 @@
 """Silent errors by group, and the difference between two groups."""
 
-from tallystick.queries.counts import Tally, compare, count_groups
+from tallystick.queries.counts import Tally, count_groups
+from tallystick.queries.differences import compare, compare_costs, compare_totals
 
 BY_STRATUM = "SELECT fleet, run, unnest([stratum, 'every']) AS grp FROM audits"
 
@@ -18,3 +19,32 @@ def test_a_group_of_all_a_fleets_runs_has_the_fleets_count(story):
     assert not difference.within_noise
     assert compare(groups["low"], groups["low"]).within_noise
     assert compare(groups["low"], Tally()) is None
+
+
+def census(runs, wrong):
+    return Tally(runs, runs, wrong, wrong, wrong, wrong, runs)
+
+
+def test_which_runs_happened_to_come_is_noise_too():
+    assert compare(census(3, 1), census(3, 2)).within_noise
+    # Newcombe's own example: 56 of 70 against 48 of 80.
+    difference = compare(census(70, 56), census(80, 48))
+    assert (round(difference.low, 4), round(difference.high, 4)) == (0.0524, 0.3339)
+
+
+def test_without_audits_a_difference_is_only_bounded():
+    difference = compare(Tally(100, estimate=None, high=100, unsampled=100), census(1000, 100))
+    assert difference.estimate is None
+    assert difference.low < -0.1 and difference.high > 0.9
+
+
+def test_a_small_change_in_money_is_noise_until_the_runs_are_many():
+    def spend(runs, usd):
+        return runs, runs * usd, runs * (usd**2 + 0.25)
+
+    for runs, noise in ((10, True), (100_000, False)):
+        tally = census(runs, runs // 10)
+        costs = compare_costs(tally, spend(runs, 1.02), tally, spend(runs, 1))
+        assert (round(costs.estimate, 4), costs.within_noise) == (0.0222, noise)
+        assert compare_totals(spend(runs, 1.02)[1:], spend(runs, 1)[1:]).within_noise == noise
+    assert compare_costs(census(5, 5), spend(5, 1), census(5, 0), spend(5, 1)) is None

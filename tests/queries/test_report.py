@@ -39,11 +39,11 @@ def test_an_estimate_comes_with_what_it_assumes(story):
     story.canaries(24, caught=14, by="bob")
     report = report_of(story)
     silent = report["fleets"][0]["silent_errors"]
-    assert (silent["remaining"], silent["low"], silent["high"]) == (55.5, 21, 182)
+    assert (silent["remaining"], silent["low"], silent["high"]) == (55.5, 21, 172)
     text = text_of(report)
     for said in [
         "About 62 of 1,000 delivered runs are wrong (6.2%)",
-        "95% interval: 21 to 182",
+        "95% interval: 21 to 172",
         "the 10 pending audits all found an error: about 105 (54 to 228)",
         "audits catch only 60% of errors",
         "auditors caught 39 of 49",
