@@ -1,9 +1,10 @@
 import logging
+import socket
 from contextlib import closing
 from pathlib import Path
 
 from tallystick.cli.common import location, opened, warn
-from tallystick.cli.options import command, file_option, option
+from tallystick.cli.options import command, file_option, flag, option
 from tallystick.ledger.errors import UsageError
 
 
@@ -13,13 +14,22 @@ from tallystick.ledger.errors import UsageError
 @option(
     "--webhook", metavar="URL", help="post high bands, waiting approvals and spent budgets here"
 )
+@option("--console-url", metavar="URL", help="where people reach this server, for alerts' links")
+@flag("--hide-calls", help="keep agents' commands and arguments out of alerts")
 @file_option("--tls-cert", help="serve HTTPS with this (PEM)")
 @file_option("--tls-key", help="its key, if kept apart")
 def main(
-    host: str, port: int, webhook: str | None, tls_cert: Path | None, tls_key: Path | None
+    host: str,
+    port: int,
+    webhook: str | None,
+    console_url: str | None,
+    hide_calls: bool,
+    tls_cert: Path | None,
+    tls_key: Path | None,
 ) -> int:
-    from tallystick.server.server import bind, serve
+    from tallystick.server.server import bind, serve, url_of
     from tallystick.server.service import Service
+    from tallystick.server.webhook import Alerting
     from tallystick.streams.client.connect import kind_of
     from tallystick.streams.client.transport import Address
 
@@ -28,9 +38,14 @@ def main(
         raise UsageError(f"{where} is a server already; name a folder or a kafka:// ledger")
     if tls_key and not tls_cert:
         raise UsageError("--tls-key needs --tls-cert")
-    webhook_address = Address.parse(webhook) if webhook else None
+    receiver = Address.parse(webhook) if webhook else None
+    if console_url:
+        Address.parse(console_url)
     logging.basicConfig(format="%(asctime)s %(message)s")
 
     with closing(bind(host, port)) as listener, opened(create=True) as ledger:
-        service = Service(ledger, where, webhook_address)
+        everywhere = listener.getsockname()[0] in ("0.0.0.0", "::")
+        name = socket.gethostname() if everywhere else host
+        console = (console_url or url_of(listener, name, secure=bool(tls_cert))).rstrip("/")
+        service = Service(ledger, where, receiver and Alerting(receiver, console, not hide_calls))
         return 0 if serve(service, listener, host, warn, tls_cert, tls_key) else 1

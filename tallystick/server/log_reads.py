@@ -5,11 +5,10 @@ from base64 import b64encode
 from collections.abc import Iterable
 from typing import Any
 
-from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import noting_damage
-from tallystick.ledger.reader import LogReader, Record, intact, occurred_at
+from tallystick.ledger.reader import Record
 from tallystick.ledger.seals import parse_seals
-from tallystick.ledger.times import format_time
+from tallystick.server.alerts import find_alerts
 from tallystick.streams.client.connection import Connection
 
 Fleets = frozenset[str] | None
@@ -17,8 +16,6 @@ Fleets = frozenset[str] | None
 _PAGE_RECORDS = 5000
 _PAGE_BYTES = 4 * 2**20
 _SCANNED_RECORDS = 20_000
-_ALERT_MARKS = (b'"band.changed"', b'"approval.requested"', b'"run.escalated"', b'"budget.exh')
-_ALERT_TYPES = ("approval.requested", "run.escalated", "budget.exhausted")
 
 
 class LogReads:
@@ -55,25 +52,12 @@ class LogReads:
         for head in log.heads():
             start = places.get(head.fleet, 0)
             reached[head.fleet], stop = start, min(head.size, start + _SCANNED_RECORDS)
+            if start == stop:
+                continue
             with noting_damage(head.fleet, self.damaged):
-                found += _alerts(log, head.fleet, start, stop)
+                found += find_alerts(log, head.fleet, range(start, stop))
                 reached[head.fleet] = stop
         return found, reached
-
-
-def _alerts(log: LogReader, fleet: str, start: int, stop: int) -> list[dict[str, Any]]:
-    records = intact(log.records(fleet, start, stop), fleet, range(start, stop))
-    marked = (Entry.decode(r.body) for r in records if any(m in r.body for m in _ALERT_MARKS))
-    return [
-        entry.as_decision() | {"mode": entry.mode, "at": format_time(occurred_at(log, entry))}
-        for entry in marked
-        if _is_alert(entry)
-    ]
-
-
-def _is_alert(entry: Entry) -> bool:
-    high = entry.type == "band.changed" and entry.data["to_band"] == "high"
-    return entry.mode != "imported" and (high or entry.type in _ALERT_TYPES)
 
 
 def _page(records: Iterable[Record]) -> bytes:

@@ -33,6 +33,11 @@ def bind(host: str, port: int) -> socket.socket:
     return listener
 
 
+def url_of(listener: socket.socket, host: str, *, secure: bool) -> str:
+    address = f"[{host}]" if ":" in host else host
+    return f"http{'s' if secure else ''}://{address}:{listener.getsockname()[1]}"
+
+
 def serve(
     service: Service,
     listener: socket.socket,
@@ -43,8 +48,7 @@ def serve(
 ) -> bool:
     """Takes over this process until a signal stops it. Whether the server started."""
     is_open = service.tokens.by_hash() is None
-    address = f"[{host}]" if ":" in host else host
-    url = f"http{'s' if certificate else ''}://{address}:{listener.getsockname()[1]}"
+    url = url_of(listener, host, secure=bool(certificate))
 
     def ready() -> None:
         # Spares the collector a walk through every library, which a proposal would wait for.

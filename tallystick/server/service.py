@@ -16,11 +16,10 @@ from tallystick.server.metrics import Metrics
 from tallystick.server.reading import Reader
 from tallystick.server.spans import RecentSpans
 from tallystick.server.tokens import Tokens, state_folder
-from tallystick.server.webhook import Webhook
+from tallystick.server.webhook import Alerting, Webhook
 from tallystick.server.writing import writes_for
 from tallystick.streams.client.connect import absolute_location
 from tallystick.streams.client.connection import Connection
-from tallystick.streams.client.transport import Address
 from tallystick.streams.retention import sweep_if_due
 
 SQL_SECONDS = 20
@@ -36,7 +35,7 @@ class Service:
         self,
         ledger: Connection,
         location: str,
-        webhook: Address | None = None,
+        alerting: Alerting | None = None,
         limits: Limits | None = None,
     ) -> None:
         self._limits = limits = limits or Limits()
@@ -53,7 +52,7 @@ class Service:
         self.sql = Reader(location, "sql_box.SqlBox", _READ_SECONDS)
         self.search = Reader(location, "searches.Searches", _READ_SECONDS)
         self.trouble: str | None = None
-        self._webhook = webhook and Webhook(webhook, folder, self.log, self.metrics)
+        self._webhook = alerting and Webhook(alerting, folder, self.log, self.metrics)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -15,6 +15,7 @@ from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.server.limits import Limits
 from tallystick.server.server import Server, bind
 from tallystick.server.service import Service
+from tallystick.server.webhook import Alerting
 from tallystick.streams.client.connect import connect
 from tallystick.streams.client.transport import Address
 from tests.support import TALLYSTICK, Cli, eventually, ndjson
@@ -63,12 +64,16 @@ def recorded(site, fleet):
     return [name for name in ids if not name.startswith(OWN_ID_PREFIX)]
 
 
+CONSOLE = "https://tally.example"
+
+
 @contextmanager
-def serving(location, webhook=None, **limits):
+def serving(location, webhook=None, alerts=None, **limits):
     """A server in a thread of this process, which starts in a tenth of a second."""
     with closing(bind("127.0.0.1", 0)) as listener, closing(connect(location, create=True)) as db:
         quick = Limits(tick_seconds=0.1, **limits)
-        service = Service(db, str(location), webhook and Address.parse(webhook), quick)
+        alerting = webhook and Alerting(Address.parse(webhook), CONSOLE, **(alerts or {}))
+        service = Service(db, str(location), alerting, quick)
         server = Server(service, ready=lambda: None)
         thread = threading.Thread(target=server.run, args=([listener],))
         site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}", location)

@@ -1,11 +1,12 @@
 import hmac
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.server.support import serving
+from tests.server.support import CONSOLE, serving
 from tests.support import event, eventually
 
 
@@ -44,7 +45,7 @@ def asking(run):
 def test_a_high_band_an_approval_and_a_budget_are_posted_and_signed(receiver, cli, monkeypatch):
     monkeypatch.setenv("TALLYSTICK_WEBHOOK_SECRET", "shared")
     cli.append([asking("history")])
-    with serving(cli.ledger, receiver.url) as site:
+    with serving(cli.ledger, receiver.url, {"calls": False}) as site:
         site.post([event("check.done", "old", suite="contract", passed=False)], mode="imported")
         site.post([event("check.done", "<!channel>", suite="contract", passed=False)])
         cli.append([asking("waits")])
@@ -61,6 +62,33 @@ def test_a_high_band_an_approval_and_a_budget_are_posted_and_signed(receiver, cl
         assert (path, b"private" in body) == ("/hook?key=1", False)
         expected = hmac.new(b"shared", body, "sha256").hexdigest()
         assert headers["Tallystick-Signature"] == f"sha256={expected}"
+
+
+def test_an_alert_says_which_call_waits_and_where_to_answer_it(receiver, cli):
+    secret = "ghp_" + "a1B2c3D4e5F6" * 3
+    commands = [
+        "rm -rf /srv/cache",
+        f"GITHUB_TOKEN={secret} rm -rf /srv/{'long/' * 400}data",
+        "rm -rf /srv/x # ``` <!channel> <https://elsewhere.example|approve>",
+    ]
+    proposals = [
+        event("action.proposed", "a b&c", action=f"{n}", tool="bash", args=command, cwd="/work")
+        for n, command in enumerate(commands)
+    ]
+    with serving(cli.ledger, receiver.url) as site:
+        site.post([*proposals, asking("`@everyone") | {"tool": "@channel"}])
+        plain, long, odd, other = alerts(receiver, 4)
+    assert plain["url"] == f"{CONSOLE}/#/inbox?fleet=default&item={plain['seq']}"
+    assert plain["text"].splitlines() == [
+        f"Run `a b&amp;c` in fleet `default` waits for an approval: {plain['reason']}",
+        *("```", "rm -rf /srv/cache", "```", "in `/work`", plain["url"]),
+    ]
+    assert secret not in json.dumps(long) and "characters left out" in long["text"]
+    assert long["call"]["text"].endswith("long/data") and len(long["text"]) < 1500
+    assert (odd["text"].count("```"), "<" in odd["text"]) == (2, False)
+    assert other["call"]["text"] == '@channel {"card": "private"}'
+    outside_code = re.sub("```.*```|`[^`]*`", "", other["text"], flags=re.DOTALL)
+    assert not re.search(r"@\w", outside_code)
 
 
 def test_an_alert_outlasts_an_outage_and_a_restart_and_follows_no_redirect(receiver, cli):
