@@ -44,7 +44,7 @@ def test_an_estimate_comes_with_what_it_assumes(story):
     for said in [
         "About 62 of 1,000 delivered runs are wrong (6.2%)",
         "95% interval: 21 to 172",
-        "the 10 pending audits all found an error: about 105 (54 to 228)",
+        "the 10 pending audits all found an error: about 105 (55 to 215)",
         "audits catch only 60% of errors",
         "auditors caught 39 of 49",
         "bob caught 14 of 24 canaries",
