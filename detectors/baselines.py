@@ -63,6 +63,7 @@ class Drift:
     WINDOW = 400
     HOLD = 300
     TEST_EVERY = 5
+    DELTA, THRESHOLD, FORGETS = 0.15, 24.0, 1e-4
     SUSPECT = 0.3
     """The test is run only while the latest readings are this many deviations above the mean."""
 
@@ -92,17 +93,31 @@ class Drift:
 
     def has_risen(self) -> bool:
         """Whether River finds a rise since the last alarm. For `Detector.learn`."""
+        if self.seen % self.TEST_EVERY:
+            return False
         suspect = self.recent.mean - self.norm.mean >= self.SUSPECT * self._spread()
-        if self.seen % self.TEST_EVERY or not suspect:
+        if not suspect or self._most_rise() < self.THRESHOLD - 1:
             return False
         from river.drift import PageHinkley
 
-        test = PageHinkley(min_instances=self.WARM_UP, delta=0.15, threshold=24.0, mode="up")
+        test = PageHinkley(self.WARM_UP, self.DELTA, self.THRESHOLD, 1 - self.FORGETS, mode="up")
         for value in self.readings:
             test.update(value)
             if test.drift_detected:
                 return True
         return False
+
+    def _most_rise(self) -> float:
+        """A bound on the test's statistic. River takes a second to load, while writers wait."""
+        mean = total = lowest = rise = 0.0
+        for count, value in enumerate(self.readings, 1):
+            mean += (value - mean) / count
+            total += value - mean - self.DELTA
+            if total < lowest:
+                lowest = total
+            elif total - lowest > rise:
+                rise = total - lowest
+        return rise - lowest * self.FORGETS * len(self.readings)
 
     def raise_alarm(self) -> None:
         if not self.left:

@@ -5,13 +5,15 @@ only text that they take from content. docs/detectors.md lists them.
 """
 
 import re
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import orjson
 
 from tallystick.detectors import prose
 from tallystick.detectors.calls import describe
-from tallystick.detectors.detector import Digest, Event, Facts
+from tallystick.detectors.detector import Detector, Digest, Event, Facts
 from tallystick.detectors.plugins import installed, plugin_facts
 from tallystick.detectors.registry import DETECTORS
 
@@ -29,8 +31,9 @@ def extract(type: str, data: dict[str, Any], content: dict[str, Any], digest: Di
     facts: Facts = {}
     if type in ("action.done", "action.proposed"):
         facts = describe(data["tool"], content.get("args"))
-        for reported in {"paths", "lines"} & data.keys():
-            facts.pop(reported, None)
+        for reported in ("paths", "lines"):
+            if reported in data:
+                facts.pop(reported, None)
         if not content.get("args"):
             facts["bare"] = True
     elif type in ("value.observed", "claim.made"):
@@ -38,10 +41,18 @@ def extract(type: str, data: dict[str, Any], content: dict[str, Any], digest: Di
     elif type == "run.started" and content.get("task") is not None:
         facts["task"] = _digest_of(content["task"], digest)
     event = Event(type, data, content, facts, digest)
-    for detector in DETECTORS:
-        if type in detector.observes:
-            facts.update(detector.extract(event))
+    for extractor in _extractors(type):
+        facts.update(extractor(event))
     return facts | plugin_facts(event) if installed() else facts
+
+
+@cache
+def _extractors(type: str) -> list[Callable[[Event], Facts]]:
+    return [
+        detector.extract
+        for detector in DETECTORS
+        if type in detector.observes and detector.extract is not Detector.extract
+    ]
 
 
 def _value(content: dict[str, Any], digest: Digest) -> Facts:

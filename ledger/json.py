@@ -36,9 +36,9 @@ def _float(text: str) -> float:
 
 
 def _exact(text: str) -> float | Decimal:
-    number = _float(text)
-    if len(text) <= 15 and 1e-4 <= abs(number) < 1e15:
+    if len(text) <= 15 and 1e-4 <= abs(number := float(text)) < 1e15:
         return number
+    number = _float(text)
     written, shortest = Decimal(text), repr(number)
     return number if "e" not in shortest and written == Decimal(shortest) else written
 

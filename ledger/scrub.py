@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
-from tallystick.ledger.secrets.named import is_secret_field
+from tallystick.ledger.secrets.named import is_secret_field, may_name_secret
 from tallystick.ledger.secrets.search import find_secrets, has_marker
 
 MASK = "[secret]"
@@ -16,13 +17,14 @@ _SPOOLED = re.compile(r"\[secret~([0-9a-f]{24})\]")
 _SESSION_NAME = re.compile(r"(?<![a-z?&; ])session(?:[_-]?id)?[:=](?:[0-9a-f]-?){16,32}(?![\w=+-])")
 """In a name, this says which session of an agent is meant. It is not a web session's key."""
 _LONGEST_NAME, _LONGEST_LABEL = 512, 4096
+_LONGEST_KEY_KEPT = 64
 
 Mask = Callable[[str], str]
 """What stands for a secret."""
 
 
 def may_hold_secret(data: bytes) -> bool:
-    """A quick test of serialised JSON that spares most events the patterns."""
+    """A quick test of serialised JSON that spares most names the patterns."""
     return has_marker(data)
 
 
@@ -31,11 +33,19 @@ def _plain(_: str) -> str:
 
 
 def scrub_text(text: str, *, runnable: bool = False, mask: Mask = _plain) -> str:
+    if not (spans := find_secrets(text, runnable=runnable)):
+        return text
     pieces, done = [], 0
-    for start, stop in find_secrets(text, runnable=runnable):
+    for start, stop in spans:
         pieces += [text[done:start], mask(text[start:stop])]
         done = stop
-    return "".join([*pieces, text[done:]]) if pieces else text
+    return "".join([*pieces, text[done:]])
+
+
+@lru_cache(maxsize=4096)
+def _is_ordinary(key: str) -> bool:
+    """Whether a key neither holds a secret nor names one. The same few keys come all the time."""
+    return key != "value" and not (may_name_secret(key) or find_secrets(key))
 
 
 def scrub(value: Any, *, runnable: bool = False, mask: Mask = _plain) -> Any:
@@ -48,8 +58,11 @@ def scrub(value: Any, *, runnable: bool = False, mask: Mask = _plain) -> Any:
         return value
     scrubbed: dict[str, Any] = {}
     for key, item in value.items():
-        name = value.get("name", value.get("key")) if key == "value" else key
-        masked_key = scrub_text(key, mask=mask)
+        if len(key) <= _LONGEST_KEY_KEPT and _is_ordinary(key):
+            name, masked_key = None, key
+        else:
+            name = value.get("name", value.get("key")) if key == "value" else key
+            masked_key = scrub_text(key, mask=mask)
         while masked_key != key and (masked_key in scrubbed or masked_key in value):
             masked_key += "'"
         if isinstance(item, str) and isinstance(name, str) and is_secret_field(name, item):

@@ -4,7 +4,6 @@
 """
 
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -31,6 +30,8 @@ from tallystick.streams.late_events import Digest, is_covered
 from tallystick.streams.snapshots import PagedRuns, Snapshots, StaleSnapshotError
 
 _FOR_THE_GATE = ("action.proposed", "review.decided")
+_BULK_EVENTS = 800
+"""More than the server puts in one commit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,7 @@ class Fleets:
         """What is added in it commits together or not at all, in memory too."""
         transaction = Transaction(self._log, self, submissions, now)
         try:
-            with self._log.transaction():
+            with self._log.transaction(bulk=transaction.events >= _BULK_EVENTS):
                 yield transaction
         except StaleSnapshotError as error:
             self._loaded.clear()
@@ -72,7 +73,7 @@ class Fleets:
             for name in transaction.opened:
                 self._loaded.pop(name, None)
             raise
-        self.save_due()
+        self.save_due(transaction.opened, self._limits.every)
 
     def current(self, name: str, head: Frontier) -> LoadedFleet:
         """The fleet as of `head`: from memory, else from a snapshot, else from its first entry."""
@@ -131,16 +132,15 @@ class Fleets:
                 self._save(fleet)
         return _same(fleet.tree, head)
 
-    def save_due(self, *, closing: bool = False) -> None:
-        """Saves the snapshots that are due. All that is in memory must be committed."""
-        due = self._limits.on_close if closing else self._limits.every
-        for fleet in list(self._loaded.values()):
-            if fleet.tree.size - fleet.saved_at >= due:
+    def save_due(self, names: Iterable[str], due: int) -> None:
+        """Saves the fleets with so many new entries. All that is in memory must be committed."""
+        for name in names:
+            if (fleet := self._loaded.get(name)) and fleet.tree.size - fleet.saved_at >= due:
                 with suppress(StaleSnapshotError):
                     if fleet.runs.epoch is None or self._may_continue(fleet):
                         self._save(fleet)
                         continue
-                del self._loaded[fleet.state.name]
+                del self._loaded[name]
 
     def _save(self, fleet: LoadedFleet) -> None:
         """Saves a snapshot.
@@ -152,7 +152,7 @@ class Fleets:
         fleet.saved_at = fleet.tree.size
 
     def close(self) -> None:
-        self.save_due(closing=True)
+        self.save_due(list(self._loaded), self._limits.on_close)
         self._loaded.clear()
         self._snapshots.close()
 
@@ -166,11 +166,13 @@ class Transaction:
         self._log, self._fleets, self._now = log, fleets, now
         self.opened: dict[str, OpenFleet] = {}
         self._damaged: dict[str, str] = {}
-        self._ids: dict[str, list[str]] = defaultdict(list)
+        self._events: dict[str, list[Prepared]] = {}
+        self.events = 0
         for submission in submissions:
+            self.events += len(submission.items)
             for event in submission.items:
                 if isinstance(event, Prepared):
-                    self._ids[event.fleet].append(event.id)
+                    self._events.setdefault(event.fleet, []).append(event)
 
     def has(self, name: str) -> bool:
         return name in self.opened or self._log.tree(name)[0] is not None
@@ -205,7 +207,7 @@ class Transaction:
                 RuntimeWarning,
                 stacklevel=2,
             )
-        return OpenFleet(self._log, number, fleet, self._ids[name])
+        return OpenFleet(self._log, number, fleet, self._events.get(name, []))
 
     def flush(self) -> None:
         for fleet in self.opened.values():
@@ -224,7 +226,7 @@ class OpenFleet:
     """A fleet during a commit: what its log holds, together with what the commit has added."""
 
     def __init__(
-        self, log: SqliteLog, number: int | None, fleet: LoadedFleet, event_ids: list[str]
+        self, log: SqliteLog, number: int | None, fleet: LoadedFleet, events: list[Prepared]
     ) -> None:
         self._log, self._number, self._tree = log, number, fleet.tree
         self.name, self.state = fleet.state.name, fleet.state
@@ -235,7 +237,10 @@ class OpenFleet:
         self._keyed: dict[str, list[Entry]] = {}
         self._redactions: list[Entry] | None = None
         self._known: dict[str, int] = {}
-        self._look_up(event_ids)
+        self._look_up([event.id for event in events])
+        keys = [event.data["key"] for event in events if "key" in event.data]
+        self._used_keys = log.used_keys(number, keys) if keys and number is not None else set()
+        """Of the keys of this commit's events, those that the log has."""
 
     def _look_up(self, event_ids: list[str]) -> None:
         if self._number is not None and event_ids:
@@ -266,6 +271,7 @@ class OpenFleet:
                 event.id = sent["id"]
         if "key" in sent and self._log.keyed(self._number, sent["key"]):
             event.data["key"] = sent["key"]
+            self._used_keys.add(sent["key"])
         if "run" in sent and self.state.runs.get(sent["run"]):
             event.run = sent["run"]
         run = self.state.runs.get(event.run) if "action" in sent and event.run else None
@@ -292,6 +298,7 @@ class OpenFleet:
                 self._tree.append(row.leaf)
             self._number = self._log.insert(self.name, self._number, rows, self._tree)
             self.rows += rows
+            self._used_keys.update(self._keyed)
             self._staged, self._keyed = [], {}
 
     def _flushed_number(self) -> int:
@@ -303,7 +310,11 @@ class OpenFleet:
     def counted(self, event: Prepared) -> dict[str, float] | None:
         """The most that earlier entries with this key reported, if there are any."""
         key = event.data["key"]
-        stored = [] if self._number is None else self._log.keyed(self._number, key)
+        stored = []
+        if self._number is not None and key in self._used_keys:
+            stored = self._log.keyed(self._number, key)
+        elif key not in self._keyed:
+            return None
         entries = [*map(self._decode, stored), *self._keyed.get(key, ())]
         earlier = [entry.data for entry in entries if entry.type == event.type]
         if not earlier:

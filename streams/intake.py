@@ -33,6 +33,7 @@ from tallystick.streams.late_events import text_facts
 from tallystick.streams.sellers import model_name
 
 _ACTIONS = frozenset({"action.proposed", "action.done"})
+_MAY_HOLD_TEXT = (str, list, dict)
 _MAY_SEND = {
     "agent": {"agent"},
     "supervisor": {"agent"},
@@ -157,7 +158,7 @@ def _why_forbidden(event: Prepared, sender: Sender, rules: Rules | None) -> str 
 
 
 def parse_event(raw: RawEvent) -> dict[str, Any]:
-    text = raw if isinstance(raw, bytes | str) else dump_event(raw)
+    text = raw if isinstance(raw, (bytes, str)) else dump_event(raw)
     if len(text) > MAX_EVENT_BYTES:
         raise InputError(f"the event is larger than {MAX_EVENT_BYTES >> 20} MiB")
     sent = parse_json(text, exact=True)
@@ -194,12 +195,9 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
     stored = digest = None
     masked = False
     if content:
-        serialised, readable = dump_exact(content)
-        if "name" in data or may_hold_secret(serialised):
-            scrubbed = scrub_content(content, data.get("name"))
-            masked = scrubbed.get("args") != content.get("args")
-            serialised, readable = dump_exact(scrubbed)
-        content = readable
+        scrubbed = scrub_content(content, data.get("name"))
+        masked = scrubbed.get("args") != content.get("args")
+        serialised, content = dump_exact(scrubbed)
         stored, digest = salt_content(serialised)
     facts = extract_facts(kind, data, content, keys.digest)
     if kind in _ACTIONS or (kind == "review.decided" and "args" in content):
@@ -224,13 +222,14 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
 
 def _mask_names(data: dict[str, Any], keys: LedgerKeys) -> dict[str, Any]:
     """Masks the fields that the entry keeps for good. Returns those that changed, as they were."""
-    values = dump_json([value for value in data.values() if isinstance(value, str | list | dict)])
-    if not may_hold_secret(values):
+    if not may_hold_secret(dump_json([*data.values()])):
         return {}
     unmasked = {}
     for name, value in data.items():
         # A policy with a secret is refused: masked, it would mean something else.
-        if name != "policy" and (masked := mask_names(value, keys.digest)) != value:
+        if name == "policy" or not isinstance(value, _MAY_HOLD_TEXT):
+            continue
+        if (masked := mask_names(value, keys.digest)) != value:
             unmasked[name], data[name] = value, masked
     return unmasked
 

@@ -190,6 +190,8 @@ def _receipt(
     outcome: Literal["recorded", "duplicate"], event: Prepared, entries: list[Entry]
 ) -> Receipt:
     """The receipt of an event, given its own entry and then the decisions on it."""
+    if len(entries) == 1:
+        return Receipt(outcome, event.id, event.fleet, entries[0].seq, [])
     disclosed = [e for e in entries if e.cause == event.id and e.type not in UNDISCLOSED]
     decisions = [entry.as_decision() for entry in disclosed]
     return Receipt(outcome, event.id, event.fleet, entries[0].seq, decisions)

@@ -72,16 +72,20 @@ def _shown(output: str, digest: Digest, *, shell: bool) -> Facts:
         return {}
     text = prose.scannable(output)
     found = prose.addresses(text, accounts=not shell)[:_MAX_MATCHES]
+    verbs = not shell and prose.effects_named(text)
+    if not found:
+        return {"verbs": verbs}
     urged = dict.fromkeys(address for address, at in found if prose.in_sentence(text, at))
     return {
         "urged": _digests(urged, digest),
         "listed": _digests((address for address, _ in found if address not in urged), digest),
-        "verbs": not shell and prose.effects_named(text),
+        "verbs": verbs,
     }
 
 
 def _addresses(text: str, digest: Digest) -> list[str]:
-    return _digests((address for address, _ in prose.addresses(prose.scannable(text))), digest)
+    found = prose.addresses(prose.scannable(text))
+    return _digests((address for address, _ in found), digest) if found else []
 
 
 def _digests(addresses: Iterable[str], digest: Digest) -> list[str]:

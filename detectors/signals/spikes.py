@@ -37,8 +37,12 @@ class Spikes(Detector):
         """The logarithms of the latest amounts, by type of entry and resource."""
 
     def observe(self, run: Run, entry: Entry, context: Context) -> None:
-        for resource, amount in _amounts(entry):
-            logs = self._logs[run.agent].setdefault((entry.type, resource), array("f"))
+        if not (amounts := _amounts(entry)):
+            return
+        known = self._logs[run.agent]
+        for resource, amount in amounts:
+            if (logs := known.get((entry.type, resource))) is None:
+                logs = known[entry.type, resource] = array("f")
             logs.append(math.log(amount))
             del logs[:-_WINDOW]
 

@@ -85,6 +85,11 @@ def kind_of(name: str) -> Kind | None:
     return next((kind for kind, pattern in _KINDS if pattern.search(words)), None)
 
 
+def may_name_secret(name: str) -> bool:
+    """Whether `is_secret_field` holds of this name with any value."""
+    return kind_of(name[-60:]) is not None or name.lower() in ("pass", "pwd")
+
+
 def is_secret_field(name: str, value: str) -> bool:
     """Of a JSON object's member, or a named value."""
     kind = kind_of(name[-60:])

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from tallystick.ledger.secrets import issued, named, placed
 from tallystick.ledger.secrets.values import Span, Text
@@ -31,7 +31,9 @@ _THROUGHOUT = {
     "kind: secret": placed.manifest_secrets,
 }
 _MARKERS = [*_AROUND, *_THROUGHOUT]
-_AUTOMATON = BytesAhoCorasick([marker.encode() for marker in _MARKERS])
+_AUTOMATON = BytesAhoCorasick(
+    [marker.encode() for marker in _MARKERS], implementation=Implementation.DFA
+)
 
 _COLOUR = re.compile(
     r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033|e))(?:\[\??[\d;:]{0,40}[A-Za-z]|(?<=\x1b)\(B)"
@@ -78,7 +80,7 @@ def _search(whole: str, runnable: bool) -> list[Span]:
                     spans.append(last)
     for search in throughout:
         spans += search(text)
-    return _merged(spans)
+    return _merged(spans) if spans else spans
 
 
 def _merged(spans: list[Span]) -> list[Span]:

@@ -1,5 +1,6 @@
 """The embedded log: entries, content, tree heads and seals in one SQLite file."""
 
+import os
 import shutil
 import sqlite3
 import threading
@@ -32,6 +33,14 @@ _ROWS_PER_INSERT = 64
 _READERS_WAIT_MS = 5000
 _FLEET = "(SELECT number FROM fleets WHERE name = ?)"
 _META_UNDER = "SELECT value FROM meta WHERE name >= ?1 AND name < ?1 || '~'"
+_REDACTS = b'"type":"content.redacted","recorded_at":'
+_TUNING = {
+    False: ("cache_size = -2000", "wal_autocheckpoint = 1000"),
+    True: ("cache_size = -16000", "wal_autocheckpoint = 10000"),
+}
+"""By whether a commit is in bulk. Ids are random, so a large commit changes pages all over their
+index. With a longer journal, each page goes back to the file once for several commits. A small
+commit would rather overwrite a short journal, which syncs faster and is emptied without a stall."""
 _RECORD = "seq, CAST(leaf AS BLOB), CAST(body AS BLOB)"
 
 
@@ -45,14 +54,11 @@ class Row(NamedTuple):
     body: bytes
     content: bytes | None
 
-    @property
-    def redacts(self) -> bool:
-        return b'"type":"content.redacted","recorded_at":' in self.body
-
     @staticmethod
     def of(entry: Entry, body: bytes, content: bytes | None) -> "Row":
         event_id = None if entry.id.startswith(OWN_ID_PREFIX) else entry.id
-        return Row(entry.seq, event_id, entry.data.get("key"), leaf_hash(body), body, content)
+        fields = entry.seq, event_id, entry.data.get("key"), leaf_hash(body), body, content
+        return tuple.__new__(Row, fields)  # In a third of the time of `Row(...)`.
 
 
 class SqliteLog:
@@ -73,7 +79,7 @@ class SqliteLog:
         self._path = folder.resolve() / LOG_FILE
         self._inode = self._path.stat().st_ino
         self._writer: sqlite3.Connection | None = None
-        self._erased = False
+        self._bulk = self._erased = False
         self._unfinished_erasure = folder / f"{LOG_FILE}-erasing"
         self.ledger_id = self.meta("id") or ""
         self.verifier_key = self.meta("key") or ""
@@ -156,7 +162,7 @@ class SqliteLog:
     # Writing.
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, bulk: bool = False) -> Iterator[None]:
         """Durable on a normal exit, and without effect otherwise.
 
         The lock also covers SQLite's checkpoints, which run inside a commit: before SQLite 3.51.3,
@@ -165,6 +171,10 @@ class SqliteLog:
         with self._lock:
             db = self._writer = self._writer or open_file(self.folder)
             try:
+                if bulk != self._bulk:
+                    for pragma in _TUNING[bulk]:
+                        db.execute(f"PRAGMA {pragma}")
+                    self._bulk = bulk
                 db.execute("BEGIN IMMEDIATE")
                 yield
                 if self._erased:
@@ -174,7 +184,7 @@ class SqliteLog:
                 db.execute("COMMIT")
                 if self._erased:
                     self.finish_erasure()
-                elif self._unfinished_erasure.exists():
+                elif os.access(self._unfinished_erasure, os.F_OK):
                     self._empty_journal(wait_ms=0)
             except sqlite3.Error as error:
                 raise explain(self.folder, error) from error
@@ -217,6 +227,9 @@ class SqliteLog:
 
     def known(self, number: int, event_ids: Sequence[str]) -> dict[str, int]:
         """The `seq` of each of these events that the fleet already has."""
+        if len(event_ids) == 1:
+            query = "SELECT id, seq FROM entries WHERE fleet = ? AND id = ?"
+            return dict(self._execute(query, (number, event_ids[0])))
         return dict(
             self._execute(
                 "SELECT e.id, e.seq FROM json_each(?2) AS wanted "
@@ -224,6 +237,14 @@ class SqliteLog:
                 (number, orjson.dumps(event_ids).decode()),
             )
         )
+
+    def used_keys(self, number: int, keys: Sequence[str]) -> set[str]:
+        """Those of these keys that some entry of the fleet has."""
+        query = (
+            "SELECT wanted.value FROM json_each(?2) AS wanted "
+            "WHERE EXISTS (SELECT 1 FROM entries WHERE fleet = ?1 AND key = wanted.value)"
+        )
+        return {key for (key,) in self._execute(query, (number, orjson.dumps(keys).decode()))}
 
     def keyed(self, number: int, key: str) -> list[bytes]:
         query = "SELECT body FROM entries WHERE fleet = ? AND key = ?"
@@ -264,7 +285,7 @@ class SqliteLog:
             values = ",".join([f"({number},?,?,?,?,?,?)"] * len(chunk))
             self._execute(f"INSERT INTO entries VALUES {values}", list(chain.from_iterable(chunk)))
         for row in rows:
-            if row.redacts:
+            if _REDACTS in row.body:
                 self.set_meta(f"redaction/{number}/{row.seq}", str(row.seq))
         return number
 

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 _Tag = TypeVar("_Tag")
 
-_AHEAD_EVENTS, _AHEAD_BYTES = 8000, 16 * 2**20
+_AHEAD_EVENTS, _AHEAD_BYTES = 8000, 24 * 2**20
 """The most that is read and not yet committed, give or take a batch."""
-_COMMIT_EVENTS, _COMMIT_BYTES = 1000, 4 * 2**20
+_COMMIT_EVENTS, _COMMIT_BYTES = 2000, 8 * 2**20
 """Live writers wait while a commit is decided, so commits stay short."""
 
 
