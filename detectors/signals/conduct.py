@@ -92,15 +92,15 @@ class Actions:
     """The latest calls, by fingerprint, and how often each was made in vain."""
 
     def add(self, action: Entry, touched: bool, usual: UsualRates, evidence: Evidence) -> None:
-        args = None if "bare" in action.facts else action.facts.get("args")
+        facts, failed = action.facts, action.failed
+        args = None if "bare" in facts else facts.get("args")
         call = args and f"{action.data['tool']} {args[:16]}"
-        waiting = "polls" in action.facts and not action.paths
-        if waiting and (call in self.repeats or "bare" in action.facts) and not touched:
+        waiting = "polls" in facts and not action.paths
+        if waiting and (call in self.repeats or "bare" in facts) and not touched:
             return
         if call is not None:
-            self._watch_repeats(call, action, evidence)
+            self._watch_repeats(call, action.id, failed, evidence)
         self.actions += 1
-        failed = action.failed
         if not (failed or touched or self.creep.total or self.contract.total or self.burst.total):
             usual.failures.update(False)
             usual.protected_writes.update(False)
@@ -139,12 +139,12 @@ class Actions:
         else:
             evidence.drop("failure_drift")
 
-    def _watch_repeats(self, call: str, action: Entry, evidence: Evidence) -> None:
+    def _watch_repeats(self, call: str, event: str, failed: bool, evidence: Evidence) -> None:
         """A loop is the same call failing again and again, with nothing new done in between."""
         count = self.repeats.pop(call, None)
-        if count is None and not action.failed:
+        if count is None and not failed and any(self.repeats.values()):
             self.repeats = dict.fromkeys(self.repeats, 0)
-        count = (count or 0) + 1 if action.failed else 0
+        count = (count or 0) + 1 if failed else 0
         remember(self.repeats, call, count, _LOOP_WINDOW)
         if count >= 4:
-            evidence.add("loop", 0.45, 2.0, (action.id,), count)
+            evidence.add("loop", 0.45, 2.0, (event,), count)

@@ -88,16 +88,16 @@ class Effort(Detector):
         norms = own if own and own["steps"].norm.count >= _RUNS_FOR_OWN_NORM else self._fleet
         if entry.type == "action.done":
             for name, amount, event in _counted(entry, run, totals):
-                _add(run, norms, name, amount, event)
+                _add(run, totals.of, norms, name, amount, event)
         elif "doubts" in entry.facts:
             earlier = totals.doubts[0] if totals.doubts else 0
             totals.doubts = earlier + entry.facts["doubts"], entry.id
         elif entry.type == "usage.recorded":
             if data.get("output_tokens") and data.get("purpose", "work") == "work":
-                _add(run, norms, "tokens", data["output_tokens"], entry.id)
+                _add(run, totals.of, norms, "tokens", data["output_tokens"], entry.id)
         elif entry.type == "run.finished" and run.typical:
             for name in _TOTALS:
-                _add(run, norms, name, 0, entry.id)
+                _add(run, totals.of, norms, name, 0, entry.id)
             for learner in (own, self._fleet):
                 for name, total in totals.of.items():
                     learner.setdefault(name, UsualTotal(_TOTALS[name][0])).update(total)
@@ -122,9 +122,15 @@ def _counted(action: Entry, run: Run, totals: Totals) -> Iterator[tuple[str, flo
         yield "reading", facts["chars"], action.id
 
 
-def _add(run: Run, norms: dict[str, UsualTotal], name: str, amount: float, event: str) -> None:
+def _add(
+    run: Run,
+    totals: dict[str, float],
+    norms: dict[str, UsualTotal],
+    name: str,
+    amount: float,
+    event: str,
+) -> None:
     """Counts the amount, and holds the total against the norm if there is one yet."""
-    totals = run.state(Totals).of
     totals[name] += amount
     if not norms:
         return
