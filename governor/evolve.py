@@ -12,8 +12,10 @@ from tallystick.governor.rules import (
     clock,
     compute,
     directives,
+    fork_trials,
     forks,
     gate,
+    overhead,
     periods,
     reviews,
     tiers,
@@ -99,6 +101,7 @@ def _open(state: FleetState, name: str, entry: Entry) -> RunState:
 
 def _apply_activity(state: FleetState, run: RunState, entry: Entry) -> None:
     if entry.mode != "imported":
+        overhead.apply_activity(state, run, entry)
         if run.silent or run.name not in state.wake_at:
             run.silent = False
             state.wake(run, state.now + 1)
@@ -173,6 +176,7 @@ def _apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
     reviews.apply_verdict(run, entry)
     tiers.apply_verdict(state, run, entry)
     trust.apply_verdict(state, run, entry)
+    fork_trials.apply_verdict(state, run, entry)
 
 
 def _apply_canary(state: FleetState, run: RunState, entry: Entry) -> None:

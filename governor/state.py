@@ -154,6 +154,19 @@ class Round:
 
 
 @dataclass(slots=True)
+class Timesheet:
+    """A run's time in seconds, for the fleet's compute budget."""
+
+    elapsed: float = 0.0
+    """Between its events, unless it was waiting."""
+    acting: float = 0.0
+    """What its actions say that they took."""
+    checking: float = 0.0
+    counted: float = 0.0
+    """The work that the fleet's balance has been told of."""
+
+
+@dataclass(slots=True)
 class Audit:
     probability: float
     drawn: bool
@@ -236,6 +249,11 @@ class RunState(Lifecycle):
     round: Round | None = None
     branches: list[str] = field(default_factory=list)
     fork_permits: int = 0
+    fork_turns: dict[str, int] = field(default_factory=dict)
+    """For each cause that it was paused for, how many runs were before it."""
+    forked_for: set[str] = field(default_factory=set)
+    """The causes for which it got an optional fork."""
+    time: Timesheet = field(default_factory=Timesheet)
 
     actions: dict[str, GateCode] = field(default_factory=dict)
     """Each action that may not run again, with the gate's code for why."""
@@ -296,6 +314,18 @@ class TrustRecord:
     errors_warned: int = 0
 
 
+@dataclass(slots=True)
+class ForkTrial:
+    """The runs paused for one cause, and the latest audits of those with and without forks.
+
+    An audit is a verdict of wrong or not, with the inverse of the chance that its run was drawn.
+    """
+
+    runs: int = 0
+    forked: dict[str, tuple[bool, float]] = field(default_factory=dict)
+    spared: dict[str, tuple[bool, float]] = field(default_factory=dict)
+
+
 class Runs(Protocol):
     """Where runs are kept: a dict, or the write path's store, which pages idle ones to disk."""
 
@@ -325,6 +355,9 @@ class FleetState:
     account: Account = field(default_factory=Account)
     out_of_budget: dict[str, None] = field(default_factory=dict)
     trust: TrustRecord = field(default_factory=TrustRecord)
+    overhead_balance: float = 0.0
+    """The seconds that work has earned for checks and forks, less those that they took."""
+    fork_trials: dict[str, ForkTrial] = field(default_factory=dict)
     deliveries: int = 0
     root_risk_sum: float = 0.0
     delivered_risks: deque[float] = field(default_factory=lambda: deque(maxlen=RISKS_REMEMBERED))

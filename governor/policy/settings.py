@@ -1,7 +1,8 @@
 """The policy: every setting of the governor, each with its default."""
 
 import re
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -9,7 +10,7 @@ from tallystick.detectors import settings as detection
 from tallystick.detectors.settings import DetectorSettings
 from tallystick.governor.policy.supervision import SuiteSettings, SupervisorSettings
 from tallystick.governor.tools.settings import ToolSettings
-from tallystick.ledger.decisions import Band
+from tallystick.ledger.decisions import BANDS, Band
 from tallystick.ledger.table import Table
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -131,6 +132,8 @@ class Checks(Table):
     floor_minutes: Annotated[float, Field(ge=0, le=1e7)] = 60
     final: bool = True
     final_probe_seconds: Annotated[Seconds, Field(gt=0)] = 30
+    budgeted: bool = True
+    free_seconds: Seconds = 60
     low: LowChecks = LowChecks()
     medium: MediumChecks = MediumChecks()
     high: HighChecks = HighChecks()
@@ -140,18 +143,30 @@ class Checks(Table):
 
 
 class Compute(Table):
+    budget: Annotated[Quantity, Field(le=1000)] = 0.3
+    reserve_minutes: Duration = 60
     throttle: Annotated[float, Field(gt=0, le=1)] = 0.5
     pause: bool = True
     forks: Annotated[list[Literal["rollback", "retry", "replay"]], Field(max_length=2)] = [
         "rollback",
         "retry",
     ]
+    earned_forks: bool = True
     rewind_steps: Steps | None = None
     risk_pauses: Steps | None = None
     fork_minutes: Duration = 15
     fork_usd: Annotated[Quantity, Field(le=1e9)] = 5
     acknowledge_minutes: Duration = 10
     silence_minutes: Duration = 30
+
+    @model_validator(mode="before")
+    @classmethod
+    def _resolve_earned_forks(cls, table: Any) -> Any:
+        """Someone who says which forks to run gets them, unless they ask for the audits' say."""
+        if not isinstance(table, Mapping):
+            return table
+        named = any(table.get(key) is not None for key in ("forks", "rewind_steps"))
+        return {"earned_forks": not named, **table}
 
 
 class Trust(Table):
@@ -194,3 +209,27 @@ class Policy(Table):
     detectors: DetectorSettings = DetectorSettings()
     suites: dict[str, SuiteSettings] = {}
     supervisor: SupervisorSettings = SupervisorSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _resolve_budgeted(cls, tables: Any) -> Any:
+        """Someone who writes a schedule of checks gets it, unless they ask for the budget too."""
+        checks = _table(tables, "checks")
+        by_band = {key for band in BANDS for key in _table(checks, band)}
+        named = by_band & {"every_steps", "surprise_rate", "on_entry"}
+        if not (named or "floor_steps" in _table(tables, "trust")):
+            return tables
+        if not isinstance(tables.get("checks", {}), Mapping):
+            return tables
+        return {**tables, "checks": {"budgeted": False, **checks}}
+
+    @property
+    def untouched(self) -> bool:
+        """Whether it is the default policy, as this release or an earlier one records it."""
+        earlier = Policy(checks=Checks(budgeted=False), compute=Compute(earned_forks=False))
+        return self in (Policy(), earlier)
+
+
+def _table(tables: Any, name: str) -> Mapping[str, Any]:
+    table = tables.get(name) if isinstance(tables, Mapping) else None
+    return table if isinstance(table, Mapping) else {}

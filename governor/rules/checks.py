@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tallystick.detectors.baselines import remember
 from tallystick.governor.policy.settings import LowChecks
-from tallystick.governor.rules import trust
+from tallystick.governor.rules import overhead, trust
 from tallystick.governor.rules.directives import issue, superseded
 from tallystick.governor.state import Draw, FinalCheck, FleetState, RunState, micros
 from tallystick.ledger.decisions import BaseDecision, CheckDrawn, DirectiveIssued, Trigger
@@ -27,10 +27,10 @@ def _heeded(state: FleetState, run: RunState) -> bool:
     return run.band == "high" or trust.obeys_bands(state)
 
 
-def _floor_steps(state: FleetState) -> int:
+def _floor_steps(state: FleetState, affordable: bool) -> int:
     policy = state.rules.policy
     usual = policy.checks.floor_steps
-    if not (trust.fallen_back(state) and (fallback := policy.trust.floor_steps)):
+    if not (affordable and trust.fallen_back(state) and (fallback := policy.trust.floor_steps)):
         return usual
     return min(usual or fallback, fallback) if policy.trust.obey_bands else fallback
 
@@ -43,19 +43,21 @@ def final_repeats(state: FleetState, run: RunState) -> int:
 def schedule(state: FleetState, run: RunState, draw: Draw) -> Iterator[BaseDecision]:
     rules, band, density = state.rules, _of_band(state, run), _density(state, run)
     steps, rate = run.step - run.check_step, band.surprise_rate
-    if run.owes_check and _heeded(state, run) and not held_suites(run):
+    affordable = overhead.affords_check(state, run)
+    thrift = "" if affordable else "; the compute budget has no room for checks between"
+    if affordable and run.owes_check and _heeded(state, run) and not held_suites(run):
         suites = rules.full_suites(band.suites) if run.band == "high" else rules.suites(band.suites)
         yield _check(state, run, "band", f"the run entered the {run.band} band", suites)
-    elif steps and 0 < _floor_steps(state) <= steps * density:
-        reason = f"the floor: {steps} actions since the last check"
+    elif steps and 0 < _floor_steps(state, affordable) <= steps * density:
+        reason = f"the floor: {steps} actions since the last check{thrift}"
         yield _check(state, run, "floor", reason, rules.full_suites(band.suites))
     elif (due := _due_at(state, run, density)) is not None and due <= state.now:
         minutes = (state.now - run.check_at) // micros(1)
-        reason = f"the floor: {minutes} minutes since the last check"
+        reason = f"the floor: {minutes} minutes since the last check{thrift}"
         yield _check(state, run, "floor", reason, rules.full_suites(band.suites))
-    elif rate and run.surprise and run.surprise[1] <= run.step:
+    elif affordable and rate and run.surprise and run.surprise[1] <= run.step:
         yield _check(state, run, "random", "a surprise check", rules.suites(band.surprise_suites))
-    elif 0 < band.every_steps <= steps * density:
+    elif affordable and 0 < band.every_steps <= steps * density:
         reason = f"{steps} actions since the last check, in the {run.band} band"
         yield _check(state, run, "band", reason, rules.suites(band.suites))
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
-from tallystick.governor.rules import budgets
+from tallystick.governor.rules import budgets, fork_trials
 from tallystick.governor.rules.bands import change_band
 from tallystick.governor.rules.directives import issue
 from tallystick.governor.state import Answer, FleetState, RunState
@@ -117,7 +117,9 @@ def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
         budgets.charge(state, run, {"resubmissions": 1})
     elif kind == "pause":
         run.checks_since_pause = {}
-        if trigger == "budget":
+        if trigger == "band":
+            fork_trials.apply_pause(state, run)
+        elif trigger == "budget":
             state.out_of_budget[run.name] = None
             state.wake(run, state.now)
     elif kind in ("resume", "halt"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tallystick.governor.rules import budgets, checks, trust
+from tallystick.governor.rules import budgets, checks, fork_trials, trust
 from tallystick.governor.rules.compute import escalate, halt_branches, resume
 from tallystick.governor.rules.directives import issue
 from tallystick.governor.state import FleetState, Round, RunState, micros
@@ -31,10 +31,10 @@ def pause_and_fork(state: FleetState, run: RunState) -> Iterator[BaseDecision]:
     rules = state.rules
     compute = rules.policy.compute
     yield issue(state, run, "pause", "band", "the run is in the high band")
-    why_not = "the policy starts no forks"
-    for kind in compute.forks:
+    count, why = fork_trials.plan(state, run)
+    for kind in compute.forks[:count]:
         if short := budgets.shortfall(state, run, "forks", 1) or budgets.used_up(state, run):
-            why_not = str(short)
+            why = str(short)
             yield from budgets.announce(state, run, short)
             break
         yield issue(
@@ -42,7 +42,7 @@ def pause_and_fork(state: FleetState, run: RunState) -> Iterator[BaseDecision]:
             run,
             "fork",
             "band",
-            f"a capped {kind} fork, to compare with the paused run",
+            f"a capped {kind} fork, to compare with the paused run" + (why and f"; {why}"),
             branch=f"{run.name[:_NAME_ROOM]}/fork-{len(run.branches) + 1}",
             fork_kind=kind,
             checkpoint=_origin(state, run),
@@ -52,7 +52,7 @@ def pause_and_fork(state: FleetState, run: RunState) -> Iterator[BaseDecision]:
             max_nano_usd=round(compute.fork_usd * NANO),
         )
     if run.paused and run.round is None:
-        yield escalate(run, f"paused in the high band, and no fork can clear it: {why_not}")
+        yield escalate(run, f"paused in the high band, and no fork can clear it: {why}")
 
 
 def _origin(state: FleetState, run: RunState) -> str | None:
@@ -93,7 +93,8 @@ def resolve(state: FleetState, run: RunState, cause: str) -> Iterator[BaseDecisi
     looks = run.checks_since_pause.values()
     sound = looks and all(looks) and all(r.get("matches_parent", True) for r in results)
     adopted = None if obstacle or sound else branches[0]
-    reason = obstacle or "the forks agree and pass" + (", as does the run" if sound else "")
+    cleared = "the forks agree and pass" if len(branches) > 1 else "the fork passes"
+    reason = obstacle or cleared + (", as does the run" if sound else "")
     yield ForksResolved(
         run=run.name,
         reason=reason,
@@ -144,6 +145,7 @@ def apply_directive(state: FleetState, run: RunState, branch: RunState, entry: E
     if entry.data["enforced"]:
         compute = state.rules.policy.compute
         permit(state, run)
+        fork_trials.apply_fork(run)
         # The harness may check the run first, and may run the forks one after another.
         run.round = run.round or Round(state.now + micros(compute.acknowledge_minutes))
         run.round.ends_at += 2 * micros(compute.fork_minutes)

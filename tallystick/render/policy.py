@@ -33,6 +33,7 @@ def describe(policy: Policy) -> Iterator[str]:
         "Budget": _budget(policy),
         **{f"{band.capitalize()} band": _band(policy, band) for band in BANDS},
         "Floor": _floor(policy),
+        "Overhead": _overhead(policy),
         "Fallback": _fallback(policy),
         "Audits": [
             f"About {policy.audit.rate * 100:g}% of delivered runs are drawn. An audit is taken to "
@@ -124,6 +125,28 @@ def _floor(policy: Policy) -> Iterator[str]:
         yield f"The suites are {_listed(policy.suites)}."
     else:
         yield "No suite is named, so a run that has no checks of its own is delivered unchecked."
+
+
+def _overhead(policy: Policy) -> Iterator[str]:
+    checks, compute = policy.checks, policy.compute
+    earned = compute.earned_forks and compute.pause and bool(compute.forks)
+    if not (checks.budgeted or earned):
+        yield "Checks and forks run as written, whatever they cost."
+        return
+    yield (
+        f"Checks and forks may add {compute.budget * 100:g}% to the time that runs work, from a "
+        f"reserve of {compute.reserve_minutes:g} minutes."
+    )
+    if checks.budgeted:
+        yield (
+            "Past that, the low and medium bands get only the floor, once a run has had "
+            f"{checks.free_seconds:g} seconds of checks."
+        )
+    if earned:
+        yield (
+            "A failed check gets one fork. Any other fork needs room in the budget, and audits "
+            "that show that it earns its cost, apart from a few that are tried to find out."
+        )
 
 
 def _fallback(policy: Policy) -> Iterator[str]:

@@ -49,7 +49,7 @@ def found_policy(
     which is not `local`, since others may share it.
     """
     file = policy_file(root)
-    replaceable = local and (fleets == Policy() or _mark(fleets).exists())
+    replaceable = local and (fleets.untouched or _mark(fleets).exists())
     policy = _read(file, root, fleets, say, replaceable=replaceable) if file else None
     if file is None or policy is None:
         yield None
@@ -74,7 +74,7 @@ def _read(
 ) -> Policy | None:
     """None if the file has no part in this run."""
     noted = file == _noted(root)
-    if not (noted or replaceable or fleets == Policy()):
+    if not (noted or replaceable or fleets.untouched):
         return None
     try:
         policy = load_policy(file)
