@@ -9,7 +9,15 @@ from dataclasses import dataclass
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from tallystick.judges.judge import Answer, Cost, JudgeError, answer_in, number, read_reply
+from tallystick.judges.judge import (
+    UNKNOWN_COST,
+    Answer,
+    Cost,
+    JudgeError,
+    answer_in,
+    number,
+    read_reply,
+)
 
 _MAX_REPLY_BYTES = 2**20
 _QUOTED_BYTES = 300
@@ -27,6 +35,9 @@ class CommandJudge:
 
     def most_usd(self, question: str | None) -> float | None:
         return None if self.usd_a_call is None else max(self.usd_a_call, self._dearest)
+
+    def unanswered_cost(self) -> Cost:
+        return UNKNOWN_COST if self.usd_a_call or self._dearest else Cost()
 
     async def ask(self, question: str) -> Answer:
         with TemporaryFile() as given, TemporaryFile() as errors:

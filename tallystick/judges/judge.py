@@ -50,6 +50,9 @@ class Judge(Protocol):
     def most_usd(self, question: str | None) -> float | None:
         """The most that asking this could cost, or with None any question. None if unknown."""
 
+    def unanswered_cost(self) -> Cost:
+        """What a call costs that never says, as when it times out."""
+
     async def ask(self, question: str) -> Answer:
         """One call, which the caller may cancel."""
 

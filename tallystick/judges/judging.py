@@ -14,7 +14,6 @@ from typing import TypeVar
 from tallystick.judges.budget import Budget
 from tallystick.judges.docket import Case, Docket
 from tallystick.judges.judge import (
-    UNKNOWN_COST,
     Answer,
     Cost,
     Judge,
@@ -210,7 +209,7 @@ class Judging:
             if not self._stopping:
                 answer = await asyncio.wait_for(self.judge.ask(question), self.limits.seconds)
         except TimeoutError:
-            cost = Cost(0) if most == 0 else UNKNOWN_COST
+            cost = self.judge.unanswered_cost()
             answer = Answer(None, f"no answer in {self.limits.seconds:g} s", cost)
         finally:
             self._budget.settle(most or 0, answer.cost if answer else Cost())

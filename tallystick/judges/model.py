@@ -63,9 +63,12 @@ class ModelJudge:
         size += len(self._instructions.encode()) + _FRAMING_TOKENS
         return self._price(Metered(input=size, output=self.max_tokens)).usd
 
+    def unanswered_cost(self) -> Cost:
+        return self._price(None)
+
     async def ask(self, question: str) -> Answer:
         is_openai = self.endpoint.api == "openai"
-        response, cost = None, self._price(None)
+        response, cost = None, self.unanswered_cost()
         try:
             response = await (self._complete(question) if is_openai else self._message(question))
             with suppress(*_MISSHAPEN):
@@ -115,7 +118,7 @@ class ModelJudge:
         if error.status_code in _NEVER_ANSWERS or error.status_code < 400:
             raise JudgeError(why)
         # A gateway may give up on a model that goes on working, and is paid.
-        return Answer(None, why, self._price(None) if error.status_code > 500 else Cost())
+        return Answer(None, why, self.unanswered_cost() if error.status_code > 500 else Cost())
 
     def _price(self, usage: Metered | None) -> Cost:
         if self.usd_a_call is not None:

@@ -95,14 +95,17 @@ def test_opinions_reach_a_finished_runs_risk_and_its_own_verdict_does_not(tmp_pa
     for flipped in (False, True):
         cli = Cli(tmp_path / str(flipped))
         last = verdicts[-1] | {"wrong": flipped}  # It completes a round of learning.
-        cli.append([*deliveries(48), *opinions, *verdicts[:-1], last])
+        policy = {"id": "p", "type": "policy.set", "policy": {"audit": {"rate": int(flipped)}}}
+        cli.append([policy, *deliveries(48), *opinions, *verdicts[:-1], last])
         rows = cli.sql("SELECT run, risk, reason FROM runs")
         risks.append({row["run"]: row["risk"] for row in rows})
+        doubt = "the judge `j` doubts the result"
+        assert rows[36]["reason"] == doubt
+        assert (rows[40]["reason"] == doubt) is not flipped  # Its audit waits if all are drawn.
     assert risks[0]["r39"] == risks[1]["r39"] != risks[0]["r1"]
     assert risks[0]["r41"] != risks[1]["r41"]
     assert risks[0]["r0"] == risks[0]["r1"]
     assert sorted(sorted(list(risks[0])[40:], key=risks[0].get)[-2:]) == ["r40", "r44"]
-    assert rows[40]["reason"] == "the judge `j` doubts the result"
     assert cli.sql("SELECT count(DISTINCT risk) AS n FROM risks WHERE final") == [{"n": 1}]
     cli("replay")
 

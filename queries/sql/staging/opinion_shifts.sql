@@ -10,6 +10,7 @@ heard AS (
     SELECT
         fleet, run, judge,
         arg_max(score, seq) AS score,
+        count(verdict_seq) > 0 AS is_judged,
         coalesce(any_value(verdict_seq), 9223372036854775807) AS known_until
     FROM staging.judge_answers
     LEFT JOIN first_verdicts USING (fleet, run)
@@ -22,7 +23,7 @@ rounds AS (
 ),
 
 weighed AS (
-    SELECT heard.fleet, run, heard.judge, weight * (score - centre) AS added
+    SELECT heard.fleet, run, heard.judge, is_judged, weight * (score - centre) AS added
     FROM heard
     ASOF JOIN rounds ON heard.fleet = rounds.fleet AND known_until > rounds.seq
     JOIN staging.judge_weights AS weights
@@ -33,8 +34,10 @@ weighed AS (
 SELECT
     fleet,
     run,
+    bool_or(is_judged) AS is_judged,
     greatest(-6, least(6, round(fsum(added), 9))) AS shift,
-    if(shift >= 0.25, 'the judge `' || arg_max(judge, (added, judge)) || '` doubts the result', NULL)
-        AS doubt
+    CASE WHEN shift >= 0.25
+        THEN 'the judge `' || arg_max(judge, (added, judge)) || '` doubts the result'
+    END AS doubt
 FROM weighed
 GROUP BY fleet, run

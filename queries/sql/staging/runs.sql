@@ -67,9 +67,9 @@ unswayed AS (
     GROUP BY fleet, run
 ),
 
--- The score of a run under way already has its opinions.
+-- The score of a run under way already has its opinions. None is told while an audit waits.
 opined AS (
-    SELECT fleet, run, shift, doubt
+    SELECT fleet, run, shift, if(drawn AND NOT is_judged, NULL, doubt) AS doubt
     FROM staging.opinion_shifts
     JOIN lives USING (fleet, run)
     WHERE finished_seq IS NOT NULL
