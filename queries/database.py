@@ -122,6 +122,15 @@ class Database:
 
         return self._mending(attempt)
 
+    def with_catalog(self, use: Callable[[Catalog], _T], *, content: bool) -> _T:
+        """Lends `use` a catalog of its own, whose views hold `content` or lack it."""
+
+        def attempt() -> _T:
+            with self._fresh_catalog("contents" if content else "") as catalog, closing(catalog):
+                return use(catalog)
+
+        return self._mending(attempt)
+
     def policy(self, fleet: str | None, *, imported: bool = False) -> dict[str, Any] | None:
         """The tables of a fleet's last policy, as recorded. `imported` counts an import's too."""
         rows = self.rows(

@@ -1,6 +1,7 @@
 """The copies of a ledger that this user has made, which a redaction must not overlook.
 
-Backups, bundles and the two ends of a `copy` are each noted in a file under the user's home.
+Backups, bundles, extracts with content and the two ends of a `copy` are each noted in a file under
+the user's home.
 """
 
 import json
@@ -23,14 +24,22 @@ from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.home import home
 from tallystick.streams.redaction import Outcome, Redaction, covered
 
-Kind = Literal["backup", "bundle", "ledger"]
+Kind = Literal["backup", "bundle", "extract", "ledger"]
 
 
 def note_copy(ledger_id: str, kind: Kind, place: str | Path) -> None:
-    noted = json.dumps({"kind": kind, "place": absolute_location(place)})
-    folder = _notes(ledger_id)
-    private_folder(folder)
-    write_durably(folder / f"{sha256(noted.encode()).hexdigest()[:16]}.json", noted.encode())
+    path, noted = _note(ledger_id, kind, place)
+    private_folder(path.parent)
+    write_durably(path, noted)
+
+
+def forget_copy(ledger_id: str, kind: Kind, place: str | Path) -> None:
+    _note(ledger_id, kind, place)[0].unlink(missing_ok=True)
+
+
+def _note(ledger_id: str, kind: Kind, place: str | Path) -> tuple[Path, bytes]:
+    noted = json.dumps({"kind": kind, "place": absolute_location(place)}).encode()
+    return _notes(ledger_id) / f"{sha256(noted).hexdigest()[:16]}.json", noted
 
 
 def _notes(ledger_id: str) -> Path:
@@ -48,6 +57,12 @@ def erase_from_copies(redaction: Redaction) -> Outcome:
                 if Path(place).is_file() and _bundle_holds(Path(place), redaction):
                     outcome.left.append(
                         f"the bundle {place} still holds it: export it again, or delete it"
+                    )
+            elif kind == "extract":
+                if Path(place).exists():
+                    outcome.left.append(
+                        f"the extract {place} may hold it: make it again with --replace, "
+                        "or delete it"
                     )
             elif place != redaction.location and not _is_gone(place):
                 _reach_ledger(kind, place, redaction, outcome)

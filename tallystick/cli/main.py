@@ -39,6 +39,7 @@ COMMANDS = {
     "account": {
         "report": "show risk, spend and silent errors",
         "sql": "run a read-only query",
+        "extract": "copy every view to DuckDB or Parquet, for notebooks",
         "audit": "hand out the drawn runs and record verdicts",
         "verdicts": "record verdicts from a table",
         "judge": "have a command or a model give opinions on runs",
