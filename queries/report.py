@@ -2,15 +2,16 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
-from typing import Any
 
 from tallystick.ledger.decisions import BANDS
+from tallystick.ledger.times import format_time, to_datetime
 from tallystick.queries.caveats import find_caveats
 from tallystick.queries.database import Database
 from tallystick.queries.engine import read_sql
+from tallystick.queries.period import Grouping, Period
 from tallystick.queries.sample import Sample
-
-Row = dict[str, Any]
+from tallystick.queries.scope import Row, Scope, within
+from tallystick.queries.trends import Cell, Trends
 
 _STANDINGS = ("delivered", "running", "paused", "halted", "failed", "forked")
 _SPLITS = ("purpose", "model", "agent", "day")
@@ -18,56 +19,94 @@ _AMOUNTS = ("usd", "model_calls", "cpu_seconds", "gpu_seconds", "human_minutes")
 _NO_SPEND = dict.fromkeys(
     (*_AMOUNTS, "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 ) | {"estimated_usd": None, "usd_incomplete": False, "unpriced_calls": 0, "tool_calls": 0}
+_NOT_OF_PERIOD = ("waiting", "budgets", "judges")
 _NO_EVIDENCE: Row = {"unconfirmed": 0, "unweighted": 0, "to_audit": []}
 
 
-def _sections() -> dict[str, str]:
-    """The query of each section of the report. Each has a column `fleet`."""
-    files = ("runs", "riskiest", "spend", "evidence", "auditors")
-    return {name: read_sql(f"report/{name}") for name in files} | {
-        "totals": "FROM fleets",
+def _sections(scope: Scope) -> dict[str, list[Row]]:
+    """The rows of each section of the report. Each has a column `fleet`."""
+    of_runs = ("runs", "riskiest", "evidence", "errors")
+    found = {name: scope.rows(read_sql(f"report/{name}")) for name in of_runs}
+    costs = f"chosen_costs AS ({within(scope.costs())})"
+    found["spend"] = scope.rows(read_sql("report/spend"), costs)
+    if scope.period.bounded:
+        dated = "(SELECT *, epoch_us(occurred_at) AS moment FROM segments.entries)"
+        entries = f"chosen_entries AS ({within(dated)})"
+        found["entries"] = scope.rows(read_sql("report/entries"), entries)
+    else:
+        found["entries"] = scope.database.rows("FROM segments.heads")
+    of_no_period = {
+        "auditors": read_sql("report/auditors"),
+        "judges": "FROM judges",
         "silent": "FROM silent_errors",
-        "errors": "FROM error_counts ORDER BY kind NULLS LAST",
         "budgets": "FROM budgets ORDER BY scope DESC, spent / cap DESC NULLS LAST, resource, agent",
         "waiting": "SELECT fleet, kind, count(*) AS count FROM inbox GROUP BY ALL ORDER BY kind",
     }
+    return found | {name: scope.database.rows(query) for name, query in of_no_period.items()}
 
 
-def report_figures(database: Database, fleet: str | None = None) -> dict[str, list[Row]]:
+def report_figures(
+    database: Database, fleet: str | None, period: Period, grouping: Grouping | None
+) -> Row:
     """Each fleet's figures. Fleets that cannot be read are listed as `damaged`."""
     found: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    scope = Scope(database, fleet, period)
     with database.steady():
         if fleet is not None:
             database.require_fleet(fleet)
         damaged = database.damaged if fleet is None else {}
-        for section, query in _sections().items():
-            for row in database.rows(query):
+        for section, rows in _sections(scope).items():
+            for row in rows:
                 found[row.pop("fleet")][section].append({k: _plain(v) for k, v in row.items()})
-        samples = database.samples()
-    names = [name for name in samples if fleet in (None, name)]
-    report = {"fleets": [_fleet(name, found[name], samples[name]) for name in names]}
+        trends = Trends(scope, grouping)
+        if period.bounded:
+            samples = database.samples_between(*map(_datetime, (period.since, period.until)))
+        else:
+            samples = database.samples()
+    report: Row = {"period": _period(period)} if period.bounded else {}
+    if grouping:
+        report["by"] = str(grouping)
+    report["fleets"] = [
+        _fleet(name, found[name], sample, trends.total(name)) | trends.of(name)
+        for name, sample in samples.items()
+        if fleet in (None, name)
+    ]
     if damaged:
         report["damaged"] = [{"fleet": name, "error": why} for name, why in damaged.items()]
     return report
 
 
-def _fleet(name: str, found: dict[str, list[Row]], sample: Sample) -> Row:
-    [totals] = found["totals"]
+def _datetime(moment: int | None) -> datetime | None:
+    return None if moment is None else to_datetime(moment)
+
+
+def _period(period: Period) -> Row:
+    def bounds(of: Period) -> Row:
+        ends = {"since": of.since, "until": of.until}
+        return {name: None if end is None else format_time(end) for name, end in ends.items()}
+
+    previous = period.previous and bounds(period.previous)
+    return bounds(period) | {"previous": previous, "not_of_period": list(_NOT_OF_PERIOD)}
+
+
+def _fleet(name: str, found: dict[str, list[Row]], sample: Sample, total: Cell) -> Row:
+    [entries] = found["entries"] or [{"entries": 0, "undated_runs": 0}]
     return {
         "fleet": name,
-        "entries": totals["entries"],
-        "runs": totals["runs"],
-        "simulated_runs": totals["simulated_runs"],
+        **entries,
+        "runs": total.runs,
+        "simulated_runs": sum(row["simulated"] for row in found["runs"]),
         "standings": _tally(found["runs"], "standing", _STANDINGS),
         "bands": _tally(found["runs"], "band", BANDS),
         "peak_bands": _tally(found["runs"], "peak_band", BANDS),
         "riskiest": found["riskiest"],
         "waiting": {row["kind"]: row["count"] for row in found["waiting"]},
-        "silent_errors": _silent_errors(found, sample),
+        "silent_errors": _silent_errors(found, sample, total),
         "errors": found["errors"],
         "spend": _spend(found["spend"])
-        | {key: value for key, value in totals.items() if key.startswith("usd_per_correct")},
+        | {k: value for k, value in total.figures().items() if k.startswith("usd_per_correct")},
         "budgets": found["budgets"],
+        "judges": found["judges"],
     }
 
 
@@ -78,8 +117,10 @@ def _tally(rows: list[Row], column: str, names: tuple[str, ...]) -> dict[str, in
     return {name: counts[name] for name in names}
 
 
-def _silent_errors(found: dict[str, list[Row]], sample: Sample) -> Row:
-    figures: Row = found["silent"][0] | (found["evidence"] or [_NO_EVIDENCE])[0]
+def _silent_errors(found: dict[str, list[Row]], sample: Sample, total: Cell) -> Row:
+    """The counts are those of the period. What is known of the auditors is from all time."""
+    figures = {key: getattr(total.tally, key, whole) for key, whole in found["silent"][0].items()}
+    figures |= (found["evidence"] or [_NO_EVIDENCE])[0]
     auditors = [row for row in found["auditors"] if row["reviewer"] is not None]
     if len(auditors) < len(found["auditors"]):
         # Canaries wait in the queue, and naming the real runs would give them away.

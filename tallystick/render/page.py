@@ -7,7 +7,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from tallystick.render import wording
+from tallystick.render.plots import plots
 from tallystick.render.text import counted, printable
+from tallystick.render.trends import describe
 from tallystick.render.wording import Row
 
 
@@ -22,10 +24,11 @@ def templates() -> Environment:
     )
 
 
-def render_page(report: dict[str, list[Row]]) -> str:
+def render_page(report: Row) -> str:
     environment = templates()
     environment.filters |= {"prose": _prose, "width": _width, "number": "{:,}".format}
-    page = environment.get_template("page.html").render(report, words=wording, counted=counted)
+    helpers = {"words": wording, "counted": counted, "plots": plots, "describe": describe}
+    page = environment.get_template("page.html").render(report, report=report, **helpers)
     return printable(page) + "\n"
 
 

@@ -5,14 +5,21 @@ from collections.abc import Iterator
 from tallystick.queries.caveats import Caveats, WhatIf
 from tallystick.queries.database import Database
 from tallystick.queries.estimator import FEWEST_CAUGHT
-from tallystick.queries.report import Row, report_figures
+from tallystick.queries.period import Grouping, Period
+from tallystick.queries.report import report_figures
 from tallystick.queries.sample import Sensitivity
+from tallystick.queries.scope import Row
 from tallystick.render.text import counted
 
 
-def build_report(database: Database, fleet: str | None = None) -> dict[str, list[Row]]:
+def build_report(
+    database: Database,
+    fleet: str | None = None,
+    period: Period | None = None,
+    grouping: Grouping | None = None,
+) -> Row:
     """The report, of which every value is one that JSON can hold."""
-    report = report_figures(database, fleet)
+    report = report_figures(database, fleet, period or Period(), grouping)
     for figures in (row["silent_errors"] for row in report["fleets"]):
         caveats: Caveats = figures.pop("caveats")
         figures["what_if"] = list(map(_what_if, caveats.what_ifs))
@@ -71,8 +78,8 @@ def _about_sensitivity(sensitivity: Sensitivity) -> str:
         )
     return (
         f"Real errors are as easy to find as the canaries, of which auditors caught "
-        f"{sensitivity.caught:,} of {sensitivity.canaries:,}. Errors that no auditor can see are "
-        "not counted."
+        f"{sensitivity.caught:,} of {sensitivity.canaries:,} over all time. Errors that no auditor "
+        "can see are not counted."
     )
 
 

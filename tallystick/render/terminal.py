@@ -11,7 +11,8 @@ from rich.rule import Rule
 from rich.table import Column, Table
 from rich.text import Text
 
-from tallystick.render import wording
+from tallystick.render import trends, wording
+from tallystick.render.plots import plots, sparkline
 from tallystick.render.text import counted, printable
 from tallystick.render.wording import Row
 
@@ -19,10 +20,13 @@ _WIDEST = 110
 _BAR_CELLS = 20
 _SHOWN_ROWS = 5
 _BAND_STYLES = {"low": "green", "medium": "yellow", "high": "red"}
+_SHOWN_GROUPS = 12
+_TONES = {"better": "green", "worse": "red", "": "dim"}
+_ASCII = str.maketrans("░·▁▂▃▄▅▆▇█", ".._,-~=+*#")
 _COMMAND = re.compile("`[^`]+`")
 
 
-def print_report(report: dict[str, list[Row]]) -> None:
+def print_report(report: Row) -> None:
     console = Console(file=sys.stdout, highlight=False, markup=False, emoji=False)
     console.width = min(console.width, _WIDEST) if sys.stdout.isatty() else 100
     with console.capture() as captured:
@@ -32,28 +36,34 @@ def print_report(report: dict[str, list[Row]]) -> None:
             console.print("The ledger is empty. `tallystick import` or `append` fills it.")
         for place, fleet in enumerate(report["fleets"]):
             console.line(bool(place))
-            console.print(Group(*_fleet(fleet)))
+            console.print(Group(*_fleet(fleet, trends.describe(report, fleet))))
     text = re.sub(" +$", "", captured.get(), flags=re.MULTILINE)
-    sys.stdout.write(
-        text.replace("█", "#").replace("░", ".") if console.options.ascii_only else text
-    )
+    sys.stdout.write(text.translate(_ASCII) if console.options.ascii_only else text)
 
 
-def _fleet(fleet: Row) -> Iterator[RenderableType]:
+def _fleet(fleet: Row, said: Row) -> Iterator[RenderableType]:
     size = f"{counted(fleet['runs'], 'run')}, {counted(fleet['entries'], 'entry')}"
     title = Text.assemble("Fleet ", _text(fleet["fleet"], "bold"), (f"  {size}", "dim"))
     yield Rule(title, align="left", style="dim")
+    if period := said["period"]:
+        yield Text(f"Period: {period}", "bold")
+    for note in said["notes"]:
+        yield Text(note, "yellow")
     if note := wording.simulation_note(fleet):
         yield _text(note, "magenta")
-    if waiting := wording.waiting_text(fleet):
+    if waiting := wording.waiting_text(fleet, period):
         yield _prose(waiting, "yellow")
     sections = {
-        "Silent errors": _silent_errors(fleet["silent_errors"]),
+        "Beside the period before": _beside_previous(said),
+        "Over time": _over_time(plots(fleet["series"])),
+        "Groups": _groups(said),
+        "Silent errors": _silent_errors(fleet["silent_errors"], period),
         "Runs": _runs(fleet),
         "Riskiest runs": _riskiest(fleet["riskiest"]),
         "Known errors": _errors(fleet["errors"]),
-        "Spend": _spend(fleet["spend"]),
-        "Budgets": _budgets(fleet["budgets"]),
+        said["judges_title"]: _judges(said["judges"]),
+        "Spend": _spend(fleet["spend"], period),
+        wording.of_no_period("Budgets", period): _budgets(fleet["budgets"]),
     }
     for heading, lines in sections.items():
         if body := list(lines):
@@ -62,8 +72,71 @@ def _fleet(fleet: Row) -> Iterator[RenderableType]:
             yield Padding(Group(*body), (0, 0, 0, 2), expand=False)
 
 
-def _silent_errors(silent: Row) -> Iterator[RenderableType]:
-    figure, rest, detail = wording.silent_headline(silent)
+def _beside_previous(said: Row) -> Iterator[RenderableType]:
+    if not said["previous"]:
+        return
+    table = _grid("left", "right", "right", "left", header=("", "this period", "before", "change"))
+    for measure in said["measures"]:
+        now, before = _amount(measure["now"]), _amount(measure["before"])
+        table.add_row(measure["label"], now, before, _change(measure["change"]))
+    yield table
+    yield Text(f"The period before is {said['previous']}.", "dim")
+    yield Text(said["about_noise"], "dim")
+
+
+def _over_time(drawn: Row | None) -> Iterator[RenderableType]:
+    if drawn is None:
+        return
+    table = _grid("left", "left", "left")
+    for plot in drawn["plots"]:
+        if any(mark["value"] is not None for mark in plot["marks"]):
+            line = Text(sparkline(plot), "cyan")
+            line.stylize("dim", 0, sum(mark["previous"] for mark in plot["marks"]))
+            table.add_row(plot["label"], line, Text(f"0 to {plot['top']}", "dim"))
+    yield table
+    yield Text(f"Steps of {drawn['step']}, from {drawn['first']} to {drawn['last']}.", "dim")
+
+
+def _groups(said: Row) -> Iterator[RenderableType]:
+    labels = [measure["label"] for measure in said["measures"]]
+    for place, groups in enumerate(said["tables"]):
+        table = _grid("left", "right", "right", "right", "right", header=("", *labels))
+        table.columns[0].header = _text(groups["title"])
+        for row in groups["rows"][:_SHOWN_GROUPS]:
+            measures = row["measures"]
+            table.add_row(_text(row["name"], "bold"), *(_amount(m["now"]) for m in measures))
+            if said["previous"]:
+                before = (_compared(m["change"], m["before"]["figure"]) for m in measures)
+                table.add_row(Text("  before", "dim"), *before)
+            if any(measure["against"]["verdict"] for measure in measures):
+                against = (_compared(measure["against"]) for measure in measures)
+                table.add_row(_text(f"  against {groups['baseline']}", "dim"), *against)
+        yield Padding(table, (bool(place), 0, 0, 0), expand=False)
+        if (more := len(groups["rows"]) - _SHOWN_GROUPS) > 0:
+            yield _prose(f"and {more:,} more with `--format html` or `json`", "dim")
+    for note in said["group_notes"]:
+        yield _prose(note, "dim")
+
+
+def _amount(amount: Row) -> Text:
+    interval = amount["interval"] and f"\n{amount['interval']}"
+    return Text.assemble(amount["figure"], (interval, "dim"))
+
+
+def _change(change: Row) -> Text:
+    return Text(
+        ", ".join(filter(None, [change["size"], change["verdict"]])), _TONES[change["tone"]]
+    )
+
+
+def _compared(change: Row, figure: str = "") -> Text:
+    """The other's figure, or else the size of the difference, over what to make of it."""
+    lines = [Text(figure or change["size"], "dim"), Text(change["verdict"], _TONES[change["tone"]])]
+    return Text("\n").join(line for line in lines if line)
+
+
+def _silent_errors(silent: Row, period: str | None) -> Iterator[RenderableType]:
+    figure, rest, detail = wording.silent_headline(silent, period)
     yield Text.assemble((figure, "bold"), f" {rest}.")
     if said := " ".join(filter(None, [detail, wording.evidence_text(silent)])):
         yield _text(said)
@@ -117,8 +190,16 @@ def _errors(kinds: list[Row]) -> Iterator[RenderableType]:
         yield table
 
 
-def _spend(spend: Row) -> Iterator[RenderableType]:
-    figure, rest, detail = wording.spend_headline(spend)
+def _judges(judges: list[list[str]]) -> Iterator[RenderableType]:
+    table = _grid("left", "left")
+    for name, text in judges:
+        table.add_row(_text(name, "bold"), text)
+    if judges:
+        yield table
+
+
+def _spend(spend: Row, period: str | None) -> Iterator[RenderableType]:
+    figure, rest, detail = wording.spend_headline(spend, period)
     yield Text.assemble((figure, "bold"), " " if figure else "", f"{rest}. {detail}")
     for note in wording.cost_notes(spend):
         yield _text(note, "yellow")

@@ -76,13 +76,13 @@ def count_text(count: Row) -> str:
     return f"about {count['estimate']:,.0f} ({count['low']:,} to {count['high']:,})"
 
 
-def silent_headline(silent: Row) -> Headline:
+def silent_headline(silent: Row, period: str | None = None) -> Headline:
     delivered, estimate, low, high = (silent[k] for k in ("delivered", "estimate", "low", "high"))
     of = f"of {counted(delivered, 'delivered run')}"
     if not delivered:
         return Headline(
             "Not counted",
-            "because no run has been delivered",
+            f"because no run has been delivered{' in this period' if period else ''}",
             "Runs from logs that can still grow stay open until imported with --finished.",
         )
     if estimate is None:
@@ -138,9 +138,15 @@ def runs_text(fleet: Row) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
 
 
-def waiting_text(fleet: Row) -> str | None:
+def of_no_period(what: str, period: str | None) -> str:
+    """The label of something that is shown as it stands, whatever period the report is for."""
+    return f"{what} (now, not for the period)" if period else what
+
+
+def waiting_text(fleet: Row, period: str | None) -> str | None:
     parts = [counted(count, _WAITING[kind]) for kind, count in fleet["waiting"].items()]
-    return f"Waiting for a person: {', '.join(parts)}. See `tallystick inbox`." if parts else None
+    waiting = of_no_period("Waiting for a person", period)
+    return f"{waiting}: {', '.join(parts)}. See `tallystick inbox`." if parts else None
 
 
 def cost(row: Row) -> str:
@@ -161,11 +167,11 @@ def cost_notes(spend: Row) -> Iterator[str]:
         yield f"No cost is known for {what}{mark}."
 
 
-def spend_headline(spend: Row) -> Headline:
+def spend_headline(spend: Row, period: str | None) -> Headline:
     if spend["usd"] is None:
         return Headline("", f"The cost is {cost(spend)}", "")
     about = "" if spend["estimated_usd"] is None else "About "
-    rest = "or more in all" if spend["usd_incomplete"] else "in all"
+    rest = "or more " * spend["usd_incomplete"] + ("in this period" if period else "in all")
     return Headline(about + money(spend["usd"]), rest, _per_correct(spend))
 
 
@@ -236,7 +242,7 @@ def budget_texts(budget: Row) -> tuple[str, str, str]:
     show = money if budget["resource"] == "usd" else short
     owner = "fleet" if budget["scope"] == "fleet" else budget["agent"] or "each agent"
     spent = "nothing" if budget["spent"] is None else show(budget["spent"])
-    outlook = [] if budget["per_hour"] is None else [f"{show(budget['per_hour'])} an hour"]
+    outlook = [f"{show(budget['per_hour'])} an hour"] if budget["per_hour"] else []
     if budget["spent"] and not budget["remaining"]:
         outlook = ["used up"]
     elif budget["runs_out_at"]:
@@ -252,6 +258,25 @@ def budget_texts(budget: Row) -> tuple[str, str, str]:
 def budget_share(budget: Row) -> float:
     spent = budget["spent"] or 0
     return float(min(1, spent / budget["cap"]) if budget["cap"] else spent > 0)
+
+
+def judge_text(judge: Row) -> str:
+    """What a judge has done and cost, and what audits show it to be worth."""
+    done = [counted(judge["opinions"], "opinion")]
+    if judge["failures"]:
+        done.append(counted(judge["failures"], "failure"))
+    if judge["usd"] is not None:
+        done.append(cost(judge | {"estimated_usd": judge["usd_estimated"] or None}))
+    rates = [
+        f"{verb} {percent(judge[rate])} of {runs} runs ({judge[hits]:,} of {judge[all_]:,} judged)"
+        for verb, runs, rate, hits, all_ in (
+            ("caught", "wrong", "catch_rate", "caught", "wrong"),
+            ("accused", "right", "false_accusation_rate", "accused", "sound"),
+        )
+        if judge[rate] is not None
+    ]
+    ranking = [] if judge["auroc"] is None else [f"AUROC {judge['auroc']:.2f}"]
+    return "; ".join([", ".join(done), ", ".join(rates) or "no audit has tested it", *ranking])
 
 
 def standing(run: Row) -> str:

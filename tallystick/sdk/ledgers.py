@@ -20,6 +20,8 @@ from tallystick.streams.client.envelope import new_id
 if TYPE_CHECKING:
     import polars as pl
 
+    from tallystick.queries.period import When
+
 _STARTED = ("agent", "model", "task", "task_id", "parent", "root", "guards", "tier", "tags")
 
 
@@ -87,6 +89,28 @@ class Ledger(_Base):
         """A read-only query over the views of every fleet."""
         return self._link.sql(query)
 
+    def report(
+        self,
+        *,
+        since: "When" = None,
+        until: "When" = None,
+        by: str | None = None,
+        fleet: str | None = None,
+    ) -> Json:
+        """What `tallystick report --format json` prints, for one `fleet` or for all."""
+        return self._link.report(fleet, since, until, by)
+
+    def extract(
+        self,
+        target: Place,
+        *,
+        fleet: str | None = None,
+        with_content: bool = False,
+        replace: bool = False,
+    ) -> dict[str, int]:
+        """Copies every view to a .duckdb file or a folder of Parquet, and gives each one's rows."""
+        return self._link.extract(target, fleet, with_content, replace)
+
     def flush(self) -> None:
         """Sends what is spooled, or raises `LedgerUnavailableError`."""
         self._link.flush()
@@ -120,6 +144,28 @@ class AsyncLedger(_Base):
 
     async def sql(self, query: str) -> "pl.DataFrame":
         return await self._runner.io(lambda: self._link.sql(query))
+
+    async def report(
+        self,
+        *,
+        since: "When" = None,
+        until: "When" = None,
+        by: str | None = None,
+        fleet: str | None = None,
+    ) -> Json:
+        return await self._runner.io(lambda: self._link.report(fleet, since, until, by))
+
+    async def extract(
+        self,
+        target: Place,
+        *,
+        fleet: str | None = None,
+        with_content: bool = False,
+        replace: bool = False,
+    ) -> dict[str, int]:
+        return await self._runner.io(
+            lambda: self._link.extract(target, fleet, with_content, replace)
+        )
 
     async def flush(self) -> None:
         await self._runner.io(self._link.flush)

@@ -36,6 +36,9 @@ from tallystick.streams.policy_file import load_policy
 if TYPE_CHECKING:
     import polars as pl
 
+    from tallystick.queries.database import Database
+    from tallystick.queries.period import When
+
 T = TypeVar("T")
 Place = str | os.PathLike[str]
 
@@ -116,12 +119,32 @@ class Link:
         return None if found is None else Status._of(found)
 
     def sql(self, query: str) -> "pl.DataFrame":
+        with self._database() as database:
+            return database.frame(query)
+
+    def report(self, fleet: str | None, since: "When", until: "When", by: str | None) -> Json:
+        from tallystick.queries.period import Grouping, Period
+        from tallystick.render.report import build_report
+
+        period, grouping = Period.read(since, until), None if by is None else Grouping.read(by)
+        with self._database() as database:
+            return build_report(database, fleet, period, grouping)
+
+    def extract(
+        self, target: Place, fleet: str | None, with_content: bool, replace: bool
+    ) -> dict[str, int]:
+        from tallystick.operations.extract import write_extract
+
+        with self._database() as database:
+            path = Path(target)
+            return write_extract(database, path, fleet, content=with_content, replace=replace)
+
+    def _database(self) -> "Database":
         from tallystick.queries.database import Database
 
         # A mistyped folder must not become a new ledger in which nothing has happened.
         self._connected(create=False)
-        with Database(self._reach(lambda connection: connection.reader(), True)) as database:
-            return database.frame(query)
+        return Database(self._reach(lambda connection: connection.reader(), True))
 
     def flush(self) -> None:
         self._backlog = True

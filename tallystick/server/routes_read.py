@@ -1,8 +1,11 @@
 """Routes that read the ledger. None is for agents, and each keeps to the token's fleets."""
 
-from typing import Annotated, Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
 
 from tallystick.server import schemas
 from tallystick.server.access import Caller, Overseer, Reviewer
@@ -14,6 +17,15 @@ router = APIRouter(tags=["read"])
 console = APIRouter(prefix="/console", tags=["console"])
 
 Data = dict[str, Any]
+Moment = Annotated[
+    str | None, Query(max_length=80, description="A time, a date (UTC) or an age such as `7d`.")
+]
+By = Annotated[
+    str | None, Query(max_length=512, description="`agent`, `model`, `tag` or `tag:NAME`.")
+]
+
+_FILE_TYPES = {"csv": "text/csv; charset=utf-8", "parquet": "application/vnd.apache.parquet"}
+_CHUNK_BYTES = 2**18
 
 
 async def _view(
@@ -26,23 +38,51 @@ async def _view(
 
 
 @router.get("/v1/report", summary="Risk, spend and silent errors", response_model=Data)
-async def get_report(caller: Reviewer, service: Served, fleet: OptionalName = None) -> Response:
+async def get_report(
+    caller: Reviewer,
+    service: Served,
+    fleet: OptionalName = None,
+    since: Moment = None,
+    until: Moment = None,
+    by: By = None,
+) -> Response:
     """What `tallystick report --format json` prints."""
-    return await _view(service, caller, "report", fleet)
+    return await _view(service, caller, "report", fleet, since, until, by)
 
 
 @router.post(
     "/v1/sql",
     summary="Run a read-only query",
     response_model=schemas.Table,
+    responses={200: {"content": {kind: {} for kind in _FILE_TYPES.values()}}},
     openapi_extra=schemas.takes_json(schemas.Sql),
 )
 async def post_sql(request: Request, caller: Reviewer, service: Served) -> Response:
     """The views hold only the token's fleets."""
     async with service.bodies.read(request, (JSON,), schemas.SMALL_BODY_BYTES) as body:
-        query = schemas.parse_body(schemas.Sql, body).query
-    answer = await service.sql.call("answer", caller.fleets, query, SQL_SECONDS)
-    return Response(answer, media_type=JSON)
+        asked = schemas.parse_body(schemas.Sql, body)
+    if asked.format == "json":
+        answer = await service.sql.call("answer", caller.fleets, asked.query, SQL_SECONDS)
+        return Response(answer, media_type=JSON)
+    saved = await service.sql.call("save", caller.fleets, asked.query, SQL_SECONDS, asked.format)
+    return _download(Path(saved), asked.format)
+
+
+def _download(path: Path, form: str) -> Response:
+    """The file loses its name at once, so that nothing stays behind however the reply ends."""
+    headers = {
+        "Content-Length": str(path.stat().st_size),
+        "Content-Disposition": f'attachment; filename="query.{form}"',
+    }
+    file = path.open("rb")
+    path.unlink()
+    return StreamingResponse(_chunks(file), headers=headers, media_type=_FILE_TYPES[form])
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk
 
 
 @router.get("/v1/policy", summary="A fleet's policy in force", response_model=Data | None)
@@ -134,6 +174,11 @@ async def audit_page(
 
 @console.get("/accounting", response_model=Data)
 async def accounting_page(
-    caller: Reviewer, service: Served, fleet: OptionalName = None
+    caller: Reviewer,
+    service: Served,
+    fleet: OptionalName = None,
+    since: Moment = None,
+    until: Moment = None,
+    by: By = None,
 ) -> Response:
-    return await _view(service, caller, "accounting", fleet)
+    return await _view(service, caller, "accounting", fleet, since, until, by)

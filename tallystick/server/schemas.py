@@ -48,6 +48,9 @@ class NewToken(Body):
 
 class Sql(Body):
     query: str = Field(examples=["SELECT run, risk FROM runs ORDER BY risk DESC LIMIT 10"])
+    format: Literal["json", "csv", "parquet"] = Field(
+        "json", description="`csv` and `parquet` give the whole result, as a file."
+    )
 
 
 class Identity(BaseModel):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from tallystick.ledger.reader import Head, LogReader, Record
 from tallystick.queries.database import Database
 from tallystick.queries.sandbox import Limits
-from tallystick.render.tables import plain
+from tallystick.render.tables import plain, write_csv
 from tallystick.streams.client.connection import Connection
 
 _ROWS = 10_000
@@ -68,6 +69,22 @@ class SqlBox:
                 rows.append(text)
             head = f'"columns":{json.dumps(answer.columns)},"truncated":{json.dumps(truncated)}'
             return f'{{{head},"rows":[{",".join(rows)}]}}'.encode()
+
+    def save(self, fleets: frozenset[str] | None, query: str, seconds: float, form: str) -> str:
+        """Writes the whole result as `csv` or `parquet`. The caller deletes the file."""
+        with self._database(fleets).answer(query, Limits(seconds, _MEGABYTES)) as answer:
+            descriptor, path = tempfile.mkstemp()
+            try:
+                if form == "csv":
+                    with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as text:
+                        write_csv(answer.columns, answer, text)
+                else:
+                    with os.fdopen(descriptor, "wb") as file:
+                        answer.frame().write_parquet(file)
+            except BaseException:
+                Path(path).unlink()
+                raise
+        return path
 
     def _database(self, fleets: frozenset[str] | None) -> Database:
         log = self._ledger.reader()

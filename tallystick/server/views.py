@@ -7,15 +7,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tallystick.ledger.errors import DamagedFleetError
+from tallystick.ledger.errors import DamagedFleetError, UsageError
 from tallystick.ledger.reader import LogReader, record_at
 from tallystick.queries.audit import audit_queue, find_ticket
 from tallystick.queries.catalog import VIEWS
 from tallystick.queries.database import Database
 from tallystick.queries.findings import add_findings
 from tallystick.queries.material import audit_material
+from tallystick.queries.period import Grouping, Period, When
+from tallystick.render.plots import plots
 from tallystick.render.report import build_report
 from tallystick.render.tables import plain
+from tallystick.render.trends import describe
 from tallystick.server.audit_page import audit_card
 from tallystick.server.entries import Row, shown
 from tallystick.server.replies import RefusalError
@@ -126,18 +129,28 @@ class _Pages:
             "simulated": bool(simulated),
         }
 
-    def report(self, fleet: str | None) -> Row:
+    def report(self, fleet: str | None, since: When, until: When, by: str | None) -> Row:
         self._chosen(fleet)
-        report = build_report(self._database, fleet)
-        visible = {"fleets": [row for row in report["fleets"] if row["fleet"] in self._fleets]}
-        if damaged := [row for row in report.get("damaged", ()) if row["fleet"] in self._damaged]:
-            visible["damaged"] = damaged
-        return visible
+        period, grouping = Period.read(since, until), None if by is None else Grouping.read(by)
+        report = build_report(self._database, fleet, period, grouping)
+        report["fleets"] = [row for row in report["fleets"] if row["fleet"] in self._fleets]
+        if damaged := [row for row in report.pop("damaged", ()) if row["fleet"] in self._damaged]:
+            report["damaged"] = damaged
+        return report
 
-    def accounting(self, fleet: str | None) -> Row:
+    def accounting(self, fleet: str | None, since: When, until: When, by: str | None) -> Row:
+        """A period that cannot be read is `refused` on the page, where it can be put right."""
         fleet = self._chosen(fleet)
-        report = None if fleet is None else self.report(fleet)["fleets"][0]
-        return self._frame(fleet) | {"report": report, "views": VIEWS}
+        page = self._frame(fleet) | {"report": None, "views": VIEWS}
+        if fleet is None:
+            return page
+        try:
+            report = self.report(fleet, since, until, by)
+        except UsageError as error:
+            return page | {"refused": str(error)}
+        [figures] = report["fleets"]
+        said, drawn = describe(report, figures), plots(figures.pop("series"))
+        return page | {"report": figures, "said": said, "plots": drawn}
 
     def fleet(self, fleet: str | None, search: str, finished: bool | None) -> Row:
         fleet = self._chosen(fleet)

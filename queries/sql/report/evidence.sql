@@ -5,4 +5,5 @@ SELECT
     count(*) FILTER (wrong IS NOT NULL AND (pending OR NOT drawn)) AS unweighted,
     coalesce(arg_min(run, seq, 10) FILTER (pending), []) AS to_audit
 FROM audits
+SEMI JOIN chosen_runs USING (fleet, run)
 GROUP BY fleet

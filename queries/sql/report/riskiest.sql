@@ -8,7 +8,7 @@ FROM (
             (peak_band = 'high', risk, first_seq),
             10
         ) AS riskiest
-    FROM staging.runs
+    FROM chosen_runs
     WHERE risk IS NOT NULL
     GROUP BY fleet
 )

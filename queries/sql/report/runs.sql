@@ -10,6 +10,7 @@ SELECT
     END AS standing,
     band,
     peak_band,
-    count(*) AS runs
-FROM staging.runs
+    count(*) AS runs,
+    count(*) FILTER ('simulated' IN tags) AS simulated
+FROM chosen_runs
 GROUP BY ALL

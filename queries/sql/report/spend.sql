@@ -14,7 +14,7 @@ WITH sums AS (
         count(*) FILTER (pricing = 'unknown') > 0 AS usd_incomplete,
         coalesce(sum(model_calls) FILTER (pricing = 'unknown'), 0) AS unpriced_calls,
         sum(COLUMNS(staging.amounts()))
-    FROM staging.agent_costs
+    FROM chosen_costs
     GROUP BY
         GROUPING SETS ((fleet), (fleet, purpose), (fleet, model), (fleet, agent), (fleet, day))
 )
