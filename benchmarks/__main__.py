@@ -8,6 +8,7 @@ SPEED = [
     "scale",
     "serving",
     "hooks",
+    "startup",
     "reporting",
     "fleets",
     "kafka_throughput",

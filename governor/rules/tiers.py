@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from scipy.special import betaincinv
-
 from tallystick.governor.state import FleetState, RunState, TierRecord
 from tallystick.ledger.decisions import DELIVER_TOOL, TierChanged
 from tallystick.ledger.entry import Entry
@@ -81,6 +79,8 @@ def review(state: FleetState, run: RunState) -> Iterator[TierChanged]:
 
 def error_bounds(record: TierRecord, confidence: float) -> tuple[float, float]:
     """One-sided Clopper-Pearson bounds, at the effective size of a weighted sample."""
+    from scipy.special import betaincinv  # Loading it would double the time of a short command.
+
     size = record.weight**2 / record.squares
     wrong = size * record.wrong_weight / record.weight
     lower = betaincinv(wrong, size - wrong + 1, 1 - confidence) if record.errors else 0.0

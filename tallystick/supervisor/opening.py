@@ -1,8 +1,5 @@
 """Opens the ledger and settles the policy that a supervisor works by."""
 
-import gc
-import importlib
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -16,8 +13,6 @@ from tallystick.supervisor.found_policy import found_policy, policy_file
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.policies import accept_commands, guarding, policy_in_force
 from tallystick.supervisor.runs import SupervisorOptions, catching_signals
-
-_WRITER = "tallystick.streams.writer"
 
 
 @contextmanager
@@ -54,17 +49,6 @@ def open_supervisor(
             policy = policy.model_copy(update={"suites": {"check": SuiteSettings(command=only)}})
         elif file is None:
             accept_commands(policy, f"the policy of fleet {fleet}", trust=trust)
-        if connection.folder:
-            _load_writer()
         options = SupervisorOptions(connection, location, fleet, user_name(), policy, sets, file)
         with catching_signals(options.interruption):
             yield options
-
-
-def _load_writer() -> None:
-    """The collector would walk River and SciPy many times as they load, and again at exit."""
-    if _WRITER not in sys.modules:
-        gc.disable()
-        importlib.import_module(_WRITER)
-        gc.freeze()
-        gc.enable()

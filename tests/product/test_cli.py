@@ -25,6 +25,15 @@ def test_help_loads_no_heavy_library():
     assert all(name in done.stdout for name in NAMES)
 
 
+def test_one_append_loads_no_heavy_library(tmp_path):
+    words = ["-X", "importtime", "-m", "tallystick", "--ledger", tmp_path / "ledger", "append"]
+    given = ndjson([event("action.done", tool="bash", args="pytest")])
+    done = subprocess.run([sys.executable, *words], input=given, capture_output=True, text=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "tallystick.governor.decide" in loaded
+    assert not loaded & {"river", "scipy", "numpy", "duckdb", "polars", "kafka"}
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_every_command_explains_itself(cli, name):
     assert cli(name, "--help").out.startswith(f"Usage: tallystick {name} ")

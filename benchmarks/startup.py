@@ -1,0 +1,69 @@
+"""How long a command takes to start, beside Python with `sqlite3` and one pydantic model.
+
+`append` adds one event to the demo's ledger. `run` is timed from its start to its job's, less the
+same for the job alone, in a repository of 1,000 files. The three take turns; figures are medians.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.supervision import cpu_seconds, make_repository
+
+PLAIN = "import sqlite3, pydantic\nclass Event(pydantic.BaseModel):\n id: str\nEvent(id='1')"
+EVENT = (
+    '{"id": "start-%d", "fleet": "demo", "run": "late", "type": "action.done", "tool": "bash", '
+    '"args": {"command": "pytest -q"}, "output": "3 passed"}\n'
+)
+JOB = ["date", "+%s.%N"]
+
+
+def _timed(command: list[str], folder: Path, given: str = "") -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds, and for a job the seconds until it began."""
+    env = os.environ | {"TALLYSTICK_HOME": str(folder.parent / "home")}
+    cpu, start = cpu_seconds(), time.time()
+    done = subprocess.run(
+        command, cwd=folder, env=env, input=given, text=True, capture_output=True, check=True
+    )
+    began = float(done.stdout) - start if command[-len(JOB) :] == JOB else 0
+    return time.time() - start, cpu_seconds() - cpu, began
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--python", default=sys.executable, help="that of another installation")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        tree = Path(scratch, "tree")
+        make_repository(tree)
+        tallystick = [args.python, "-m", "tallystick", "--ledger", f"{scratch}/ledger"]
+        _timed([*tallystick, "demo"], tree)
+        rounds = [
+            (
+                _timed([args.python, "-c", PLAIN], tree),
+                _timed([*tallystick, "append"], tree, EVENT % number),
+                _timed([*tallystick, "run", "--", *JOB], tree),
+                _timed(JOB, tree),
+            )
+            for number in range(args.rounds)
+        ]
+    plain, append, run, job = (
+        [*map(statistics.median, zip(*side, strict=True))] for side in zip(*rounds, strict=True)
+    )
+    print(f"plain Python: {plain[0]:.2f} s, {plain[1]:.2f} s of CPU")
+    print(
+        f"one append: {append[0]:.2f} s, {append[1]:.2f} s of CPU; "
+        f"over plain Python {append[0] / plain[0]:.1f}, by CPU {append[1] / plain[1]:.1f}"
+    )
+    added = run[2] - job[2]
+    print(f"run, before its job: {added:.2f} s; over plain Python {added / plain[0]:.1f}")
+
+
+if __name__ == "__main__":
+    main()
