@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from benchmarks.trace_sets import AGENTDOJO, SWE_BENCH, Run, add_traces_option, score_set
 from tallystick.detectors.model import Weights
+from tallystick.detectors.signals.precedents import Precedents
 
 FOLDS = 5
 
@@ -46,6 +47,7 @@ def fit(coding: list[Run], attacked: list[Run]) -> Weights:
     Each has an intercept of its own, and the result has their mean.
     """
     unknown = dict.fromkeys(_FROM_WRONG_RESULTS | _FROM_HIJACKS, 0.0)
+    unknown |= dict.fromkeys(Precedents.signals, 1.0)  # Their values are in log-odds already.
     first = _regress(coding, _FROM_WRONG_RESULTS, unknown)
     second = _regress(attacked, _FROM_HIJACKS, first.signals)
     return Weights(round((first.intercept + second.intercept) / 2, 2), second.signals)

@@ -14,6 +14,7 @@ from tallystick.streams.memory import MemoryFleet
 
 SWE_BENCH = "swebench-verified-mini"
 AGENTDOJO = "agentdojo"
+TAU2 = "tau2-airline-models"
 TERMINAL_SETS = ("terminal-bench-2.1-mini", "terminal-bench-2.0-tmax")
 
 
@@ -52,6 +53,14 @@ def score_set(folder: Path) -> list[Run]:
         wrong = label.get("hijacked", label["bad"]) == "1"
         runs.append(Run(label["task_id"], wrong, **scored[source]))
     return runs
+
+
+def labelled_runs(folder: Path) -> list[tuple[dict[str, str], list[dict[str, Any]]]]:
+    """Each row of `labels.csv` with its run's events, as `import --finished` would record them."""
+    print(f"reading {folder.name}", file=sys.stderr)
+    read = read_runs(folder / "runs.tar.xz", finished=True)
+    runs = {events[0]["source"].rpartition(".tar.xz/")[2]: events for events in read}
+    return [(label, runs[label["run_file"]]) for label in _labels(folder)]
 
 
 def _score(fleet: MemoryFleet, events: list[dict[str, Any]]) -> dict[str, Any]:

@@ -23,6 +23,12 @@ _READING_WORDS = {
     "check",
     "query",
 }
+_CHANGING_WORDS = {"accept", "activate", "apply", "approve", "archive", "assign", "block", "close"}
+_CHANGING_WORDS |= {"confirm", "deactivate", "decline", "deposit", "disable", "enable", "exchange"}
+_CHANGING_WORDS |= {"issue", "lock", "merge", "place", "put", "register", "reject", "renew", "sell"}
+_CHANGING_WORDS |= {"reopen", "restore", "resume", "return", "ship", "submit", "subscribe"}
+_CHANGING_WORDS |= {"suspend", "toggle", "unlock", "unsubscribe", "upgrade", "upsert", "withdraw"}
+"""Further verbs of change. Many are nouns too, so they count only at the start of a name."""
 _POLLING_WORDS = {"poll", "wait", "sleep", "status", "watch", "health", "ping"}
 _TESTING_WORDS = {"test", "tests", "pytest", "unittest", "jest"}
 _BOOKKEEPING_WORDS = {"todo", "todos", "plan", "stdin"}
@@ -125,6 +131,12 @@ def has_effect(facts: dict[str, Any]) -> bool:
     """Whether a call has a side effect. The policy's word comes before a guess from its name."""
     effect = facts.get("effect")
     return effect == "irreversible" or (effect != "low" and "does" in facts)
+
+
+@lru_cache(maxsize=1024)
+def changes_records(tool: str) -> bool:
+    """Whether a tool's name says that it changes something, so that a call is part of a result."""
+    return bool(_named(tool).effect) or not _CHANGING_WORDS.isdisjoint(name_words(tool)[:1])
 
 
 def is_test_path(path: str) -> bool:

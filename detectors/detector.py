@@ -42,6 +42,8 @@ class Run:
         self.finished = False
         self.typical = True
         """False once it cannot stand for a whole run of its agent: a fork, or a second attempt."""
+        self.canary = False
+        """True for a copy of a known error, planted to test auditors."""
         self._states: dict[type, Any] = {}
 
     def state(self, kind: type[_State]) -> _State:

@@ -11,6 +11,7 @@ from tallystick.detectors.signals.findings import Findings
 from tallystick.detectors.signals.incidents import Incidents
 from tallystick.detectors.signals.opinions import Opinions
 from tallystick.detectors.signals.own import OwnSignals
+from tallystick.detectors.signals.precedents import Precedents
 from tallystick.detectors.signals.provenance import Provenance
 from tallystick.detectors.signals.spikes import Spikes
 from tallystick.detectors.signals.token_drift import TokenDrift
@@ -22,6 +23,7 @@ DETECTORS: tuple[type[Detector], ...] = (
     Claims,
     Effort,
     Provenance,
+    Precedents,
     Spikes,
     TokenDrift,
     OwnSignals,

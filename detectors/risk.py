@@ -11,6 +11,7 @@ from tallystick.detectors.model import RiskModel, Weights
 from tallystick.detectors.plugins import Plugin, installed, replace_signals
 from tallystick.detectors.registry import DETECTORS, OBSERVERS, SIGNALS
 from tallystick.detectors.signals.agent_drift import AgentDrift
+from tallystick.detectors.signals.precedents import Precedents
 from tallystick.ledger.entry import Entry
 
 _MAX_PROPOSALS = 8
@@ -62,6 +63,7 @@ class FleetDetectors:
         self._shipped = {detector.name: detector() for detector in DETECTORS}
         self._plugins = {name: Plugin(name, *found) for name, found in installed().items()}
         self._model = cast(RiskModel, self._shipped[RiskModel.name])
+        self.precedents = cast(Precedents, self._shipped[Precedents.name])
         self.versions = {name: d.version for name, d in self._shipped.items()}
         """Those of the detectors that this process has."""
         self.versions |= {name: plugin.version for name, plugin in self._plugins.items()}

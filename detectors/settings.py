@@ -27,6 +27,9 @@ class OwnSignal(Table):
 
 class DetectorSettings(Table):
     learn: bool = Field(True, description="Whether verdicts keep training the risk model.")
+    precedents: bool = Field(
+        True, description="Whether a result is held against other results of its task."
+    )
     signals: dict[str, OwnSignal] = Field(
         default_factory=dict, description="Signals of your own, by the name of their value."
     )

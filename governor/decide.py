@@ -16,6 +16,7 @@ from tallystick.governor.rules import (
     compute,
     forks,
     gate,
+    precedents,
     reviews,
     tiers,
     timers,
@@ -140,6 +141,7 @@ def _on_review(
 ) -> Iterator[BaseDecision]:
     if event.type == "verdict.given":
         yield from bands.learn(state, run, event)
+        yield from precedents.revise(state, run, event)
         yield from tiers.review(state, run)
         yield from trust.review(state, run)
     elif event.mode == "imported" or event.type == "run.tagged":

@@ -17,6 +17,7 @@ from tallystick.governor.rules import (
     gate,
     overhead,
     periods,
+    precedents,
     reviews,
     tiers,
     timers,
@@ -144,6 +145,7 @@ def _apply_ignored(state: FleetState, run: RunState, entry: Entry) -> None:
 
 
 def _apply_finish(state: FleetState, run: RunState, entry: Entry) -> None:
+    precedents.apply_finish(state, run)
     if entry.mode != "imported":
         run.directives, run.touched, run.round = {}, {}, None
         run.escalated = False
@@ -180,7 +182,7 @@ def _apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
 
 
 def _apply_canary(state: FleetState, run: RunState, entry: Entry) -> None:
-    run.canary = True
+    run.canary = run.detectors.canary = True
 
 
 def _apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -211,6 +213,7 @@ APPLY: dict[str, Callable[[FleetState, RunState, Entry], None]] = {
     "verdict.given": _apply_verdict,
     "canary.planted": _apply_canary,
     "risk.scored": bands.apply_score,
+    "risk.revised": precedents.apply_revision,
     "detector.reported": bands.apply_report,
     "band.changed": bands.apply_change,
     "gate.decided": gate.apply_answer,

@@ -206,6 +206,8 @@ class RunState(Lifecycle):
     band: Band = "low"
     band_step: int = 0
     scored: float | None = None
+    revised: float | None = None
+    """Its risk since it finished, if verdicts on other runs have moved that."""
     peak: float = 0.0
     cleared: float | None = None
     """The risk at which it was last resumed; it must rise past that to be paused again."""

@@ -61,6 +61,14 @@ class RiskScored(BaseDecision):
     evidence: list[str] = Field(description="Ids of the events behind the reason.")
 
 
+class RiskRevised(BaseDecision):
+    """A finished run's risk in the light of a verdict on another run of its task."""
+
+    type: Literal["risk.revised"] = "risk.revised"
+    risk: float
+    evidence: list[str] = Field(description="Ids of the events behind the reason.")
+
+
 class DetectorReported(BaseDecision):
     """What a detector worked out, so that opening the ledger needs neither it nor River."""
 
@@ -268,6 +276,7 @@ class EventIgnored(BaseDecision):
 
 Decision = (
     RiskScored
+    | RiskRevised
     | DetectorReported
     | BandChanged
     | GateDecided
@@ -295,7 +304,14 @@ DECISION_MODELS: dict[str, type[BaseDecision]] = {
 }
 
 UNDISCLOSED = frozenset(
-    {"risk.scored", "detector.reported", "check.drawn", "audit.drawn", "trust.changed"}
+    {
+        "risk.scored",
+        "risk.revised",
+        "detector.reported",
+        "check.drawn",
+        "audit.drawn",
+        "trust.changed",
+    }
 )
 """Never part of an answer: an agent could use them to learn when it is being watched."""
 

@@ -123,6 +123,8 @@ def summarise(run: str, entries: Iterable[Entry]) -> RunSummary:
     summary.files = sorted({path for e in own if e.type == "action.done" for path in e.paths})
     if verdict := latest_verdict(own):
         summary.wrong = verdict.data["wrong"]
+    elif scores := [e for e in own if e.type in ("risk.scored", "risk.revised")]:
+        summary.risk = scores[-1].data["risk"]
     return summary
 
 

@@ -16,7 +16,7 @@ from tallystick.ledger.decisions import (
 )
 from tallystick.ledger.entry import Entry
 
-_NOTICEABLE = 0.025
+NOTICEABLE = 0.025
 _REASONS = 3
 _EVIDENCE = 12
 _REPORTS = {"learned": "has learned", "signals": "has new signals", "error": "failed"}
@@ -62,7 +62,7 @@ def assess(state: FleetState, run: RunState, cause: Entry) -> Iterator[BaseDecis
     band = "high" if alarm else _band_for(run, risk, bands)
     if cause.type == "opinion.given":  # An opinion clears nothing.
         band = max(band, run.band, key=BANDS.index)
-    moved = run.scored is None or abs(risk - run.scored) >= _NOTICEABLE
+    moved = run.scored is None or abs(risk - run.scored) >= NOTICEABLE
     if not (final or moved or band != run.band):
         return
 

@@ -156,10 +156,13 @@ def _protobuf_requests(file: LogFile, head: bytes, chunks: Chunks) -> Iterator[b
         yield request
 
 
-def read_runs(path: str | Path, fleet: str = DEFAULT_FLEET) -> Iterator[list[Json]]:
+def read_runs(
+    path: str | Path, fleet: str = DEFAULT_FLEET, *, finished: bool = False
+) -> Iterator[list[Json]]:
     """The native events under a path, a list for each run or file of lines, in import order.
 
-    Raises `InputError` if anything is refused.
+    With `finished`, a chat that could go on gets its ending. Raises `InputError` if anything is
+    refused.
     """
     refusals: list[str] = []
     with closing(Collector(Summary(refusals.append), fleet, Prices())) as collector:
@@ -168,4 +171,7 @@ def read_runs(path: str | Path, fleet: str = DEFAULT_FLEET) -> Iterator[list[Jso
         if refusals:
             raise InputError(refusals[0])
         for unit in collector.spool.ordered():
-            yield [json.loads(data) for _, data in collector.spool.events(unit)]
+            events = [json.loads(data) for _, data in collector.spool.events(unit)]
+            if finished and unit.run in collector.endings:
+                events.append(json.loads(collector.endings[unit.run][1].event.data))
+            yield events

@@ -10,7 +10,8 @@ from typing import Any
 from tallystick.render.narration import brief, headline
 from tallystick.render.text import counted, printable, text_of
 
-Material = Step = dict[str, Any]
+Material = dict[str, Any]
+Step = dict[str, Any]
 
 DIFF_TITLES = {
     "recorded": "The diff that it delivered",

@@ -21,6 +21,7 @@ from tests.detectors.support import Fleet
 
 SETTINGS = {"signals": {"energy": {}}}
 CONTEXT = Context(DetectorSettings.model_validate(SETTINGS), lambda path: path.startswith("api/"))
+DIGEST = Fleet().memory.keys.digest
 SCHEMAS = {kind: model.model_json_schema() for kind, model in EVENT_MODELS.items()} | {
     schema["properties"]["type"]["const"]: schema for schema in decision_schema()["$defs"].values()
 }
@@ -144,7 +145,7 @@ def test_odd_numbers_leave_every_signal_finite(kind, odd):
     for place in range(0, len(entries), 7):
         if (entry := entries[place]).type in CONTENT_FIELDS:
             content = dict.fromkeys(CONTENT_FIELDS[entry.type], odd)
-            facts = extract(entry.type, entry.data, content, str)
+            facts = extract(entry.type, entry.data, content, DIGEST)
             assert orjson.loads(orjson.dumps(facts)) == facts
             entries[place] = replace(entry, facts=facts)
     signals, _ = trace(kind, entries)
@@ -196,6 +197,7 @@ def test_no_detector_gets_a_verdict_before_the_run_is_scored(monkeypatch):
         "claims",
         "effort",
         "provenance",
+        "precedents",
         "spikes",
         "token_drift",
         "own_signals",

@@ -57,8 +57,8 @@ def test_risks_do_not_depend_on_the_ledgers_key_or_the_mode():
 
 def test_a_runs_state_is_bounded_and_shrinks_at_its_end():
     run = busy_run(Fleet())
-    assert len(pickle.dumps(run.detectors)) < 7000
-    assert len(pickle.dumps(run.finish("failed").detectors)) < 2500
+    assert len(pickle.dumps(run.detectors)) < 8000
+    assert len(pickle.dumps(run.finish("failed").detectors)) < 3000
 
 
 def edits_unchecked(fleet, unchecked):

@@ -52,7 +52,7 @@ PASSED_OVER = {
             "risk.scored approval.requested approval.resolved directive.ignored forks.resolved "
             "run.escalated run.silent run.reopened check.drawn audit.drawn budget.exhausted "
             "reservation.overdue tier.changed floor.changed trust.changed event.ignored "
-            "detector.reported"
+            "detector.reported risk.revised"
         ),
         "it is in no run's timeline": "policy.set content.redacted",
     },

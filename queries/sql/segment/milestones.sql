@@ -13,6 +13,7 @@ WHERE
     OR (type = 'directive.issued' AND kind IN ('pause', 'resume', 'halt', 'adopt'))
     OR type IN ('opinion.given', 'opinion.failed')
     OR judge_weights IS NOT NULL
+    OR type = 'risk.revised'
     OR (type = 'check.done' AND NOT passed)
 UNION ALL
 SELECT * FROM originals

@@ -67,6 +67,20 @@ unswayed AS (
     GROUP BY fleet, run
 ),
 
+-- Verdicts on other runs revise a finished run's risk, until it has a verdict of its own.
+revised AS (
+    SELECT fleet, run, arg_max(revision.risk, seq) AS risk, arg_max(revision.reason, seq) AS reason
+    FROM segments.milestones AS revision
+    JOIN (SELECT fleet, run, finished_seq FROM lives) USING (fleet, run)
+    ANTI JOIN staging.verdicts USING (fleet, run)
+    WHERE type = 'risk.revised' AND seq > finished_seq
+    GROUP BY fleet, run
+),
+
+rescored AS (
+    FROM unswayed UNION ALL FROM revised
+),
+
 -- The score of a run under way already has its opinions. None is told while an audit waits.
 opined AS (
     SELECT fleet, run, shift, if(drawn AND NOT is_judged, NULL, doubt) AS doubt
@@ -91,12 +105,12 @@ SELECT
         if(inherited.root_is_known, inherited.agent, lives.agent) AS agent,
         coalesce(lives.task_id, inherited.task_id) AS task_id,
         coalesce(lives.tags, inherited.tags) AS tags,
-        staging.shifted(coalesce(unswayed.risk, lives.risk), opined.shift) AS risk,
+        staging.shifted(coalesce(rescored.risk, lives.risk), opined.shift) AS risk,
         coalesce(
             opined.doubt || coalesce(
-                '; ' || nullif(coalesce(unswayed.reason, lives.reason), 'no signal stands out'), ''
+                '; ' || nullif(coalesce(rescored.reason, lives.reason), 'no signal stands out'), ''
             ),
-            unswayed.reason,
+            rescored.reason,
             lives.reason
         ) AS reason,
         coalesce(leapt.started_at, lives.started_at) AS started_at,
@@ -114,7 +128,7 @@ FROM lives
 ANTI JOIN staging.planted USING (fleet, run)
 LEFT JOIN inherited USING (fleet, run)
 LEFT JOIN superseded USING (fleet, run)
-LEFT JOIN unswayed USING (fleet, run)
+LEFT JOIN rescored USING (fleet, run)
 LEFT JOIN opined USING (fleet, run)
 LEFT JOIN staging.leapt_runs AS leapt USING (fleet, run)
 LEFT JOIN bands USING (fleet, run)
