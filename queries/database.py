@@ -113,6 +113,15 @@ class Database:
 
         return self._mending(attempt)
 
+    def arrays(self, sql: str, parameters: Parameters = ()) -> dict[str, Any]:
+        """As `rows`, but each column is a NumPy array. It reads no content."""
+
+        def attempt() -> dict[str, Any]:
+            self._catalog.prepare(sql)
+            return self._catalog.engine.execute(sql, parameters).fetchnumpy()
+
+        return self._mending(attempt)
+
     def rows_until(self, seq: int, sql: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
         """As `rows`, over `spend` as it stood at one fleet's entry, before later corrections."""
 

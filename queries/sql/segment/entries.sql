@@ -10,7 +10,7 @@ WITH parsed AS (
             "reason": "VARCHAR", "counted": "JSON", "content": "VARCHAR",
             "facts": {
                 "clock": "BIGINT", "asks": "JSON", "held": "VARCHAR",
-                "paths": ["VARCHAR"], "lines": "BIGINT", "deletes": "BOOLEAN"
+                "paths": ["VARCHAR"], "lines": "BIGINT", "deletes": "BOOLEAN", "effect": "VARCHAR"
             },
             "data": {
                 "agent": "VARCHAR", "model": "VARCHAR", "task_id": "VARCHAR", "parent": "VARCHAR",
@@ -31,6 +31,7 @@ WITH parsed AS (
                 "decision": "VARCHAR", "proposal": "BIGINT", "expires_at": "BIGINT",
                 "cwd": "VARCHAR", "root": "VARCHAR", "paths": ["VARCHAR"], "lines": "BIGINT",
                 "enforced": "BOOLEAN", "trigger": "VARCHAR", "directive": "BIGINT",
+                "code": "VARCHAR", "tool_class": "VARCHAR", "findings": "JSON", "error": "VARCHAR",
                 "suite": "VARCHAR", "passed": "BOOLEAN", "checkpoint": "VARCHAR",
                 "held": "BOOLEAN", "entries": ["BIGINT"], "judge": "VARCHAR", "score": "DOUBLE", "detector": "VARCHAR",
                 "branches": ["VARCHAR"], "adopted": "VARCHAR", "branch": "VARCHAR",
@@ -92,6 +93,7 @@ SELECT
     if(len(e.data.paths) > 0, e.data.paths, e.facts.paths) AS paths,
     coalesce(e.data.lines, e.facts.lines) AS lines,
     e.facts.deletes,
+    e.facts.effect,
     e.data.seconds::DECIMAL(18, 6) AS seconds,
 
     CASE WHEN e.type = 'usage.recorded' THEN coalesce(
@@ -150,6 +152,8 @@ SELECT
     CASE WHEN e.data.detector = 'opinions' THEN body ->> '$.data.learned' END AS judge_weights,
 
     e.data.decision,
+    e.data.code AS gate_code,
+    e.data.tool_class,
     e.data.proposal,
     e.data.cwd,
     e.data.root AS tree,
@@ -160,6 +164,8 @@ SELECT
     e.data.trigger,
     e.data.directive,
     e.data.suite,
+    coalesce(e.data.findings::VARCHAR != '{}', false) AS has_findings,
+    e.data.error IS NOT NULL AS detector_failed,
     CASE WHEN e.type != 'forks.resolved' THEN e.data.passed END AS passed,
     CASE WHEN e.type = 'check.done' AND e.role != 'agent' THEN e.data.held END AS held,
     -- `Entry.failed`, to which a property test holds it.
