@@ -29,12 +29,7 @@ def _sections(scope: Scope) -> dict[str, list[Row]]:
     found = {name: scope.rows(read_sql(f"report/{name}")) for name in of_runs}
     costs = f"chosen_costs AS ({within(scope.costs())})"
     found["spend"] = scope.rows(read_sql("report/spend"), costs)
-    if scope.period.bounded:
-        dated = "(SELECT *, epoch_us(occurred_at) AS moment FROM segments.entries)"
-        entries = f"chosen_entries AS ({within(dated)})"
-        found["entries"] = scope.rows(read_sql("report/entries"), entries)
-    else:
-        found["entries"] = scope.database.rows("FROM segments.heads")
+    found["entries"] = period_entries(scope)
     of_no_period = {
         "auditors": read_sql("report/auditors"),
         "judges": "FROM judges",
@@ -43,6 +38,13 @@ def _sections(scope: Scope) -> dict[str, list[Row]]:
         "waiting": "SELECT fleet, kind, count(*) AS count FROM inbox GROUP BY ALL ORDER BY kind",
     }
     return found | {name: scope.database.rows(query) for name, query in of_no_period.items()}
+
+
+def period_entries(scope: Scope) -> list[Row]:
+    if not scope.period.bounded:
+        return scope.database.rows("FROM segments.heads")
+    dated = "(SELECT *, epoch_us(occurred_at) AS moment FROM segments.entries)"
+    return scope.rows(read_sql("report/entries"), f"chosen_entries AS ({within(dated)})")
 
 
 def report_figures(
@@ -54,7 +56,7 @@ def report_figures(
     with database.steady():
         if fleet is not None:
             database.require_fleet(fleet)
-        damaged = database.damaged if fleet is None else {}
+        damaged = damaged_fleets(database) if fleet is None else {}
         for section, rows in _sections(scope).items():
             for row in rows:
                 found[row.pop("fleet")][section].append({k: _plain(v) for k, v in row.items()})
@@ -63,17 +65,22 @@ def report_figures(
             samples = database.samples_between(*map(_datetime, (period.since, period.until)))
         else:
             samples = database.samples()
-    report: Row = {"period": _period(period)} if period.bounded else {}
-    if grouping:
-        report["by"] = str(grouping)
-    report["fleets"] = [
+    fleets = [
         _fleet(name, found[name], sample, trends.total(name)) | trends.of(name)
         for name, sample in samples.items()
         if fleet in (None, name)
     ]
-    if damaged:
-        report["damaged"] = [{"fleet": name, "error": why} for name, why in damaged.items()]
-    return report
+    return report_heading(period, grouping) | {"fleets": fleets} | damaged
+
+
+def report_heading(period: Period, grouping: Grouping | None) -> Row:
+    heading: Row = {"period": _period(period)} if period.bounded else {}
+    return heading | ({"by": str(grouping)} if grouping else {})
+
+
+def damaged_fleets(database: Database) -> Row:
+    damaged = [{"fleet": name, "error": why} for name, why in database.damaged.items()]
+    return {"damaged": damaged} if damaged else {}
 
 
 def _datetime(moment: int | None) -> datetime | None:

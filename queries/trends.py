@@ -17,6 +17,9 @@ from tallystick.queries.engine import read_sql
 from tallystick.queries.period import Grouping, Period
 from tallystick.queries.scope import Row, Scope, within
 
+ALL_FLEETS = ""
+"""A name that no fleet can have."""
+
 MOST_TAGS = 8
 """Grouping by tag takes so many names of tags, those that most runs have."""
 
@@ -92,11 +95,14 @@ Cells = dict[tuple[Any, ...], Cell]
 
 
 class Trends:
-    """The cells of every fleet in a scope."""
+    """The cells of every fleet in a scope, or if `pooled` of all together as `ALL_FLEETS`."""
 
-    def __init__(self, scope: Scope, grouping: Grouping | None) -> None:
+    def __init__(
+        self, scope: Scope, grouping: Grouping | None, *, pooled: bool = False, plotted: bool = True
+    ) -> None:
         self._period, self._grouping = scope.period, grouping
-        extents = scope.database.rows(read_sql("report/extents"))
+        self._pool = ALL_FLEETS if pooled else None
+        extents = scope.rows(read_sql("report/extents"), pool=self._pool) if plotted else []
         self._firsts = {row["fleet"]: row["first"] for row in extents}
         self._grids = {
             row["fleet"]: grid
@@ -124,6 +130,7 @@ class Trends:
         by_tag = grouping is not None and grouping.by == "tag"
         values = {
             "label": grouping and (grouping.tag if by_tag else grouping.by),
+            "pool": self._pool,
             "most_tags": MOST_TAGS,
             "grids": json.dumps([{"fleet": f, **g._asdict()} for f, g in self._grids.items()]),
         }

@@ -19,12 +19,16 @@ def main(
     fleet: str | None, since: int | None, until: int | None, by: str | None, form: str
 ) -> None:
     from tallystick.queries.period import Grouping, Period
+    from tallystick.queries.summary import MOST_FLEETS, summary_figures
     from tallystick.render.report import build_report
     from tallystick.render.terminal import print_report
 
     period, grouping = Period(since, until, present()), None if by is None else Grouping.read(by)
     with queried(fleet, by_fleet=True) as database:
-        report = build_report(database, fleet, period, grouping)
+        if form != "json" and fleet is None and len(database.fleets) > MOST_FLEETS:
+            report = summary_figures(database, period, grouping)
+        else:
+            report = build_report(database, fleet, period, grouping)
         if form == "html":
             from tallystick.render.page import render_page
 

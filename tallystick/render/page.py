@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 from tallystick.render import wording
 from tallystick.render.plots import plots
 from tallystick.render.text import counted, printable
-from tallystick.render.trends import describe
+from tallystick.render.trends import describe, fleet_table
 from tallystick.render.wording import Row
 
 
@@ -25,10 +25,12 @@ def templates() -> Environment:
 
 
 def render_page(report: Row) -> str:
+    """The page of a report, or of a summary."""
     environment = templates()
     environment.filters |= {"prose": _prose, "width": _width, "number": "{:,}".format}
     helpers = {"words": wording, "counted": counted, "plots": plots, "describe": describe}
-    page = environment.get_template("page.html").render(report, report=report, **helpers)
+    template = environment.get_template("summary.html" if "overall" in report else "page.html")
+    page = template.render(report, report=report, fleet_table=fleet_table, **helpers)
     return printable(page) + "\n"
 
 

@@ -2,9 +2,10 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.rule import Rule
@@ -21,12 +22,14 @@ _BAR_CELLS = 20
 _SHOWN_ROWS = 5
 _BAND_STYLES = {"low": "green", "medium": "yellow", "high": "red"}
 _SHOWN_GROUPS = 12
+_WIDEST_NAME = 40
 _TONES = {"better": "green", "worse": "red", "": "dim"}
 _ASCII = str.maketrans("░·▁▂▃▄▅▆▇█", ".._,-~=+*#")
 _COMMAND = re.compile("`[^`]+`")
 
 
 def print_report(report: Row) -> None:
+    """Prints a report, or a summary."""
     console = Console(file=sys.stdout, highlight=False, markup=False, emoji=False)
     console.width = min(console.width, _WIDEST) if sys.stdout.isatty() else 100
     with console.capture() as captured:
@@ -34,27 +37,62 @@ def print_report(report: Row) -> None:
             console.print(_prose(f"Left out of this report: {row['error']}.", "red"))
         if not report["fleets"] and "damaged" not in report:
             console.print("The ledger is empty. `tallystick import` or `append` fills it.")
-        for place, fleet in enumerate(report["fleets"]):
-            console.line(bool(place))
-            console.print(Group(*_fleet(fleet, trends.describe(report, fleet))))
+        if "overall" in report:
+            console.print(Group(*_summary(report)))
+        else:
+            for place, fleet in enumerate(report["fleets"]):
+                console.line(bool(place))
+                console.print(Group(*_fleet(fleet, trends.describe(report, fleet))))
     text = re.sub(" +$", "", captured.get(), flags=re.MULTILINE)
     sys.stdout.write(text.translate(_ASCII) if console.options.ascii_only else text)
+    if "overall" in report:
+        sys.stdout.writelines(_fleet_lines(trends.fleet_table(report)))
+
+
+def _summary(summary: Row) -> Iterator[RenderableType]:
+    yield Rule(Text(counted(len(summary["fleets"]), "fleet"), "bold"), align="left", style="dim")
+    if overall := summary["overall"]:
+        said = trends.describe(summary, overall)
+        yield from _notes(overall, said)
+        yield from _sections(
+            {
+                "Beside the period before" if said["previous"] else "Together": _measures(said),
+                "Over time": _over_time(plots(overall["series"])),
+                "Groups": _groups(said),
+            }
+        )
+    table = trends.fleet_table(summary)
+    yield from _sections({table["title"]: [_prose(table["note"], "dim")]})
+
+
+def _fleet_lines(table: Row) -> Iterator[str]:
+    """Plain text, since rich takes seconds to lay out thousands of rows."""
+    rows = [table["columns"], *([printable(name), *rest] for name, *rest in table["rows"])]
+    first, *widths = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
+    for name, *figures in rows:
+        padding = " " * (min(first, _WIDEST_NAME) - cell_len(name))
+        yield "  ".join(["", name + padding, *map(str.rjust, figures, widths)]) + "\n"
+
+
+def _notes(fleet: Row, said: Row) -> Iterator[RenderableType]:
+    if said["period"]:
+        yield Text(f"Period: {said['period']}", "bold")
+    for note in said["notes"]:
+        yield Text(note, "yellow")
+    if note := wording.simulation_note(fleet):
+        yield _text(note, "magenta")
 
 
 def _fleet(fleet: Row, said: Row) -> Iterator[RenderableType]:
     size = f"{counted(fleet['runs'], 'run')}, {counted(fleet['entries'], 'entry')}"
     title = Text.assemble("Fleet ", _text(fleet["fleet"], "bold"), (f"  {size}", "dim"))
     yield Rule(title, align="left", style="dim")
-    if period := said["period"]:
-        yield Text(f"Period: {period}", "bold")
-    for note in said["notes"]:
-        yield Text(note, "yellow")
-    if note := wording.simulation_note(fleet):
-        yield _text(note, "magenta")
+    yield from _notes(fleet, said)
+    period = said["period"]
     if waiting := wording.waiting_text(fleet, period):
         yield _prose(waiting, "yellow")
-    sections = {
-        "Beside the period before": _beside_previous(said),
+    sections: dict[str, Iterable[RenderableType]] = {
+        "Beside the period before": _measures(said) if said["previous"] else (),
         "Over time": _over_time(plots(fleet["series"])),
         "Groups": _groups(said),
         "Silent errors": _silent_errors(fleet["silent_errors"], period),
@@ -65,6 +103,10 @@ def _fleet(fleet: Row, said: Row) -> Iterator[RenderableType]:
         "Spend": _spend(fleet["spend"], period),
         wording.of_no_period("Budgets", period): _budgets(fleet["budgets"]),
     }
+    yield from _sections(sections)
+
+
+def _sections(sections: dict[str, Iterable[RenderableType]]) -> Iterator[RenderableType]:
     for heading, lines in sections.items():
         if body := list(lines):
             yield Text()
@@ -72,8 +114,12 @@ def _fleet(fleet: Row, said: Row) -> Iterator[RenderableType]:
             yield Padding(Group(*body), (0, 0, 0, 2), expand=False)
 
 
-def _beside_previous(said: Row) -> Iterator[RenderableType]:
+def _measures(said: Row) -> Iterator[RenderableType]:
     if not said["previous"]:
+        table = _grid("left", "right")
+        for measure in said["measures"]:
+            table.add_row(measure["label"], _amount(measure["now"]))
+        yield table
         return
     table = _grid("left", "right", "right", "left", header=("", "this period", "before", "change"))
     for measure in said["measures"]:

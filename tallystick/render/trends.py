@@ -124,9 +124,34 @@ def describe(report: Row, fleet: Row) -> Row:
         "measures": _measures(fleet["totals"]),
         "about_noise": _ABOUT_NOISE,
         "judges_title": "Judges (over all time)" if period else "Judges",
-        "judges": [[row["judge"], wording.judge_text(row)] for row in fleet["judges"]],
+        "judges": [[row["judge"], wording.judge_text(row)] for row in fleet.get("judges", ())],
         "tables": tables,
         "group_notes": list(_group_notes(by, fleet["groups"], len(tables))) if by else [],
+    }
+
+
+def fleet_table(summary: Row) -> Row:
+    """A summary's line for each fleet."""
+    rows = []
+    for fleet in summary["fleets"]:
+        name = fleet["fleet"] + (" (simulated)" if fleet["simulated_runs"] else "")
+        *figures, (errors, interval) = (measure.amount(fleet) for measure in MEASURES)
+        rows.append(
+            [
+                name,
+                f"{fleet['runs']:,}",
+                *(amount.figure for amount in figures),
+                errors,
+                interval,
+                *(f"{fleet[count]:,}" for count in ("high_runs", "waiting")),
+            ]
+        )
+    labels = ["Spend", "Deliveries", "Per correct", "Silent errors", "Interval"]
+    return {
+        "title": "By fleet" + (f", {span(summary['period'])}" if "period" in summary else ""),
+        "note": "`--fleet NAME` gives a fleet's whole report, with what its estimate assumes.",
+        "columns": ["Fleet", "Runs", *labels, "Were high", "Waiting now"],
+        "rows": rows,
     }
 
 
@@ -193,8 +218,8 @@ def _notes(period: Row, fleet: Row) -> Iterator[str]:
             "puts them in this period."
         )
     if period["previous"] and (first := fleet["history_starts"]):
-        starts = f"This fleet's history starts at {wording.moment(first)}"
+        starts = f"The history starts at {wording.moment(first)}"
         if parse_time(first) >= parse_time(period["since"]):
             yield f"{starts}, so there is nothing earlier to compare with."
         elif parse_time(first) > parse_time(period["previous"]["since"]):
-            yield f"{starts}, so its totals for the period before cover only part of it."
+            yield f"{starts}, so the totals for the period before cover only part of it."

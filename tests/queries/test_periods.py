@@ -10,6 +10,7 @@ import tallystick
 from tallystick.ledger.times import DAY, HOUR, SECOND, parse_time
 from tallystick.queries.database import Database
 from tallystick.queries.period import Grouping, Period
+from tallystick.queries.summary import summary_figures
 from tallystick.render.page import render_page
 from tallystick.render.report import build_report
 from tallystick.render.trends import describe
@@ -239,3 +240,22 @@ def test_judges_are_shown_for_all_time_and_their_cost_is_in_its_period(story):
     said = "4 opinions, $1.00; caught 50% of wrong runs (1 of 2 judged), accused 0% of right runs"
     assert f"Judges (over all time) <gpt> {said}" in text_of(report)
     assert f"&lt;gpt&gt;</b>: {said}" in render_page(report)
+
+
+def test_many_fleets_get_their_totals_and_a_line_each(story):
+    for number in range(9):
+        story.now, where = START + number % 2 * DAY, {"fleet": f"<f{number}>"}
+        story.add("run.started", tags=[f"team={number % 3}"], **where)
+        story.add("usage.recorded", usd=number, **where)
+        story.deliver("r", 1, drawn=True, **where)
+        story.add("verdict.given", wrong=number == 7, **where)
+    with story.open() as database:
+        summary = summary_figures(database, Period(START + DAY, START + 2 * DAY), Grouping("tag"))
+        text, page = text_of(summary), render_page(summary)
+    totals = summary["overall"]["totals"]
+    assert (totals["usd"], totals["previous"]["usd"], totals["silent_errors"]) == (16, 20, 1)
+    assert sums(summary["fleets"]) == sums(summary["overall"]["groups"]) == sums([totals])
+    assert "Spend $16.00 $20.00" in text
+    assert "<f7> 1 $7.00 1 - 1 (100%) 0 0 <f5> 1 $5.00 1 $5.00 0 (0%)" in text
+    assert "&lt;f7&gt;" in page
+    assert "team=1" in page

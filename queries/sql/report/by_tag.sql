@@ -12,15 +12,15 @@ labels AS MATERIALIZED (
 ),
 
 commonest AS (
-    SELECT fleet, part
+    SELECT coalesce($pool, fleet) AS owner, part
     FROM labels
     SEMI JOIN chosen_runs USING (fleet, run)
-    GROUP BY fleet, part
-    QUALIFY row_number() OVER (PARTITION BY fleet ORDER BY count(*) DESC, part) <= $most_tags
+    GROUP BY owner, part
+    QUALIFY row_number() OVER (PARTITION BY owner ORDER BY count(*) DESC, part) <= $most_tags
 ),
 
 partitions AS (
     SELECT fleet, coalesce(part, $label, '') AS part, coalesce(commonest.part, $label) AS tag
     FROM segments.heads
-    LEFT JOIN commonest USING (fleet)
+    LEFT JOIN commonest ON owner = coalesce($pool, fleet)
 )

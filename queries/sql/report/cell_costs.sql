@@ -15,6 +15,6 @@ FROM (
         count(*) FILTER (pricing = 'unknown') > 0 AS incomplete,
         sum(model_calls) FILTER (pricing = 'unknown') AS unpriced
     FROM cells
-    GROUP BY grp, run
+    GROUP BY grp, fleet, run
 )
 GROUP BY grp
