@@ -133,8 +133,16 @@ def tags_option(parameter: str = "tags") -> Decorator:
                 raise click.BadParameter(f"{key} is given two values, and a tag has one")
         return tags
 
-    settings = {"type": name, "multiple": True, "callback": read, "metavar": "NAME=VALUE"}
-    return option("--tag", parameter, help="tag the runs; may be repeated", **settings)
+    about = "tag the runs; may be repeated"
+    return option(
+        "--tag",
+        parameter,
+        type=name,
+        multiple=True,
+        callback=read,
+        metavar="NAME=VALUE",
+        help=about,
+    )
 
 
 def format_option(*others: str) -> Decorator:

@@ -22,9 +22,9 @@ def test_importing_again_retags_the_runs_and_counts_nothing_twice(cli, tmp_path)
     ]
     (logs / "native.jsonl").write_text(ndjson(native))
 
-    assert "Tagged     3 runs" in cli("import", logs, "--tag", "team=a", "--tag", "ci=yes").out
+    assert "Tagged     3 runs" in cli("import", logs, "--tag", "team=a", "--tag", "ci=true").out
     first = cli.sql(RUNS)
-    tags = ["ci=yes", "team=a"]
+    tags = ["ci=true", "team=a"]
     assert [row["tags"] for row in first] == [["own", *tags], tags, tags]
 
     for words in ([], ["--tag", "team=a"]):

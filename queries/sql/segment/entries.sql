@@ -74,8 +74,8 @@ SELECT
         WHEN 'ARRAY' THEN e.data.tags::VARCHAR[]
         WHEN 'VARCHAR' THEN [e.data.tags ->> '$']
         WHEN 'OBJECT' THEN [
-            tag.key || coalesce('=' || nullif(tag.value, 'true'), '')
-            FOR tag IN map_entries(e.data.tags::MAP(VARCHAR, VARCHAR))
+            tag.key || coalesce('=' || (nullif(tag.value::VARCHAR, 'true') ->> '$'), '')
+            FOR tag IN map_entries(e.data.tags::MAP(VARCHAR, JSON))
         ]
     END AS tags,
     -- A finish that the governor held back has no outcome.
