@@ -1,6 +1,7 @@
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
-RUN python -m venv /opt/tallystick && /opt/tallystick/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/tallystick \
+    && /opt/tallystick/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/tallystick /opt/tallystick
