@@ -160,7 +160,7 @@ def test_the_manual_has_every_key_with_its_default():
     manual = (ROOT / "docs" / "policy.md").read_text()
     blocks = re.findall(r"```toml\n# Defaults\n(.*?)```", manual, re.DOTALL)
     documented, defaults = tomllib.loads("\n".join(blocks)), policy_tables(Policy())
-    elsewhere = {"detectors", "suites", "supervisor"}
+    elsewhere = {"detectors", "retention", "suites", "supervisor"}
     assert documented == {name: table for name, table in defaults.items() if name not in elsewhere}
     for name, table in Policy().model_dump().items():
         for key in [] if name in elsewhere else table:
