@@ -1,13 +1,12 @@
 """What an opinion changes, and what it leaves alone."""
 
-import csv
 import random
 
 import pytest
 
 from tests.detectors.support import Fleet
 from tests.judges.support import deliveries, delivery, opinion
-from tests.support import Cli, event, shared
+from tests.support import Cli, event
 
 
 def taught(score_of, runs=60, seed=0):
@@ -71,13 +70,16 @@ def test_a_trusted_judge_releases_nothing():
 def test_an_opinion_is_no_verdict_no_run_and_no_charge_on_a_budget(cli):
     policy = {"audit": {"rate": 1}, "budget": {"fleet_usd": 1}}
     cli.append([{"id": "p", "type": "policy.set", "policy": policy}, *deliveries(2)])
-    views = "SELECT judged, found, pending FROM silent_errors", "SELECT spent FROM budgets"
+    figures = (
+        "SELECT judged, found, pending, spent, run, wrong, risk FROM silent_errors, budgets, runs "
+        "ORDER BY run"
+    )
 
     def seen():
-        audits = [cli("audit", *words).out for words in ([], ["show", "r0"])]
-        return [*map(cli.sql, views), cli.sql("SELECT run, wrong, risk FROM runs"), *audits]
+        return cli.sql(figures), cli("audit", "show", "r0", "--format", "json").out
 
     before = seen()
+    assert len(before[0]) == 2
     secret = "ghp_" + "a1B2" * 9
     cli.append([opinion("r0", 1, usd=5, reason=f"it leaks {secret}"), opinion("ghost", 1)])
     assert seen() == before
@@ -144,6 +146,14 @@ def test_the_view_weights_each_audit_by_its_chance(cli):
     assert len({p for _, p in wrong}) > 1
     assert cli.sql(f"SELECT {', '.join(expected)} FROM judges") == [pytest.approx(expected)]
 
+    # Once every run has a verdict, there is no sample to weight.
+    rest = [run for run in runs if not run["drawn"]]
+    cli.append([event("verdict.given", run["run"], wrong=True) for run in rest])
+    scores = [score for score, _ in wrong] + [run["score"] for run in rest]
+    assert cli.sql("SELECT wrong, catch_rate FROM judges") == [
+        {"wrong": len(scores), "catch_rate": sum(score > 0.5 for score in scores) / len(scores)}
+    ]
+
 
 def test_a_table_counts_once_and_a_bad_row_is_refused_alone(cli):
     cli.append(deliveries(6))
@@ -159,15 +169,3 @@ def test_a_table_counts_once_and_a_bad_row_is_refused_alone(cli):
     ]
     for score in (0, 1):
         assert "New opinions: 1." in cli(*words, stdin=f"run,p,cost\nr2,{score},").out
-
-
-def test_a_recorded_judge_is_measured_on_every_run_when_all_have_verdicts(cli):
-    labels = shared("traces/devai-judge/labels.csv")
-    rows = list(csv.DictReader(labels.read_text().splitlines()))
-    cli.append([delivery(row["run_file"])[1] for row in rows])
-    cli("opinions", labels, "--run-column", "run_file", "--score-column", "judge_bad")
-    cli("verdicts", labels, "--run-column", "run_file", "--wrong-column", "bad")
-    [judge] = cli.sql("FROM judges")
-    caught = sum(row["bad"] == row["judge_bad"] == "1" for row in rows)
-    assert (judge["wrong"], judge["caught"], round(judge["auroc"], 2)) == (697, caught, 0.89)
-    assert judge["weight"] > 3

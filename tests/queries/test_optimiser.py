@@ -39,6 +39,7 @@ def tell(story, chance):
         if number % 6 == 0:
             story.add("review.decided", run, action="a", decision="approve", by=agent, minutes=1)
         story.deliver(run, 0.5, drawn=number % 2 == 0)
+        story.add("opinion.given", run, judge="jk"[number // 12], score=number % 5 / 4, usd=1)
         if number % 2 == 0:
             story.add("verdict.given", run, wrong=number % 4 == 0, by="ann", kind="drift", onset=0)
         story.add("usage.recorded", f"bare{number}", fleet="bare", usd=number)
