@@ -66,7 +66,7 @@ def result_facts(event: Event) -> Facts:
             return {"refused": True}
         if "paths" in call or (args and "paths" in data):
             return {"edit": sketch(_edited(args), digest, tail=prose.SCAN_CHARS // 8)}
-        if args and changes_records(tool):
+        if args is not None and changes_records(tool):
             facts = _deed(tool, args, digest)
     if output and (text := _text(output)) and not text.isspace():
         facts["output"] = sketch(text, digest)
@@ -172,6 +172,8 @@ class Deeds:
     lasting = True
     total: int = 0
     wording: tuple[str, ...] = ()
+    unknown: bool = False
+    """Whether one of them has no digest, as when its arguments were not recorded."""
 
 
 @dataclass(slots=True)
@@ -184,7 +186,8 @@ class Work:
     outputs: tuple[str, ...] = ()
     written: int = 0
     """The sum of the digests of all its edits, and of its commands that wrote files."""
-    used_shell: bool = False
+    unseen: bool = False
+    """Whether it may have changed things that no event shows, so that its answer is not all."""
 
 
 def add(entry: Entry, deeds: Deeds, work: Work) -> None:
@@ -203,7 +206,7 @@ def _add_action(entry: Entry, deeds: Deeds, work: Work) -> None:
     if "output" in facts:
         work.outputs = (*work.outputs[1 - _LAST_OUTPUTS :], facts["output"])
     if "shell" in facts:
-        work.used_shell = True
+        work.unseen = True
         if "paths" in facts and "args" in facts:
             work.written, work.delivery = work.written + _number(facts["args"]), None
     elif "refused" in facts or entry.failed:
@@ -211,22 +214,30 @@ def _add_action(entry: Entry, deeds: Deeds, work: Work) -> None:
     elif "edit" in facts:
         work.edits = (*work.edits[1 - _LAST_TEXTS :], facts["edit"])
         work.written, work.delivery = work.written + _number(facts["edit"]), None
-    elif "deed" in facts and facts.get("effect") != "low":
+    elif entry.paths:
+        work.unseen = True
+    elif facts.get("effect") == "low":
+        return
+    elif "deed" in facts:
         deeds.total += _number(facts["deed"])
         if "wording" in facts:
             deeds.wording = (*deeds.wording[1 - _LAST_TEXTS :], facts["wording"])
+    elif changes_records(entry.data["tool"]):
+        deeds.unknown = True
     elif facts.get("effect") == "irreversible" and "args" in facts:
         deeds.total += _number(facts["args"])  # Only the policy knows it for a side effect.
+    elif "bare" in facts and "output" not in facts:
+        work.unseen = True
 
 
 def fingerprint(deeds: Deeds, work: Work) -> Fingerprint | None:
-    """None if the run recorded nothing to tell its result by."""
+    """None if the run recorded too little to tell its result by."""
     parts: dict[str, Iterable[str | None]] = {"wording": deeds.wording}
     if work.delivery:
         parts["delivery"] = [work.delivery]
     elif work.edits:
         parts["edits"] = work.edits
-    elif work.used_shell and work.outputs:
+    elif work.unseen:
         parts["outputs"] = work.outputs
     elif not deeds.total:
         parts |= {"answer": [work.answer], "reading": work.outputs}
@@ -236,4 +247,4 @@ def fingerprint(deeds: Deeds, work: Work) -> Fingerprint | None:
         for kind, sketches in parts.items()
         if (found := [one for one in sketches if one])
     }
-    return Fingerprint(deeds.total, texts) if deeds.total or texts else None
+    return Fingerprint(deeds.total, texts) if (deeds.total or texts) and not deeds.unknown else None

@@ -55,8 +55,9 @@ def describe_steps(material: Material, numbers: Collection[int]) -> str:
 
 def folded(material: Material) -> Iterator[tuple[Step, list[Any]]]:
     """The steps that get a line, each with what the agent said just before, which folds into it."""
-    said = []
-    for step, following in pairwise([*material["steps"], {}]):
+    said: list[Any] = []
+    steps: list[Step] = [*material["steps"], {}]
+    for step, following in pairwise(steps):
         goes_on = following.get("speaker") == "agent" or following.get("type") == "action.done"
         if step.get("speaker") == "agent" and goes_on:
             said += [step["text"]] if "text" in step else []

@@ -181,6 +181,17 @@ def test_canaries_forks_and_failed_runs_are_no_attempts():
     assert signals(refund(fleet, 900)) == {}
 
 
+@pytest.mark.parametrize(
+    "call", [{"tool": "send_money"}, {"tool": "step"}, {"tool": "job", "paths": ["a.py"]}]
+)
+def test_a_result_that_was_not_recorded_is_the_same_as_no_other(call):
+    fleet = Fleet()
+    for _ in range(2):
+        (run := fleet.start(task_id="t")).act(**call)
+        judged(run.finish(summary="Done."), wrong=True)
+    assert signals(run) == {}
+
+
 def test_the_policy_can_switch_precedents_off():
     fleet = Fleet(detectors={"precedents": False})
     judged(refund(fleet, 900), wrong=True)
