@@ -370,6 +370,20 @@ class RunTagged(RunEvent):
     tags: dict[Annotated[Name, Field(pattern=r"^[^=\x00-\x1f\x7f]*$")], Label]
 
 
+class AuditWidened(BaseEvent):
+    """Draws more of the runs delivered so far for audit."""
+
+    sent_by: ClassVar[Role] = "reviewer"
+
+    type: Literal["audit.widened"]
+    probability: float = Field(
+        strict=True,
+        gt=0,
+        le=1,
+        description="What the least risky runs' chance rises to. The others' rises in proportion.",
+    )
+
+
 class CanaryPlanted(RunEvent):
     """`run` is a known error, planted to test auditors. It is not counted as a run."""
 
@@ -431,6 +445,7 @@ Event = (
     | OpinionGiven
     | OpinionFailed
     | RunTagged
+    | AuditWidened
     | CanaryPlanted
     | PolicySet
     | ContentRedacted

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from tallystick.queries.betting import clean_audits
+
 _MINUTES_A_DAY = 24 * 60
 
 
@@ -33,6 +35,8 @@ class Plan:
     reviewers: int
     reviews: int
     agent_hours: float
+    audits_to_certify: int
+    """Clean audits, without triage, after which `audit certify` accepts the rate as its limit."""
 
 
 def plan_search(search: Search) -> Plan:
@@ -51,6 +55,7 @@ def plan_search(search: Search) -> Plan:
         reviewers=_whole(review_hours / hours_each),
         reviews=reviews,
         agent_hours=round(agent_minutes / 60, 4),
+        audits_to_certify=clean_audits(search.rate, search.catch_rate),
     )
 
 

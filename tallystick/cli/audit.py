@@ -3,16 +3,16 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tallystick.cli import options
+from tallystick.cli.certify import certify
 from tallystick.cli.common import opened, show, warn
 from tallystick.cli.options import flag, given, inherited, option
 from tallystick.ledger.errors import InputError, UsageError
-from tallystick.ledger.times import parse_time, to_datetime
+from tallystick.ledger.times import to_datetime
 
 if TYPE_CHECKING:
     from tallystick.operations.audits import Auditor
@@ -24,10 +24,6 @@ _format = inherited("--format", type=click.Choice(["text", "json"]), help="defau
 _shared = options.together(_fleet, _reviewer, _format)
 _confirm = flag("--confirm", help="take the errors that one person found, for a second opinion")
 _whole = flag("--whole", help="open every step, and shorten nothing")
-
-
-def _time(text: str) -> datetime:
-    return to_datetime(parse_time(text))
 
 
 @click.group(cls=options.Group, invoke_without_command=True, epilog="With no command, it lists.")
@@ -144,21 +140,22 @@ def plant(count: int, from_fleet: str | None) -> int:
 @main.command(help="Count silent errors among the runs of one period.")
 @_fleet
 @_format
-@option("--since", type=_time, metavar="TIME", help="delivered at or after, as 2026-03-01T00:00Z")
-@option("--until", type=_time, metavar="TIME", help="delivered before")
+@options.when_option("--since", about="delivered at or after")
+@options.when_option("--until", about="delivered before")
 @option(
     "--sensitivity",
     type=options.number_between(1e-6, 1),
     metavar="SHARE",
     help="assume that audits catch this share of errors",
 )
-def estimate(since: datetime | None, until: datetime | None, sensitivity: float | None) -> None:
+def estimate(since: int | None, until: int | None, sensitivity: float | None) -> None:
     from tallystick.render.wording import silent_headline
 
-    if since and until and since >= until:
+    start, end = (None if at is None else to_datetime(at) for at in (since, until))
+    if start and end and start >= end:
         raise UsageError("--since must be before --until")
     with _auditor() as auditor:
-        rows = auditor.estimate(since, until, sensitivity)
+        rows = auditor.estimate(start, end, sensitivity)
     if given("--format") == "json":
         print(json.dumps(rows))
         return
@@ -167,6 +164,9 @@ def estimate(since: datetime | None, until: datetime | None, sensitivity: float 
         show(f"{row['fleet']}: {figure} {rest}. {detail}".rstrip())
         if row["pending"]:
             warn(f"{row['fleet']}: the period is not closed; audits pending: {row['pending']:,}")
+
+
+main.add_command(certify)
 
 
 @contextmanager

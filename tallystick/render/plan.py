@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterator
-from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING
 
 from tallystick.queries.planner import Plan, Search
 from tallystick.render.tables import write_table
+from tallystick.render.text import percent_up
 
 if TYPE_CHECKING:
     from tallystick.queries.ruled_out import Bound
@@ -32,6 +32,8 @@ def describe_plan(search: Search, plan: Plan) -> str:
             *(f"{figure:>14,.15g}  {name}" for name, figure in figures.items()),
             f"\nThis assumes that tasks are independent, and that a review catches "
             f"{search.catch_rate * 100:g}% of such errors{triage}.",
+            f"If none is found, about {plan.audits_to_certify:,} audits let `tallystick audit "
+            "certify` show, at 95%, that the rate is lower, however often it is asked.",
         ]
     )
 
@@ -58,9 +60,8 @@ def print_bounds(bounds: "list[Bound]", by: str, confidence: float) -> None:
 
 
 def _below(rate: float | None) -> str:
-    """Rounded up: rounded down, a limit would claim more than the runs show."""
-    percent = Context(3, ROUND_CEILING).create_decimal(f"{(rate or 1) * 100:.12g}")
-    return "nothing ruled out" if percent >= 100 else f"below {percent.normalize():f}%"
+    percent = percent_up(rate or 1)
+    return "nothing ruled out" if percent == "100%" else f"below {percent}"
 
 
 def likeness_warnings(bound: "Bound") -> Iterator[str]:

@@ -62,7 +62,7 @@ def _assumptions(figures: Row, sensitivity: Sensitivity) -> Iterator[str]:
             f"Reports and hand-picked audits ({counted(figures['unweighted'], 'run')}) bound "
             "the count, but stand for no other run."
         )
-    yield "The interval holds for one look. To gate a release on it, fix the date beforehand."
+    yield "The interval holds for one look. To gate a release, use `tallystick audit certify`."
 
 
 def _about_sensitivity(sensitivity: Sensitivity) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import ROUND_CEILING, Context
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -14,6 +15,12 @@ def printable(text: str) -> str:
 def text_of(value: object) -> str:
     """Text as it is, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def percent_up(limit: float) -> str:
+    """An upper limit to three digits. Rounded down, it would claim more than is known."""
+    percent = Context(3, ROUND_CEILING).create_decimal(f"{limit * 100:.12g}")
+    return f"{percent.normalize():f}%"
 
 
 def counted(number: float, noun: str) -> str:

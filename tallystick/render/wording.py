@@ -128,7 +128,9 @@ def audit_text(silent: Row) -> str | None:
     if silent["pending"]:
         return f"{counted(silent['pending'], 'drawn run')} to audit (`tallystick audit review`)"
     if silent["estimate"] is None:
-        return "No run is drawn for audit: raise `rate` under [audit] in the policy"
+        return (
+            "No run is drawn for audit: `tallystick audit certify --below RATE --draw` draws some"
+        )
     return None
 
 

@@ -44,7 +44,7 @@ PASSED_OVER = {
         ),
         "the decisions on it change the state": ("action.proposed job.crashed review.decided"),
         "it changes nothing that a run must obey": "opinion.given opinion.failed run.tagged",
-        "it belongs to no run": "policy.set content.redacted",
+        "it belongs to no run": "policy.set content.redacted audit.widened",
         "it says that nothing changed": "event.ignored",
     },
     "narration": {
@@ -54,7 +54,7 @@ PASSED_OVER = {
             "reservation.overdue tier.changed floor.changed trust.changed event.ignored "
             "detector.reported risk.revised"
         ),
-        "it is in no run's timeline": "policy.set content.redacted",
+        "it is in no run's timeline": "policy.set content.redacted audit.widened",
     },
     "projection": {
         "no view but `entries` shows it": (

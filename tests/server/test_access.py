@@ -54,6 +54,7 @@ GUARDED = {
     "opinion.given": {"judge": "j", "score": 0},
     "opinion.failed": {"judge": "j"},
     "run.tagged": {"tags": {"team": "a"}},
+    "audit.widened": {"probability": 0.5},
     "canary.planted": {},
     "policy.set": {"policy": {"gate": {"mode": "none"}}},
     "content.redacted": {"entries": [0]},

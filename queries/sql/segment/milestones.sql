@@ -11,7 +11,7 @@ WHERE
         'run.forked', 'run.tagged', 'verdict.given'
     )
     OR (type = 'directive.issued' AND kind IN ('pause', 'resume', 'halt', 'adopt'))
-    OR type IN ('opinion.given', 'opinion.failed')
+    OR type IN ('audit.widened', 'opinion.given', 'opinion.failed')
     OR judge_weights IS NOT NULL
     OR type = 'risk.revised'
     OR (type = 'check.done' AND NOT passed)

@@ -39,6 +39,7 @@ SELECT
     arg_max(reason, seq) FILTER (type IN ('risk.scored', 'band.changed')) AS reason,
     min(seq) FILTER (type = 'audit.drawn') AS drawn_seq,
     arg_min(probability, seq) FILTER (type = 'audit.drawn') AS probability,
+    arg_min(if(type = 'audit.drawn', (body ->> '$.data.value')::DOUBLE, NULL), seq) AS draw_value,
     arg_min(drawn, seq) AS drawn,
     arg_min(stratum, seq) AS stratum,
     arg_min(sensitivity, seq) AS sensitivity

@@ -23,6 +23,7 @@ SELECT
         arg_max(wrong, seq),
         arg_max(wrong, seq) FILTER (basis = 'audit')
     ) AS audit_wrong,
+    min(seq) FILTER (basis = 'audit') AS audit_seq,
     arg_max(wrong, seq) AND count(*) FILTER (wrong AND last_word) > 1 AS confirmed
 FROM verdicts
 GROUP BY fleet, run

@@ -21,10 +21,13 @@ SELECT
     arg_max(risk, seq) AS risk,
     arg_max(reason, seq) AS reason,
     min(drawn_seq) AS drawn_seq,
-    arg_min(probability, seq) AS probability,
-    arg_min(drawn, seq) AS drawn,
+    arg_min(probability, seq) AS first_probability,
+    arg_min(draw_value, seq) AS draw_value,
+    coalesce(any_value(raised_probability), first_probability) AS probability,
+    coalesce(any_value(raised_drawn), arg_min(drawn, seq)) AS drawn,
     arg_min(stratum, seq) AS stratum,
     arg_min(sensitivity, seq) AS sensitivity
 FROM segments.runs
+LEFT JOIN staging.top_ups USING (fleet, run)
 GROUP BY fleet, run
 HAVING min(first_seq) IS NOT NULL
