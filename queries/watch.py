@@ -23,6 +23,8 @@ Flags = NDArray[np.bool_]
 PASSED_AFTER = 32
 """A pending audit was passed over once this many that stand behind it in the queue are done."""
 _NEARLY_ONE = 1 - 1e-15
+_PRESENT = 2.0**62
+_STAKES, _SHARES = np.array([*STAKES.items()]).T
 
 
 @dataclass(frozen=True)
@@ -105,18 +107,22 @@ def _fronts(draws: Draws) -> tuple[Floats, Floats]:
     columns = (draws.queued, draws.position, draws.settled)
     arrivals = sorted(zip(*(column[waited].tolist() for column in columns), strict=True))[::-1]
     audits = sorted((settled, position) for _, position, settled in arrivals if settled < math.inf)
-    times, fronts = [*(at for at, _ in audits), 2.0**62], []
+    times, fronts = [*(at for at, _ in audits), _PRESENT], []
     waiting: list[tuple[float, float, float]] = []
-    for done, time in enumerate(times, 1):
+    furthest = 0.0
+    for done, (time, reached) in enumerate([*audits, (_PRESENT, 0)], 1):
         while arrivals and arrivals[-1][0] <= time:
             queued, position, settled = arrivals.pop()
             heapq.heappush(waiting, (position, queued, settled))
-        recent = audits[max(0, min(done, len(audits)) - 2 * PASSED_AFTER) : done]
+        furthest = max(furthest, reached)
         while waiting:
             position, queued, settled = waiting[0]
-            behind = (at > queued and other > position for at, other in recent)
-            if settled > time and sum(behind) < PASSED_AFTER:
+            if settled > time and position > furthest:
                 break
+            if settled > time:
+                recent = audits[max(0, min(done, len(audits)) - 2 * PASSED_AFTER) : done]
+                if sum(at > queued and other > position for at, other in recent) < PASSED_AFTER:
+                    break
             heapq.heappop(waiting)
         fronts.append(waiting[0][0] if waiting else math.inf)
     return np.array(times), np.array(fronts)
@@ -148,11 +154,11 @@ class Bets:
         most = int(suspects.sum())
         if not draws.open.all():
             for stage in progress(draws):
-                evidence = np.full(suspects.sum() + 1, -np.inf)
-                for won, gains in self._gains(stage, suspects):
-                    sums = np.append(0, np.sort(gains).cumsum())
-                    evidence = np.logaddexp(evidence, won + sums)
-                standing = np.flatnonzero(evidence < -math.log(self.risk))
+                won, gains = self._gains(stage, suspects)
+                gains.sort()
+                money = np.column_stack([won, gains]).cumsum(axis=1)
+                evidence = np.exp(money.clip(-100, 100)).sum(axis=0)
+                standing = np.flatnonzero(evidence * self.risk < 1)
                 most = min(most, int(standing.max(initial=0)))
         return int(draws.wrong.sum()) + most
 
@@ -165,10 +171,8 @@ class Bets:
         unfound = min(unfound - round(error_rate * more.sum()), int(suspects.sum()))
         if unfound <= 0:
             return False
-        evidence = [
-            won + np.partition(gains, unfound - 1)[:unfound].sum()
-            for won, gains in self._gains(stage, suspects, error_rate * more)
-        ]
+        won, gains = self._gains(stage, suspects, error_rate * more)
+        evidence = won + np.partition(gains, unfound - 1)[:, :unfound].sum(axis=1)
         return bool(np.logaddexp.reduce(evidence) >= -math.log(self.risk))
 
     def suspects(self, cleared: Flags) -> Flags:
@@ -177,7 +181,7 @@ class Bets:
 
     def _gains(
         self, stage: Progress, suspects: Flags, expected: Floats | float = 0
-    ) -> Iterator[tuple[float, Floats]]:
+    ) -> tuple[Floats, Floats]:
         """For each bet, the log of its money from the known errors, and of each suspect's gain.
 
         `expected` is each run's chance of being found wrong by an audit that is yet to come.
@@ -189,8 +193,7 @@ class Bets:
         # A run with twice the chance of a draw gets half the stake, so that all count alike.
         scale = draws.least / draws.base
         known = np.where(draws.wrong, 1, expected)
-        for stake, share in STAKES.items():
-            stakes = np.minimum(stake * scale, _NEARLY_ONE)
-            gains = stakes * exposure
-            gains[caught] += np.log1p(-stakes[caught])
-            yield math.log(share) + float(known @ gains), gains[suspects & (expected == 0)]
+        stakes = np.minimum(np.outer(_STAKES, scale), _NEARLY_ONE)
+        gains = stakes * exposure
+        gains[:, caught] += np.log1p(-stakes[:, caught])
+        return np.log(_SHARES) + gains @ known, gains[:, suspects & (expected == 0)]

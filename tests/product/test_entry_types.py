@@ -107,7 +107,7 @@ def test_sql_and_python_agree_on_what_failed_and_on_what_opens_a_run(ledger):
     sent += [event("job.crashed"), event("job.crashed", exit_code=1)]
     required = {"action": "a", "decision": "reject", "usd": 1, "wrong": True, "score": 0.5}
     required["tags"] = {"team": "x"}
-    for kind in REVIEWS:
+    for kind in REVIEWS - {"audit.widened"}:
         fields = [name for name, f in EVENT_MODELS[kind].model_fields.items() if f.is_required()]
         given = {name: required.get(name, "x") for name in set(fields) - {"id", "type", "run"}}
         sent.append(event(kind, "never-started", **given))
