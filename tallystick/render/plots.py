@@ -47,7 +47,7 @@ def plots(series: Row | None) -> Row | None:
     return {
         "step": step_name(series["step_seconds"]),
         "first": times[0],
-        "last": steps[-1]["since"][:10] if by_day and is_daily else end,
+        "last": times[-1] if by_day and is_daily else end,
         "times": times,
         "legend": _legend(series),
         "plots": [_plot(measure, steps, times) for measure in MEASURES],

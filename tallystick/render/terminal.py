@@ -56,7 +56,7 @@ def _summary(summary: Row) -> Iterator[RenderableType]:
         yield from _notes(overall, said)
         yield from _sections(
             {
-                "Beside the period before" if said["previous"] else "Together": _measures(said),
+                _title(said): _measures(said),
                 "Over time": _over_time(plots(overall["series"])),
                 "Groups": _groups(said),
             }
@@ -92,7 +92,7 @@ def _fleet(fleet: Row, said: Row) -> Iterator[RenderableType]:
     if waiting := wording.waiting_text(fleet, period):
         yield _prose(waiting, "yellow")
     sections: dict[str, Iterable[RenderableType]] = {
-        "Beside the period before": _measures(said) if said["previous"] else (),
+        _title(said): _measures(said) if period else (),
         "Over time": _over_time(plots(fleet["series"])),
         "Groups": _groups(said),
         "Silent errors": _silent_errors(fleet["silent_errors"], period),
@@ -112,6 +112,12 @@ def _sections(sections: dict[str, Iterable[RenderableType]]) -> Iterator[Rendera
             yield Text()
             yield Text(heading, "bold cyan")
             yield Padding(Group(*body), (0, 0, 0, 2), expand=False)
+
+
+def _title(said: Row) -> str:
+    if said["previous"]:
+        return "Beside the period before"
+    return "In this period" if said["period"] else "In all"
 
 
 def _measures(said: Row) -> Iterator[RenderableType]:
@@ -150,13 +156,16 @@ def _groups(said: Row) -> Iterator[RenderableType]:
         table.columns[0].header = _text(groups["title"])
         for row in groups["rows"][:_SHOWN_GROUPS]:
             measures = row["measures"]
-            table.add_row(_text(row["name"], "bold"), *(_amount(m["now"]) for m in measures))
+            name = _text(row["name"], "bold")
+            if row["baseline"] and len(groups["rows"]) > 1:
+                name = Text.assemble(name, (" (baseline)", "dim"))
+            table.add_row(name, *(_amount(m["now"]) for m in measures))
             if said["previous"]:
                 before = (_compared(m["change"], m["before"]["figure"]) for m in measures)
                 table.add_row(Text("  before", "dim"), *before)
             if any(measure["against"]["verdict"] for measure in measures):
                 against = (_compared(measure["against"]) for measure in measures)
-                table.add_row(_text(f"  against {groups['baseline']}", "dim"), *against)
+                table.add_row(Text("  vs baseline", "dim"), *against)
         yield Padding(table, (bool(place), 0, 0, 0), expand=False)
         if (more := len(groups["rows"]) - _SHOWN_GROUPS) > 0:
             yield _prose(f"and {more:,} more with `--format html` or `json`", "dim")

@@ -116,10 +116,15 @@ def step_name(seconds: int) -> str:
 def describe(report: Row, fleet: Row) -> Row:
     """A fleet's comparisons as text: `measures`, `tables` of groups, and the `notes` on them."""
     period, by = report.get("period"), report.get("by")
+    previous = period and period["previous"]
+    if period and previous and _has_no_past(period, fleet):
+        previous, alone = None, {"previous": None, "change": None}
+        groups = [group | alone for group in fleet.get("groups", ())]
+        fleet = fleet | {"totals": fleet["totals"] | alone, "groups": groups}
     tables = list(_tables(by, fleet["groups"])) if by else []
     return {
         "period": period and span(period),
-        "previous": period and period["previous"] and span(period["previous"]),
+        "previous": previous and span(previous),
         "notes": list(_notes(period, fleet)) if period else [],
         "measures": _measures(fleet["totals"]),
         "about_noise": _ABOUT_NOISE,
@@ -128,6 +133,11 @@ def describe(report: Row, fleet: Row) -> Row:
         "tables": tables,
         "group_notes": list(_group_notes(by, fleet["groups"], len(tables))) if by else [],
     }
+
+
+def _has_no_past(period: Row, fleet: Row) -> bool:
+    first = fleet["history_starts"]
+    return first is not None and parse_time(first) >= parse_time(period["since"])
 
 
 def fleet_table(summary: Row) -> Row:
@@ -193,8 +203,7 @@ def _tables(by: str, groups: list[Row]) -> Iterator[Row]:
             for group in groups
             if group["tag"] == tag
         ]
-        baseline = next(row["name"] for row in rows if row["baseline"])
-        yield {"title": f"By {what}", "baseline": baseline, "rows": rows}
+        yield {"title": f"By {what}", "rows": rows}
 
 
 def _group_notes(by: str, groups: list[Row], tables: int) -> Iterator[str]:
@@ -219,7 +228,7 @@ def _notes(period: Row, fleet: Row) -> Iterator[str]:
         )
     if period["previous"] and (first := fleet["history_starts"]):
         starts = f"The history starts at {wording.moment(first)}"
-        if parse_time(first) >= parse_time(period["since"]):
+        if _has_no_past(period, fleet):
             yield f"{starts}, so there is nothing earlier to compare with."
         elif parse_time(first) > parse_time(period["previous"]["since"]):
             yield f"{starts}, so the totals for the period before cover only part of it."
