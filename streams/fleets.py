@@ -40,6 +40,8 @@ class SnapshotLimits:
 
     every: int = 20_000
     on_close: int = 200
+    runs_a_commit: int = 16
+    """How many runs a small commit pickles, once a snapshot is due."""
 
 
 @dataclass(slots=True)
@@ -73,7 +75,8 @@ class Fleets:
             for name in transaction.opened:
                 self._loaded.pop(name, None)
             raise
-        self.save_due(transaction.opened, self._limits.every)
+        gradually = transaction.events < _BULK_EVENTS
+        self.save_due(transaction.opened, self._limits.every, gradually=gradually)
 
     def current(self, name: str, head: Frontier) -> LoadedFleet:
         """The fleet as of `head`: from memory, else from a snapshot, else from its first entry."""
@@ -132,15 +135,27 @@ class Fleets:
                 self._save(fleet)
         return _same(fleet.tree, head)
 
-    def save_due(self, names: Iterable[str], due: int) -> None:
+    def save_due(self, names: Iterable[str], due: int, *, gradually: bool = False) -> None:
         """Saves the fleets with so many new entries. All that is in memory must be committed."""
         for name in names:
             if (fleet := self._loaded.get(name)) and fleet.tree.size - fleet.saved_at >= due:
+                if gradually and self._put_off(fleet):
+                    continue
                 with suppress(StaleSnapshotError):
                     if fleet.runs.epoch is None or self._may_continue(fleet):
                         self._save(fleet)
                         continue
                 del self._loaded[name]
+
+    def _put_off(self, fleet: LoadedFleet) -> bool:
+        """Spreads the pickling of many runs over several commits, since the gate waits for it."""
+        limits = self._limits
+        overdue = fleet.tree.size - fleet.saved_at - limits.every
+        if len(fleet.runs.hot) > 2 * limits.runs_a_commit and overdue < limits.every // 10:
+            with suppress(StaleSnapshotError):
+                fleet.runs.prepare(limits.runs_a_commit)
+                return True
+        return False
 
     def _save(self, fleet: LoadedFleet) -> None:
         """Saves a snapshot.

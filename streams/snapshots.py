@@ -18,6 +18,7 @@ from copy import copy
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,14 @@ def code_version() -> bytes:
     return digest.digest()
 
 
+def _pickled(value: object) -> bytes:
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except Exception as error:  # A plug-in's state can hold anything.
+        warnings.warn(f"no snapshot was saved: {error}", RuntimeWarning, stacklevel=2)
+        raise StaleSnapshotError(str(error)) from error
+
+
 class Snapshots:
     """The file of saved states. Use it only under the ledger's lock."""
 
@@ -106,12 +115,7 @@ class Snapshots:
                 if path != self._path and time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
                     path.unlink()
 
-    def _pack(self, value: object, *place: str) -> bytes:
-        try:
-            data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-        except Exception as error:  # A plug-in's state can hold anything.
-            warnings.warn(f"no snapshot was saved: {error}", RuntimeWarning, stacklevel=2)
-            raise StaleSnapshotError(str(error)) from error
+    def _signed(self, data: bytes, *place: str) -> bytes:
         return self._mac(data, place) + data
 
     def _unpack(self, packed: object, *place: str) -> Any:
@@ -161,14 +165,21 @@ class Snapshots:
         fleet, epoch = state.name, runs.epoch or secrets.token_hex(8)
         shell = copy(state)
         shell.runs = {}
-        changed = ((fleet, r.name, self._pack(r, fleet, epoch, r.name)) for r in runs.hot.values())
+        changed = (
+            (fleet, name, self._signed(data, fleet, epoch, name)) for name, data in runs.changed()
+        )
         with self._open() as db:
             if runs.epoch is None:
                 db.execute("DELETE FROM runs WHERE fleet = ?", (fleet,))
             db.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", changed)
             db.execute(
                 "INSERT OR REPLACE INTO fleets VALUES (?, ?, ?, ?)",
-                (fleet, epoch, state.size, self._pack((shell, tree.pack()), fleet, epoch)),
+                (
+                    fleet,
+                    epoch,
+                    state.size,
+                    self._signed(_pickled((shell, tree.pack())), fleet, epoch),
+                ),
             )
         runs.saved(epoch)
 
@@ -182,11 +193,14 @@ class PagedRuns:
         self.epoch = epoch
         self.hot: dict[str, RunState] = {}
         self._warm: dict[str, RunState] = {}
+        self._ready: dict[str, bytes] = {}
+        """The pickles of warm runs that the next snapshot needs, until they are used again."""
 
     def get(self, name: str, /) -> RunState | None:
         run = self.hot.get(name)
         if run is None:
             run = self._warm.pop(name, None)
+            self._ready.pop(name, None)
             if run is None and self.epoch is not None:
                 run = self._snapshots.load_run(self._fleet, self.epoch, name)
             if run is not None:
@@ -202,8 +216,21 @@ class PagedRuns:
 
     def __setitem__(self, name: str, run: RunState, /) -> None:
         self.hot[name] = run
+        self._ready.pop(name, None)
+
+    def prepare(self, count: int) -> None:
+        """Pickles the runs that have been hot the longest, so that saving has less to do."""
+        for name in list(islice(self.hot, count)):
+            self._ready[name] = _pickled(self.hot[name])
+            self._warm[name] = self.hot.pop(name)
+
+    def changed(self) -> Iterator[tuple[str, bytes]]:
+        """The pickle of each run that was used since the last snapshot."""
+        yield from self._ready.items()
+        yield from ((name, _pickled(run)) for name, run in self.hot.items())
 
     def saved(self, epoch: str) -> None:
         self.epoch = epoch
-        self._warm = {name: run for name, run in self.hot.items() if run.active}
-        self.hot = {}
+        used = {name: self._warm[name] for name in self._ready} | self.hot
+        self._warm = {name: run for name, run in used.items() if run.active}
+        self.hot, self._ready = {}, {}

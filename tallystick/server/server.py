@@ -13,6 +13,7 @@ from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.server.access import is_loopback
 from tallystick.server.app import build_app
 from tallystick.server.service import Service
+from tallystick.streams.memory import MemoryFleet
 
 _MOST_CONNECTIONS = 8192
 
@@ -51,6 +52,7 @@ def serve(
     url = url_of(listener, host, secure=bool(certificate))
 
     def ready() -> None:
+        _warm_up()
         # Spares the collector a walk through every library, which a proposal would wait for.
         gc.freeze()
         # A full collection also walks every active run, so it is made rare.
@@ -69,6 +71,14 @@ def serve(
     server = Server(service, ready, certificate, key)
     server.run([listener])
     return server.started
+
+
+def _warm_up() -> None:
+    """Builds the validators and parsers that the first proposals would otherwise wait for."""
+    fleet, call = MemoryFleet(), {"action": "a", "tool": "bash", "args": {"command": "ls > a"}}
+    steps = {"run.started": {}, "action.proposed": call, "action.done": call, "usage.recorded": {}}
+    for kind, fields in steps.items():
+        fleet.send({"id": kind, "type": kind, "run": "warm-up", **fields})
 
 
 class Server(uvicorn.Server):

@@ -2,6 +2,7 @@
 
 import pickle
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -69,3 +70,31 @@ def test_append_and_the_server_name_the_lines_of_the_damaged_fleet(cli):
     assert {line["code"] for line in lines} == {"damaged"} and len(lines) == 200
     steps = "SELECT count(*) AS n FROM entries WHERE fleet = 'b' AND type = 'action.done'"
     assert cli.sql(steps) == [{"n": 3}]
+
+
+def test_a_snapshot_made_over_several_commits_holds_each_run_as_it_ends_up(tmp_path):
+    limits = SnapshotLimits(every=200, on_close=10**6, runs_a_commit=2)
+    with closing(FolderLedger(tmp_path, create=True, limits=limits)) as ledger:
+        steps, prepared = Counter(), set()
+        while not steps or not (fleet := ledger.writer._fleets._loaded["default"]).saved_at:
+            run = f"r{steps.total() * 7 % 23 % 20}"
+            ledger.submit([event("action.done", run, tool="ls")], OWNER)
+            steps[run] += 1
+            prepared |= ledger.writer._fleets._loaded["default"].runs._ready.keys()
+        _, runs, tree = ledger.writer._fleets._snapshots.load("default")
+        assert len(prepared) >= 16 and tree.size == fleet.tree.size > 200
+        assert {run: runs[run].step for run in steps} == steps
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        {"argv": ["docker", "login", "-u", "me", "-p", "hunter2x9"]},
+        {"dbPw": "hunter2x9"},
+        {"text": "pa\x1b[1mssword=hunter2x9"},
+    ],
+)
+def test_content_is_masked_though_its_json_shows_no_sign_of_a_secret(ledger, args):
+    [receipt] = ledger.submit([event("action.done", tool="t", args=args)], OWNER)
+    content = ledger.reader().find("default", receipt.id).content
+    assert b"[secret]" in content and b"hunter2x9" not in content

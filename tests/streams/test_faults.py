@@ -49,14 +49,14 @@ class CrashError(Exception):
     pass
 
 
-def crash(*_):
+def crash(*_, **__):
     raise CrashError
 
 
 @pytest.mark.filterwarnings("ignore:the clock is", "ignore:rebuilding the cache")
 @pytest.mark.parametrize("seed", range(4))
 def test_seeded_simulation_of_writers_that_crash_repeat_and_reorder(seed, tmp_path, monkeypatch):
-    limits = SnapshotLimits(every=60, on_close=10)
+    limits = SnapshotLimits(every=60, on_close=10, runs_a_commit=1 + seed)
     rng, folder, now = random.Random(seed), tmp_path / "ledger", [10**15]
     writers = [
         FolderLedger(folder, create=True, clock=lambda: now[0], limits=limits) for _ in range(3)
