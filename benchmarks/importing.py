@@ -60,7 +60,7 @@ def native() -> Iterator[list[dict]]:
 
 
 def measure(calls: Iterator[list[dict]], size: int) -> tuple[float, float, int]:
-    """Seconds, CPU seconds, and peak resident bytes."""
+    """Seconds, CPU seconds with those of its workers, and the largest process's peak bytes."""
     with tempfile.TemporaryDirectory() as folder:
         log, written = Path(folder, "log.jsonl"), 0
         with log.open("w") as file:
@@ -102,12 +102,13 @@ def main() -> None:
         small, small_cpu, _ = typical(calls, args.megabytes * MB // 10)
         large, large_cpu, peak = measure(calls(), args.megabytes * MB)
         print(
-            f"{calls.__name__}: {args.megabytes // 10} MB in {small:.1f} s, "
-            f"{args.megabytes} MB in {large:.1f} s, start-up {start_up:.1f} s\n"
+            f"{calls.__name__}: {args.megabytes // 10} MB in {small:.1f} s (CPU {small_cpu:.1f}), "
+            f"{args.megabytes} MB in {large:.1f} s (CPU {large_cpu:.1f}), "
+            f"start-up {start_up:.1f} s\n"
             f"  ten times the input takes {(large - start_up) / (small - start_up):.1f} times as "
             f"long, and {(large_cpu - start_up_cpu) / (small_cpu - start_up_cpu):.1f} times the "
-            "CPU (target: at most 12)\n"
-            f"  peak memory {peak / MB:.0f} MB (target: under 1000 MB for a log of 1000 MB)",
+            "CPU (target: at most 11)\n"
+            f"  largest process {peak / MB:.0f} MB (target: under 1000 MB for a log of 1000 MB)",
             flush=True,
         )
 

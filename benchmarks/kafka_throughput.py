@@ -21,6 +21,7 @@ from pathlib import Path
 import psutil
 from kafka import OffsetAndMetadata
 
+from benchmarks.timing import family_cpu_seconds
 from benchmarks.workload import events
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.kafka.client import KafkaLedger
@@ -28,7 +29,7 @@ from tallystick.streams.kafka.cluster import Cluster
 from tallystick.streams.kafka.identity import DEFAULT_PARTITIONS, Identity
 from tools import kafka_broker
 
-TARGET = 0.3
+TARGET = 0.45
 PARTITIONS = range(DEFAULT_PARTITIONS)
 PROPOSALS = 500
 
@@ -109,7 +110,7 @@ def through_workers(address, records, count):
     with served(address, count) as (ledger, workers), ledger.cluster.admin(30) as admin:
 
         def cpu_seconds():
-            return sum(sum(worker.cpu_times()[:2]) for worker in workers)
+            return sum(map(family_cpu_seconds, workers))
 
         def reached(ends):
             group = ledger.cluster.topic("workers")
@@ -156,6 +157,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=60_000)
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--only", choices=["throughput"], help="leave out the round trips")
     args = parser.parse_args()
     records = spread(args.events)
     kafka_broker.fetch()
@@ -182,7 +184,7 @@ def main():
         loop, one, two = sides.values()
         compare("one worker / bare copy loop", one, loop, f"target: at least {TARGET}")
         compare("two workers / one", two, one, f"{os.cpu_count()} cores, shared with the broker")
-        for threads in (1, 20):
+        for threads in () if args.only else (1, 20):
             cuts = statistics.quantiles(round_trips(address, threads), n=100)
             figures = f"p50 {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms"
             print(f"proposal to answer, {threads} at once: {figures}")

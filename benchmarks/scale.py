@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.timing import Stopwatch
 from benchmarks.workload import RUNS, events
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.client.folder import FolderLedger
@@ -36,14 +37,14 @@ def with_turnover(count):
 
 
 def write(ledger, stream, count):
-    """The seconds spent in the write path."""
-    seconds = 0.0
+    """The seconds and the CPU seconds spent in the write path, for each batch."""
+    times = []
     for _ in range(count // 100):
         lines = [json.dumps(sent).encode() for sent in islice(stream, 100)]
-        start = time.perf_counter()
+        watch = Stopwatch()
         ledger.submit(lines, SENDER)
-        seconds += time.perf_counter() - start
-    return seconds
+        times.append(watch.read())
+    return times
 
 
 def open_and_append(folder, n):
@@ -81,13 +82,17 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         short, long = Path(scratch, "short"), Path(scratch, "long")
         with closing(FolderLedger(long, create=True)) as ledger:
-            seconds = write(ledger, stream, small)
+            batches = write(ledger, stream, small)
             early = private_memory()
             shutil.copytree(long, short)
-            seconds += write(ledger, stream, large - small)
+            batches += write(ledger, stream, large - small)
             late = private_memory()
             [head] = ledger.reader().heads()
-        print(f"one fleet's ceiling: {large / seconds:,.0f} events a second over {large:,} events")
+        seconds, cpu = map(sum, zip(*batches, strict=True))
+        print(
+            f"one fleet in batches of 100: {large / seconds:,.0f} events a second over {large:,} "
+            f"events, {cpu / large * 1e6:.0f} µs of CPU each"
+        )
         print(
             f"writer's memory: {early / 2**20:.0f} MB after {small:,} events, "
             f"{late / 2**20:.0f} MB after {large:,}  {verdict(late / early, 1.3)}"

@@ -18,9 +18,11 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks import workload
+from benchmarks.timing import family_cpu_seconds
 from tests.server.support import bearer, recorded, spawned
 
 GATE_P99_MS = 50
@@ -119,7 +121,10 @@ async def fleet(site, args):
 def gate(folder, args):
     with spawned(folder / "gate") as site:
         site.post([{"id": "policy", "type": "policy.set", "fleet": "bench", "policy": POLICY}])
+        server = psutil.Process(site.process.pid)
+        own, whole = -sum(server.cpu_times()[:2]), -family_cpu_seconds(server)
         waits, acknowledged, reports, queries = asyncio.run(fleet(site, args))
+        own, whole = own + sum(server.cpu_times()[:2]), whole + family_cpu_seconds(server)
         site.process.kill()
     lost = len(set(acknowledged) - set(recorded(site, "bench")))
     site.local("verify")
@@ -128,6 +133,8 @@ def gate(folder, args):
         f"{args.agents} simulated agents for {args.seconds:g} s, thinking {args.think:g} s a step "
         f"on average, beside {reports} reports and {queries} queries\n"
         f"{len(acknowledged):,} events acknowledged, {lost} lost after SIGKILL; the log verifies\n"
+        f"CPU: {own / len(acknowledged) * 1e6:.0f} µs an event in the server, {own:.1f} s in all, "
+        f"and {whole - own:.1f} s in its readers\n"
         f"gate, {len(waits):,} answers: p50 {cuts[499]:.1f} ms, p99 {cuts[989]:.1f} ms, "
         f"p99.9 {cuts[998]:.1f} ms, worst {max(waits):.0f} ms  "
         f"target p99 < {GATE_P99_MS} ms: {'met' if cuts[989] < GATE_P99_MS else 'MISSED'}"

@@ -8,11 +8,13 @@ import argparse
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.timing import Rate, Stopwatch
 from benchmarks.workload import RUNS, events
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.operations.verification import verify_log
@@ -22,7 +24,7 @@ from tallystick.streams.client.folder import FolderLedger
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv" / "peers" / "bin" / "python"
 SENDER = Sender("bench")
-SINGLES, BATCHED, GATES = 3_000, 30_000, 300
+SINGLES, BATCHED, PIPED, GATES = 3_000, 30_000, 100_000, 300
 
 
 def peer(name, folder, *sizes):
@@ -37,30 +39,47 @@ def peer(name, folder, *sizes):
         folder,
         *map(str, sizes),
     ]
-    return float(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
+    found = json.loads(subprocess.check_output(command, cwd=ROOT))
+    return Rate(*found) if isinstance(found, list) else found
 
 
 def appends(folder, count, batch):
     lines = [json.dumps(sent).encode() for sent in events(RUNS + count)]
     with closing(FolderLedger(folder, create=True)) as ledger:
         ledger.submit(lines[:RUNS], SENDER)
-        start = time.perf_counter()
+        watch = Stopwatch()
         for at in range(RUNS, len(lines), batch):
             receipts = ledger.submit(lines[at : at + batch], SENDER)
             if any(receipt.status != "recorded" for receipt in receipts):
                 raise SystemExit(f"not recorded: {receipts}")
-        return count / (time.perf_counter() - start)
+        return watch.rate(count)
+
+
+def command_appends(folder, count):
+    """A new ledger, and the whole process: its start, its workers and its end."""
+    folder.mkdir()
+    source, ledger = folder / "events.jsonl", folder / "ledger"
+    source.write_text("".join(json.dumps(sent) + "\n" for sent in events(count)))
+    command = [sys.executable, "-m", "tallystick", "append", "--ledger", ledger]
+    with source.open() as lines:
+        watch = Stopwatch()
+        subprocess.run(command, stdin=lines, capture_output=True, check=True)
+        rate = watch.rate(count)
+    with closing(SqliteLog(ledger)) as log:
+        if (stored := log.select("SELECT count(id) FROM entries")[0][0]) != count:
+            raise SystemExit(f"{stored} of {count} events were recorded")
+    return rate
 
 
 def verifies(folder):
     """Entries a second, and events a second: the decisions are entries too."""
     with closing(SqliteLog(folder)) as log:
-        start = time.perf_counter()
+        watch = Stopwatch()
         [fleet], problems = verify_log(log)
-        seconds = time.perf_counter() - start
+        rates = watch.rate(fleet.entries), watch.rate(RUNS + BATCHED)
     if problems or fleet.problems:
         raise SystemExit(f"the log does not verify: {problems + fleet.problems}")
-    return fleet.entries / seconds, (RUNS + BATCHED) / seconds
+    return rates
 
 
 def gate_milliseconds(folder):
@@ -83,11 +102,13 @@ def gate_milliseconds(folder):
     return statistics.median(answers) * 1000, statistics.median(approvals) * 1000
 
 
-def one_round(folder):
+def one_round(folder, piped):
     """For each comparison: ours, theirs, the unit and the target."""
     single = appends(folder / "single", SINGLES, 1)
     their_single = peer("eventsourcing_appends", folder / "es-single", SINGLES, 1)
     their_batched = peer("eventsourcing_appends", folder / "es-batched", BATCHED, 100)
+    whole = command_appends(folder / "command", piped)
+    their_whole = peer("eventsourcing_appends", folder / "es-whole", piped, 100)
     batched = appends(folder / "batched", BATCHED, 100)
     toolkit = peer("toolkit_appends", folder / "toolkit", BATCHED)
     entries, by_event = verifies(folder / "batched")
@@ -95,7 +116,8 @@ def one_round(folder):
     answer, approval = gate_milliseconds(folder / "gate")
     langgraph = peer("langgraph_milliseconds", folder / "langgraph", GATES)
     return {
-        "appends one at a time, beside eventsourcing": (single, their_single, "/s", 0.8),
+        f"{piped:,} through `append`, beside eventsourcing": (whole, their_whole, "/s", 1.0),
+        "appends one at a time, beside eventsourcing": (single, their_single, "/s", 0.9),
         "appends in batches of 100, beside eventsourcing": (batched, their_batched, "/s", 0.8),
         "appends in batches of 100, beside the toolkit": (batched, toolkit, "/s", 2),
         "entries verified, beside the toolkit": (entries, their_verified, "/s", 4),
@@ -108,6 +130,7 @@ def one_round(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--piped", type=int, default=PIPED, help="events through `append`")
     args = parser.parse_args()
     if not PEERS.exists():
         raise SystemExit("The peers are not installed; `make bench` installs them.")
@@ -116,9 +139,17 @@ def main():
     rounds = []
     for _ in range(args.rounds):
         with tempfile.TemporaryDirectory() as folder:
-            rounds.append(one_round(Path(folder)))
+            rounds.append(one_round(Path(folder), args.piped))
     for name, (_, _, unit, target) in rounds[0].items():
         pairs = [measured[name][:2] for measured in rounds]
+        cpu = ""
+        if unit == "/s":
+            used = (
+                statistics.median(r.cpu_microseconds for r in side)
+                for side in zip(*pairs, strict=True)
+            )
+            cpu = "CPU {:.0f} vs {:.0f} µs".format(*used)
+            pairs = [(ours.per_second, theirs.per_second) for ours, theirs in pairs]
         ratios = [ours / theirs if unit == "/s" else theirs / ours for ours, theirs in pairs]
         digits = 0 if unit == "/s" else 2
         ours, theirs = (
@@ -127,7 +158,7 @@ def main():
         ratio = statistics.median(ratios)
         verdict = f"target {target}: {'met' if ratio >= target else 'MISSED'}" if target else ""
         spread = f"({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"{name:<49}{ours:>10} vs {theirs:>9}  {ratio:5.2f}x {spread}  {verdict}")
+        print(f"{name:<49}{ours:>10} vs {theirs:>9}  {ratio:5.2f}x {spread}  {cpu}  {verdict}")
 
 
 if __name__ == "__main__":

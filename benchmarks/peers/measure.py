@@ -1,8 +1,9 @@
-"""One measurement of a peer, run in the peers' own environment. Prints a number.
+"""One measurement of a peer, run in the peers' own environment. Prints it as JSON.
 
 The peers are handed the events as Python objects, which spares them the parsing that we pay for.
 """
 
+import json
 import sqlite3
 import statistics
 import sys
@@ -10,6 +11,7 @@ import time
 from pathlib import Path
 from typing import TypedDict
 
+from benchmarks.timing import Stopwatch
 from benchmarks.workload import RUNS, events
 
 
@@ -29,13 +31,13 @@ def eventsourcing_appends(folder, count, batch):
     runs = {f"run-{n}": Run() for n in range(RUNS)}
     application.save(*runs.values())
     sent = list(events(RUNS + count))[RUNS:]
-    start = time.perf_counter()
+    watch = Stopwatch()
     for at in range(0, count, batch):
         chunk = sent[at : at + batch]
         for body in chunk:
             runs[body["run"]].record(body)
         application.save(*(runs[body["run"]] for body in chunk))
-    return count / (time.perf_counter() - start)
+    return watch.rate(count)
 
 
 def toolkit_appends(folder, count):
@@ -44,21 +46,21 @@ def toolkit_appends(folder, count):
 
     log = AuditLog(sink=FileAuditSink(folder / "audit.jsonl", b"key"))
     sent = list(events(RUNS + count))[RUNS:]
-    start = time.perf_counter()
+    watch = Stopwatch()
     for body in sent:
         log.log(body["type"], body["run"], body.get("tool", "usage"), data=body)
-    return count / (time.perf_counter() - start)
+    return watch.rate(count)
 
 
 def toolkit_verifies(folder, count):
     """The log is the one that `toolkit_appends` left in the folder."""
     from agentmesh.governance.audit_backends import HashChainVerifier
 
-    start = time.perf_counter()
+    watch = Stopwatch()
     valid, errors = HashChainVerifier().verify_file(folder / "audit.jsonl", b"key")
     if not valid:
         sys.exit(errors[0])
-    return count / (time.perf_counter() - start)
+    return watch.rate(count)
 
 
 class Call(TypedDict):
@@ -89,4 +91,4 @@ def langgraph_milliseconds(folder, count):
 
 if __name__ == "__main__":
     name, folder, *sizes = sys.argv[1:]
-    print(globals()[name](Path(folder), *map(int, sizes)))
+    print(json.dumps(globals()[name](Path(folder), *map(int, sizes))))
