@@ -59,10 +59,11 @@ class Evidence:
             self.events.pop(name, None)
 
     def fade(self, signals: dict[str, Signal]) -> None:
-        for name in [name for name in self.values if name in signals and signals[name].fade < 1]:
-            self.values[name] *= signals[name].fade
-            if self.values[name] < _NEGLIGIBLE:
-                self.drop(name)
+        for name in [*self.values]:
+            if name in signals and (fade := signals[name].fade) < 1:
+                self.values[name] *= fade
+                if self.values[name] < _NEGLIGIBLE:
+                    self.drop(name)
 
     def finding(self, name: str, weight: float, signals: dict[str, Signal]) -> Finding:
         """A signal that is not in `signals` has its whole text as its one detail."""

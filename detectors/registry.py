@@ -40,3 +40,8 @@ OBSERVERS = {
     for kind in observer.observes
 }
 """For each type of entry, the detectors that observe it."""
+LEARNERS = {
+    kind: [d.name for d in DETECTORS if kind in d.observes and d.learn is not Detector.learn]
+    for kind in OBSERVERS
+}
+"""Those of them that have a `learn` of their own."""

@@ -9,7 +9,7 @@ from tallystick.detectors.detector import Context, Facts, Run
 from tallystick.detectors.evidence import Finding
 from tallystick.detectors.model import RiskModel, Weights
 from tallystick.detectors.plugins import Plugin, installed, replace_signals
-from tallystick.detectors.registry import DETECTORS, OBSERVERS, SIGNALS
+from tallystick.detectors.registry import DETECTORS, LEARNERS, OBSERVERS, SIGNALS
 from tallystick.detectors.signals.agent_drift import AgentDrift
 from tallystick.detectors.signals.precedents import Precedents
 from tallystick.ledger.entry import Entry
@@ -122,7 +122,7 @@ class FleetDetectors:
         if (event := self._shown) is None or run.shown != seq:
             return
         for name in (
-            self._shipped if event.type == "verdict.given" else OBSERVERS.get(event.type, ())
+            self._shipped if event.type == "verdict.given" else LEARNERS.get(event.type, ())
         ):
             if learned := self._shipped[name].learn(run, event):
                 yield name, "learned", learned

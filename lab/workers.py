@@ -1,13 +1,13 @@
 """Spreads simulations over every core. Results never depend on how many there are."""
 
 import gc
-import os
 import signal
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
+
+from tallystick.streams.cpus import available_cpus
 
 _Job = TypeVar("_Job", bound="Sized")
 _Result = TypeVar("_Result")
@@ -32,11 +32,6 @@ class Workers:
         return results
 
 
-def _cores() -> int:
-    """The cores that this process may use, which on Linux can be fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # The parent reports an interrupt.
     gc.freeze()
@@ -45,7 +40,7 @@ def _prepare() -> None:
 @contextmanager
 def workers(advance: Callable[[int], None] = lambda _: None) -> Iterator[Workers]:
     """A pool of processes. `advance` is told of every batch of runs that is done."""
-    pool = ProcessPoolExecutor(min(_cores(), _MOST_WORKERS), initializer=_prepare)
+    pool = ProcessPoolExecutor(min(available_cpus(), _MOST_WORKERS), initializer=_prepare)
     try:
         yield Workers(pool, advance)
     finally:

@@ -4,7 +4,7 @@
 """
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +27,7 @@ from tallystick.ledger.times import MINUTE
 from tallystick.ledger.tree import Frontier, leaf_hash
 from tallystick.streams.intake import Prepared, Submission
 from tallystick.streams.late_events import Digest, is_covered
+from tallystick.streams.sequencer import is_on_time
 from tallystick.streams.snapshots import PagedRuns, Snapshots, StaleSnapshotError
 
 _FOR_THE_GATE = ("action.proposed", "review.decided")
@@ -91,6 +92,12 @@ class Fleets:
         """Whether the policy of any of them has content expire."""
         policies = [fleet.state.rules.policy for fleet in list(self._loaded.values())]
         return any(policy.retention.content_days for policy in policies)
+
+    def is_on_time(self, name: str, head: Frontier | None, now: int) -> bool:
+        """Whether the fleet is in memory as of `head`, with no deadline near."""
+        if head is None or (fleet := self._loaded.get(name)) is None:
+            return False
+        return _same(fleet.tree, head) and is_on_time(fleet.state, now)
 
     def _start_over(self, why: StaleSnapshotError) -> None:
         """Discards the cache. A fleet in memory that needs it finds out when it next looks."""
@@ -191,6 +198,18 @@ class Transaction:
 
     def has(self, name: str) -> bool:
         return name in self.opened or self._log.tree(name)[0] is not None
+
+    def needing_time(self, names: Sequence[str] | None) -> list[str]:
+        """Of these fleets, or all, those that a tick must open. It costs one query for any number.
+
+        The first is always among them, so that a tick finds out when the ledger is closed.
+        """
+        heads, on_time = self._log.trees(), self._fleets.is_on_time
+        return [
+            name
+            for place, name in enumerate(heads if names is None else names)
+            if not (place and on_time(name, heads.get(name), self._now))
+        ]
 
     def open(self, name: str) -> "OpenFleet":
         """The fleet, caught up with its log. A damaged one is read once, and raises each time."""

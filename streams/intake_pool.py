@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.streams.client.connection import RawEvent, Sender
+from tallystick.streams.cpus import available_cpus
 from tallystick.streams.intake import Item, Submission, examine, submission, terms
-from tallystick.streams.process import available_cpus
 
 if TYPE_CHECKING:
     from tallystick.streams.intake_worker import IntakeWorker

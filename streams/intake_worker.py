@@ -4,6 +4,7 @@ It is a fresh interpreter, not a fork, so it shares no thread, lock or `__main__
 It writes nothing, and it ends when its socket closes, however the parent dies.
 """
 
+import gc
 import pickle
 import socket
 import subprocess
@@ -16,7 +17,6 @@ from operator import attrgetter
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.streams.client.connection import RawEvent, Receipt
 from tallystick.streams.intake import Item, Prepared, examine
-from tallystick.streams.process import rare_collections
 from tallystick.streams.snapshots import code_version
 
 _LENGTH_BYTES = 8
@@ -97,7 +97,8 @@ def _read(peer: socket.socket, size: int) -> bytes:
 def main(descriptor: str) -> None:
     parent = socket.socket(fileno=int(descriptor))
     parent.setblocking(True)
-    with suppress(EOFError, ConnectionError), parent, rare_collections():
+    gc.set_threshold(50_000)  # A batch makes many objects, and hardly a cycle.
+    with suppress(EOFError, ConnectionError), parent:
         ledger_id, secret = pickle.loads(_receive(parent))
         keys = LedgerKeys(ledger_id, secret, bytes(32))  # It signs nothing.
         _send(parent, _version())

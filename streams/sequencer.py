@@ -22,6 +22,7 @@ from tallystick.streams.client.connection import Sender
 from tallystick.streams.intake import Prepared
 
 _CLOCK = Sender("clock")
+_ANYWHERE = Place()
 
 
 def keep_time(
@@ -44,6 +45,13 @@ def keep_time(
     if sender is None or sender.mode != "imported":
         entries += sequence_tick(state, now, draw)
     return entries
+
+
+def is_on_time(state: FleetState, now: int) -> bool:
+    """Whether it is plain that `keep_time`, with no sender, would add nothing."""
+    moment = max(now + state.clock.lead, state.now)
+    waits = state.next_wake is None or moment < state.next_wake
+    return waits and clock.step(state, now) is None
 
 
 def sequence_policy(
@@ -124,7 +132,9 @@ def sequence_event(
     if mode == "live" and state.rules.policy.gate.shadow:
         mode = "shadow"
     if "tool" in event.data:
-        place = place_of(state.runs.get(event.run or ""), event.data, guards)
+        place = _ANYWHERE  # It bears only on a proposal, and on paths.
+        if event.type == "action.proposed" or "paths" in facts:
+            place = place_of(state.runs.get(event.run or ""), event.data, guards)
         classify(state.rules_for(mode), event.type, event.data, event.args, facts, place)
     entry = Entry(
         state.name,

@@ -156,7 +156,7 @@ class Writer:
         self, request: Tick | StatusQuery, transaction: Transaction, now: int
     ) -> dict[str, Any] | None:
         if isinstance(request, Tick):
-            for name in self._log.trees() if request.fleets is None else request.fleets:
+            for name in transaction.needing_time(request.fleets):
                 fleet = transaction.open(name)
                 fleet.add(keep_time(fleet.state, now, self._keys.draw))
             return None

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
+from tallystick.detectors.detector import Context
 from tallystick.governor.policy.file import policy_tables
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.governor.policy.settings import Policy
@@ -35,6 +36,8 @@ class Rules:
         self.tables = policy_tables(policy)
         self.classifier = Classifier(policy.tools)
         self.protected = PathPatterns(policy.contract.protected).matches
+        self.context = Context(policy.detectors, self.protected)
+        """What the detectors are told."""
         self.task_path = PathPatterns(policy.tiers.task_paths).matches
         self.output_path = PathPatterns(policy.tiers.output_paths).matches
         self.caps: dict[str, list[tuple[Scope, float]]] = {

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from tallystick.detectors.detector import Context
 from tallystick.governor.policy.settings import Bands
 from tallystick.governor.rules.checks import mark_rewind
 from tallystick.governor.state import FleetState, RunState
@@ -25,8 +24,7 @@ _REPORTS = {"learned": "has learned", "signals": "has new signals", "error": "fa
 def observe(state: FleetState, run: RunState, entry: Entry) -> None:
     """Shows the entry to the detectors. They meet a verdict only as that of a finished run."""
     verdict = entry.type == "verdict.given"
-    rules = state.rules if verdict else state.rules_for(entry.mode)
-    context = Context(rules.policy.detectors, rules.protected)
+    context = (state.rules if verdict else state.rules_for(entry.mode)).context
     if verdict:
         state.detectors.judged(run.detectors, entry, context)
     else:

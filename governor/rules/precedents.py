@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from tallystick.detectors.detector import Context
 from tallystick.governor.rules.bands import NOTICEABLE
 from tallystick.governor.state import FleetState, RunState
 from tallystick.ledger.decisions import RiskRevised
@@ -40,5 +39,5 @@ def apply_finish(state: FleetState, run: RunState) -> None:
     """A run that was judged before it ended becomes a precedent here, once it has its score."""
     run.revised = None
     if run.verdict and run.learned is None:
-        context = Context(state.rules.policy.detectors, state.rules.protected)
+        context = state.rules.context
         state.detectors.precedents.judged(run.detectors, run.verdict.wrong, context)

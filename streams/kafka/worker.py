@@ -24,7 +24,6 @@ from tallystick.streams.kafka.identity import (
 )
 from tallystick.streams.kafka.topics import prepare_topics, room, room_for_event, weak_replication
 from tallystick.streams.kafka.waiting import RETRY_SECONDS, TRANSIENT_ERRORS
-from tallystick.streams.process import rare_collections
 
 _log = logging.getLogger("tallystick.worker")
 
@@ -42,7 +41,7 @@ def serve(url: str, stop: threading.Event, partitions: int | None = None) -> Non
         from tallystick.streams.kafka.session import Session
 
         gc.freeze()
-        with rare_collections(), closing(Housekeeper(cluster, identity)) as housekeeper:
+        with closing(Housekeeper(cluster, identity)) as housekeeper:
             while not stop.is_set():
                 try:
                     with closing(Session(cluster, identity, keys, housekeeper)) as session:

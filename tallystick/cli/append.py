@@ -24,18 +24,16 @@ def main(policy: Path | None, role: Any, shadow: bool) -> int:
     from tallystick.streams.client.envelope import user_name
     from tallystick.streams.client.recording import append_stream
     from tallystick.streams.policy_file import load_policy
-    from tallystick.streams.process import rare_collections
 
     tables = policy_tables(load_policy(policy)) if policy else None
     sender = Sender(user_name(), role, "shadow" if shadow else "live")
     refused = False
-    with rare_collections():
-        for batch in append_stream(location(), sys.stdin.buffer, sender, tables, warn):
-            for line, receipt in batch:
-                if receipt.status == "refused":
-                    refused = True
-                    warn(f"standard input, line {line}: {receipt.error}")
-                for decision in receipt.decisions:
-                    print(json.dumps(decision))
-            sys.stdout.flush()
+    for batch in append_stream(location(), sys.stdin.buffer, sender, tables, warn):
+        for line, receipt in batch:
+            if receipt.status == "refused":
+                refused = True
+                warn(f"standard input, line {line}: {receipt.error}")
+            for decision in receipt.decisions:
+                print(json.dumps(decision))
+        sys.stdout.flush()
     return 1 if refused else 0

@@ -20,7 +20,6 @@ from tallystick.importers.unpack import STANDARD_INPUT, members, stream_members
 from tallystick.ledger.errors import UsageError
 from tallystick.streams.client.connection import Connection, Progress, Sender
 from tallystick.streams.prices import Prices
-from tallystick.streams.process import rare_collections
 
 _POLL_SECONDS = 0.5
 
@@ -46,7 +45,7 @@ class Import:
     def once(self, progress: Progress, *, finished: bool = False) -> None:
         """Import the logs as they are. `finished` says that their sessions are over."""
         files = find_files(path for path in self.paths if path != STANDARD_INPUT)
-        with rare_collections(), self._opened(finished) as (collector, recorder):
+        with self._opened(finished) as (collector, recorder):
             # One file may be an archive of any number of logs.
             with progress("Reading", len(files) if len(files) > 1 else None) as advance:
                 if STANDARD_INPUT in self.paths:

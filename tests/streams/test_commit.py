@@ -8,9 +8,11 @@ from contextlib import closing
 import pytest
 
 from tallystick.ledger.errors import DamagedFleetError
+from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.fleets import SnapshotLimits
+from tallystick.streams.writer import Tick
 from tests.server.support import serving
 from tests.support import event, ndjson
 
@@ -98,3 +100,24 @@ def test_content_is_masked_though_its_json_shows_no_sign_of_a_secret(ledger, arg
     [receipt] = ledger.submit([event("action.done", tool="t", args=args)], OWNER)
     content = ledger.reader().find("default", receipt.id).content
     assert b"[secret]" in content and b"hunter2x9" not in content
+
+
+def test_a_tick_opens_only_the_fleets_that_are_due_or_that_another_process_wrote(
+    tmp_path, monkeypatch
+):
+    now, opened, tree = [10**15], [], SqliteLog.tree
+    with (
+        closing(FolderLedger(tmp_path, create=True, clock=lambda: now[0])) as ledger,
+        closing(FolderLedger(tmp_path, clock=lambda: now[0])) as other,
+    ):
+        ledger.submit(calls("abcd"), OWNER)
+        now[0] += 10
+        ledger.writer.commit([Tick()])
+        other.submit(calls("c"), OWNER)
+        monkeypatch.setattr(SqliteLog, "tree", lambda log, f: opened.append(f) or tree(log, f))
+        ledger.writer.commit([Tick()])
+        assert opened == ["a", "c"]
+        now[0] += 10**12
+        ledger.writer.commit([Tick()])
+        silent = "SELECT count(*) FROM entries WHERE CAST(body AS TEXT) LIKE '%run.silent%'"
+        assert ledger.reader().select(silent) == [(4,)]

@@ -16,9 +16,9 @@ from tallystick.ledger.keys import LedgerKeys
 from tallystick.streams import intake_pool, intake_worker
 from tallystick.streams.client import pipeline
 from tallystick.streams.client.connection import Sender
+from tallystick.streams.cpus import available_cpus
 from tallystick.streams.intake import Prepared, admit
 from tallystick.streams.intake_pool import IntakePool
-from tallystick.streams.process import available_cpus
 from tests.streams.workload import POLICY, workload
 from tests.support import event, ndjson
 

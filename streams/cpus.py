@@ -1,11 +1,10 @@
-"""What a busy process needs to know of the machine, and to tell its interpreter."""
+"""How many cores a process may keep busy."""
 
-import gc
 import math
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -27,14 +26,3 @@ def _quotas(root: Path) -> Iterator[float]:
             quota, period = map(int, " ".join(path.read_text() for path in files).split())
             if quota > 0:
                 yield quota / period
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """For a command that writes in bulk: a batch makes many objects, and hardly a cycle."""
-    usual = gc.get_threshold()
-    gc.set_threshold(50_000, *usual[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
