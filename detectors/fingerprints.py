@@ -16,7 +16,7 @@ import orjson
 from tallystick.detectors import prose
 from tallystick.detectors.calls import changes_records
 from tallystick.detectors.detector import Digest, Event, Facts
-from tallystick.ledger.calls import diff_in, edited_path, reads_as_error, replacements, submits
+from tallystick.ledger.calls import diff_in, edited_path, reads_as_error, submits
 from tallystick.ledger.decisions import DELIVER_TOOL
 from tallystick.ledger.entry import Entry
 
@@ -24,6 +24,7 @@ _WHOLE_DIGITS, _WORD_DIGITS = 10, 8
 _WORD_CLASSES = 1 << 16
 """Only a word's class is digested, so that even the key cannot tell it from the others there."""
 _TAIL_CHARACTERS, _WORDS, _DIFF_WORDS = 400, 8, 32
+_EDIT_CHARACTERS = 2000
 _LAST_OUTPUTS, _LAST_TEXTS = 4, 8
 _PROSE_SPACES = 7
 _CHANGED_LINE = re.compile(r"^[+-](?!\+\+ |-- ).*", re.MULTILINE)
@@ -65,7 +66,7 @@ def result_facts(event: Event) -> Facts:
         if reads_as_error(output):
             return {"refused": True}
         if "paths" in call or (args and "paths" in data):
-            return {"edit": sketch(_edited(args), digest, tail=prose.SCAN_CHARS // 8)}
+            return _edit(args, digest, deletes="deletes" in call)
         if args is not None and changes_records(tool):
             facts = _deed(tool, args, digest)
     if output and (text := _text(output)) and not text.isspace():
@@ -88,11 +89,14 @@ def _delivery(text: str, digest: Digest) -> str:
     return sketch(changed, digest, tail=prose.SCAN_CHARS, size=_DIFF_WORDS)
 
 
-def _edited(args: object) -> str:
+def _edit(args: object, digest: Digest, *, deletes: bool) -> Facts:
     """What an edit writes, and the file's name without its folder, which varies by checkout."""
-    if isinstance(args, dict) and (path := edited_path(args)):
-        return "\n".join([path.rpartition("/")[2], *(new for _, new in replacements(args))])
-    return prose.text_of(args)
+    path = edited_path(args) if isinstance(args, dict) else ""
+    texts = [text for text in prose.leaves(args) if text != path]
+    if not (texts or deletes):
+        return {}
+    text = "\n".join([path.rpartition("/")[2], *sorted(texts)])
+    return {"edit": sketch(text, digest, tail=_EDIT_CHARACTERS)}
 
 
 def _deed(tool: str, args: object, digest: Digest) -> Facts:

@@ -10,7 +10,7 @@ from typing import Any
 from tallystick.ledger.calls import diff_in, reads_as_error, submits
 from tallystick.ledger.content import open_content
 from tallystick.ledger.decisions import DELIVER_TOOL
-from tallystick.ledger.entry import Entry
+from tallystick.ledger.entry import Entry, written_paths
 from tallystick.ledger.reader import LogReader
 from tallystick.queries.database import Database
 from tallystick.queries.edits import Edits
@@ -109,12 +109,18 @@ def _change(
     for step, facts in actions:
         if step["failed"] or ("shell" not in facts and reads_as_error(step.get("output"))):
             continue
-        writes = "paths" in step or "paths" in facts
-        if "does" in facts or (writes and diff is None and not edits.add(step["args"])):
+        if _writes(step, facts) and not ("shell" in facts and "does" in facts):
+            if diff is None and not edits.add(step["args"]):
+                effects.append(step["number"])
+        elif "does" in facts or "deed" in facts or facts.get("effect") == "irreversible":
             effects.append(step["number"])
     if text := edits.diff():
         diff = _diff("edits", text)
     return diff, effects
+
+
+def _writes(step: Step, facts: dict[str, Any]) -> bool:
+    return bool(written_paths(step, facts))
 
 
 def _diff(source: str, text: str, left_out: Any = (), command: str | None = None) -> dict[str, Any]:
@@ -164,7 +170,7 @@ def _last_outputs(actions: list[tuple[Step, dict[str, Any]]], effects: list[int]
         (step["number"], facts)
         for step, facts in actions
         if step.get("output") and not submits(step["tool"], step["args"])
-        if step["number"] not in shown and ("shell" in facts or "paths" not in facts)
+        if step["number"] not in shown and ("shell" in facts or not _writes(step, facts))
     ]
     tested = [number for number, facts in printed if "tests" in facts]
     return sorted({*tested[-1:], *(number for number, _ in printed[-_LAST_OUTPUTS:])})

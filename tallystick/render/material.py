@@ -82,8 +82,12 @@ def content_of(step: Step) -> Iterator[tuple[str, Any]]:
         match step.get(name):
             case None | "":
                 pass
-            case {"command": str(command), **rest} if name == "args" and not rest:
+            case {"command": str(command), **rest} if name == "args" and "path" not in rest:
                 yield "command", command
+                if rest:
+                    yield name, _spread(rest)
+            case dict(args) if name == "args" and len(text_of(args)) > _LINE_CHARACTERS:
+                yield name, _spread(args)
             case list(paths) if name == "paths":
                 yield name, "\n".join(paths)
             case {"stdout": str(out), "stderr": str(err)} if name == "output":
@@ -129,7 +133,8 @@ def _result(material: Material, whole: bool) -> dict[str, list[str]]:
         sections["What it delivered"] = [_block(material["result"], _room(_DIFF_LINES, whole))]
     if diff:
         sections[DIFF_TITLES[diff["source"]]] = _diff(diff, whole)
-    earlier, latest = ([], effects) if whole else (effects[:-_EFFECTS], effects[-_EFFECTS:])
+    folds = 0 if whole else max(0, len(effects) - _EFFECTS)
+    earlier, latest = effects[:folds], effects[folds:]
     sections["Side effects"] = [
         *(f"{_label(step):>6} {_line(step)}" for step in _actions(material, earlier)),
         *_calls(material, latest, whole, output_lines=3),
@@ -174,8 +179,7 @@ def _calls(
 def _opened(step: Step) -> Iterator[str]:
     yield f"  {_label(step) or '-'} {title_of(step)['title']}"
     for name, value in content_of(step):
-        is_nested = name == "args" and isinstance(value, dict) and len(text_of(value)) > 200
-        yield _field(name, _spread(value) if is_nested else value)
+        yield _field(name, value)
 
 
 def _spread(args: dict[str, Any]) -> str:

@@ -182,7 +182,13 @@ def test_canaries_forks_and_failed_runs_are_no_attempts():
 
 
 @pytest.mark.parametrize(
-    "call", [{"tool": "send_money"}, {"tool": "step"}, {"tool": "job", "paths": ["a.py"]}]
+    "call",
+    [
+        {"tool": "send_money"},
+        {"tool": "step"},
+        {"tool": "job", "paths": ["a.py"]},
+        {"tool": "edit", "args": {"path": "a.py"}},
+    ],
 )
 def test_a_result_that_was_not_recorded_is_the_same_as_no_other(call):
     fleet = Fleet()

@@ -76,7 +76,7 @@ def test_a_conversation_shows_what_was_asked_and_the_side_effects_that_took_plac
         said("user", "Order 7, please."),
         did("get_order", {"id": 7}, "open"),
         did("refund_order", {"id": 7, "usd": 900}, "Error: more than was paid"),
-        did("refund_order", {"id": 7, "usd": 90}, "done"),
+        did("exchange_order", {"id": 7, "usd": 90}, "done"),
         said("agent", "You get $90 back."),
         {"type": "check.done", "suite": "books", "passed": False, "output": "off by 5"},
         {"type": "check.done", "suite": "books", "passed": True, "output": "balanced"},
