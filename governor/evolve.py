@@ -26,7 +26,7 @@ from tallystick.governor.rules import (
 from tallystick.governor.state import UNNAMED_AGENT, FleetState, RunState
 from tallystick.ledger.entry import CLOCK_STEP, Entry
 from tallystick.ledger.errors import LedgerError
-from tallystick.ledger.runs import HELD, OPINIONS, REVIEWS
+from tallystick.ledger.runs import HELD, OPINIONS, OUTWEIGHED, REVIEWS
 
 _OBSERVED = {*OBSERVERS, "forks.resolved"} - {"verdict.given", "canary.planted", "run.resumed"}
 """A decision or a reviewer's event reaches the detectors only if its type is here."""
@@ -171,14 +171,14 @@ def _apply_resumption(state: FleetState, run: RunState, entry: Entry) -> None:
 
 def _apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
     """The model learns from a run only once that run's last score is recorded."""
-    wrong = entry.data["wrong"]
-    if run.outcome is not None and run.learned != wrong and not run.canary:
+    wrong = reviews.apply_verdict(run, entry).given.wrong
+    is_news = run.learned != wrong and OUTWEIGHED not in entry.facts
+    if run.outcome is not None and is_news and not run.canary:
         run.learned = wrong
         bands.observe(state, run, entry)
-    reviews.apply_verdict(run, entry)
-    tiers.apply_verdict(state, run, entry)
+    tiers.apply_verdict(state, run, entry, wrong)
     trust.apply_verdict(state, run, entry)
-    fork_trials.apply_verdict(state, run, entry)
+    fork_trials.apply_verdict(state, run, entry, wrong)
 
 
 def _apply_canary(state: FleetState, run: RunState, entry: Entry) -> None:

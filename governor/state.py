@@ -85,10 +85,37 @@ class Settlement(NamedTuple):
     """The action's first settlement, which dates the charge."""
 
 
-class Verdict(NamedTuple):
-    answer: Answer
+class Judgement(NamedTuple):
+    """One verdict, as it was given."""
+
+    seq: int
+    said: str
+    judge: str
     wrong: bool
+
+
+class Verdict(NamedTuple):
+    """What is known of a run's result."""
+
+    given: Judgement
+    """The verdict that stands."""
+    audit: Judgement | None
+    """The latest audit, which a report may outweigh."""
+    report: Judgement | None
+    """The report of an error, until a verdict overturns it."""
     imported: bool
+
+
+class Look(NamedTuple):
+    """What an audit did to the `TrustRecord`, so that a correction can undo it."""
+
+    wrong: bool
+    steps: int
+    clean: int
+    """How many clean looks there had been, with this one."""
+    doubt: float
+    tally: int | None
+    """The count of errors that it is in, if any."""
 
 
 @dataclass(slots=True)
@@ -107,6 +134,7 @@ class Request:
     """Governor 1 recorded no folders, so its requests hold in any."""
     state: str = "waiting"
     review: int | None = None
+    proposal: int = 0
 
     @property
     def call(self) -> tuple[str, str, str | None]:
@@ -174,7 +202,8 @@ class Audit:
     counted: tuple[int, bool] | None = None
     """The agent's term at its tier in which the verdict was counted, and that verdict."""
     warned: bool | None = None
-    """Whether the risk warned of the run; None once a verdict has been held against that."""
+    """Whether the risk warned of the run; None for imported history."""
+    look: Look | None = None
 
 
 @dataclass(slots=True)
@@ -314,6 +343,8 @@ class TrustRecord:
     """The share of `clean_steps`, the actions that clean looks covered, that it had warned of."""
     errors: int = 0
     errors_warned: int = 0
+    tallies: int = 0
+    """How often the count of errors has started afresh."""
 
 
 @dataclass(slots=True)

@@ -275,7 +275,9 @@ class ReviewerEvent(RunEvent):
 
     reviewer: Name
     seen: Count | None = Field(
-        None, description="The `seq` of the inbox item answered. A later answer refuses this one."
+        None,
+        description="The `seq` of the inbox item answered, or the last that was read. "
+        "A later answer refuses this one.",
     )
     minutes: Amount | None = None
     note: Content = None
@@ -329,6 +331,9 @@ class VerdictGiven(RunEvent):
     basis: Literal["audit", "report"] = "audit"
     by: Name | None = None
     replaces: Replaces = None
+    seen: Count | None = Field(
+        None, description="The last `seq` that was read. A later finish of the run refuses this."
+    )
     minutes: Amount | None = None
     kind: Name | None = Field(None, description="Such as `drift` or `catastrophe`.")
     onset: Count | Name | None = Field(

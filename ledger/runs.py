@@ -23,6 +23,9 @@ OPINIONS = frozenset({"opinion.given", "opinion.failed"})
 HELD = "held"
 """The fact of a `run.finished` that delivers nothing: the action that waited for a reviewer."""
 
+OUTWEIGHED = "outweighed_by"
+"""The fact of an audit that missed a reported error: the `seq` of that report, which stands."""
+
 _STEERING = frozenset(
     {"checkpoint.taken", "check.done", "run.forked", "fork.finished", "run.finished", "run.resumed"}
 )
@@ -35,6 +38,8 @@ class Lifecycle:
     live: bool = False
     """It has had an event in live mode, so directives are enforced unless the policy is shadow."""
     outcome: str | None = None
+    finished_seq: int = 0
+    """The entry at which it last finished."""
     halted: bool = False
     """For good: nothing that the run reports afterwards undoes it."""
     paused: str | None = None
@@ -54,7 +59,7 @@ class Lifecycle:
             self.live = True
         match entry.type:
             case "run.finished" if self.heeds(entry):
-                self.outcome = entry.data["outcome"]
+                self.outcome, self.finished_seq = entry.data["outcome"], entry.seq
                 self.halted |= self.outcome == "halted" and entry.mode != "imported"
             case "fork.finished" if self.heeds(entry):
                 self.outcome = self.outcome or "forked"
@@ -129,11 +134,13 @@ def summarise(run: str, entries: Iterable[Entry]) -> RunSummary:
 
 
 def latest_verdict(entries: list[Entry]) -> Entry | None:
-    """A run's verdict. One given before the fleet had the run was ignored, and does not count."""
+    """The verdict that stands. One given before the fleet had the run was ignored."""
     ignored = {entry.cause for entry in entries if entry.type == "event.ignored"}
-    return next(
-        (e for e in reversed(entries) if e.type == "verdict.given" and e.id not in ignored), None
-    )
+    verdicts = {e.seq: e for e in entries if e.type == "verdict.given" and e.id not in ignored}
+    if not verdicts:
+        return None
+    last = verdicts[max(verdicts)]
+    return verdicts[last.facts.get(OUTWEIGHED, last.seq)]
 
 
 def _note_end(summary: RunSummary, entry: Entry) -> None:

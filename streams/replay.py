@@ -13,6 +13,7 @@ from tallystick.governor.state import FleetState
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import Head, LogReader
+from tallystick.ledger.runs import OUTWEIGHED
 from tallystick.streams.intake import extract_facts
 from tallystick.streams.memory import MemoryFleet
 from tallystick.streams.sequencer import classify, place_of
@@ -183,7 +184,7 @@ def try_policy(
         event = _as_of_today(fleet, event, content)
         replayed.add(govern(fleet.state, event, draws))
         if event.type == "verdict.given":
-            wrong[name] = event.data["wrong"]
+            wrong[name] = event.data["wrong"] or OUTWEIGHED in event.facts
         elif event.type == "canary.planted":
             canaries.add(name)
         elif event.type == "action.proposed":

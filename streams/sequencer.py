@@ -16,7 +16,7 @@ from tallystick.ledger.decisions import DELIVER_TOOL, FORK_TOOL
 from tallystick.ledger.entry import CLOCK_STEP, OWN_ID_PREFIX, TICK, Entry, Mode
 from tallystick.ledger.errors import StaleAnswerError
 from tallystick.ledger.events import EVENT_MODELS
-from tallystick.ledger.runs import HELD, REVIEWS
+from tallystick.ledger.runs import HELD, OUTWEIGHED, REVIEWS
 from tallystick.ledger.scrub import scrub_text
 from tallystick.streams.client.connection import Sender
 from tallystick.streams.intake import Prepared
@@ -157,6 +157,8 @@ def sequence_event(
         raise StaleAnswerError(why)
     if entry.type == "run.finished" and (action := open_requests.holding_back(state, entry)):
         entry.facts[HELD] = action
+    if entry.type == "verdict.given" and (report := answers.outweighing_report(state, entry)):
+        entry.facts[OUTWEIGHED] = report
     return [entry, *govern(state, entry, draw)]
 
 

@@ -23,6 +23,7 @@ from tallystick.ledger.reader import Record
 from tallystick.ledger.scrub import mask_names
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.streams.client.connection import RawEvent, Receipt, RefusalCode, Sender
+from tallystick.streams.edits import why_unusable
 from tallystick.streams.fleets import Fleets, OpenFleet, SnapshotLimits, Transaction
 from tallystick.streams.home import home
 from tallystick.streams.intake import Prepared, Submission, admit
@@ -139,6 +140,9 @@ class Writer:
         redacts = event.data["entries"] if event.type == "content.redacted" else None
         if redacts and max(redacts) >= state.size:
             raise InvalidEventError(f"fleet {fleet.name} has no entry {max(redacts)}")
+        is_edit = live and event.type == "review.decided" and event.data["decision"] == "edit"
+        if is_edit and (why := why_unusable(state, event, fleet.content)):
+            raise InvalidEventError(why)
         if live and fleet.was_redacted(event, self._keys.digest):
             event.content = event.content_digest = None
             event.facts.pop("paths", None)

@@ -97,13 +97,13 @@ def apply_fork(run: RunState) -> None:
         run.forked_for.add(_cause(run))
 
 
-def apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
-    """Only drawn runs count, since others were picked for a reason. The last verdict stands."""
+def apply_verdict(state: FleetState, run: RunState, entry: Entry, wrong: bool) -> None:
+    """Only drawn runs count, since others were picked for a reason. `wrong` is what stands."""
     if entry.mode == "imported" or not (run.audit and run.audit.drawn):
         return
     for cause in run.fork_turns:
         trial = state.fork_trials[cause]
         forked = cause in run.forked_for
         (trial.spared if forked else trial.forked).pop(run.name, None)
-        verdict = (entry.data["wrong"], 1 / run.audit.probability)
+        verdict = (wrong, 1 / run.audit.probability)
         remember(trial.forked if forked else trial.spared, run.name, verdict, _VERDICTS_REMEMBERED)

@@ -40,4 +40,4 @@ def apply_finish(state: FleetState, run: RunState) -> None:
     run.revised = None
     if run.verdict and run.learned is None:
         context = state.rules.context
-        state.detectors.precedents.judged(run.detectors, run.verdict.wrong, context)
+        state.detectors.precedents.judged(run.detectors, run.verdict.given.wrong, context)

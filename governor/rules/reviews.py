@@ -7,6 +7,7 @@ from tallystick.governor.rules.directives import issue
 from tallystick.governor.state import (
     Answer,
     FleetState,
+    Judgement,
     Request,
     RunState,
     Settlement,
@@ -15,6 +16,7 @@ from tallystick.governor.state import (
 )
 from tallystick.ledger.decisions import ApprovalResolved, BaseDecision, EventIgnored
 from tallystick.ledger.entry import NANO, Entry
+from tallystick.ledger.runs import OUTWEIGHED
 
 _NOTES_REMEMBERED = 4
 
@@ -133,13 +135,23 @@ def apply_settlement(state: FleetState, run: RunState, entry: Entry) -> None:
         state.wake_all()
 
 
-def apply_verdict(run: RunState, entry: Entry) -> None:
+def apply_verdict(run: RunState, entry: Entry) -> Verdict:
+    """Returns the verdict that stands after this one."""
     wrong, judge = entry.data["wrong"], entry.data.get("by", entry.sender)
-    how = "reported" if entry.data.get("basis") == "report" else "judged"
-    answer = Answer(entry.seq, f"{how} {'wrong' if wrong else 'right'} by {judge}")
+    is_report, before = entry.data.get("basis") == "report", run.verdict
+    said = f"{'reported' if is_report else 'judged'} {'wrong' if wrong else 'right'} by {judge}"
+    given = Judgement(entry.seq, said, judge, wrong)
+    audit, report = (before.audit, before.report) if before else (None, None)
+    if is_report:
+        report = given
+    else:
+        audit = given
+    if report and OUTWEIGHED in entry.facts:
+        given = report
     # History that agrees with a person's verdict does not make that verdict history.
-    imported = entry.mode == "imported" and (run.verdict is None or run.verdict.imported)
-    run.verdict = Verdict(answer, wrong, imported)
+    imported = entry.mode == "imported" and (before is None or before.imported)
+    run.verdict = Verdict(given, audit, report if given.wrong else None, imported)
+    return run.verdict
 
 
 def apply_request(state: FleetState, run: RunState, entry: Entry) -> None:
@@ -148,6 +160,7 @@ def apply_request(state: FleetState, run: RunState, entry: Entry) -> None:
         data["tool"], data["args"], data["expires_at"], state.clock.lead, data["only_paused"]
     )
     request.cwd, request.anywhere = data.get("cwd"), state.version == 1
+    request.proposal = data["proposal"]
     run.requests[data["action"]] = request
     run.reviewed_calls.setdefault(data["action"], set()).add(request.call)
     state.wake(run, lapses_at(state, request))

@@ -90,12 +90,12 @@ def error_bounds(record: TierRecord, confidence: float) -> tuple[float, float]:
     return float(lower), float(upper)
 
 
-def apply_verdict(state: FleetState, run: RunState, verdict: Entry) -> None:
+def apply_verdict(state: FleetState, run: RunState, verdict: Entry, wrong: bool) -> None:
     """Counts a verdict toward its agent's tier.
 
-    Only a drawn run says anything about a rate. Its latest verdict stands.
+    Only a drawn run says anything about a rate. `wrong` is the verdict that now stands.
     """
-    audit, agent, wrong = run.audit, state.agent(run.agent), verdict.data["wrong"]
+    audit, agent = run.audit, state.agent(run.agent)
     if audit is None or not audit.drawn or audit.tier != earned(state, run.agent):
         return
     record, weight = agent.record, 1 / audit.probability

@@ -12,7 +12,7 @@ count of looks a policy that steers well would seem to raise false alarms.
 import math
 from collections.abc import Iterator
 
-from tallystick.governor.state import FleetState, RunState, TrustRecord
+from tallystick.governor.state import FleetState, Look, RunState, TrustRecord
 from tallystick.ledger.decisions import TrustChanged
 from tallystick.ledger.entry import Entry
 
@@ -48,6 +48,7 @@ def apply_look(state: FleetState, was_warned: bool, wrong: bool, steps: int) -> 
         trust.errors_warned += was_warned
         if trust.doubt == (settings.evidence if trust.lost else 0):
             trust.errors = trust.errors_warned = 0
+            trust.tallies += 1
 
 
 def _chance(trust: TrustRecord, lift: float, was_warned: bool) -> float:
@@ -56,11 +57,37 @@ def _chance(trust: TrustRecord, lift: float, was_warned: bool) -> float:
 
 
 def apply_verdict(state: FleetState, run: RunState, entry: Entry) -> None:
-    audit = run.audit
-    counts = entry.mode != "imported" and entry.data.get("basis", "audit") == "audit"
-    if counts and audit and audit.drawn and audit.warned is not None:
-        apply_look(state, audit.warned, entry.data["wrong"], run.step - run.check_step)
-        audit.warned = None
+    """Counts a drawn run's first audit as a look, and a correction in its place."""
+    audit, wrong = run.audit, entry.data["wrong"]
+    is_audit = entry.data.get("basis", "audit") == "audit"
+    if entry.mode == "imported" or audit is None or not audit.drawn or audit.warned is None:
+        return
+    if audit.look is None:
+        if not is_audit:
+            return
+    elif "replaces" in entry.data and wrong != audit.look.wrong and (is_audit or not wrong):
+        _retract(state.trust, audit.warned, audit.look)
+    else:
+        return
+    trust, steps = state.trust, run.step - run.check_step
+    doubt, errors = trust.doubt, trust.errors
+    apply_look(state, audit.warned, wrong, steps)
+    tally = trust.tallies if trust.errors > errors else None
+    audit.look = Look(wrong, steps, trust.clean, trust.doubt - doubt, tally)
+
+
+def _retract(trust: TrustRecord, was_warned: bool, look: Look) -> None:
+    if not look.wrong:
+        fading = (1 - 1 / _CLEAN_REMEMBERED) ** (trust.clean - look.clean)
+        weight = max(1, look.steps) * fading
+        rest = trust.clean_steps - weight
+        warned_steps = trust.clean_warned * trust.clean_steps - was_warned * weight
+        trust.clean, trust.clean_steps = trust.clean - 1, max(rest, 0.0)
+        trust.clean_warned = min(max(warned_steps / rest, 0.0), 1.0) if rest > 1e-9 else 0.0
+    elif look.tally == trust.tallies:  # Otherwise the test has started afresh, without it.
+        trust.doubt = max(trust.doubt - look.doubt, 0.0)
+        trust.errors -= 1
+        trust.errors_warned -= was_warned
 
 
 def review(state: FleetState, run: RunState) -> Iterator[TrustChanged]:
@@ -83,3 +110,4 @@ def apply_change(state: FleetState, run: RunState, entry: Entry) -> None:
     trust = state.trust
     trust.lost = not entry.data["trusted"]
     trust.errors = trust.errors_warned = 0
+    trust.tallies += 1

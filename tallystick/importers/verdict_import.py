@@ -11,7 +11,10 @@ from tallystick.queries.database import Database
 from tallystick.streams.client.connection import Connection
 
 _ID_PREFIX = "verdict:"
-_VERDICTS = "SELECT fleet, run, seq, id, wrong, basis, judge FROM staging.verdicts ORDER BY seq"
+_VERDICTS = """
+    SELECT fleet, run, seq, id, wrong, basis, judge, outweighed_by
+    FROM staging.verdicts ORDER BY seq
+"""
 
 
 @dataclass(slots=True)
@@ -73,15 +76,21 @@ class VerdictImport(TableImport):
         self, judged: dict[RunName, Verdict], earlier: list[Json]
     ) -> Iterator[tuple[int, Json]]:
         """Each new event with its line. What this judge has said, and still stands, is not new."""
-        standing = {(row["fleet"], row["run"]): row for row in earlier}
+        latest = {(row["fleet"], row["run"]): row for row in earlier}
+        given = {(row["fleet"], row["seq"]): row for row in earlier}
+        standing = {
+            name: given[row["fleet"], row["outweighed_by"] or row["seq"]]
+            for name, row in latest.items()
+        }
         own = {
             (row["fleet"], row["run"]): row["wrong"]
             for row in earlier
             if (row["judge"], row["basis"]) == (self.judge, self.basis)
         }
         for (fleet, run), verdict in sorted(judged.items()):
-            last = standing.get((fleet, run), {})
-            if last.get("wrong") == own.get((fleet, run)) == verdict.wrong:
+            last, said = standing.get((fleet, run), {}), latest.get((fleet, run), {})
+            heard = last if self.replace else said
+            if heard.get("wrong") == own.get((fleet, run)) == verdict.wrong:
                 continue
             event = {"type": "verdict.given", "fleet": fleet, "run": run, "wrong": verdict.wrong}
             event |= {"basis": self.basis, "by": self.judge}
@@ -92,5 +101,7 @@ class VerdictImport(TableImport):
                 if self.replace or is_own_table:
                     event["replaces"] = last["seq"]
                     self._note(verdict.line, f"replaces {last['judge']}'s verdict on {run}")
+            elif said != last and said["judge"] == self.judge and verdict.wrong:
+                event["replaces"] = said["seq"]  # Their own audit, which a report outweighed.
             # Naming the verdict that it follows lets a verdict be changed back.
-            yield verdict.line, {"id": _ID_PREFIX + digest(event, last.get("seq")), **event}
+            yield verdict.line, {"id": _ID_PREFIX + digest(event, said.get("seq")), **event}

@@ -13,15 +13,18 @@ from tallystick.render.wording import duration, money
 _MARGIN = 13
 
 
+def _command(verb: str, names: list[str], fleet: str, ledger: str | None, *options: str) -> str:
+    words = [f"--fleet={fleet}", *([f"--ledger={ledger}"] if ledger else []), *options]
+    dashed = any(name.startswith("-") for name in names)
+    return shlex.join(
+        ["tallystick", *verb.split(), *([*words, "--", *names] if dashed else [*names, *words])]
+    )
+
+
 def answering_commands(row: Item, ledger: str | None) -> dict[str, str]:
     def line(verb: str, *options: str) -> str:
         names = [row["run"], *([row["action"]] if row["action"] else [])]
-        where = [f"--ledger={ledger}"] if ledger else []
-        words = [f"--fleet={row['fleet']}", *where, *options]
-        dashed = any(name.startswith("-") for name in names)
-        return shlex.join(
-            ["tallystick", verb, *([*words, "--", *names] if dashed else [*names, *words])]
-        )
+        return _command(verb, names, row["fleet"], ledger, *options)
 
     if row["kind"] == "approval" and row["tool"] == DELIVER_TOOL:
         # Its argument is the hash of what is delivered, which no edit can change.
@@ -35,11 +38,36 @@ def answering_commands(row: Item, ledger: str | None) -> dict[str, str]:
     return {"resume": line("resume", seen), "halt": line("halt", seen)}
 
 
+def correcting_command(answer: Item, ledger: str | None, reviewer: str | None) -> str | None:
+    """The command that changes a verdict, or takes back an approval while it is unused."""
+    options = [f"--replaces={answer['seq']}", *([f"--reviewer={reviewer}"] if reviewer else [])]
+    if answer["kind"] == "judged":
+        names = [answer["name"], "right" if answer["wrong"] else "wrong"]
+        options.append(f"--basis={answer['basis']}")
+        return _command("audit record", names, answer["fleet"], ledger, *options)
+    if answer["status"] != "unused":
+        return None
+    return _command("reject", [answer["run"], answer["action"]], answer["fleet"], ledger, *options)
+
+
+def answer_lines(answer: Item, now: datetime) -> Iterator[str]:
+    if answer["kind"] == "judged":
+        verb = "reported" if answer["basis"] == "report" else "judged"
+        yield f"{verb} {'wrong' if answer['wrong'] else 'right'}  run {answer['name']}"
+    else:
+        yield f"approved {answer['tool']}, {answer['status']}  run {answer['name']}"
+    age = duration(max((now - answer["occurred_at"]).total_seconds(), 0))
+    fields = {"fleet": answer["fleet"], "action": answer["action"]}
+    fields["by"] = f"{answer['reviewer']}, {age} ago"
+    fields["change" if answer["kind"] == "judged" else "take back"] = answer["correct"]
+    yield from _labelled(fields)
+
+
 def item_lines(item: Item, now: datetime) -> Iterator[str]:
     what = {
         "approval": f"approve {item['tool']}?",
         "escalation": "resume or halt?",
-        "reservation": "what did it cost?",
+        "reservation": f"what did {item['tool']} cost?",
     }[item["kind"]]
     risk = "no risk score" if item["risk"] is None else f"risk {item['risk']:.2f}"
     yield f"{what}  run {item['run']}, {risk}, {item['band']} band"
@@ -60,7 +88,11 @@ def item_lines(item: Item, now: datetime) -> Iterator[str]:
             fields["estimate"] = money(request["estimate_usd"])
     elif item["kind"] == "approval":
         fields["arguments"] = "(redacted)"
-    for label, text in (fields | item["choices"]).items():
+    yield from _labelled(fields | item["choices"])
+
+
+def _labelled(fields: Item) -> Iterator[str]:
+    for label, text in fields.items():
         if text:
             # A bar marks the lines of the agent's text, so that none can pass for one of ours.
             yield f"  {label}:".ljust(_MARGIN) + ("\n" + "|".rjust(_MARGIN)).join(text.splitlines())

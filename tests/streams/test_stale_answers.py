@@ -43,7 +43,7 @@ def test_an_approval_that_was_used_cannot_be_taken_back():
     assert fleet.answer("a", "push") == "allow"
     [refusal] = fleet.review("a", "reject", replaces=approval["review"])
     assert "approved by x" in refusal["error"]
-    assert "been used" in refusal["error"]
+    assert "too late to take it back" in refusal["error"]
 
 
 def test_a_corrected_settlement_is_the_same_in_sql_and_at_the_gate(cli):
@@ -95,7 +95,9 @@ def test_a_verdict_may_be_confirmed_but_is_contradicted_only_by_name(cli, judged
     cli("audit", "record", "r", "right", "--replaces", entry_named(message), *ANN)
     assert judged()["wrong"] is False
     cli("audit", "record", "r", "wrong", "--basis", "report", *BOB)
-    assert "reported wrong by bob" in refused(cli, "audit", "record", "r", "right")
+    assert "reported wrong by bob" in refused(
+        cli, "audit", "record", "r", "right", "--basis", "report"
+    )
 
 
 def test_a_second_opinion_overturns_the_verdict_that_it_was_asked_about(cli, judged):

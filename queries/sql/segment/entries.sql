@@ -9,7 +9,7 @@ WITH parsed AS (
             "sender": "VARCHAR", "role": "VARCHAR", "mode": "VARCHAR", "cause": "VARCHAR",
             "reason": "VARCHAR", "counted": "JSON", "content": "VARCHAR",
             "facts": {
-                "clock": "BIGINT", "asks": "JSON", "held": "VARCHAR",
+                "clock": "BIGINT", "asks": "JSON", "held": "VARCHAR", "outweighed_by": "BIGINT",
                 "paths": ["VARCHAR"], "lines": "BIGINT", "deletes": "BOOLEAN", "effect": "VARCHAR"
             },
             "data": {
@@ -181,6 +181,7 @@ SELECT
     e.content IS NOT NULL AS has_content,
     e.data.entries AS erases,
     e.data.replaces,
+    e.facts.outweighed_by,
     CASE WHEN e.type = 'clock.stepped' THEN body ->> '$.data' END AS clock_step,
     e.data.policy::VARCHAR AS policy,
     body

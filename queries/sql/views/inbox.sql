@@ -18,24 +18,47 @@ WITH approvals AS (
         type = 'approval.requested' AND seq = max(seq) OVER (PARTITION BY fleet, run, action)
 ),
 
+-- A run that a person paused waits for a person too.
 escalations AS (
-    SELECT 'escalation' AS kind, fleet, run, seq, risk AS risk_then, reason, recorded_at
+    SELECT
+        'escalation' AS kind, fleet, run, seq, risk AS risk_then, recorded_at,
+        if(type != 'run.escalated' AND lag(type) OVER steering = 'run.escalated',
+            reason || '; ' || lag(reason) OVER steering, reason) AS reason
     FROM segments.milestones
-    WHERE type = 'run.escalated' OR (type = 'directive.issued' AND milestones.kind = 'resume')
-    QUALIFY type = 'run.escalated' AND seq = max(seq) OVER (PARTITION BY fleet, run)
+    WHERE
+        type = 'run.escalated'
+        OR (type = 'directive.issued' AND milestones.kind = 'resume')
+        OR (type = 'directive.issued' AND milestones.kind = 'pause' AND trigger = 'reviewer')
+    WINDOW steering AS (PARTITION BY fleet, run ORDER BY seq)
+    QUALIFY milestones.kind IS DISTINCT FROM 'resume' AND lead(seq) OVER steering IS NULL
 ),
 
-late_results AS (
-    SELECT fleet, run, action
-    FROM segments.entries
-    SEMI JOIN staging.overdue USING (fleet, run, action)
-    WHERE type = 'action.done'
+-- The call is the last one proposed before the gate allowed the action, which it does only once.
+overdue_calls AS (
+    SELECT
+        fleet,
+        run,
+        action,
+        bool_or(type = 'action.done') AS reported,
+        arg_max(tool, seq) FILTER (type = 'action.proposed' AND seq < allowed) AS tool,
+        max(seq) FILTER (type = 'action.proposed' AND seq < allowed) AS proposal
+    FROM (
+        SELECT
+            fleet, run, action, seq, type, tool,
+            min(seq) FILTER (decision = 'allow' AND enforced)
+                OVER (PARTITION BY fleet, run, action) AS allowed
+        FROM segments.entries
+        SEMI JOIN staging.overdue USING (fleet, run, action)
+        WHERE type IN ('action.proposed', 'gate.decided', 'action.done')
+    )
+    GROUP BY fleet, run, action
 ),
 
 reservations AS (
-    SELECT 'reservation' AS kind, *
+    SELECT 'reservation' AS kind, overdue.*, tool, proposal
     FROM staging.overdue
-    ANTI JOIN late_results USING (fleet, run, action)
+    LEFT JOIN overdue_calls USING (fleet, run, action)
+    WHERE reported IS NOT true
 ),
 
 waiting AS (

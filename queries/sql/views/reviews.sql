@@ -1,6 +1,6 @@
 -- One row is a person's answer to a request, or an audit. `recent_load` is how many others they
 -- gave in the hour before, in any fleet. Answers that share one instant were handed in together,
--- so when they were given is not known.
+-- so when they were given is not known. An answer is `corrected` if the same person replaced it.
 CREATE VIEW reviews AS
 WITH answers AS (
     SELECT
@@ -11,6 +11,12 @@ WITH answers AS (
     ANTI JOIN (SELECT fleet, cause FROM segments.milestones WHERE type = 'event.ignored') AS ignored
         ON answer.fleet = ignored.fleet AND answer.id = ignored.cause
     WHERE type = 'review.decided' OR basis = 'audit'
+),
+
+corrections AS (
+    SELECT DISTINCT fleet, replaces AS seq, coalesce(reviewer, sender) AS person, true AS corrected
+    FROM segments.milestones
+    WHERE replaces IS NOT NULL
 ),
 
 requests AS (
@@ -38,8 +44,10 @@ SELECT
     planted.run IS NOT NULL AS canary,
     judgements.wrong AS run_wrong,
     answers.occurred_at,
-    answers.seq
+    answers.seq,
+    coalesce(corrected, false) AS corrected
 FROM answers
+LEFT JOIN corrections USING (fleet, seq, person)
 LEFT JOIN staging.planted USING (fleet, run)
 LEFT JOIN staging.judgements USING (fleet, run)
 ASOF LEFT JOIN requests

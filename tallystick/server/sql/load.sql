@@ -3,8 +3,8 @@ SELECT
     count(*) AS reviews,
     coalesce(sum(minutes), 0) AS minutes,
     median(minutes) * 60 AS median_seconds,
-    count(*) FILTER (kind = 'approval') AS requests,
-    count(*) FILTER (decision = 'approve') AS approved
+    count(*) FILTER (kind = 'approval' AND NOT corrected) AS requests,
+    count(*) FILTER (decision = 'approve' AND NOT corrected) AS approved
 FROM reviews
 WHERE
     reviewer = $reviewer
