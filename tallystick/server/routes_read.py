@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -126,15 +126,22 @@ async def post_seals(caller: Reviewer, service: Served) -> Response:
     return reply(await service.log.call("seal", caller.fleets))
 
 
+@console.get("/frame", response_model=Data)
+async def page_frame(caller: Reviewer, service: Served) -> Response:
+    return await _view(service, caller, "frame", None)
+
+
 @console.get("/fleet", response_model=Data)
 async def fleet_page(
     caller: Reviewer,
     service: Served,
     fleet: OptionalName = None,
+    since: OptionalName = None,
+    show: Literal["risky", "wrong", "stopped", "open"] | None = None,
     search: Annotated[str, Query(max_length=512)] = "",
-    finished: bool | None = None,
+    more: Annotated[int, Query(ge=0, le=2000)] = 0,
 ) -> Response:
-    return await _view(service, caller, "fleet", fleet, search, finished)
+    return await _view(service, caller, "fleet", fleet, since, show, search, more)
 
 
 @console.get("/run", response_model=Data)

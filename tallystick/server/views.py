@@ -3,16 +3,13 @@
 import json
 import time
 from collections import Counter
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from tallystick.ledger.errors import DamagedFleetError, UsageError
-from tallystick.ledger.reader import LogReader, record_at
-from tallystick.queries.audit import audit_queue, find_ticket
+from tallystick.ledger.reader import LogReader
+from tallystick.queries.audit import find_ticket
 from tallystick.queries.catalog import VIEWS
 from tallystick.queries.database import Database
-from tallystick.queries.findings import add_findings
 from tallystick.queries.material import audit_material
 from tallystick.queries.period import Grouping, Period, When
 from tallystick.render.plots import plots
@@ -21,13 +18,12 @@ from tallystick.render.tables import plain
 from tallystick.render.trends import describe
 from tallystick.server.audit_page import audit_card
 from tallystick.server.entries import Row, shown
+from tallystick.server.fleet_page import fleet_page
+from tallystick.server.inbox_page import inbox_page
 from tallystick.server.replies import RefusalError
 from tallystick.server.run_page import RunPages
 from tallystick.streams.client.connection import Connection
 
-_RUNS_A_BAND = 60
-_INBOX_ITEMS = 100
-_REQUEST_CHARACTERS = 20_000
 _ENTRY_CHARACTERS = 2_000_000
 _KEPT_SECONDS = 30
 _KEPT_PAGES = 64
@@ -45,11 +41,6 @@ _GAUGES = {
 }
 
 
-@cache
-def _sql(name: str) -> str:
-    return (Path(__file__).with_name("sql") / f"{name}.sql").read_text(encoding="utf-8")
-
-
 class Views:
     """Answers the server's reads from one database, which it keeps up to date."""
 
@@ -59,6 +50,7 @@ class Views:
         self._runs = RunPages(self._database)
         self._kept: dict[tuple[object, ...], bytes] = {}
         self._kept_for: object = None
+        self._sizes: dict[str, int] = {}
 
     @property
     def damaged(self) -> dict[str, str]:
@@ -79,6 +71,9 @@ class Views:
         log, key = self._catch_up(), (name, fleets, *arguments)
         if key not in self._kept:
             page = getattr(_Pages(log, self._database, self._runs, fleets), name)(*arguments)
+            if page.get("fleet"):
+                # The last entry that the page is sure to have taken in. Its acts say so.
+                page["seen"] = self._sizes.get(page["fleet"], 1) - 1
             self._kept[key] = json.dumps(plain(page)).encode()
         return self._kept[key]
 
@@ -88,6 +83,7 @@ class Views:
         if moment != self._kept_for or len(self._kept) > _KEPT_PAGES:
             self._database.refresh()
             self._kept, self._kept_for = {}, moment
+            self._sizes = {head.fleet: head.size for head in moment[0]}
         return log
 
 
@@ -107,13 +103,20 @@ class _Pages:
         return self._database.rows(sql, parameters)
 
     def _chosen(self, fleet: str | None) -> str | None:
-        """The fleet to show: the one named, or else the first that is sound."""
-        fleet = fleet or next(iter([*self._fleets, *self._damaged]), None)
+        """The fleet to show: the one named, or else the sound one that was last at work."""
+        fleet = fleet or next(iter([*self._by_activity(), *self._fleets, *self._damaged]), None)
         if fleet in self._damaged:
             raise DamagedFleetError(self._damaged[fleet])
         if fleet is not None and fleet not in self._fleets:
             raise RefusalError(404, f"the ledger has no fleet {fleet}")
         return fleet
+
+    def _by_activity(self) -> list[str]:
+        rows = self._rows(
+            "SELECT fleet FROM staging.runs GROUP BY fleet ORDER BY max(last_event_at) DESC, fleet"
+        )
+        visible = set(self._fleets)
+        return [row["fleet"] for row in rows if row["fleet"] in visible]
 
     def _frame(self, fleet: str | None) -> Row:
         """What the console shows around every page."""
@@ -122,8 +125,10 @@ class _Pages:
             "SELECT 1 FROM staging.runs WHERE fleet = $fleet AND 'simulated' IN tags LIMIT 1",
             fleet=fleet,
         )
+        gate = (self._database.policy(fleet) or {}).get("gate", {})
         return {
             "fleet": fleet,
+            "shadow": gate.get("shadow", False),
             "fleets": [{"fleet": name, "waiting": waiting[name]} for name in self._fleets],
             "damaged": list(self._damaged),
             "simulated": bool(simulated),
@@ -152,33 +157,14 @@ class _Pages:
         said, drawn = describe(report, figures), plots(figures.pop("series"))
         return page | {"report": figures, "said": said, "plots": drawn}
 
-    def fleet(self, fleet: str | None, search: str, finished: bool | None) -> Row:
+    def frame(self, fleet: str | None) -> Row:
+        """The frame alone, to go around a page that cannot be shown."""
+        return self._frame(fleet)
+
+    def fleet(self, fleet: str | None, *arguments: Any) -> Row:
         fleet = self._chosen(fleet)
-        counts = self._rows(
-            f"SELECT band, state, {_OPEN} AS open, count(*) AS runs FROM staging.runs "
-            "WHERE fleet = $fleet GROUP BY ALL",
-            fleet=fleet,
-        )
-        if finished is None:
-            finished = not any(row["open"] for row in counts)
-        [spend] = self._rows(
-            "SELECT sum(usd) AS usd, bool_or(usd_incomplete) AS usd_incomplete FROM fleets "
-            "WHERE fleet = $fleet",
-            fleet=fleet,
-        )
-        return self._frame(fleet) | {
-            "counts": counts,
-            "finished": finished,
-            "spend": spend,
-            "runs": self._rows(
-                _sql("runs"), fleet=fleet, search=search, finished=finished, most=_RUNS_A_BAND
-            ),
-            "budgets": self._rows(
-                "FROM budgets WHERE fleet = $fleet AND (scope = 'fleet' OR agent IS NOT NULL) "
-                "ORDER BY scope DESC, spent / cap DESC NULLS LAST, resource, agent LIMIT 6",
-                fleet=fleet,
-            ),
-        }
+        page = fleet_page(self._database, self._fleets, fleet, *arguments) if fleet else {}
+        return self._frame(fleet) | page
 
     def run(self, fleet: str, *arguments: Any) -> Row:
         self._chosen(fleet)
@@ -190,57 +176,10 @@ class _Pages:
             raise RefusalError(404, f"fleet {fleet} has no event {event_id}")
         return shown(self._log, record, _ENTRY_CHARACTERS) | {"leaf": record.leaf.hex()}
 
-    def _waiting(self, fleet: str, opened: str | None) -> list[Row]:
-        items = self._rows(
-            "SELECT inbox.*, runs.reason AS risk_reason FROM inbox "
-            "JOIN staging.runs USING (fleet, run) WHERE fleet = $fleet "
-            f"QUALIFY row_number() OVER (ORDER BY inbox.risk DESC, seq) <= {_INBOX_ITEMS} "
-            "OR seq::VARCHAR = $opened ORDER BY inbox.risk DESC, seq",
-            fleet=fleet,
-            opened=opened,
-        )
-        add_findings(self._database, items)
-        paused = [item["run"] for item in items if item["kind"] == "escalation"]
-        family = self._rows(_sql("family"), fleet=fleet, runs=paused) if paused else []
-        for item in items:
-            if item["proposal"] is not None:
-                proposal = record_at(self._log, fleet, item["proposal"])
-                item["request"] = shown(self._log, proposal, _REQUEST_CHARACTERS)
-            if item["kind"] == "escalation":
-                item["forks"] = [
-                    self._fork(fleet, row)
-                    for row in family
-                    if row["forked"] and row["asked"] == row["parent"] == item["run"]
-                ]
-        return items
-
-    def _fork(self, fleet: str, row: Row) -> Row:
-        result = row["result_id"] and self._log.find(fleet, row["result_id"])
-        return row | {"summary": shown(self._log, result)["preview"] if result else ""}
-
-    def inbox(self, fleet: str | None, reviewer: str, opened: str | None) -> Row:
-        """What waits for a reviewer.
-
-        The item that the reviewer has `opened` stays listed, however many come before it.
-        """
+    def inbox(self, fleet: str | None, *arguments: Any) -> Row:
         fleet = self._chosen(fleet)
-        if fleet is None:
-            return self._frame(fleet)
-        audits = audit_queue(self._database, fleet, reviewer)
-        [load] = self._rows(_sql("load"), reviewer=reviewer, fleets=self._fleets)
-        [errors] = self._rows("FROM silent_errors WHERE fleet = $fleet", fleet=fleet)
-        kinds = self._rows("SELECT kind FROM inbox WHERE fleet = $fleet", fleet=fleet)
-        return self._frame(fleet) | {
-            "items": self._waiting(fleet, opened),
-            "audits": [
-                {"ticket": audit["ticket"], "name": audit["name"]}
-                for place, audit in enumerate(audits)
-                if place < _INBOX_ITEMS or audit["ticket"] == opened
-            ],
-            "counts": {**Counter(row["kind"] for row in kinds), "audit": len(audits)},
-            "load": load,
-            "silent_errors": errors,
-        }
+        page = inbox_page(self._database, self._fleets, fleet, *arguments) if fleet else {}
+        return self._frame(fleet) | page
 
     def audit(self, fleet: str, ticket: str, whole: bool) -> Row:
         self._chosen(fleet)

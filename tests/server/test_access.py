@@ -37,6 +37,7 @@ ROUTES = {
     "GET /v1/tokens": (ADMIN, {}),
     "POST /v1/tokens": (ADMIN, {"json": SPARE}),
     "DELETE /v1/tokens": (ADMIN, {"params": {"name": "doomed"}}),
+    "GET /console/frame": (READERS, {}),
     "GET /console/fleet": (READERS, {"params": HERE}),
     "GET /console/run": (READERS, {"params": HERE}),
     "GET /console/entry": (READERS, {"params": HERE | {"id": "start"}}),

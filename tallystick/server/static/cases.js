@@ -1,26 +1,42 @@
 // One item of the inbox, with all that its decision needs.
 
+import { send } from "./acts.js";
+import { session } from "./api.js";
+import { approval, approved } from "./approval.js";
 import { audit } from "./audit.js";
+import { call, context, fact, field } from "./case-parts.js";
+import * as content from "./content.js";
 import { h } from "./dom.js";
+import * as drafts from "./drafts.js";
+import { escalation } from "./escalation.js";
 import * as show from "./format.js";
-import * as parts from "./parts.js";
 import * as stopwatch from "./stopwatch.js";
 
-const KINDS = { approval, escalation, reservation, audit };
+const KINDS = { approval, escalation, reservation, audit, approved, judged };
 let open = {};
 
 export function render(item, advance) {
-  if (open.key !== item.key) open = { key: item.key };
+  if (open.key !== item.key) open = { key: item.key, seen: session.shown.seen };
   const state = open;
-  const decide = async (event, done, argsText) => {
-    if (state.sending) return;
-    state.sending = true;
+  const decide = (event, done, argsText) => {
     const minutes = Number((stopwatch.seconds(item.key) / 60).toFixed(4));
-    const note = document.getElementById("note").value.trim() || undefined;
-    const seen = item.kind === "audit" ? undefined : item.seq;
+    const note = drafts.read(item.key).note?.trim() || undefined;
+    // An audit has no `seq`. Its verdict is on the run as it stood when the card was opened.
+    const seen = event.type === "verdict.given" ? state.seen : item.seq;
     const whole = { fleet: item.fleet, run: item.run, seen, minutes, note, ...event };
-    if (await parts.send(whole, done, argsText)) advance();
-    state.sending = false;
+    const after = (receipt) => {
+      if (open === state) open = {};
+      if (!receipt) return;
+      drafts.discard(item.key);
+      advance(receipt);
+    };
+    send(whole, { what: `Your answer on ${item.name}`, done, argsText, after });
+  };
+  /** The second click of a double click would land on the next item. */
+  const button = (kind, label, shortcut, act, disabled, subject = "") => {
+    const onclick = (event) => void (event.detail < 2 && act());
+    const names = { key: label, "data-key": shortcut, "data-act": `${label} ${item.id}${subject}` };
+    return h(`button.${kind}`, { ...names, onclick, disabled }, label);
   };
   const { title, body, actions } = KINDS[item.kind](item, state, decide, button);
   const timer = h(
@@ -28,165 +44,61 @@ export function render(item, advance) {
     { title: "Recorded as review time" },
     `${show.duration(stopwatch.seconds(item.key))} on this`,
   );
-  const note = h("input", { id: "note", placeholder: "Note (optional)", "aria-label": "Note" });
+  const note = drafts.input(item.key, "note", { placeholder: "Note (optional)", "aria-label": "Note" });
   return h(
     "section.card.case",
     { key: item.key },
-    h("header", h("h2", { tabindex: -1, "data-landing": true }, title), timer),
+    h("header", h("h2", { tabindex: -1, "data-landing": true }, title), actions && timer),
     h("div.padded", body),
-    h("footer.actions", note, actions),
+    actions && h("footer.actions", note, actions),
   );
 }
 
-/** The second click of a double click would land on the next item. */
-function button(kind, label, shortcut, act, disabled) {
-  const onclick = (event) => void (event.detail < 2 && act());
-  return h(`button.${kind}`, { key: label, onclick, disabled, "data-key": shortcut }, label);
-}
-
-function context(item) {
-  const fact = (name, ...value) => [h("dt", name), h("dd", value)];
-  return h(
-    "dl.facts",
-    fact("Run", parts.runLink(item.fleet, item.run), item.agent && ` by ${item.agent}`),
-    fact("Why it waits", item.reason),
-    fact(
-      `Risk ${show.risk(item.risk)}`,
-      parts.bandPill(item.band),
-      " ",
-      parts.prose(item.risk_reason),
-    ),
-    fact(
-      "Asked",
-      show.since(item.waiting_since),
-      item.expires_at && `; lapses ${show.since(item.expires_at)}`,
-    ),
-  );
-}
-
-function findings(item) {
-  return item.findings && parts.textBlock("What its checks found", { text: item.findings });
-}
-
-function approval(item, state, decide) {
-  const { content, data, redacted, id } = item.request;
-  const args = content.args ?? { text: "{}", json: true, cut: 0 };
-  const answer = (decision, done, text) =>
-    decide(
-      { type: "review.decided", action: item.action, decision },
-      `${done} ${item.tool}.`,
-      text,
-    );
-  const editing = (on) => () => {
-    parts.change(state, { editing: on, fault: null });
-    document.getElementById("edited")?.focus();
-  };
-  const approveEdit = () => {
-    const text = document.getElementById("edited").value;
-    state.fault = editFault(text);
-    return state.fault ? parts.redraw() : answer("edit", "Approved your edit of", text);
-  };
-  const editor = () =>
-    h(
-      "div.field",
-      h("h3", h("label", { for: "edited" }, "Arguments, as JSON")),
-      h(
-        "textarea",
-        { id: "edited", rows: 8, spellcheck: "false" },
-        args.json ? args.text : JSON.stringify(args.text),
-      ),
-      state.fault && h("p.fault", { role: "alert" }, state.fault),
-    );
-  const told = { reason: "The agent's reason", evidence: "Its evidence", undo: "How to undo it" };
-  return {
-    title: `Approve ${item.tool}?`,
-    body: [
-      findings(item),
-      redacted && parts.notice("The request's content was redacted, so its arguments are unknown."),
-      state.editing ? editor() : !redacted && parts.textBlock("Arguments", args),
-      args.cut > 0 && h("button", { onclick: () => parts.openEntry(item.fleet, id) }, "Show all"),
-      item.cwd && parts.textBlock("Runs in", { text: item.cwd }),
-      item.root && parts.textBlock("The run's tree", { text: item.root }),
-      data.estimate_nano_usd !== undefined &&
-        h(
-          "div.field",
-          h("h3", "Estimated cost"),
-          h("p", show.usd(Number(data.estimate_nano_usd) / 1e9)),
-        ),
-      data.paths &&
-        h("div.field", h("h3", "Files that it will write"), h("pre", data.paths.join("\n"))),
-      Object.entries(told).map(
-        ([name, label]) => content[name] && parts.textBlock(label, content[name], "p"),
-      ),
-      context(item),
-    ],
-    actions: state.editing
-      ? [
-          button("plain", "Cancel", null, editing(false)),
-          button("primary", "Approve edit", "a", approveEdit),
-        ]
-      : [
-          button("danger", "Reject", "r", () => answer("reject", "Rejected")),
-          button("plain", "Edit", "e", editing(true), args.cut > 0 || redacted),
-          button("primary", "Approve", "a", () => answer("approve", "Approved")),
-        ],
-  };
-}
-
-function editFault(text) {
-  try {
-    JSON.parse(text);
-  } catch (error) {
-    return `This is not JSON: ${error.message}`;
-  }
-  return null;
-}
-
-function escalation(item, _, decide) {
-  const resume = (adopt) => decide({ type: "run.resumed", adopt }, `${item.run} is resumed.`);
-  const halt = () => decide({ type: "run.halted" }, `${item.run} is halted.`);
-  const fork = (row) =>
-    h(
-      "article.fork",
-      { key: row.run },
-      h("div.between", parts.runLink(item.fleet, row.run), parts.forkPill(row.passed)),
-      h("small", `${parts.forkOrigin(row)} · ${show.usd(row.usd)}`),
-      h("p", row.summary),
-      row.result && h("small", "Result ", h("code", row.result)),
-      row.passed !== null && button("plain", "Resume from this fork", null, () => resume(row.run)),
-    );
-  return {
-    title: `Resume ${item.run}?`,
-    body: [
-      findings(item),
-      item.forks.length > 0 && h("div.forks", item.forks.map(fork)),
-      context(item),
-    ],
-    actions: [
-      button("danger", "Halt", "r", () => parts.confirmHalt(item.run, halt)),
-      button("primary", "Resume as it stands", "a", () => resume()),
-    ],
-  };
-}
-
-function reservation(item, _, decide) {
+function reservation(item, _, decide, button) {
+  const tool = show.short(item.tool ?? `action ${item.action}`);
   const settle = () => {
-    const field = document.getElementById("settled");
-    const event = { type: "reservation.settled", action: item.action, usd: field.valueAsNumber };
-    if (field.reportValidity()) decide(event, `Settled ${item.action}.`);
+    const amount = document.getElementById("settled");
+    const usd = amount.valueAsNumber;
+    const event = { type: "reservation.settled", action: item.action, usd };
+    if (amount.reportValidity()) decide(event, `Settled ${tool} at ${show.usd(usd)}.`);
   };
-  const amount = { id: "settled", type: "number", min: 0, step: "any", required: true };
+  const amount = { type: "number", min: 0, step: "any", required: true };
   return {
-    title: `What did action ${item.action} cost?`,
+    title: `What did ${tool} cost?`,
     body: [
       h("p", `It never reported a result, so ${show.usd(item.reserved_usd)} is still held for it.`),
-      h(
-        "div.field",
-        h("h3", h("label", { for: "settled" }, "Cost in dollars")),
-        h("input", amount),
-      ),
+      item.request && call(item),
+      field(h("label", { for: "settled" }, "Cost in dollars"), drafts.input(item.key, "settled", amount)),
       context(item),
     ],
     actions: button("primary", "Settle", "a", settle),
+  };
+}
+
+export const verdictPill = (wrong) =>
+  h("span.pill", { class: wrong ? "high" : "low" }, wrong ? "wrong" : "right");
+
+function judged(item, state, decide, button) {
+  const [was, opposite] = item.wrong ? ["wrong", "right"] : ["right", "wrong"];
+  // Whoever overturns another's verdict has seen it, so theirs is no blind audit.
+  const basis = item.own ? item.basis : "report";
+  const change = () =>
+    decide(
+      { type: "verdict.given", wrong: !item.wrong, basis, replaces: item.seq },
+      `Changed the verdict on ${item.name} to ${opposite}.`,
+    );
+  const { note } = item.content;
+  return {
+    title: `${item.name} was ${item.basis === "report" ? "reported" : "judged"} ${was}`,
+    body: [
+      h(
+        "dl.facts.answer-facts",
+        fact("Verdict", verdictPill(item.wrong), ` by ${show.short(item.reviewer)}, ${show.since(item.occurred_at)}`),
+        note && fact("Note", content.longText(note, { prose: true })),
+        fact("To correct it", "A change is a new entry. The counts follow it, and the ledger keeps both."),
+      ),
+      audit(item, state, decide, button).body,
+    ],
+    actions: button(item.wrong ? "primary" : "danger", `Change to ${opposite}`, item.wrong ? "a" : "r", change),
   };
 }

@@ -47,6 +47,10 @@ function adopt(parent, wanted) {
   spare.forEach((old) => old.remove());
   pairs.forEach(([old, node], place) => {
     if (old) patch(old, node);
+    // Moving a node takes the focus out of it, so those in its way move instead.
+    if (old?.contains(document.activeElement)) {
+      while (parent.childNodes[place] !== old) parent.append(parent.childNodes[place]);
+    }
     const next = parent.childNodes[place] ?? null;
     if (next !== (old ?? node)) parent.insertBefore(old ?? node, next);
   });
@@ -67,5 +71,7 @@ function patch(old, node) {
     else if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = node[name];
+  // A field that mirrors the address always shows the filter in force.
+  if (node.hasAttribute("data-mirror") && old.value !== node.value) old.value = node.value;
   adopt(old, [...node.childNodes]);
 }

@@ -1,11 +1,33 @@
-// Runs by band, with their reasons, and the budget.
+// The night: what waits, was delivered at high risk, was judged wrong or stopped. Then the rest.
 
 import { get, link } from "./api.js";
 import { h } from "./dom.js";
 import * as show from "./format.js";
 import * as parts from "./parts.js";
 
-const BANDS = ["high", "medium", "low"];
+const MORE = 100;
+const MOST = 2000;
+const PERIODS = new Map([
+  ["12h", "Last 12 hours"],
+  ["24h", "Last 24 hours"],
+  ["3d", "Last 3 days"],
+  ["7d", "Last 7 days"],
+  ["30d", "Last 30 days"],
+  ["all", "All time"],
+]);
+const KINDS = {
+  risky: "Delivered at high risk",
+  wrong: "Judged wrong",
+  stopped: "Stopped",
+  open: "Open now",
+};
+const SECTIONS = {
+  notable: "Needs a look",
+  high: "Running, high band",
+  medium: "Running, medium band",
+  low: "Running, low band",
+  ended: "Other runs",
+};
 const AMOUNTS = {
   usd: ["Money", show.usd],
   tokens: ["Tokens", show.number],
@@ -13,65 +35,107 @@ const AMOUNTS = {
   gpu_seconds: ["GPU time", show.duration],
   human_minutes: ["Review time", (minutes) => `${show.number(minutes, 1)} min`],
 };
-const filter = { search: "", finished: null };
-let typing;
 
-export const load = ({ fleet }) => get("console/fleet", { fleet, ...filter });
+export const load = ({ fleet, since, show, search, more }) =>
+  get("console/fleet", { fleet, since, show, search, more });
 
-export function render(data) {
-  const groups = BANDS.map((band) => data.runs.filter((run) => run.band === band));
+/** The tiles keep their size, so they stay current while the rows are held. */
+export const meanwhile = (shown, { totals, fleets }) => ({ ...shown, totals, fleets });
+
+export function render(data, place) {
+  const [notable, ...rest] = Object.keys(SECTIONS).map((name) => section(data, place, name));
+  const filtered = data.search || data.show;
   return [
-    h("div.title", h("h1", "Fleet"), h("div.tools", search(), scope(data))),
-    summary(data),
+    h("div.title", h("h1", "Fleet"), h("div.tools", search(place), period(data, place))),
+    parts.shadowNotice(data),
+    data.totals ? [tiles(data, place), overview(data)] : parts.empty("This fleet has no runs yet"),
+    filtered && filterNotice(data),
+    notable,
     data.budgets.length > 0 &&
+      !filtered &&
       parts.card("Budget", null, h("div.budgets", data.budgets.map(budget))),
-    groups.filter((runs) => runs.length).map((runs) => bandCard(data.fleet, runs)),
-    !data.runs.length && parts.empty("No run matches", "Try other words, or all runs."),
+    rest,
+    !data.runs.length && data.totals && parts.empty(filtered ? "No run matches" : "No run in this period"),
   ];
 }
 
-function search() {
-  const oninput = ({ target }) => {
-    filter.search = target.value;
-    clearTimeout(typing);
-    typing = setTimeout(parts.reload, 200);
-  };
-  const label = "Search runs, agents, reasons";
+const periodName = (since) => PERIODS.get(since) ?? `Since ${since}`;
+
+function search(place) {
+  const oninput = ({ target }) => parts.go({ search: target.value, more: null });
+  const label = "Search runs, agents, tags, reasons";
   const look = { type: "search", id: "search", placeholder: "Search", "aria-label": label };
-  return h("input", { ...look, value: filter.search, maxlength: 512, oninput });
+  return h("input", { ...look, value: place.search, "data-mirror": true, maxlength: 512, oninput });
 }
 
-function scope(data) {
-  const options = [
-    [false, "Open"],
-    [true, "All"],
-  ];
-  return parts.choice("Which runs", options, data.finished, (finished) => {
-    filter.finished = finished;
-    parts.reload();
-  });
+function period(data, place) {
+  const chosen = place.since || data.since;
+  const onchange = ({ target }) => parts.go({ since: target.value, more: null });
+  const option = (since) =>
+    h("option", { value: since, selected: since === chosen }, periodName(since));
+  const options = [...new Set([...PERIODS.keys(), chosen])].map(option);
+  return h("select", { "aria-label": "Period", "data-mirror": true, onchange }, options);
 }
 
-function summary({ counts, finished, fleet, fleets, spend }) {
-  const total = (keep) => counts.filter(keep).reduce((sum, row) => sum + row.runs, 0);
-  const bandTile = (band) => {
-    const runs = total((row) => row.band === band && (finished || row.open));
-    const paused = total((row) => row.band === band && row.state === "paused");
-    const note = paused ? `${paused} paused` : finished ? "of all runs" : "open";
-    return parts.tile(`${show.sentence(band)} band`, show.number(runs), note, band);
+/** No search or choice of kind changes these counts, and each says what its period leaves out. */
+function tiles({ totals, fleet, fleets }, place) {
+  const to = (changes) => link("fleet", { fleet, since: place.since, ...changes });
+  const tile = (kind, tone, note) => {
+    const [chosen, earlier] = [place.show === kind, totals[`${kind}_earlier`]];
+    const look = { href: to({ show: chosen ? null : kind }), "aria-current": chosen && "true" };
+    return parts.tile(
+      h("a.whole", look, KINDS[kind]),
+      show.number(totals[kind]),
+      earlier > 0
+        ? h("a", { href: to({ show: kind, since: "all" }) }, `and ${show.number(earlier)} earlier`)
+        : note,
+      totals[kind] > 0 && tone,
+    );
   };
   const { waiting } = fleets.find((row) => row.fleet === fleet);
-  const inbox = h("a", { href: link("inbox", { fleet }) }, "Open the inbox");
-  const runs = show.counted(total(Boolean), "run");
+  const inbox = h("a.whole", { href: link("inbox", { fleet }) }, "Waiting for a person");
   return h(
-    "dl.tiles",
-    BANDS.map(bandTile),
-    parts.tile("Waiting for a person", show.number(waiting), inbox),
-    parts.tile(
-      "Spent",
-      show.cost(spend),
-      spend.usd_incomplete ? "some prices unknown" : `on ${runs}`,
+    "dl.tiles.night",
+    parts.tile(inbox, show.number(waiting), "in the inbox", waiting > 0 && "medium"),
+    tile("risky", "high", `of ${show.number(totals.delivered)} delivered`),
+    tile("wrong", "high", "by an audit or a report"),
+    tile("stopped", "medium", "halted, failed or paused"),
+    tile("open", totals.open_high > 0 && "high", `${show.number(totals.open_high)} in the high band`),
+  );
+}
+
+function overview({ totals, since, elsewhere, more_elsewhere: more }) {
+  const { runs, earlier, usd } = totals;
+  const all = h("button.link", { onclick: () => parts.go({ since: "all" }) }, "Show all time");
+  const other = ({ fleet, notable }) =>
+    h("a", { href: link("fleet", { fleet, since }) }, `${show.short(fleet, 40)} (${notable})`);
+  return h(
+    "div.overview",
+    h(
+      "p",
+      `${periodName(since)}: ${show.counted(runs - earlier, "run")}. `,
+      earlier > 0 && [`${show.number(earlier)} earlier not listed. `, all, ". "],
+      usd !== null && `The fleet has spent ${show.cost(totals)} in all.`,
     ),
+    elsewhere.length > 0 &&
+      h(
+        "p.elsewhere",
+        "Also needs a look: ",
+        elsewhere.map(other),
+        more > 0 && `and ${show.counted(more, "more fleet")}`,
+      ),
+  );
+}
+
+function filterNotice({ search: words, show: kind }) {
+  const clear = () => parts.go({ search: null, show: null, more: null });
+  const terms = [
+    kind && KINDS[kind].toLowerCase(),
+    words && `matching “${show.short(words)}”${kind ? "" : ", of any time"}`,
+  ];
+  return parts.notice(
+    `Only some runs are listed: ${terms.filter(Boolean).join(", ")}. `,
+    h("button.link", { onclick: clear }, "Clear the filter"),
   );
 }
 
@@ -97,29 +161,63 @@ function budget(row) {
   );
 }
 
-function bandCard(fleet, runs) {
-  const [{ band, in_band: total }] = runs;
+function section(data, place, name) {
+  const runs = data.runs.filter((run) => run.section === name);
+  if (!runs.length) return null;
+  const [{ in_section: total }] = runs;
   const count = show.counted(total, "run");
-  const aside = total > runs.length ? `the riskiest ${runs.length} of ${count}` : count;
-  const rows = runs.map((run) => runRow(fleet, run));
-  const section = parts.card(`${show.sentence(band)} band`, aside, h("ul.runs", rows));
-  section.classList.add("banded", band);
-  return section;
+  const more = Number(place.more ?? 0) + MORE;
+  const card = parts.card(
+    SECTIONS[name],
+    total > runs.length ? `${runs.length} of ${count}` : count,
+    h(
+      "ul.runs",
+      runs.map((run) => runRow(data, run)),
+    ),
+    total > runs.length &&
+      more <= MOST &&
+      h("footer", h("button", { onclick: () => parts.go({ more }) }, "Show more")),
+  );
+  card.classList.add("banded", name);
+  return card;
 }
 
-function runRow(fleet, run) {
-  const about = [run.agent, show.counted(run.tool_calls, "action"), show.cost(run)];
+function runRow({ fleet, shadow }, run) {
+  const about = [
+    run.agent && show.short(run.agent, 40),
+    show.counted(run.tool_calls, "action"),
+    show.cost(run),
+  ];
   const name = parts.runLink(fleet, run.run);
   name.dataset.stop = "";
+  const flags = marks(fleet, run, run.shadow || (shadow && run.open));
+  const status = run.wait_reason ?? run.stop_reason;
   return h(
     "li",
-    { key: run.run },
+    { key: run.run, class: run.risky ? "high" : run.band, "data-steady": `run ${run.run}` },
     h("div.who", name, h("small", about.filter((v) => v && v !== show.UNKNOWN).join(" · "))),
     h("div.risk", sparkline(run.trend ?? []), h("strong", { title: "Risk" }, show.risk(run.risk))),
-    h("p.why", parts.prose(run.reason)),
+    h(
+      "div.why",
+      (flags.length > 0 || status) && h("p", flags, status && h("span", parts.prose(status))),
+      h("p.reason", parts.prose(run.reason)),
+    ),
     h("div.state", parts.statePill(run), h("small", show.since(run.last_event_at))),
     parts.controls(fleet, run),
   );
+}
+
+function marks(fleet, run, shadow) {
+  const inInbox = (tone, item, text, title) =>
+    h("a.pill", { class: tone, href: link("inbox", { fleet, item }), title }, text);
+  const verdict = `${run.basis === "report" ? "reported" : "judged"} ${run.wrong ? "wrong" : "right"}`;
+  return [
+    run.item !== null && inInbox("medium", run.item, "waits for a person"),
+    run.wrong !== null && inInbox(run.wrong ? "high" : "low", run.verdict, verdict, `By ${run.judge}`),
+    run.risky && h("span.pill.high", "delivered at high risk"),
+    !run.risky && run.peak_band === "high" && run.band !== "high" && h("span.pill", "was high"),
+    shadow && h("span.pill", { title: "It ran in shadow mode" }, "not enforced"),
+  ].filter(Boolean);
 }
 
 function sparkline(trend) {

@@ -45,3 +45,10 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const words = (name) => name.replaceAll(/[_.]/g, " ");
 
 export const sentence = (text) => text && text[0].toUpperCase() + text.slice(1);
+
+/** A name that fits in a sentence. Both ends stay, since ids often differ only in the last. */
+export function short(name, most = 60) {
+  const letters = [...name];
+  if (letters.length <= most) return name;
+  return `${letters.slice(0, most - 17).join("")}…${letters.slice(-16).join("")}`;
+}

@@ -7,6 +7,7 @@ import * as show from "./format.js";
 import * as parts from "./parts.js";
 import * as stopwatch from "./stopwatch.js";
 
+const OTHER_FLEETS = 8;
 const HEAVY_HOUR = 30;
 const HASTY = { requests: 10, seconds: 5 };
 const GROUPS = {
@@ -15,47 +16,57 @@ const GROUPS = {
   reservation: "Unsettled costs",
   audit: "Audits",
 };
+const ANSWERS = ["approved", "judged"];
 const answered = new Set();
 
 export const load = ({ fleet, item }) =>
   get("console/inbox", { fleet, item, reviewer: session.reviewer });
 
-function queueOf({ items, audits, fleet }) {
+function itemsOf({ items, audits, answers, fleet }) {
   const all = [...items, ...audits.map((audit) => ({ ...audit, kind: "audit", fleet }))];
-  return Object.keys(GROUPS)
-    .flatMap((kind) => all.filter((item) => item.kind === kind))
-    .map((item) => ({ ...item, name: item.name ?? item.run, id: String(item.ticket ?? item.seq) }))
+  const waiting = Object.keys(GROUPS).flatMap((kind) => all.filter((item) => item.kind === kind));
+  return [...waiting, ...answers]
+    .map((item) => ({ ...item, name: show.short(item.name ?? item.run) }))
+    .map((item) => ({ ...item, id: String(item.seq ?? item.ticket) }))
     .map((item) => ({ ...item, key: `${fleet}\n${item.id}` }))
     .filter((item) => !answered.has(item.key));
 }
 
 export function render(data, place) {
-  const queue = queueOf(data);
-  const href = (item) => link("inbox", { fleet: data.fleet, item: item?.id });
+  const items = itemsOf(data);
+  const queue = items.filter((item) => !ANSWERS.includes(item.kind));
+  const href = (id) => link("inbox", { fleet: data.fleet, item: id });
   // The choice is pinned, so that a new arrival never takes the place of what is being read.
-  place.item ??= queue[0]?.id;
-  const chosen = queue.find((item) => item.id === place.item);
-  if (chosen && location.hash !== href(chosen)) history.replaceState(null, "", href(chosen));
+  place.item ||= queue[0]?.id;
+  const chosen = items.find((item) => item.id === place.item);
   stopwatch.watch(chosen?.key);
-  const advance = () => {
-    answered.add(chosen.key);
-    const stillHere = location.hash === href(chosen);
-    if (stillHere) location.replace(href(queue[queue.indexOf(chosen) + 1]));
+  const advance = (receipt) => {
+    const stillHere = location.hash === link("inbox", place);
+    let next = chosen.kind === "judged" ? receipt.seq : chosen.id;
+    if (queue.includes(chosen)) {
+      answered.add(chosen.key);
+      next = queue[queue.indexOf(chosen) + 1]?.id;
+    }
+    if (stillHere) location.replace(href(next));
   };
   const gone = parts.empty("This no longer waits", "Someone answered it, or it lapsed.");
   const clear = parts.empty(
     "Nothing waits for you",
     "Requests and audits appear here as they come.",
   );
+  const row = (item) => queueRow(item, href(item.id), item === chosen);
   return [
     h("div.title", h("h1", "Inbox"), h("p.lead", hour(data.load))),
+    parts.shadowNotice(data),
     [...overload(data)].map((text) => parts.notice(text)),
     elsewhere(data),
     h(
       "div.inbox",
       { key: "inbox" },
-      h("div.stack", groups(data, queue, chosen, href), silentErrors(data)),
-      chosen ? cases.render(chosen, advance) : h("section.card.case", queue.length ? gone : clear),
+      h("div.stack", groups(data, queue, row), answers(items, row), silentErrors(data)),
+      chosen
+        ? cases.render(chosen, advance)
+        : h("section.card.case", queue.length || place.item ? gone : clear),
     ),
   ];
 }
@@ -83,26 +94,49 @@ function* overload({ load, fleet, fleets }) {
 function elsewhere({ fleets, fleet }) {
   const others = fleets.filter((row) => row.fleet !== fleet && row.waiting);
   const named = (row) =>
-    h("a", { href: link("inbox", { fleet: row.fleet }) }, `${row.fleet} (${row.waiting})`);
-  return others.length > 0 && h("p.elsewhere", "Also waiting in ", others.map(named));
-}
-
-function detail({ tool, request, reason }) {
-  return tool ? [h("strong", tool), " ", request?.preview] : reason;
-}
-
-function groups(data, queue, chosen, href) {
-  const row = (item) =>
     h(
-      "li",
-      { key: item.key },
-      h(
-        "a.item",
-        { href: href(item), "aria-current": item === chosen && "true", "data-stop": "follow" },
-        h("div.between", h("strong", item.name), item.band && parts.bandPill(item.band)),
-        item.kind !== "audit" && h("span.detail", detail(item)),
-      ),
+      "a",
+      { href: link("inbox", { fleet: row.fleet }) },
+      `${show.short(row.fleet, 40)} (${row.waiting})`,
     );
+  const listed = others.sort((a, b) => b.waiting - a.waiting).slice(0, OTHER_FLEETS);
+  const more = others.length - listed.length;
+  const rest = more > 0 && `and ${show.counted(more, "more fleet")}`;
+  return listed.length > 0 && h("p.elsewhere", "Also waiting in ", listed.map(named), rest);
+}
+
+function detail({ kind, tool, request, reason, reviewer, occurred_at: time }) {
+  if (kind === "judged") return `${show.since(time)}, by ${reviewer}`;
+  return tool ? [h("strong", tool), " ", request?.preview] : parts.prose(reason);
+}
+
+function mark({ kind, band, wrong, status }) {
+  if (kind === "judged") return cases.verdictPill(wrong);
+  if (kind === "approved") return h("span.pill", { class: status === "unused" && "steer" }, status);
+  return band && parts.bandPill(band);
+}
+
+function queueRow(item, href, chosen) {
+  const look = { href, "aria-current": chosen && "true", "data-stop": "follow" };
+  return h(
+    "li",
+    { key: item.key },
+    h(
+      "a.item",
+      { ...look, "data-steady": `item ${item.id}` },
+      h("div.between", h("strong", item.name), mark(item)),
+      item.kind !== "audit" && h("span.detail", detail(item)),
+    ),
+  );
+}
+
+function answers(items, row) {
+  const given = items.filter((item) => ANSWERS.includes(item.kind));
+  const list = h("ul.queue", given.map(row));
+  return given.length > 0 && parts.card("Answered", "open one to correct it", list);
+}
+
+function groups(data, queue, row) {
   return Object.entries(GROUPS).map(([kind, title]) => {
     const items = queue.filter((item) => item.kind === kind);
     const count = data.counts[kind] ?? 0;

@@ -2,13 +2,14 @@
 
 import { h } from "./dom.js";
 import { openDialog } from "./parts.js";
+import { dismissToast } from "./toast.js";
 
 const HELP = [
   ["1 2 3", "Fleet, Inbox, Accounting"],
   ["j k", "Next or previous run, entry or item"],
   ["a r e", "Go to approve, reject or edit; Enter confirms"],
   ["/", "Search, or the SQL box"],
-  ["Esc", "Leave a field, or close a dialog"],
+  ["Esc", "Clear a search, leave a field, or close a dialog"],
 ];
 
 export function showHelp() {
@@ -32,6 +33,15 @@ function move(step) {
   if (next?.dataset.stop === "follow") next.click();
 }
 
+/** Browsers differ in whether Esc empties a search box, and in whether they tell the page. */
+function leave(field) {
+  if (field.type === "search" && field.value) {
+    field.value = "";
+    field.dispatchEvent(new Event("input"));
+  }
+  field.blur();
+}
+
 const focus = (selector) => () => document.querySelector(selector)?.focus();
 const tab = (place) => () => document.querySelectorAll("nav a")[place]?.click();
 const SHORTCUTS = {
@@ -45,6 +55,7 @@ const SHORTCUTS = {
   e: focus("[data-key=e]"),
   "/": focus("#search, #query"),
   "?": showHelp,
+  Escape: dismissToast,
 };
 
 addEventListener("keydown", (event) => {
@@ -55,7 +66,7 @@ addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"))
     return;
   if (event.target.matches("input:not([type=checkbox]), textarea, select")) {
-    if (event.key === "Escape") event.target.blur();
+    if (event.key === "Escape") leave(event.target);
   } else if (SHORTCUTS[event.key]) {
     event.preventDefault();
     SHORTCUTS[event.key]();

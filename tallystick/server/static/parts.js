@@ -1,28 +1,29 @@
 // Pieces that several pages use.
 
-import { asJson, get, link, review } from "./api.js";
-import { h, update } from "./dom.js";
+import { send } from "./acts.js";
+import { asJson, get, link, session } from "./api.js";
+import { uncoloured } from "./content.js";
+import { h } from "./dom.js";
 import * as show from "./format.js";
+import { steadily } from "./steady.js";
+import { toast } from "./toast.js";
+
+export { toast };
 
 const dialog = document.getElementById("dialog");
-const toastBox = document.getElementById("toast");
-let toastTimer;
 
 export const redraw = () => dispatchEvent(new Event("redraw"));
 export const reload = () => dispatchEvent(new Event("reload"));
+
+/** Changes parameters of the address, without adding to the history, and reads the page again. */
+export const go = (values) => dispatchEvent(new CustomEvent("go", { detail: values }));
 
 export function change(state, values) {
   Object.assign(state, values);
   redraw();
 }
 
-export function toast(message, failed = false) {
-  update(toastBox, h("p", { class: failed && "failed" }, message));
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => update(toastBox), failed ? 12000 : 4000);
-}
-
-export const closeDialog = () => dialog.close();
+export const closeDialog = () => dialog.open && steadily(() => dialog.close());
 
 export function openDialog(title, ...body) {
   const close = h("button.quiet", { onclick: closeDialog, "aria-label": "Close" }, "✕");
@@ -43,7 +44,7 @@ export const notice = (...text) => h("p.notice", { role: "note" }, ...text);
 /** One of the ledger's own sentences, which put names between backticks. */
 export const prose = (text) =>
   show
-    .sentence(text ?? "")
+    .sentence(uncoloured(text ?? ""))
     .split(/`([^`]+)`/)
     .map((part, place) => (place % 2 ? h("code", part) : part));
 
@@ -57,7 +58,10 @@ export function forkPill(passed) {
 export const forkOrigin = ({ kind, checkpoint }) =>
   (kind ?? "fork") + (checkpoint ? ` from ${checkpoint}` : "");
 
-export const runLink = (fleet, run) => h("a.run-name", { href: link("run", { fleet, run }) }, run);
+export function runLink(fleet, run) {
+  const name = show.short(run, 80);
+  return h("a.run-name", { href: link("run", { fleet, run }), title: name !== run && run }, name);
+}
 
 export function statePill(run) {
   if (run.state === "finished") return h("span.pill", run.outcome ?? "finished");
@@ -91,50 +95,61 @@ export function table(headings, rows) {
 
 export function textBlock(label, value, tag = "pre") {
   const cut = value.cut > 0 && notice(`${show.counted(value.cut, "more character")} not shown.`);
-  return h("div.field", h("h3", label), h(value.json ? "pre" : tag, value.text), cut);
+  const text = tag === "p" ? uncoloured(value.text) : value.text;
+  return h("div.field", h("h3", label), h(value.json ? "pre" : tag, text), cut);
 }
 
-/** Says whether it was recorded. */
-export async function send(event, done, argsText) {
-  try {
-    await review(event, argsText);
-    toast(done);
-    return true;
-  } catch (error) {
-    toast(show.sentence(error.message), true);
-    return false;
-  } finally {
-    reload();
-  }
-}
-
-export function confirmHalt(run, halt) {
-  const confirm = () => {
+/** Asks before `act`, which keeps to what was on screen when the question was put. */
+export function confirm(question, warning, verb, act) {
+  const agree = () => {
     closeDialog();
-    halt();
+    act();
   };
   openDialog(
-    `Halt ${run}?`,
-    h("p", "A halted run is denied every action, and cannot be resumed."),
+    question,
+    h("p", warning),
     h(
       "div.actions",
-      h("button", { onclick: closeDialog, autofocus: true }, "Cancel"),
-      h("button.danger", { onclick: confirm }, "Halt the run"),
+      h("button", { onclick: closeDialog, autofocus: true, "data-act": "cancel" }, "Cancel"),
+      h("button.danger", { onclick: agree, "data-act": "confirm" }, verb),
     ),
   );
 }
 
+export function confirmHalt(run, halt) {
+  const warning = "A halted run is denied every action, and cannot be resumed.";
+  confirm(`Halt ${show.short(run)}?`, warning, "Halt the run", halt);
+}
+
 export function controls(fleet, { run, state, mode }) {
-  if (mode !== "live" || !["running", "paused"].includes(state)) return h("div.controls");
-  const order = (verb) => () => send({ type: `run.${verb}`, fleet, run }, `${run} is ${verb}.`);
-  const button = (label, onclick) =>
-    h("button", { onclick, "aria-label": `${label} ${run}` }, label);
+  const { seen, shadow } = session.shown;
+  const obeys = mode === "live" && !shadow && ["running", "paused"].includes(state);
+  if (!obeys) return h("div.controls");
+  const name = show.short(run);
+  const order = (label, done) => () =>
+    send(
+      { type: `run.${done}`, fleet, run, seen },
+      { what: `${label} ${name}`, done: `${name} is ${done}.` },
+    );
+  const button = (label, onclick) => {
+    const act = `${label} ${run}`;
+    return h("button", { key: act, onclick, "aria-label": act, "data-act": act }, label);
+  };
   return h(
     "div.controls",
-    state === "paused" ? button("Resume", order("resumed")) : button("Pause", order("paused")),
-    button("Halt", () => confirmHalt(run, order("halted"))),
+    state === "paused"
+      ? button("Resume", order("Resume", "resumed"))
+      : button("Pause", order("Pause", "paused")),
+    button("Halt", () => confirmHalt(run, order("Halt", "halted"))),
   );
 }
+
+export const shadowNotice = ({ shadow }) =>
+  shadow &&
+  notice(
+    h("strong", "Shadow mode: not enforced. "),
+    "Decisions are recorded, but no run is held, slowed or asked about.",
+  );
 
 export async function openEntry(fleet, id) {
   let entry;
