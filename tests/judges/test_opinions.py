@@ -92,13 +92,14 @@ def test_an_opinion_is_no_verdict_no_run_and_no_charge_on_a_budget(cli):
 
 def test_opinions_reach_a_finished_runs_risk_and_its_own_verdict_does_not(tmp_path):
     chance, risks = random.Random(0), []
+    runs = [item for n in range(48) for item in delivery(f"r{n}", task=f"Task {n}")]
     opinions = [opinion(f"r{n}", good(n % 4 == 0, chance)) for n in range(48)]
     verdicts = [event("verdict.given", f"r{n}", wrong=n % 4 == 0) for n in range(40)]
     for flipped in (False, True):
         cli = Cli(tmp_path / str(flipped))
         last = verdicts[-1] | {"wrong": flipped}  # It completes a round of learning.
         policy = {"id": "p", "type": "policy.set", "policy": {"audit": {"rate": int(flipped)}}}
-        cli.append([policy, *deliveries(48), *opinions, *verdicts[:-1], last])
+        cli.append([policy, *runs, *opinions, *verdicts[:-1], last])
         rows = cli.sql("SELECT run, risk, reason FROM runs")
         risks.append({row["run"]: row["risk"] for row in rows})
         doubt = "the judge `j` doubts the result"
