@@ -138,3 +138,20 @@ def plant(folder, finished=60, running=14):
         for fork in _forks(run, send(run, 80)):
             send(fork, 10, "supervisor")
     return run.name
+
+
+def troubled_night():
+    """The events of two more runs: one delivers with its contract broken, and one is halted."""
+    chance, now = random.Random(8), time.time()
+    for number, hours_ago in [(201, 5), (202, 3)]:
+        run = _Run(number, chance)
+        run.start()
+        run.work(14)
+        run.struggle(5)
+        if number == 201:
+            run.break_contract()
+            run.say("run.finished", outcome="delivered", summary=f"Done: {run.task}")
+        else:
+            run.say("run.halted", reviewer="simulated reviewer")
+        shift = now - hours_ago * 3600 - run.now
+        yield from (event | {"at": event["at"] + shift} for event in run.events)

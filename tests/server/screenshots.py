@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 from tests.server.browser import chromium
-from tests.server.fleet import FLEET, plant
+from tests.server.fleet import FLEET, plant, troubled_night
 from tests.server.support import serving
 from tests.support import ROOT, event
 
@@ -41,13 +41,14 @@ def main(scratch):
     run = plant(scratch / "ledger")
     with serving(scratch / "ledger") as site, chromium() as browser:
         judge_most(site)
+        site.post(troubled_night())
         page = browser.new_page(device_scale_factor=1.5)
         page.goto(site.url)
         shoot(page, "fleet", ".runs", 900)
         page.get_by_role("link", name=run, exact=True).click()
         shoot(page, "run", ".chart", 1080)
         page.keyboard.press("2")
-        page.get_by_role("link", name="git push").click()
+        page.get_by_role("link", name="git push").first.click()
         shoot(page, "inbox", ".case pre", 780)
         page.keyboard.press("3")
         shoot(page, "accounting", "#query", 900)
