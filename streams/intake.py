@@ -33,6 +33,7 @@ from tallystick.streams.late_events import text_facts
 from tallystick.streams.sellers import model_name
 
 _ACTIONS = frozenset({"action.proposed", "action.done"})
+_ABREAST = 64
 _MAY_HOLD_TEXT = (str, list, dict)
 _MAY_SEND = {
     "agent": {"agent"},
@@ -117,8 +118,30 @@ def _masked_name(name: str, keys: LedgerKeys) -> str:
 
 
 def examine(events: Sequence[RawEvent], keys: LedgerKeys) -> list[Item]:
-    """The costly part of intake, which is the same whoever sent the events."""
-    return [_examine(raw, keys) for raw in events]
+    """The costly part of intake, which is the same whoever sent the events.
+
+    A few dozen events take each step together, which keeps its code in the processor's caches.
+    """
+    items: list[Item] = []
+    for start in range(0, len(events), _ABREAST):
+        drafts = [_Draft(raw) for raw in events[start : start + _ABREAST]]
+        for step in _STEPS:
+            for draft in drafts:
+                if draft.refusal is None:
+                    try:
+                        step(draft, keys)
+                    except Exception as error:  # Even a bug must not cost the other events.
+                        draft.refusal = _refusal(draft.sent, error)
+        items += [draft.refusal or draft.event for draft in drafts]
+    return items
+
+
+def prepare(raw: RawEvent, keys: LedgerKeys) -> Prepared:
+    """Takes one event through intake, and raises if it is refused."""
+    draft = _Draft(raw)
+    for step in _STEPS:
+        step(draft, keys)
+    return draft.event
 
 
 def submission(sender: Sender, rules: Rules | None, items: list[Item]) -> Submission:
@@ -130,19 +153,13 @@ def submission(sender: Sender, rules: Rules | None, items: list[Item]) -> Submis
     return Submission(sender, rules, items)
 
 
-def _examine(raw: RawEvent, keys: LedgerKeys) -> Item:
-    sent: dict[str, Any] = {}
-    try:
-        sent = parse_event(raw)
-        return prepare(sent, keys)
-    except Exception as error:
-        # Even a bug in reading one event must not cost the others in its batch.
-        why = str(error)
-        if not isinstance(error, InputError):
-            why = f"cannot be read: {scrub_text(repr(error)):.80}"
-        named = sent.get("id")
-        event_id = named[:512] if isinstance(named, str) and named.isprintable() else None
-        return Receipt("refused", event_id, error=scrub_text(why), code="invalid")
+def _refusal(sent: dict[str, Any], error: Exception) -> Receipt:
+    why = str(error)
+    if not isinstance(error, InputError):
+        why = f"cannot be read: {scrub_text(repr(error)):.80}"
+    named = sent.get("id")
+    event_id = named[:512] if isinstance(named, str) and named.isprintable() else None
+    return Receipt("refused", event_id, error=scrub_text(why), code="invalid")
 
 
 def _why_forbidden(event: Prepared, sender: Sender, rules: Rules | None) -> str | None:
@@ -167,17 +184,39 @@ def parse_event(raw: RawEvent) -> dict[str, Any]:
     return sent
 
 
-def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
-    """Validates, scrubs and fingerprints one event. It takes `sent` apart."""
+class _Draft:
+    """An event on its way through `_STEPS`."""
+
+    __slots__ = ("content", "event", "masked", "raw", "refusal", "sent", "sent_content")
+
+    event: Prepared
+    sent_content: dict[str, Any]
+    content: dict[str, Any]
+    """Scrubbed."""
+    masked: bool
+    """Whether scrubbing changed its `args`."""
+
+    def __init__(self, raw: RawEvent) -> None:
+        self.raw = raw
+        self.sent: dict[str, Any] = {}
+        self.refusal: Receipt | None = None
+
+
+def _parse(draft: _Draft, keys: LedgerKeys) -> None:
+    sent = draft.sent = parse_event(draft.raw)
     if sent.get("fleet", "") is None:
         del sent["fleet"]
-    data = validate_event(sent)
+
+
+def _validate(draft: _Draft, keys: LedgerKeys) -> None:
+    """Also sets the content apart from what the entry keeps, and masks the latter."""
+    data = validate_event(draft.sent)
     kind, fleet, at = data.pop("type"), data.pop("fleet", DEFAULT_FLEET), data.pop("at", None)
     if "model" in data:
         data["model"] = model_name(data["model"])
     if kind == "usage.recorded":
         add_estimate(data, at)
-    content: dict[str, Any] = {}
+    content = draft.sent_content = {}
     for name in _NOT_STORED_AS_SENT[kind]:
         if name in data:
             value = data.pop(name)
@@ -186,38 +225,49 @@ def prepare(sent: dict[str, Any], keys: LedgerKeys) -> Prepared:
             elif name in MONEY_FIELDS:
                 data[MONEY_FIELDS[name]] = _nano(value)
     unmasked = _mask_names(data, keys)
-    event_id, run = data.pop("id"), data.pop("run", None)
-
-    args = content.get("args", {})
     if kind == "review.decided" and data["decision"] == "edit":
         _check_edit(content.get("args"))
-    erased_text = content.pop("containing", None)
-    stored = digest = None
-    masked = False
-    if content:
-        scrubbed = scrub_content(content, data.get("name"))
-        masked = scrubbed.get("args") != content.get("args")
-        serialised, content = dump_exact(scrubbed)
-        stored, digest = salt_content(serialised)
-    facts = extract_facts(kind, data, content, keys.digest)
-    if kind in _ACTIONS or (kind == "review.decided" and "args" in content):
-        facts["args"] = keys.fingerprint(canonical(args))
-        if masked:
-            facts["masked"] = True
-    if erased_text is not None:
-        facts |= text_facts(erased_text, keys.digest)
-    if kind == "policy.set":
-        data = _policy_data(data["policy"])
+    event_id, run = data.pop("id"), data.pop("run", None)
+    args = content.get("args", {}) if kind == "action.proposed" else None
+    draft.event = Prepared(fleet, event_id, kind, run, at, data, {}, "", None, None, args, unmasked)
 
+
+def _scrub(draft: _Draft, keys: LedgerKeys) -> None:
+    event, content = draft.event, draft.sent_content
+    if "containing" in content:
+        content = {name: value for name, value in content.items() if name != "containing"}
+    draft.content, draft.masked = content, False
+    if content:
+        scrubbed = scrub_content(content, event.data.get("name"))
+        draft.masked = scrubbed.get("args") != content.get("args")
+        serialised, draft.content = dump_exact(scrubbed)
+        event.content, event.content_digest = salt_content(serialised)
+
+
+def _extract(draft: _Draft, keys: LedgerKeys) -> None:
+    event = draft.event
+    event.facts = extract_facts(event.type, event.data, draft.content, keys.digest)
+    if event.type == "policy.set":
+        event.data = _policy_data(event.data["policy"])
+
+
+def _fingerprint(draft: _Draft, keys: LedgerKeys) -> None:
+    """These are of what was sent, secrets and all."""
+    event, sent, content = draft.event, draft.sent, draft.sent_content
+    if event.type in _ACTIONS or (event.type == "review.decided" and "args" in content):
+        event.facts["args"] = keys.fingerprint(canonical(content.get("args", {})))
+        if draft.masked:
+            event.facts["masked"] = True
+    if "containing" in content:
+        event.facts |= text_facts(content["containing"], keys.digest)
     # The same history may be imported from two paths, and the default fleet named or not.
     sent.pop("fleet", None)
-    if kind in ("run.started", "run.finished"):
+    if event.type in ("run.started", "run.finished"):
         sent.pop("source", None)
-    fingerprint = keys.fingerprint(canonical(sent))
-    args = args if kind == "action.proposed" else None
-    return Prepared(
-        fleet, event_id, kind, run, at, data, facts, fingerprint, stored, digest, args, unmasked
-    )
+    event.fingerprint = keys.fingerprint(canonical(sent))
+
+
+_STEPS = (_parse, _validate, _scrub, _extract, _fingerprint)
 
 
 def _mask_names(data: dict[str, Any], keys: LedgerKeys) -> dict[str, Any]:

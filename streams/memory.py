@@ -7,7 +7,7 @@ from tallystick.governor.state import FleetState
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.streams.client.connection import RawEvent, Sender
-from tallystick.streams.intake import parse_event, prepare
+from tallystick.streams.intake import prepare
 from tallystick.streams.sequencer import keep_time, sequence_event, sequence_policy
 
 _OWNER = Sender("memory")
@@ -29,7 +29,7 @@ class MemoryFleet:
 
     def send(self, event: RawEvent, now: int = 0, sender: Sender = _OWNER) -> list[Entry]:
         """The entries made: a tick if one is due, the event, and the decisions on each."""
-        prepared = prepare(parse_event(event), self.keys)
+        prepared = prepare(event, self.keys)
         entries = keep_time(self.state, now, self.keys.draw, sender)
         return entries + sequence_event(self.state, prepared, sender, now, self.keys.draw)
 

@@ -14,7 +14,7 @@ from tallystick.ledger.events import EVENT_MODELS, event_schema
 from tallystick.ledger.json import _CANONICAL, canonical, parse_json
 from tallystick.ledger.keys import LedgerKeys
 from tallystick.ledger.times import parse_time
-from tallystick.streams.intake import parse_event, prepare
+from tallystick.streams.intake import prepare
 from tallystick.streams.memory import MemoryFleet
 from tests.support import ROOT, event
 
@@ -24,7 +24,7 @@ DONE = '{"id": "d", "type": "action.done", "run": "r", "tool": "t", %s}'
 
 
 def take(raw):
-    return prepare(parse_event(raw), KEYS)
+    return prepare(raw, KEYS)
 
 
 @pytest.mark.parametrize(
