@@ -19,6 +19,12 @@ export const session = {
   get token() {
     return sessionStorage.getItem("token") ?? "";
   },
+  /** Drops what this tab has kept, such as drafts and queries, but for the token. */
+  forget() {
+    const { token } = this;
+    sessionStorage.clear();
+    if (token) sessionStorage.setItem("token", token);
+  },
   /** Loads the console anew, so that nothing of one sign-in is left for the next. */
   restart(token) {
     sessionStorage.clear();

@@ -20,6 +20,7 @@ import { dismissToast } from "./toast.js";
 
 const POLL_MS = 2000;
 const LATE_MS = 4000;
+const RETRY_MS = 10_000;
 const PAGES = new Map(Object.entries({ fleet, run, inbox, accounting }));
 const TABS = ["fleet", "inbox", "accounting"];
 const [top, main] = ["top", "page"].map((id) => document.getElementById(id));
@@ -31,7 +32,9 @@ let [data, frame, trouble, heard] = [null, null, null, null];
 /** `held` is an answer that waits, because drawing it would move what the person is aiming at. */
 let held = null;
 /** `asked` is true while the person waits for a change of their own, which is never held. */
-let [latest, asked, timer, lateTimer] = [0, false, null, null];
+let asked = false;
+/** Readings are numbered. One before `oldest` is of another address, or was overtaken. */
+let [sent, oldest, timer, lateTimer, patience] = [0, 0, null, null, RETRY_MS];
 
 const isOutage = ({ status }) => status === 0 || status > 500;
 const isLost = () => trouble !== null && isOutage(trouble);
@@ -70,18 +73,20 @@ function writeAddress() {
 }
 
 function reload() {
-  asked = true;
+  [asked, oldest] = [true, sent + 1];
   refresh();
 }
 
 async function refresh() {
   if (trouble?.status === 401) return;
-  const turn = ++latest;
+  const turn = ++sent;
   clearTimeout(timer);
+  timer = setTimeout(askAgain, patience);
   lateTimer ??= setTimeout(noteSilence, LATE_MS);
   const { answer, error, around } = await read();
-  if (turn !== latest) return;
-  clearTimeout(lateTimer);
+  if (turn < oldest) return;
+  [timer, lateTimer].forEach(clearTimeout);
+  [oldest, patience] = [turn + 1, RETRY_MS];
   [lateTimer, trouble, frame] = [null, error ?? null, answer ?? around ?? frame];
   if (error?.status === 401) return lockOut();
   if (answer) {
@@ -110,6 +115,12 @@ async function read() {
   }
 }
 
+/** A request may be lost, or only slow, so the next one does not cancel it. */
+function askAgain() {
+  patience = Math.min(patience * 2, 6 * RETRY_MS);
+  refresh();
+}
+
 function noteSilence() {
   if (data) trouble = new Refusal(0, "The server does not answer.");
   draw();
@@ -117,6 +128,7 @@ function noteSilence() {
 
 function lockOut() {
   [data, frame, held, session.me] = [null, null, null, null];
+  session.forget();
   parts.closeDialog();
   forgetActs();
   dismissToast();
@@ -268,7 +280,8 @@ function fleetChoice(names, chosen) {
 
 function liveness() {
   if (isLost()) return h("span.live.lost", { key: "live" }, h("span", "Not live"));
-  if (!data && !trouble) return h("span.live.reading", { key: "live" }, h("span", "Reading"));
+  const behind = !trouble && (!data || Date.now() - heard > POLL_MS + LATE_MS);
+  if (behind) return h("span.live.reading", { key: "live" }, h("span", "Reading"));
   if (!held?.aim) return h("span.live", { key: "live" }, h("span", "Live"));
   const title = "The page is held, so that nothing moves as you press it";
   return h("button.live.held", { key: "live", onclick: showHeld, title }, "Show changes");
@@ -293,12 +306,16 @@ addEventListener("go", ({ detail }) => {
   Object.assign(place, detail);
   draw();
   // Someone who types asks for one reading, not one for each letter.
-  [asked, latest] = [true, latest + 1];
+  [asked, oldest] = [true, sent + 1];
   clearTimeout(timer);
   timer = setTimeout(reload, document.activeElement.matches("input") ? 200 : 0);
 });
 addEventListener("reload", reload);
 addEventListener("redraw", draw);
 addEventListener("resize", draw);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) return;
+  drawHeader();
+  refresh();
+});
 navigate();

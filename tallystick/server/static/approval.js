@@ -130,7 +130,9 @@ export function approved(item, _, decide, button) {
     body: [
       parts.notice(FATES[item.status]),
       args && field("Approved arguments", content.longText(args, { lines: Infinity })),
-      item.decision === "edit" ? h("details", h("summary", "What it asked for"), call(item)) : call(item),
+      item.decision === "edit"
+        ? h("details", h("summary", "What it asked for"), call(item))
+        : call(item),
       h(
         "dl.facts",
         fact("Run", parts.runLink(item.fleet, item.run)),

@@ -29,7 +29,7 @@ export function context(item) {
     "dl.facts",
     fact("Run", parts.runLink(item.fleet, item.run), item.agent && ` by ${show.short(item.agent)}`),
     item.action && fact("Action", show.short(item.action)),
-    fact("Why it waits", parts.prose(item.reason)),
+    fact("Why it waits", item.reason),
     fact(
       `Risk ${show.risk(item.risk)}`,
       parts.bandPill(item.band),

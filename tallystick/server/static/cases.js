@@ -44,7 +44,10 @@ export function render(item, advance) {
     { title: "Recorded as review time" },
     `${show.duration(stopwatch.seconds(item.key))} on this`,
   );
-  const note = drafts.input(item.key, "note", { placeholder: "Note (optional)", "aria-label": "Note" });
+  const note = drafts.input(item.key, "note", {
+    placeholder: "Note (optional)",
+    "aria-label": "Note",
+  });
   return h(
     "section.card.case",
     { key: item.key },
@@ -68,7 +71,10 @@ function reservation(item, _, decide, button) {
     body: [
       h("p", `It never reported a result, so ${show.usd(item.reserved_usd)} is still held for it.`),
       item.request && call(item),
-      field(h("label", { for: "settled" }, "Cost in dollars"), drafts.input(item.key, "settled", amount)),
+      field(
+        h("label", { for: "settled" }, "Cost in dollars"),
+        drafts.input(item.key, "settled", amount),
+      ),
       context(item),
     ],
     actions: button("primary", "Settle", "a", settle),
@@ -93,12 +99,24 @@ function judged(item, state, decide, button) {
     body: [
       h(
         "dl.facts.answer-facts",
-        fact("Verdict", verdictPill(item.wrong), ` by ${show.short(item.reviewer)}, ${show.since(item.occurred_at)}`),
+        fact(
+          "Verdict",
+          verdictPill(item.wrong),
+          ` by ${show.short(item.reviewer)}, ${show.since(item.occurred_at)}`,
+        ),
         note && fact("Note", content.longText(note, { prose: true })),
-        fact("To correct it", "A change is a new entry. The counts follow it, and the ledger keeps both."),
+        fact(
+          "To correct it",
+          "A change is a new entry. The counts follow it, and the ledger keeps both.",
+        ),
       ),
       audit(item, state, decide, button).body,
     ],
-    actions: button(item.wrong ? "primary" : "danger", `Change to ${opposite}`, item.wrong ? "a" : "r", change),
+    actions: button(
+      item.wrong ? "primary" : "danger",
+      `Change to ${opposite}`,
+      item.wrong ? "a" : "r",
+      change,
+    ),
   };
 }

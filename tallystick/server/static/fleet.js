@@ -55,7 +55,9 @@ export function render(data, place) {
       !filtered &&
       parts.card("Budget", null, h("div.budgets", data.budgets.map(budget))),
     rest,
-    !data.runs.length && data.totals && parts.empty(filtered ? "No run matches" : "No run in this period"),
+    !data.runs.length &&
+      data.totals &&
+      parts.empty(filtered ? "No run matches" : "No run in this period"),
   ];
 }
 
@@ -99,8 +101,8 @@ function tiles({ totals, fleet, fleets }, place) {
     parts.tile(inbox, show.number(waiting), "in the inbox", waiting > 0 && "medium"),
     tile("risky", "high", `of ${show.number(totals.delivered)} delivered`),
     tile("wrong", "high", "by an audit or a report"),
-    tile("stopped", "medium", "halted, failed or paused"),
-    tile("open", totals.open_high > 0 && "high", `${show.number(totals.open_high)} in the high band`),
+    tile("stopped", "medium", "halted, failed, paused"),
+    tile("open", null, `${show.number(totals.open_high)} in the high band`),
   );
 }
 
@@ -199,7 +201,7 @@ function runRow({ fleet, shadow }, run) {
     h("div.risk", sparkline(run.trend ?? []), h("strong", { title: "Risk" }, show.risk(run.risk))),
     h(
       "div.why",
-      (flags.length > 0 || status) && h("p", flags, status && h("span", parts.prose(status))),
+      (flags.length > 0 || status) && h("p", flags, status && h("span", status)),
       h("p.reason", parts.prose(run.reason)),
     ),
     h("div.state", parts.statePill(run), h("small", show.since(run.last_event_at))),
@@ -213,7 +215,8 @@ function marks(fleet, run, shadow) {
   const verdict = `${run.basis === "report" ? "reported" : "judged"} ${run.wrong ? "wrong" : "right"}`;
   return [
     run.item !== null && inInbox("medium", run.item, "waits for a person"),
-    run.wrong !== null && inInbox(run.wrong ? "high" : "low", run.verdict, verdict, `By ${run.judge}`),
+    run.wrong !== null &&
+      inInbox(run.wrong ? "high" : "low", run.verdict, verdict, `By ${run.judge}`),
     run.risky && h("span.pill.high", "delivered at high risk"),
     !run.risky && run.peak_band === "high" && run.band !== "high" && h("span.pill", "was high"),
     shadow && h("span.pill", { title: "It ran in shadow mode" }, "not enforced"),

@@ -139,7 +139,9 @@ function answers(items, row) {
 function groups(data, queue, row) {
   return Object.entries(GROUPS).map(([kind, title]) => {
     const items = queue.filter((item) => item.kind === kind);
-    const count = data.counts[kind] ?? 0;
+    const listed = kind === "audit" ? data.audits : data.items.filter((item) => item.kind === kind);
+    const justAnswered = listed.length - items.length;
+    const count = (data.counts[kind] ?? 0) - justAnswered;
     const aside = `${count > items.length ? `${items.length} of ` : ""}${show.number(count)}`;
     return count > 0 && parts.card(title, aside, h("ul.queue", items.map(row)));
   });

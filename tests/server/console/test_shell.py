@@ -8,7 +8,7 @@ from tests.support import event
 
 IMPATIENT = """{
   const later = window.setTimeout;
-  const waits = (act, ms) => act.name === "noteSilence" || ms === 8000;
+  const waits = (act, ms) => ["noteSilence", "askAgain"].includes(act.name) || ms === 8000;
   window.setTimeout = (act, ms) => later(act, window.impatient && waits(act, ms) ? 200 : ms);
 }"""
 
@@ -59,7 +59,7 @@ def test_an_unknown_run_is_no_outage(site, phone, fleet):
     visit(phone, site, "run", fleet=fleet, run="unknown")
     expect(phone.locator("main")).to_contain_text("no run unknown")
     expect(phone.locator(".live")).to_have_text("Live")
-    phone.get_by_role("link", name="Tallystick", exact=True).wait_for()
+    expect(phone.get_by_role("link", name="Tallystick", exact=True)).to_be_visible()
     phone.get_by_role("link", name="Go to fleet").click()
     listed(phone, "known")
 
@@ -81,9 +81,8 @@ def test_a_silent_server_is_not_live_and_an_unconfirmed_act_counts_once(site, pa
     # The first act reaches the ledger after all, and the second is lost.
     first = next(route.request for route in unanswered if route.request.method == "POST")
     site.http.post("/v1/reviews", json=first.post_data_json).raise_for_status()
+    page.route("**/*", lambda route: route.continue_())
     page.evaluate("window.impatient = false")
-    page.unroute_all(behavior="ignoreErrors")
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
     expect(page.locator(".unconfirmed strong")).to_have_text(["Unconfirmed: Pause b"])
     assert states(site, fleet, "a", "b") == ["paused", "running"]
     press(page, "Try again")
