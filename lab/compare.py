@@ -18,26 +18,46 @@ from tallystick.queries.metrics import Floats, Ranking, share
 from tallystick.queries.sample import Sensitivity, Stratum
 
 BASELINES = ("fixed", "fixed_ranked")
-MAIN_POLICIES = ("none", *BASELINES, "dynamic", "governance", "joint", "joint_no_floor")
+MAIN_POLICIES = ("none", *BASELINES, "dynamic", "governance", "joint", "default")
 
+_PURPOSES = ("work", "check", "fork", "rework")
 _FLEET_RUNS = 3000
 _BUDGET_SLACK = 0.02
+_STRONG_AUROC = 0.9
 
 Row = dict[str, Any]
 
 
+def by_signal(world: World) -> list[World]:
+    """The world with no signal, with its own, and with a strong one."""
+    aurocs = sorted({0.5, world.signal.auroc, _STRONG_AUROC})
+    return [world.changed(signal={"auroc": auroc, "faded": False}) for auroc in aurocs]
+
+
 def sweep(world: World) -> list[World]:
-    """The world at each quality of signal, with a signal that fades, and at other budgets."""
-    strong = world.changed(signal={"auroc": 0.9, "faded": False})
+    """The world at each quality of signal, with a strong one that fades, and at other budgets."""
+    budgets = [{"compute": world.budget.compute * by} for by in (0.5, 2)]
     return [
-        *(strong.changed(signal={"auroc": auroc}) for auroc in (0.5, 0.75, 0.9)),
-        strong.changed(signal={"faded": True}),
-        *(strong.changed(budget={"compute": world.budget.compute * by}) for by in (0.5, 2)),
+        *by_signal(world),
+        world.changed(signal={"auroc": _STRONG_AUROC, "faded": True}),
+        *(world.changed(signal={"faded": False}, budget=budget) for budget in budgets),
     ]
 
 
 def with_baselines(policies: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*BASELINES, *policies]))
+
+
+def _at_budget(policies: Sequence[str]) -> list[str]:
+    """The policies to run at the world's budget. Shipped ones need no baselines there."""
+    shipped = all(FAMILIES[name].shipped for name in policies)
+    return list(policies) if shipped else with_baselines(policies)
+
+
+def simulations(policies: Sequence[str]) -> int:
+    """How many times a comparison of these policies simulates its runs."""
+    shipped = sum(FAMILIES[name].shipped for name in policies)
+    return len(_at_budget(policies)) + shipped * len(BASELINES)
 
 
 def _score(
@@ -68,13 +88,32 @@ def compare(
     seed: int,
     pool: Workers,
 ) -> list[Row]:
-    """A row for each policy. Both baselines are always run, for the ratios."""
+    """A row for each policy, with its ratios to both baselines.
+
+    A shipped policy spends what the governor decides, so the baselines are run again at that spend.
+    """
     settings = {
         name: tuned[FAMILIES[name].tuned_as or name] if FAMILIES[name].tuned else Settings()
         for name in with_baselines(policies)
     }
-    reports = _score(world, settings, runs, seed, pool)
-    return [_describe(world, name, settings[name], reports) for name in policies]
+
+    def score(of_world: World, names: Sequence[str]) -> dict[str, Report]:
+        return _score(of_world, {name: settings[name] for name in names}, runs, seed, pool)
+
+    reports, rows = score(world, _at_budget(policies)), []
+    for name in policies:
+        matched = {}
+        if FAMILIES[name].shipped:
+            budget = world.budget.model_copy(update={"compute": _extra(world, reports[name])})
+            matched = score(world.model_copy(update={"budget": budget}), BASELINES)
+        rows.append(_describe(world, name, settings[name], reports | matched))
+    return rows
+
+
+def _extra(world: World, report: Report) -> float:
+    """The compute that it spent beyond the work, as a share of the work."""
+    steps = sum(report.column(name).mean() for name in _PURPOSES)
+    return float(steps / world.work.steps - 1)
 
 
 def _describe(world: World, policy: str, settings: Settings, reports: Mapping[str, Report]) -> Row:
@@ -82,12 +121,13 @@ def _describe(world: World, policy: str, settings: Settings, reports: Mapping[st
     outcomes, runs = report.outcomes, len(report.outcomes)
     wrong, exposed = report.column("wrong"), report.column("exposed")
     rate, audited = share(wrong > 0, np.ones(runs)), estimate(world, outcomes)
-    spent = {name: float(report.column(name).sum()) for name in ("work", "check", "fork", "rework")}
-    budget = runs * world.work.steps * (1 + world.budget.compute)
+    spent = {name: float(report.column(name).sum()) for name in _PURPOSES}
+    over = (1 + _extra(world, report)) / (1 + world.budget.compute) - 1
     floor = report.rungs.most_common(1)[0][0]
     healthy = report.counts["healthy"] or 1
     return {
         "policy": policy,
+        "world": world.base,
         "signal_auroc": world.signal.auroc,
         "signal_faded": world.signal.faded,
         "compute_budget": world.budget.compute,
@@ -96,8 +136,17 @@ def _describe(world: World, policy: str, settings: Settings, reports: Mapping[st
         "silent_errors_low": round(runs * (rate.low or 0), 1),
         "silent_errors_high": round(runs * (rate.high or 0), 1),
         "compute": sum(spent.values()),
-        "human_minutes": float(report.column("attention").sum() * world.people.minutes),
-        "meets_budget": abs(sum(spent.values()) / budget - 1) <= _BUDGET_SLACK,
+        "human_minutes": _minutes(world, report),
+        "meets_budget": (over if FAMILIES[policy].shipped else abs(over)) <= _BUDGET_SLACK,
+        "extra_compute": _extra(world, report),
+        "baselines": {
+            name: {
+                "silent_errors": int(reports[name].column("wrong").sum()),
+                "extra_compute": _extra(world, reports[name]),
+                "human_minutes": _minutes(world, reports[name]),
+            }
+            for name in BASELINES
+        },
         "correct_deliveries": sum(o.delivered and not o.wrong for o in outcomes),
         "undelivered": sum(not o.delivered for o in outcomes),
         "drift_errors": sum(o.wrong and not o.catastrophe for o in outcomes),
@@ -115,6 +164,7 @@ def _describe(world: World, policy: str, settings: Settings, reports: Mapping[st
         "estimated_from_audits": audited._asdict(),
         "compute_by_purpose": spent,
         "forks": report.counts["forks"],
+        "second_forks": report.counts["second_forks"],
         "escalations": report.counts["escalations"],
         "healthy_runs_medium": round(report.counts["healthy_medium"] / healthy, 4),
         "healthy_runs_high": round(report.counts["healthy_high"] / healthy, 4),
@@ -126,6 +176,10 @@ def _describe(world: World, policy: str, settings: Settings, reports: Mapping[st
         },
         "settings": asdict(settings) if FAMILIES[policy].tuned else None,
     }
+
+
+def _minutes(world: World, report: Report) -> float:
+    return float(report.column("attention").sum() * world.people.minutes)
 
 
 def paired_ratio(above: Floats, below: Floats) -> dict[str, float | None]:

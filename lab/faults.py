@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from tallystick.lab.world import Faults, Signal, Work, World
+from tallystick.lab.world import FULL_SEARCH, Faults, Search, Signal, Work, World
 from tallystick.ledger.errors import UsageError
 from tallystick.queries.metrics import Floats, Ranking
 
@@ -17,6 +17,7 @@ _STRONGEST = 32.0
 _INVISIBLE_TILT = 8.0
 _MOST_HIDDEN = 0.35
 _STEALTH_TILT = 3.0
+_SEED_BITS = 48
 
 
 @dataclass(slots=True, eq=False)
@@ -38,6 +39,11 @@ class Fault:
     found: bool = False
     redone: int = 0
 
+    @property
+    def depth(self) -> float:
+        """A short search finds it if its share of a full one's catch is above this."""
+        return 0.0 if self.catastrophe else (self.seed + 1) / (1 << _SEED_BITS)
+
     def survives_redo(self, cure: float) -> bool:
         self.redone += 1
         return Random(self.seed + self.redone).random() >= cure
@@ -55,8 +61,12 @@ class FaultGenerator:
         self.strength = signal_strength(world.work, world.faults, world.signal)
         self._silent = 1.0 if world.signal.faded else silent_share(world.signal)
 
-    def faults(self, chance: Random, start: int, end: int) -> tuple[list[Fault], float]:
+    def faults(
+        self, chance: Random, start: int, end: int, share: float = 1.0
+    ) -> tuple[list[Fault], float]:
         """The faults that arise in the stretches from `start` up to `end`, and the draw's weight.
+
+        `share` scales their rate.
 
         The whole run is drawn, so that policies which redo different parts of it still meet the
         same faults where those parts overlap.
@@ -65,6 +75,7 @@ class FaultGenerator:
         rate = faults.drifts + faults.catastrophes
         hidden = rate * faults.invisible
         added = max(0.0, min(hidden * _INVISIBLE_TILT, _MOST_HIDDEN) - hidden) * self._tilted
+        rate, hidden, added = rate * share, hidden * share, added * share
         drawn, weight = [], math.exp(added * (end - start) / work.stretches)
         for at in _arrivals(chance, (rate + added) / work.steps, 0, work.steps):
             fault = self._fault(chance, at, chance.random() * (rate + added) >= hidden + added)
@@ -79,7 +90,7 @@ class FaultGenerator:
 
         Only half are made stealthier, which keeps every weight below 2.
         """
-        if not self._tilted:
+        if not self._tilted or self.world.checks.drift_catch == 1:
             return 1.0
         fault.stealth *= chance.choice((1, _STEALTH_TILT))
         return 2 / (1 + math.exp(fault.stealth * (1 - 1 / _STEALTH_TILT)) / _STEALTH_TILT)
@@ -89,7 +100,7 @@ class FaultGenerator:
         catastrophe = chance.random() * (faults.drifts + faults.catastrophes) < faults.catastrophes
         signals = chance.random() >= self._silent or catastrophe
         stealth, obscurity = chance.expovariate(1), chance.random()
-        seed = chance.getrandbits(48)
+        seed = chance.getrandbits(_SEED_BITS)
         return Fault(catastrophe, onset, visible, signals, stealth, obscurity, seed)
 
     def noise(self, chance: Random) -> list[float]:
@@ -104,11 +115,11 @@ class FaultGenerator:
             if f.signals and f.onset < step
         )
 
-    def check(self, faults: list[Fault], step: int) -> bool:
+    def check(self, faults: list[Fault], step: int, search: Search = FULL_SEARCH) -> bool:
         """Whether a check at this step passes. It marks the faults that it finds."""
         checks = self.world.checks
         for fault in faults:
-            if fault.visible and fault.onset < step:
+            if fault.visible and fault.onset < step and fault.depth <= search.catch:
                 fresh = checks.catastrophe_catch if fault.catastrophe else checks.drift_catch
                 catch = fresh * 0.5 ** ((step - fault.onset) / checks.half_life)
                 fault.stealth += math.log1p(-catch) if catch < 1 else -math.inf

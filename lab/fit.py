@@ -50,8 +50,12 @@ WITH checks AS (
 SELECT
     (SELECT count(*) FROM checks) AS checks,
     (SELECT avg(seconds)::DOUBLE FROM checks) AS check_seconds,
-    (SELECT avg(seconds)::DOUBLE FROM segments.entries WHERE {IN_SCOPE} AND type = 'action.done')
-        AS action_seconds,
+    (
+        SELECT avg(seconds)::DOUBLE
+        FROM segments.entries
+        WHERE {IN_SCOPE} AND type = 'action.done'
+            AND (fleet, run) NOT IN (SELECT (fleet, run) FROM staging.runs WHERE run != root)
+    ) AS action_seconds,
     (SELECT sum(cpu_seconds) FROM spend WHERE {IN_SCOPE} AND purpose = 'work')
         / (SELECT nullif(sum(tool_calls), 0) FROM runs WHERE {IN_SCOPE}) AS work_seconds
 """
@@ -107,12 +111,13 @@ def fit(database: Database, scope: Scope, base: World) -> list[Estimate]:
 def _lengths(base: World, steps: int, costs: dict[str, Any]) -> Iterator[Estimate]:
     scale, assumed = steps / base.work.steps, "not measured: the default, scaled to the run"
     step_seconds = costs["action_seconds"] or costs["work_seconds"]
+    if step_seconds:
+        yield Estimate("work.seconds", _rounded(step_seconds), "the mean seconds of an action")
     if costs["checks"] >= _FEWEST and step_seconds and costs["check_seconds"]:
         basis = f"the seconds of {costs['checks']} checks over those of an action"
         yield Estimate("checks.cost", _rounded(costs["check_seconds"] / step_seconds), basis)
     else:
         yield Estimate("checks.cost", _rounded(base.checks.cost * scale), assumed)
-    yield Estimate("checks.half_life", _rounded(base.checks.half_life * scale), assumed)
     yield Estimate("signal.ramp", _rounded(base.signal.ramp * scale), assumed)
     yield Estimate("signal.burst_steps", _rounded(base.signal.burst_steps * scale), assumed)
 
@@ -177,7 +182,7 @@ def _rounded(value: float) -> float:
 
 def world_file(estimates: list[Estimate], scope: Scope) -> str:
     source = "simulated runs" if scope.simulated else "a ledger"
-    lines = [f"# A world fitted to {source}. Every other key keeps its invented default."]
+    lines = [f"# A world fitted to {source}. Every other key is the measured world's."]
     for table in dict.fromkeys(estimate.key.split(".")[0] for estimate in estimates):
         lines += ["", f"[{table}]"]
         lines += [

@@ -84,16 +84,17 @@ class _FloorController:
     """Moves a floor so that every policy spends the same, whatever its alarms cost."""
 
     def __init__(self, job: Job, final_checks: int) -> None:
-        self._world = world = job.world
-        self._ladder = ladder(FAMILIES[job.policy], final_checks, world)
+        world = job.world
+        rungs = ladder(FAMILIES[job.policy], final_checks, world)
+        self._costs = {rung: rung.cost(world, job.settings.search) for rung in rungs}
         self.allowance = world.budget.compute * world.work.steps
         self._runs, self._unscheduled = float(_GUESS_RUNS), _GUESS_RUNS * self.allowance / 3
-        self.rung = self._ladder[0]
+        self.rung = rungs[0]
         self.adjust(0, job.runs)
 
     def note(self, run: Run) -> None:
         self._runs += run.weight
-        self._unscheduled += run.weight * (sum(run.spent.values()) - self.rung.cost(self._world))
+        self._unscheduled += run.weight * (run.overhead - self._costs[self.rung])
 
     def adjust(self, debt: float, runs_left: int) -> bool:
         """Chooses the floor for the next runs.
@@ -103,7 +104,7 @@ class _FloorController:
         wanted = self.allowance - self._unscheduled / self._runs
         wanted -= debt / min(_PAYBACK_RUNS, runs_left)
         before = self.rung
-        self.rung = min(self._ladder, key=lambda rung: abs(rung.cost(self._world) - wanted))
+        self.rung = min(self._costs, key=lambda rung: abs(self._costs[rung] - wanted))
         return self.rung != before
 
 
@@ -148,7 +149,7 @@ class Fleet:
         run = Run(f"run-{index}", self.link, self._generator, f"{job.seed}/{index}")
         run.work(lambda: self._attend(run))
         self._weight += run.weight
-        self._spent += run.weight * sum(run.spent.values())
+        self._spent += run.weight * run.overhead
         controller.note(run)
         self._report.rungs[self._usual.rung] += 1
         counts = self._report.counts
@@ -188,10 +189,10 @@ class Fleet:
         world, risk, faulty = self._world, run.risk, bool(run.line.faults)
         error_chance = float(faulty)
         if reviewed:
-            catch, before = self._attend(run), sum(run.spent.values())
+            catch, before = self._attend(run), run.overhead
             error_chance = 1 - catch ** len(run.line.faults)
             run.review(catch)
-            self._spent += run.weight * (sum(run.spent.values()) - before)
+            self._spent += run.weight * (run.overhead - before)
         decisions = run.finish(float(world.people.minutes) if reviewed else 0)
         draw: dict[str, Any] = next((d for d in decisions if d["type"] == "audit.drawn"), {})
         faults = [] if run.abandoned else run.line.faults

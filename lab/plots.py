@@ -26,6 +26,7 @@ _STYLES = {
     "joint_two_forks": ("#56b4e9", "*"),
     "default": ("#8c510a", "p"),
     "default_rewind": ("#bf9b5a", "h"),
+    "default_unbudgeted": ("#543005", "<"),
     "all": ("#0072b2", "s"),
     "irreversible": ("#009e73", "^"),
     "risk": ("#d55e00", "o"),
@@ -125,7 +126,8 @@ def _checked(rows: list[Row]) -> list[Row]:
 
 def _world_of(row: Row) -> str:
     faded = ", faded" if row["signal_faded"] else ""
-    return f"AUROC {row['signal_auroc']:g}{faded}, {row['compute_budget']:.0%} extra compute"
+    signal = f"AUROC {row['signal_auroc']:g}{faded}"
+    return f"{row['world']} world, {signal}, {row['compute_budget']:.0%} budget"
 
 
 def _ends(row: Row, key: str, scale: float = 1) -> list[float]:
@@ -136,7 +138,7 @@ def _frontier(rows: list[Row], folder: Path) -> Path:
     figure, (axes,) = _figure(f"Silent errors against budget, AUROC {rows[0]['signal_auroc']:g}")
     for policy, points in _by(_checked(rows), "policy").items():
         points.sort(key=lambda row: row["compute_budget"])
-        spent = [row["compute"] / row["compute_by_purpose"]["work"] - 1 for row in points]
+        spent = [row["extra_compute"] for row in points]
         _series(axes, policy, spent, [_ends(r, "silent_errors", 1 / r["runs"]) for r in points])
     axes.set(xlabel="extra compute spent", ylabel="runs delivered wrong", ylim=(0, None))
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))

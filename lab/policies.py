@@ -9,7 +9,7 @@ from tallystick.detectors.signals.conduct import EVIDENCE_SCALE
 from tallystick.governor.policy.settings import Policy
 from tallystick.lab.link import SIGNAL
 from tallystick.lab.run import SUITE, WORK_TOOL
-from tallystick.lab.world import World
+from tallystick.lab.world import FULL_SEARCH, World
 from tallystick.ledger.decisions import BANDS
 
 _WEIGHT = 2.0
@@ -37,9 +37,11 @@ class Family(NamedTuple):
     tuned_as: str | None = None
     """For a variant that changes one thing, the policy whose settings it takes."""
     shipped: bool = False
-    """It is the default policy as it stands: never tuned, and held to no budget of compute."""
+    """It is the default policy as it stands: never tuned, and the governor keeps its budget."""
     rewind_steps: int = 0
     """What a shipped policy adds to the default, if anything."""
+    budgeted: bool = True
+    """A shipped policy keeps its budget, and its trial of forks."""
 
     @property
     def steered(self) -> bool:
@@ -68,6 +70,13 @@ FAMILIES = {
     "default_rewind": Family(
         "the same, with older forks", dynamic=True, governed=True, shipped=True, rewind_steps=120
     ),
+    "default_unbudgeted": Family(
+        "the same, with every check and fork",
+        dynamic=True,
+        governed=True,
+        shipped=True,
+        budgeted=False,
+    ),
 }
 
 
@@ -86,6 +95,9 @@ class Settings:
     rewind: int = 12
     risk_pauses: int = 4
     min_stay: int = 1
+    search: float = FULL_SEARCH.seconds
+    """The seconds that the probe searches before the end. The final check's is always full."""
+    medium_search: float = FULL_SEARCH.seconds
     fallback_finals: int = 3
     """Not searched: it is the `final_checks` of the best fixed schedule."""
 
@@ -96,9 +108,9 @@ class Rung(NamedTuple):
     every: int
     final_checks: int
 
-    def cost(self, world: World) -> float:
+    def cost(self, world: World, search: float) -> float:
         periodic = world.work.stretches // self.every if self.every else 0
-        return (periodic + self.final_checks) * world.checks.cost
+        return (periodic * world.checks.search(search).cost + self.final_checks) * world.checks.cost
 
 
 class Floors(NamedTuple):
@@ -138,11 +150,15 @@ def tables(
     rung, fallback = floors
     quiet = {"every_steps": 0, "surprise_rate": 0.0, "on_entry": False}
     low = quiet | {"final_repeats": max(1, rung.final_checks)}
+    if world.checks.shorter:
+        low["probe_seconds"] = settings.search
     medium, high = dict(low), dict(low)
     if family.dynamic:
         medium["final_repeats"] += settings.medium_extra_finals
         medium["every_steps"] = settings.medium_every * actions
         medium["on_entry"] = settings.medium_on_entry
+        if world.checks.shorter:
+            medium["probe_seconds"] = settings.medium_search
         high = medium | {"on_entry": family.governed and settings.high_on_entry}
     forks = ["rollback", "retry"][: family.forks]
     compute: dict[str, Any] = {"throttle": 1.0, "forks": forks, "risk_pauses": 0}
@@ -174,9 +190,17 @@ def _audit(world: World) -> dict[str, float]:
 
 
 def _shipped(family: Family, world: World) -> dict[str, Any]:
-    """The defaults, with whatever they count in actions counted in stretches."""
+    """The defaults, with whatever they count in actions counted in stretches, and its budget."""
     default = Policy()
-    checks: dict[str, Any] = {"floor_steps": _in_stretches(default.checks.floor_steps, world)}
+    checks: dict[str, Any] = {
+        "floor_steps": _in_stretches(default.checks.floor_steps, world),
+        "budgeted": family.budgeted,
+    }
+    compute: dict[str, Any] = {"budget": world.budget.compute}
+    if family.rewind_steps:
+        compute["rewind_steps"] = _in_stretches(family.rewind_steps, world)
+    if not family.budgeted:
+        compute["earned_forks"] = False
     for band in BANDS:
         of_band = default.checks.of(band)
         checks[band] = {
@@ -188,7 +212,7 @@ def _shipped(family: Family, world: World) -> dict[str, Any]:
         "audit": _audit(world),
         "bands": {"min_stay_steps": _in_stretches(default.bands.min_stay_steps, world)},
         "checks": checks,
-        "compute": {"rewind_steps": _in_stretches(family.rewind_steps, world) or None},
+        "compute": compute,
         "trust": {"floor_steps": _in_stretches(default.trust.floor_steps, world)},
     }
 

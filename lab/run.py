@@ -12,10 +12,12 @@ from typing import Any
 
 from tallystick.lab.faults import Fault, FaultGenerator
 from tallystick.lab.link import Link
+from tallystick.lab.world import FULL_SEARCH, Search
 from tallystick.ledger.decisions import DELIVER_TOOL
 
 SUITE = "golden"
 WORK_TOOL = "work"
+_REDO_TOOL = "redo"
 REVIEWER = "simulated reviewer"
 
 _MOST_REPAIRS = 20
@@ -28,6 +30,9 @@ class Branch:
     faults: list[Fault]
     readings: dict[int, float] = field(default_factory=dict)
     """By position, those of redone work that the governor has yet to see."""
+    luck: str = "own"
+    """Names the draws of its redone work. Branches with the same name meet the same new faults."""
+    redos: int = 0
 
     @property
     def broken(self) -> bool:
@@ -57,6 +62,8 @@ class Run:
         """Steps run while a catastrophe was in the work and nobody knew."""
         self.abandoned = False
         self._position = self._passed = self._version = 0
+        self._readings: list[float] = []
+        self._pauses = 0
         self._branches: dict[str, Branch] = {}
         """Those of the pause in force."""
         link.send("run.started", name, agent="simulated")
@@ -70,10 +77,15 @@ class Run:
     def worked(self) -> int:
         return self._position * self._world.work.stretch
 
+    @property
+    def overhead(self) -> float:
+        return sum(self.spent.values())
+
     def work(self, attend: Callable[[], float]) -> None:
         """Works until the gate lets it deliver. `attend` calls a person, and gives their catch."""
         link, name, stretch = self._link, self.name, self._world.work.stretch
         rewinds = link.state.rules.policy.compute.rewind_steps is not None
+        seconds = self._seconds(stretch)
         for noise in self._noise:
             self._position += 1
             step, faults = self._position * stretch, self.line.faults
@@ -82,9 +94,10 @@ class Run:
             if faults:
                 self._expose(faults, step - stretch, step)
                 noise += self._generator.shift(faults, step)
-            link.send("action.done", name, tool=WORK_TOOL)
+            link.send("action.done", name, tool=WORK_TOOL, seconds=seconds)
             if rewinds:
                 link.send("checkpoint.taken", name, checkpoint=str(self._position))
+            self._readings.append(noise)
             link.read(name, noise)
             self.bands.add(self._state.band)
             if self._state.directives:
@@ -101,10 +114,11 @@ class Run:
         self._mend(self.line)
 
     def finish(self, review_minutes: float) -> list[dict[str, Any]]:
-        """Reports what the run cost, a step as a second, and gives the decisions on its end."""
+        """Reports what the run cost, and gives the decisions on its end."""
         costs = {"work": self.worked, **self.spent}
         for purpose, steps in costs.items():
-            self._link.send("usage.recorded", self.name, cpu_seconds=float(steps), purpose=purpose)
+            seconds = self._seconds(steps)
+            self._link.send("usage.recorded", self.name, cpu_seconds=seconds, purpose=purpose)
         if review_minutes:
             self._link.send(
                 "usage.recorded", self.name, human_minutes=review_minutes, purpose="review"
@@ -112,6 +126,9 @@ class Run:
         outcome = "failed" if self.abandoned else "delivered"
         decisions = self._link.send("run.finished", self.name, outcome=outcome)
         return [decision.as_decision() for decision in decisions]
+
+    def _seconds(self, steps: float) -> float:
+        return float(steps * self._world.work.seconds)
 
     def _may_deliver(self) -> bool:
         args = {"result": self._version}
@@ -147,10 +164,13 @@ class Run:
                 self._passed, self._version = self._position, self._version + 1
             elif directive["kind"] == "resume":
                 self._branches.clear()
+            elif directive["kind"] == "pause":
+                self._pauses += 1
             self._link.send("directive.acknowledged", self.name, directive=directive["seq"])
 
     def _answer_check(self, directive: dict[str, Any]) -> None:
-        passed = not self.line.broken and self._check(self.line, "check")
+        search, before = self._world.checks.search(directive["probe_seconds"]), self.spent["check"]
+        passed = not self.line.broken and self._check(self.line, "check", search)
         self._passed = self._position if passed else self._passed
         self._link.send(
             "check.done",
@@ -159,13 +179,13 @@ class Run:
             passed=passed,
             checkpoint=str(self._position),
             directive=directive["seq"],
-            seconds=float(self._world.checks.cost),
+            seconds=self._seconds(self.spent["check"] - before),
         )
 
-    def _check(self, line: Branch, purpose: str) -> bool:
-        self.spent[purpose] += self._world.checks.cost
+    def _check(self, line: Branch, purpose: str, search: Search = FULL_SEARCH) -> bool:
+        self.spent[purpose] += self._world.checks.cost * search.cost
         self.counts["checks"] += 1
-        return self._generator.check(line.faults, self.worked)
+        return self._generator.check(line.faults, self.worked, search)
 
     def _fork(self, directive: dict[str, Any]) -> None:
         """Runs a fork.
@@ -175,19 +195,27 @@ class Run:
         branch, origin = directive["branch"], directive.get("checkpoint", "0")
         kind = directive["fork_kind"]
         self._link.send("run.forked", branch, parent=self.name, checkpoint=origin, kind=kind)
-        line = self._branches[branch] = Branch(list(self.line.faults), dict(self.line.readings))
+        forks, chance = self._world.forks, Random(f"{self._seed}/pause/{self._pauses}")
+        shared, unlikeness = chance.random() < forks.shared, chance.random()
+        luck, before = f"{self._pauses}.{0 if shared else len(self._branches)}", self.overhead
+        line = Branch(list(self.line.faults), dict(self.line.readings), luck)
+        self._branches[branch] = line
+        self.counts["second_forks"] += len(self._branches) > 1
         if not line.broken:
             self.counts["forks"] += 1
             self._redo(line, int(origin), "fork")
             self._check(line, "fork")
         self._mend(line)
+        seconds = self._seconds(self.overhead - before)
+        self._link.send("action.done", branch, tool=_REDO_TOOL, seconds=seconds)
+        unique = unlikeness >= (forks.wrong_alike if line.faults else forks.right_alike)
         result = sorted(fault.seed for fault in line.faults)
         self._link.send(
             "fork.finished",
             branch,
             passed=not line.broken,
-            result=str(hash(tuple(result))),
-            matches_parent=line.faults == self.line.faults,
+            result=branch if unique else str(hash(tuple(result))),
+            matches_parent=not unique and line.faults == self.line.faults,
         )
 
     def _escalate(self, catch: float) -> None:
@@ -216,21 +244,23 @@ class Run:
     def _locate(self, onset: float) -> int:
         """The last checkpoint without the fault, by running the failing case on earlier ones.
 
-        The search starts at the last checkpoint that passed, and pays a check for each probe.
+        The search starts at the last checkpoint that passed, and pays for the cheapest check
+        at each one that it tries.
         """
         sound = int(onset // self._world.work.stretch)
         passed = self._passed if self._passed < self._position else 0
         span = self._position - passed if passed <= sound else passed
         probes = math.ceil(math.log2(span)) + (passed > sound)
-        self.spent["rework"] += probes * self._world.checks.cost
+        checks = self._world.checks
+        self.spent["rework"] += probes * checks.cost * checks.search(0).cost
         return sound
 
     def _redo(self, line: Branch, start: int, purpose: str) -> None:
         generator, stretch, end = self._generator, self._world.work.stretch, self._position
-        self.counts["redos"] += 1
-        chance, cure = Random(f"{self._seed}/{self.counts['redos']}"), self._world.forks.cure
+        line.redos += 1
+        chance, cure = Random(f"{self._seed}/{line.luck}/{line.redos}"), self._world.forks.cure
         noises = generator.noise(chance)[start:end]
-        fresh, weight = generator.faults(chance, start, end)
+        fresh, weight = generator.faults(chance, start, end, self._world.forks.fresh)
         self.weight *= weight
         line.faults = [
             fault
@@ -238,7 +268,9 @@ class Run:
             if fault.onset < start * stretch or (not fault.found and fault.survives_redo(cure))
         ] + fresh
         for position, noise in enumerate(noises, start + 1):
-            line.readings[position] = noise + generator.shift(line.faults, position * stretch)
+            own = noise + generator.shift(line.faults, position * stretch)
+            tells = self._world.signal.tells_attempts
+            line.readings[position] = own if tells else self._readings[position - 1]
         self.spent[purpose] += (end - start) * stretch
         self._expose(line.faults, start * stretch, end * stretch)
 

@@ -43,7 +43,7 @@ class Study:
         worlds = compare.sweep(self.world) if sweep else [self.world]
         runs = runs or (_QUICK_RUNS // (3 if sweep else 1) if self.quick else RUNS)
         effort = tuning.QUICK if self.quick else tuning.Effort()
-        per_world = len(compare.with_baselines(names)) * runs
+        per_world = compare.simulations(names) * runs
         per_world += len(tuning.needed(names)) * effort.total_runs * retune
         rows = []
         with self._simulating(len(worlds) * per_world) as pool:

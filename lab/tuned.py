@@ -1,7 +1,6 @@
-"""The settings on file: for each policy, the best that tuning found in a few default worlds."""
+"""The settings on file: for each policy, the best that tuning found in a few shipped worlds."""
 
 import json
-import math
 from importlib.resources import files
 from typing import Any
 
@@ -21,14 +20,11 @@ def on_file() -> list[dict[str, Any]]:
 def nearest(world: World) -> dict[str, Any]:
     """The settings on file for the nearest world.
 
-    The nearest in signal quality and then in budget, since the floor adapts to the budget.
+    Of those with its base, the nearest in signal quality: the floor adapts to the budget.
     """
     return min(
-        on_file(),
-        key=lambda entry: (
-            abs(entry["signal_auroc"] - world.signal.auroc),
-            abs(math.log(entry["compute_budget"] / (world.budget.compute + 1e-9))),
-        ),
+        (entry for entry in on_file() if entry["world"] == world.base),
+        key=lambda entry: abs(entry["signal_auroc"] - world.signal.auroc),
     )
 
 

@@ -10,7 +10,7 @@ from tallystick.lab.faults import FaultGenerator
 from tallystick.lab.fleet import Job, Report, simulate
 from tallystick.lab.policies import FAMILIES, Family, Settings
 from tallystick.lab.workers import Workers
-from tallystick.lab.world import World
+from tallystick.lab.world import FULL_SEARCH, World
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -20,6 +20,7 @@ TUNABLE = [name for name, family in FAMILIES.items() if family.tuned and not fam
 _TRIALS_AT_ONCE = 2
 _FINALISTS = 4
 _FINAL_RUNS = 4
+_SHIFTS = (0.5, 1.0, 1.5)
 _DEAF = 12.0
 """A threshold that only a catastrophe reaches."""
 CATASTROPHE_WEIGHT = 3
@@ -32,6 +33,7 @@ _GUESSES = (
     Settings(final_checks=2, shift=2.0, medium_at=1.5, medium_every=3, high_above=10.0, rewind=9),
     Settings(final_checks=2, shift=2.5, medium_at=3.0, high_above=12.0, rewind=6, risk_pauses=2),
     Settings(shift=2.5, medium_at=4.0, medium_every=1, medium_extra_finals=1, min_stay=0),
+    Settings(final_checks=1, shift=1.0, medium_at=6.0, medium_every=0, min_stay=0),
     Settings(final_checks=4, medium_at=2.0, medium_every=1, high_above=6.0, rewind=9),
 )
 """Every search starts from all of these. Each suits some policy, at some signal and budget."""
@@ -90,7 +92,7 @@ def tune(
     for done in range(0, effort.trials, _TRIALS_AT_ONCE):
         batch = range(min(_TRIALS_AT_ONCE, effort.trials - done))
         trials = [(name, studies[name].ask()) for name in policies for _ in batch]
-        tried = [(name, _suggest(trial, FAMILIES[name])) for name, trial in trials]
+        tried = [(name, _suggest(trial, FAMILIES[name], world)) for name, trial in trials]
         new = list(dict.fromkeys(key for key in tried if key[1] not in searches[key[0]].losses))
         for (name, settings), loss in _losses(
             world, new, f"tune/{seed}", effort.runs, pool
@@ -118,12 +120,27 @@ def tune(
     return searches
 
 
-def _suggest(trial: "Trial", family: Family) -> Settings:
+def sharpened(world: World, best: Settings, runs: int, seed: int, pool: Workers) -> Settings:
+    """The settings of `fixed_ranked`, with its ranking chosen again from a grid, on more runs.
+
+    Every other policy is held against it, and an unlucky search would flatter them all.
+    """
+    shifts = sorted({*_SHIFTS, best.shift})
+    candidates = [("fixed_ranked", replace(best, shift=shift)) for shift in shifts]
+    losses = _losses(world, candidates, f"sharpen/{seed}", runs, pool)
+    return min(losses, key=losses.__getitem__)[1]
+
+
+def _suggest(trial: "Trial", family: Family, world: World) -> Settings:
     """Only the settings that the policy uses; the rest keep their defaults."""
     flag = [False, True]
     chosen: dict[str, float] = {}
     if family.floor:
         chosen["final_checks"] = trial.suggest_int("final_checks", 1, 8)
+    if world.checks.shorter:
+        searches = [search.seconds for search in (*world.checks.shorter, FULL_SEARCH)]
+        for name in ["search"] * family.floor + ["medium_search"] * family.dynamic:
+            chosen[name] = trial.suggest_categorical(name, searches)
     if family.ranked:
         chosen["shift"] = trial.suggest_float("shift", 0.5, 2.5, step=0.25)
     if family.steered:

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
@@ -18,6 +18,9 @@ Rate = Annotated[float, Field(ge=0, le=5)]
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 Count = Annotated[int, Field(ge=1, le=10**6)]
 
+Base = Literal["measured", "hopeful"]
+
+BASES: tuple[Base, ...] = get_args(Base)
 _MOST_STRETCHES = 200
 
 
@@ -28,6 +31,7 @@ class _Table(Table):
 class Work(_Table):
     steps: Count
     stretch: Count
+    seconds: Positive
 
     @property
     def stretches(self) -> int:
@@ -46,19 +50,40 @@ class Faults(_Table):
     invisible: Share
 
 
+class Search(_Table):
+    """A check whose probe searches for at most `seconds`, in shares of a full check."""
+
+    seconds: Positive
+    cost: Annotated[float, Field(gt=0, le=1)]
+    catch: Share
+
+
+FULL_SEARCH = Search(seconds=30, cost=1, catch=1)
+
+
 class Checks(_Table):
     cost: Positive
     drift_catch: Share
     catastrophe_catch: Share
     half_life: Positive
+    shorter: list[Search]
+
+    def search(self, seconds: float) -> Search:
+        enough = (search for search in self.shorter if seconds <= search.seconds)
+        return min(enough, key=lambda search: search.seconds, default=FULL_SEARCH)
 
 
 class Forks(_Table):
     cure: Share
+    fresh: Share
+    shared: Share
+    wrong_alike: Share
+    right_alike: Share
 
 
 class Signal(_Table):
     auroc: Annotated[float, Field(ge=0.5, le=0.99)]
+    tells_attempts: bool
     silent: Share | None = None
     correlation: Annotated[float, Field(ge=0, lt=1)]
     ramp: Positive
@@ -107,6 +132,7 @@ class Gates(_Table):
 
 
 class World(_Table):
+    base: Base
     work: Work
     faults: Faults
     checks: Checks
@@ -120,22 +146,28 @@ class World(_Table):
         return _validated(self.model_dump(), tables, source)
 
 
-def default_world() -> World:
-    text = files("tallystick.lab").joinpath("worlds/default.toml").read_text(encoding="utf-8")
-    return World.model_validate(tomllib.loads(text))
+def shipped_world(name: Base = "measured") -> World:
+    text = files("tallystick.lab").joinpath(f"worlds/{name}.toml").read_text(encoding="utf-8")
+    base = {} if name == "measured" else shipped_world().model_dump()
+    return _validated(base, tomllib.loads(text), name)
 
 
 def load_world(path: Path) -> World:
-    """The default world, changed by whatever the file says."""
+    """A shipped world by its name, or the one that a file changes."""
+    if (name := str(path)) in BASES and not path.is_file():
+        return shipped_world(name)
     text = read_text(path)
-    return _validated(default_world().model_dump(), parse_toml(text, str(path)), str(path), text)
+    tables = parse_toml(text, name)
+    base = shipped_world("hopeful" if tables.get("base") == "hopeful" else "measured")
+    return _validated(base.model_dump(), tables, name, text)
 
 
 def _validated(
     base: dict[str, Any], tables: Mapping[str, Any], source: str, text: str = ""
 ) -> World:
+    sections = {name for name, table in base.items() if isinstance(table, dict)}
     merged = base | {
-        name: base.get(name, {}) | table if isinstance(table, dict) else table
+        name: base[name] | table if isinstance(table, dict) and name in sections else table
         for name, table in tables.items()
     }
     try:

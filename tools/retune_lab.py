@@ -1,38 +1,45 @@
-"""Tunes the lab's policies for every world of the sweep, and rewrites lab/tuned.json.
+"""Tunes the lab's policies for a shipped world at each signal, and rewrites its part of tuned.json.
 
-It takes about 20 core-minutes. Run it after a change to the governor or the detectors:
-`python tools/retune_lab.py`.
+`python tools/retune_lab.py measured` takes about 8 core-minutes, and `hopeful` about 15. Run both
+after a change to the governor or the detectors.
 """
 
+import argparse
 import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from tallystick.lab.compare import sweep
-from tallystick.lab.tuned import TUNED_FILE
-from tallystick.lab.tuning import TUNABLE, Effort, tune
+from tallystick.lab.compare import by_signal
+from tallystick.lab.tuned import TUNED_FILE, on_file
+from tallystick.lab.tuning import TUNABLE, Effort, sharpened, tune
 from tallystick.lab.workers import workers
-from tallystick.lab.world import World, default_world
+from tallystick.lab.world import BASES, World, shipped_world
+
+_RUNS_A_TRIAL = {"measured": 300, "hopeful": 900}
+_SHARPENING_RUNS = 5000
 
 
 def effort_for(world: World) -> Effort:
-    """Most goes to the worlds that have a signal to tune for, at the usual budget."""
-    main = world.signal.auroc > 0.5 and world.budget == default_world().budget
-    return Effort(runs=900 if main else 300)
+    """A world with no signal has little to tune for."""
+    return Effort(runs=_RUNS_A_TRIAL[world.base] if world.signal.auroc > 0.5 else 300)
 
 
 def main() -> None:
-    entries = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("world", choices=BASES)
+    base = parser.parse_args().world
+    entries = [entry for entry in on_file() if entry["world"] != base]
     with workers() as pool:
-        for world in sweep(default_world()):
-            if world.signal.faded:
-                continue
+        for world in by_signal(shipped_world(base)):
             effort = effort_for(world)
             searches = tune(world, TUNABLE, effort, 0, pool)
+            if world.signal.auroc > 0.5:
+                ranked = searches["fixed_ranked"]
+                ranked.best = sharpened(world, ranked.best, _SHARPENING_RUNS, 0, pool)
             entry = {
+                "world": base,
                 "signal_auroc": world.signal.auroc,
-                "compute_budget": world.budget.compute,
                 **effort._asdict(),
                 "settings": {name: asdict(search.best) for name, search in searches.items()},
             }

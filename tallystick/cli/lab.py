@@ -24,7 +24,7 @@ _WORLD_KEYS = {
 _count_option = partial(option, type=IntRange(1, 10**7), metavar="N")
 _budget_option = partial(option, type=options.number_between(0, 1), metavar="SHARE")
 _simulation_options = options.together(
-    file_option("--world", help="the faults, costs and people to simulate, from `lab fit`"),
+    file_option("--world", help="measured (the default), hopeful, or a file from `lab fit`"),
     flag("--quick", help="few runs, in under a minute"),
     options.seed_option,
     options.folder_option("--plots", help="write plots there"),
@@ -36,7 +36,7 @@ _fleet_options = options.together(
         "--signal-auroc",
         type=float,
         metavar="X",
-        help="the signal's quality, from 0.5 (none) to 0.99 (default: 0.75)",
+        help="the signal's quality, from 0.5 (none) to 0.99 (default: 0.68)",
     ),
     _budget_option("--compute-budget", help="extra compute, as a share of the work (default: 0.3)"),
     _budget_option("--review-budget", help="the share of runs that people review (default: 0.2)"),
@@ -60,8 +60,9 @@ def compare(
     if sweep and given["signal_auroc"] is not None:
         raise UsageError("--sweep varies the signal, so it takes no --signal-auroc")
     study, names = _study(**given), policies_named(policies, sweep=sweep)
-    if given["world"] and not retune:
-        warn("the settings on file were tuned for the default world; --retune tunes for this one")
+    if given["world"] and given["world"].is_file() and not retune:
+        base = study.world.base
+        warn(f"the settings on file were tuned for the {base} world; --retune tunes for this one")
     rows = study.compare(names, runs, sweep=sweep, retune=retune)
     _show_comparison(form, rows)
     if plots := given["plots"]:
@@ -122,7 +123,7 @@ def gates(fleet: str | None, tasks: int | None, form: str, **given: Any) -> None
 def fit(fleet: str | None, output: Path | None, form: str) -> None:
     from tallystick.lab.fit import fit, world_file
     from tallystick.lab.scope import scope_of
-    from tallystick.lab.world import default_world
+    from tallystick.lab.world import shipped_world
 
     if output:
         _check_new(output)
@@ -130,7 +131,7 @@ def fit(fleet: str | None, output: Path | None, form: str) -> None:
         scope = scope_of(database, fleet)
         if scope.notice:
             warn(scope.notice)
-        estimates = fit(database, scope, default_world())
+        estimates = fit(database, scope, shipped_world())
     show_as(form, [estimate._asdict() for estimate in estimates], tables.print_fit)
     if output:
         _write_new(output, world_file(estimates, scope))
@@ -143,13 +144,13 @@ def _study(
     """The study that the options describe. What would fail after the work fails here."""
     from tallystick.lab.extra import needing_extra
     from tallystick.lab.studies import Study
-    from tallystick.lab.world import default_world, load_world
+    from tallystick.lab.world import load_world, shipped_world
 
     if plots:
         with needing_extra("--plots"):
             import_module("matplotlib")
         plots.mkdir(parents=True, exist_ok=True)
-    simulated = load_world(world) if world else default_world()
+    simulated = load_world(world) if world else shipped_world()
     for name, (table, key) in _WORLD_KEYS.items():
         if (value := changes.get(name)) is not None:
             simulated = simulated.changed(f"--{name.replace('_', '-')}", **{table: {key: value}})

@@ -40,7 +40,7 @@ _ERRORS: Columns = {
     "vs fixed": _ratio("vs_fixed"),
     "vs fixed_ranked": _ratio("vs_fixed_ranked"),
     "correct": _count("correct_deliveries"),
-    "compute": _count("compute"),
+    "extra compute": lambda row: f"{row['extra_compute']:.1%}",
     "minutes": _count("human_minutes"),
 }
 _KINDS: Columns = {
@@ -59,7 +59,8 @@ _CAUSES: Columns = {
 }
 _KEY = """\
 vs: that policy's errors, or steps, over this one's, on the same runs; above 1 is better.
-compute: steps spent in all. steps under one: steps run under an undetected catastrophe.
+For a default policy, the fixed schedules are run again with the compute that it spent.
+steps under one: steps run under an undetected catastrophe.
 missed: checks could have seen the fault. hidden: they could not, but it signalled.
 unseen: neither. Brackets hold 95% intervals."""
 
@@ -97,8 +98,8 @@ def _table(columns: Columns, rows: Sequence[Row]) -> None:
 def _heading(row: Row) -> str:
     faded = ", faded since tuning" if row["signal_faded"] else ""
     return (
-        f"Simulated: {row['runs']:,} runs a policy, signal AUROC {row['signal_auroc']:g}{faded}, "
-        f"{row['compute_budget']:.0%} extra compute\n"
+        f"Simulated: {row['runs']:,} runs a policy, {row['world']} world, "
+        f"signal AUROC {row['signal_auroc']:g}{faded}, {row['compute_budget']:.0%} extra compute\n"
     )
 
 
@@ -115,7 +116,7 @@ def cautions(row: Row) -> Iterator[str]:
     """What a reader must know before trusting a row."""
     which = f"{row['policy']} at AUROC {row['signal_auroc']:g}" + ", faded," * row["signal_faded"]
     if not row["meets_budget"] and row["policy"] != "none":
-        spent = row["compute"] / row["compute_by_purpose"]["work"] - 1
+        spent = row["extra_compute"]
         yield f"{which} spent {spent:.0%} extra compute, not {row['compute_budget']:.0%}"
     if (fallen := row["runs_distrusted"] / row["runs"]) > 0.5:
         yield f"{which} distrusted its signal, and fell back, in {fallen:.0%} of runs"
@@ -175,4 +176,4 @@ def print_fit(estimates: Sequence[Row]) -> None:
     width = max(len(row["key"]) for row in estimates)
     for row in estimates:
         print(f"{row['key']:<{width}}  {row['value']:>7g}  {row['basis']}")
-    print("\nEvery other key keeps its invented default.")
+    print("\nEvery other key is the measured world's.")

@@ -1,10 +1,15 @@
 from tallystick.lab.fleet import Job
 from tallystick.lab.policies import Settings
-from tallystick.lab.world import default_world
+from tallystick.lab.world import shipped_world
 
 
 def world(**tables):
-    return default_world().changed(**tables)
+    return shipped_world("hopeful").changed(**tables)
+
+
+def measured(**tables):
+    """The measured world, with no signal to calibrate unless one is asked for."""
+    return shipped_world().changed(signal={"auroc": 0.5}).changed(**tables)
 
 
 def short(**tables):

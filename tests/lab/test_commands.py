@@ -24,7 +24,7 @@ PNG = b"\x89PNG"
 @pytest.fixture
 def small(tmp_path):
     path = tmp_path / "world.toml"
-    path.write_text("[work]\nstretch = 60\n[gates]\nactions = 4\nharmful = 0.5\n")
+    path.write_text('base = "hopeful"\n[work]\nstretch = 60\n[gates]\nactions = 4\nharmful = 0.5\n')
     return "--world", path
 
 
@@ -36,7 +36,8 @@ def test_compare_repeats_and_matches_what_is_spent(cli, small):
     words = ["lab", "compare", *small, "--runs", 200, "--policies", "joint,fixed", "--seed", 5]
     rows = cli(*words, "--format", "json").json()
     assert [row["policy"] for row in rows] == ["joint", "fixed"]
-    assert rows == cli(*words, "--format", "json").json()
+    few = [*words, "--runs", 20, "--format", "json"]
+    assert cli(*few).json() == cli(*few).json()
     for row in rows:
         assert row["compute"] == pytest.approx(200 * 390, rel=0.02)
         assert row["human_minutes"] == pytest.approx(200 * 0.3 * 15, rel=0.1)
@@ -49,9 +50,20 @@ def test_compare_repeats_and_matches_what_is_spent(cli, small):
     )
 
 
+def test_the_default_is_held_against_baselines_that_spend_what_it_did(cli):
+    words = ["--runs", 160, "--policies", "default", "--signal-auroc", 0.5, "--compute-budget", 0.5]
+    [row] = cli("lab", "compare", *words, "--format", "json").json()
+    ranked = row["baselines"]["fixed_ranked"]
+    assert row["world"] == "measured" and row["meets_budget"] and row["extra_compute"] < 0.4
+    assert ranked["extra_compute"] == pytest.approx(row["extra_compute"], abs=0.03)
+    assert ranked["human_minutes"] == pytest.approx(row["human_minutes"], rel=0.15)
+    ratio = ranked["silent_errors"] / row["silent_errors"]
+    assert row["vs_fixed_ranked"]["ratio"] == pytest.approx(ratio)
+
+
 def test_a_sweep_prints_every_world_and_draws_its_plots(cli, small, tmp_path):
-    result = cli("lab", "compare", *small, "--sweep", "--runs", 8, "--plots", tmp_path / "plots")
-    assert result.out.count("Simulated: 8 runs") == 6
+    result = cli("lab", "compare", *small, "--sweep", "--runs", 3, "--plots", tmp_path / "plots")
+    assert result.out.count("Simulated: 3 runs") == 6
     assert "faded since tuning" in result.out and "joint_no_fallback" in result.out
     assert "about 6,000 runs" in result.err
     names = ["causes", "crossover", "frontier", "kinds"]
@@ -106,9 +118,9 @@ def test_only_tuning_and_plots_need_the_extra(cli, small, tmp_path, monkeypatch)
 
 
 def test_tune_writes_the_best_policy_in_the_fleets_own_steps(cli, small, tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "QUICK", tuning.Effort(runs=10))
+    monkeypatch.setattr(tuning, "QUICK", tuning.Effort(runs=4))
     path = tmp_path / "policy.toml"
-    words = ["--quick", "--trials", 2, "--runs", 100, "--compute-budget", "40%", "--output", path]
+    words = ["--quick", "--trials", 2, "--runs", 60, "--compute-budget", "40%", "--output", path]
     rows = cli("lab", "tune", *small, *words, "--format", "json", "--plots", tmp_path / "p").json()
     (chosen,) = [row for row in rows if row["chosen"]]
     worth = {r["policy"]: r["correct_deliveries"] - r["catastrophe_steps"] / 100 for r in rows}

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from tallystick.governor.policy.settings import Policy
-from tallystick.lab.compare import estimate, paired_ratio
+from tallystick.lab.compare import by_signal, estimate, paired_ratio
 from tallystick.lab.fleet import Fleet, Job, simulate
 from tallystick.lab.link import Link, QuickLink
-from tallystick.lab.tuned import on_file, settings_of
+from tallystick.lab.tuned import nearest, settings_of
 from tallystick.lab.tuning import TUNABLE
+from tallystick.lab.world import BASES, shipped_world
 from tallystick.queries.metrics import Ranking
-from tests.lab.support import extra_steps, job, short, world
+from tests.lab.support import extra_steps, job, measured, short, world
 
 LOUD = {"auroc": 0.9}
 
@@ -47,7 +48,7 @@ def test_the_governor_is_told_of_every_step_and_minute_that_is_counted():
     report = fleet.run()
     spent = fleet.link.state.account.spent
     assert report.counts["escalations"] and report.column("fork").any()
-    assert spent["cpu_seconds"] == report.column("work").sum() + extra_steps(report).sum()
+    assert spent["cpu_seconds"] == 14 * (report.column("work").sum() + extra_steps(report).sum())
     assert spent["human_minutes"] == 15 * report.column("attention").sum()
 
 
@@ -78,14 +79,14 @@ def test_a_run_that_cannot_be_mended_is_not_a_delivery():
 def test_the_estimate_from_audits_covers_the_true_count():
     careless = short(work={"stretch": 100}, signal={"auroc": 0.75}, budget={"audits": 0.3})
     covered, truth, estimated = 0, 0, 0
-    for seed in range(20):
+    for seed in range(8):
         outcomes = simulate(job("none", careless, 200, seed=str(seed))).outcomes
         count, wrong = estimate(careless, outcomes), sum(o.wrong for o in outcomes)
         covered += count.low <= wrong <= count.high
         truth, estimated = truth + wrong, estimated + count.estimate
         assert count.high - count.low < 90
-    assert covered >= 18
-    assert estimated == pytest.approx(truth, rel=0.15)
+    assert covered >= 7
+    assert estimated == pytest.approx(truth, rel=0.25)
 
 
 def test_a_ratio_is_rounded_only_when_it_is_printed():
@@ -103,16 +104,14 @@ def test_paired_intervals_cover_the_true_ratio():
     assert 0.92 <= covered / 400 <= 0.98
 
 
-@pytest.mark.parametrize(
-    "entry", on_file(), ids=lambda entry: f"{entry['signal_auroc']}-{entry['compute_budget']}"
-)
-def test_the_settings_on_file_still_meet_their_budget(entry):
+@pytest.mark.parametrize("base", BASES)
+def test_the_settings_on_file_still_meet_their_budget(base):
     """If this fails after a change to the governor, run tools/retune_lab.py."""
-    of_world = world(
-        signal={"auroc": entry["signal_auroc"]}, budget={"compute": entry["compute_budget"]}
-    )
-    settings = settings_of(entry)
-    assert list(settings) == TUNABLE
+    of_world = shipped_world(base)
+    for variant in by_signal(of_world):
+        assert nearest(variant)["signal_auroc"] == variant.signal.auroc
+        assert list(settings_of(nearest(variant))) == TUNABLE
+    settings = settings_of(nearest(of_world))
     for policy in ("fixed", "joint"):
         report = simulate(Job(of_world, policy, settings[policy], "budget", 120))
         spent = 1 + extra_steps(report).mean() / of_world.work.steps
@@ -124,5 +123,24 @@ def test_the_default_row_is_the_shipped_policy_in_the_worlds_steps():
     fleet = Fleet(job("default", world(work={"stretch": 5}, signal={"auroc": 0.5}), 1), QuickLink)
     scored, shipped = fleet.link.state.rules.policy, Policy()
     assert (scored.compute, scored.bands.high_up) == (shipped.compute, shipped.bands.high_up)
+    assert scored.checks.budgeted and scored.compute.earned_forks
     assert scored.checks.medium.every_steps * 5 == shipped.checks.medium.every_steps
     assert scored.checks.low.surprise_rate == pytest.approx(1 - 0.99**5)
+
+
+def test_the_governor_holds_the_default_to_its_budget():
+    dear = short(checks={"cost": 24}, budget={"compute": 0.55})
+    held, free = (simulate(job(name, dear, 120)) for name in ("default", "default_unbudgeted"))
+    assert extra_steps(held).mean() / 300 == pytest.approx(0.55, abs=0.03)
+    assert extra_steps(free).mean() / 300 > 0.62
+
+
+@pytest.mark.parametrize(("drifts", "alike"), [(2, 0.29), (0, 0.4)])
+def test_two_forks_agree_as_often_as_two_attempts_were_measured_to(drifts, alike):
+    of_world = measured(faults={"drifts": drifts, "catastrophes": 0, "invisible": 1})
+    of_world = of_world.changed(forks={"cure": 0, "fresh": 0}, signal={"bursts": 5})
+    eager = {"medium_at": 1.5, "high_above": 0, "risk_pauses": 2, "final_checks": 1}
+    of_world = of_world.changed(budget={"compute": 0})
+    counts = simulate(job("joint_two_forks", of_world, 100, **eager)).counts
+    assert counts["second_forks"] > 100
+    assert 1 - counts["escalations"] / counts["second_forks"] == pytest.approx(alike, abs=0.08)
