@@ -108,6 +108,7 @@ def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
     elif kind == "pause" and trigger == "band":
         run.owes_pause = False
         run.risk_pauses += not run.failing_suites
+        fork_trials.apply_pause(state, run)
     if not entry.data["enforced"]:
         return
     if done := _ORDERS.get(kind):
@@ -117,9 +118,7 @@ def apply_directive(state: FleetState, run: RunState, entry: Entry) -> None:
         budgets.charge(state, run, {"resubmissions": 1})
     elif kind == "pause":
         run.checks_since_pause = {}
-        if trigger == "band":
-            fork_trials.apply_pause(state, run)
-        elif trigger == "budget":
+        if trigger == "budget":
             state.out_of_budget[run.name] = None
             state.wake(run, state.now)
     elif kind in ("resume", "halt"):

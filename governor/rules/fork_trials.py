@@ -31,7 +31,7 @@ class Plan(NamedTuple):
 
 def plan(state: FleetState, run: RunState) -> Plan:
     """The forks for a run that has just been paused."""
-    compute, cause = state.rules.policy.compute, _cause(run)
+    compute, cause = state.rules.policy.compute, _cause(state, run)
     wanted = len(compute.forks)
     needed = min(wanted, 1) if run.failing_suites else 0
     if not compute.earned_forks or wanted == needed:
@@ -54,8 +54,10 @@ def plan(state: FleetState, run: RunState) -> Plan:
     return Plan(needed, f"audits do not show that {what} earns its cost ({evidence})")
 
 
-def _cause(run: RunState) -> str:
-    return "failed_check" if run.failing_suites else "risk"
+def _cause(state: FleetState, run: RunState) -> str:
+    """The name of a pause's trial. Pauses in shadow mode start no forks, so they are kept apart."""
+    cause = "failed check" if run.failing_suites else "risk"
+    return cause if state.enforces(run) else f"{cause} in shadow"
 
 
 def _earns(trial: ForkTrial) -> bool:
@@ -85,16 +87,16 @@ def _evidence(trial: ForkTrial) -> str:
 
 def apply_pause(state: FleetState, run: RunState) -> None:
     """Gives the run its turn, at its first pause for each cause."""
-    if (cause := _cause(run)) not in run.fork_turns:
+    if (cause := _cause(state, run)) not in run.fork_turns:
         trial = state.fork_trials.setdefault(cause, ForkTrial())
         run.fork_turns[cause] = trial.runs
         trial.runs += 1
 
 
-def apply_fork(run: RunState) -> None:
+def apply_fork(state: FleetState, run: RunState) -> None:
     """Notes an optional fork, before it joins the round."""
     if run.round or not run.failing_suites:
-        run.forked_for.add(_cause(run))
+        run.forked_for.add(_cause(state, run))
 
 
 def apply_verdict(state: FleetState, run: RunState, entry: Entry, wrong: bool) -> None:

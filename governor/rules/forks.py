@@ -145,7 +145,7 @@ def apply_directive(state: FleetState, run: RunState, branch: RunState, entry: E
     if entry.data["enforced"]:
         compute = state.rules.policy.compute
         permit(state, run)
-        fork_trials.apply_fork(run)
+        fork_trials.apply_fork(state, run)
         # The harness may check the run first, and may run the forks one after another.
         run.round = run.round or Round(state.now + micros(compute.acknowledge_minutes))
         run.round.ends_at += 2 * micros(compute.fork_minutes)

@@ -147,6 +147,13 @@ def test_verdicts_on_runs_that_were_not_drawn_buy_no_forks():
     assert trial.forked(50, lambda forked: not forked) == 23
 
 
+def test_shadow_mode_shows_the_trial_and_leaves_the_live_one_to_begin():
+    fleet = Fleet(gate={"shadow": True})
+    assert [len(forks(fleet.alarm(f"r{number}"))) for number in range(21)] == [2] * 20 + [1]
+    fleet.set_policy()
+    assert len(forks(fleet.alarm("live"))) == 2
+
+
 def test_forks_that_the_policy_names_run_at_every_pause():
     fleet = in_debt(Fleet(compute={"forks": ["rollback", "retry"]}))
     assert {len(forks(fleet.alarm(f"r{number}"))) for number in range(25)} == {2}
