@@ -43,7 +43,7 @@ def test_replay_gives_the_same_decisions_and_notices_other_ones(demo, monkeypatc
     [result] = demo("replay", "--format", "json").json()
     [counted] = demo.sql("select count(*) as n from entries where body->>'role' = 'governor'")
     assert (result["decisions"], result["difference"]) == (counted["n"], None)
-    monkeypatch.setattr(bands, "_NOTICEABLE", 0.5)
+    monkeypatch.setattr(bands, "NOTICEABLE", 0.5)
     assert "now leads to" in demo("replay", code=1).out
 
 
