@@ -9,6 +9,7 @@ from tallystick.ledger.errors import DamagedFleetError, UsageError
 from tallystick.ledger.reader import LogReader
 from tallystick.queries.audit import find_ticket
 from tallystick.queries.catalog import VIEWS
+from tallystick.queries.certificate import watched_bounds
 from tallystick.queries.database import Database
 from tallystick.queries.material import audit_material
 from tallystick.queries.period import Grouping, Period, When
@@ -155,6 +156,10 @@ class _Pages:
             return page | {"refused": str(error)}
         [figures] = report["fleets"]
         said, drawn = describe(report, figures), plots(figures.pop("series"))
+        errors = figures["silent_errors"]
+        if "period" not in report and errors["audited"] and errors["low"] < errors["high"]:
+            # The interval is for one look, and this page is watched.
+            errors["watched_high"] = watched_bounds(self._database, fleet)[fleet]
         return page | {"report": figures, "said": said, "plots": drawn}
 
     def frame(self, fleet: str | None) -> Row:

@@ -1,50 +1,76 @@
-// Silent errors with their interval, spend by purpose, and the SQL box.
+// The report for a period: its trends, groups, silent errors and spend, and the SQL box.
 
-import { asJson, get, post } from "./api.js";
+import { get } from "./api.js";
 import { h } from "./dom.js";
 import * as show from "./format.js";
 import * as parts from "./parts.js";
+import { sqlBox } from "./sql_box.js";
+import * as trends from "./trends.js";
 
-const FIRST_QUERY = `SELECT agent, count(*) AS runs, round(avg(risk), 2) AS risk, round(sum(usd), 2) AS usd
-FROM runs
-GROUP BY agent
-ORDER BY risk DESC`;
-const SHOWN_ROWS = 500;
 const SHOWN_SPLITS = 12;
-const view = { split: "purpose" };
-const sql = { text: FIRST_QUERY, busy: false, answer: null, fault: null };
+const PERIODS = [
+  ["24h", "24 hours"],
+  ["7d", "7 days"],
+  ["30d", "30 days"],
+  ["", "All time"],
+];
+const GROUPINGS = [
+  ["", "Together"],
+  ["agent", "By agent"],
+  ["model", "By model"],
+  ["tag", "By tag"],
+];
 
-export const load = ({ fleet }) => get("console/accounting", { fleet });
+export const load = ({ fleet, since, until, by }) =>
+  get("console/accounting", { fleet, since, until, by });
 
-export function render({ report, views }) {
-  const { silent_errors: errors, spend } = report;
+export function render({ report, said, plots, refused, views }, place) {
+  const figures = () => [
+    said.notes.map((text) => parts.notice(text)),
+    trends.overview(said, plots),
+    trends.groups(said),
+    h(
+      "div.columns",
+      { key: "detail" },
+      silentErrors(report.silent_errors),
+      spending(report, place),
+    ),
+    said.judges.length > 0 && judges(said),
+  ];
   return [
     h("div.title", h("h1", "Accounting")),
-    summary(errors, spend),
-    h("div.columns", silentErrors(errors), spending(spend)),
+    scope(place),
+    refused ? h("p.fault", { role: "alert" }, show.sentence(refused)) : figures(),
     sqlBox(views),
   ];
 }
 
-function summary(errors, spend) {
-  const range = `${show.usd(spend.usd_per_correct_low)} to ${show.usd(spend.usd_per_correct_high)}`;
-  const unpriced =
-    spend.usd_incomplete && `${show.counted(spend.unpriced_calls, "call")} with no price`;
-  const listed =
-    spend.estimated_usd !== null && `${show.usd(spend.estimated_usd)} from list prices`;
-  const perCorrect = { usd: spend.usd_per_correct, usd_incomplete: spend.usd_incomplete };
-  const minutes = spend.human_minutes;
+function scope({ since = "", until = "", by = "" }) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const { elements } = event.target;
+    parts.go({ since: elements.since.value.trim(), until: elements.until.value.trim() });
+  };
+  const field = (name, value, placeholder) =>
+    h(
+      "label",
+      show.sentence(name),
+      h("input", { key: `${since}\n${until}`, name, value, placeholder, maxlength: 80 }),
+    );
+  const chooseAge = (age) => parts.go({ since: age, until: "" });
+  const title = "A date or a time in UTC, or an age such as 7d";
   return h(
-    "dl.tiles",
-    parts.tile("Delivered", show.number(errors.delivered), `${show.number(errors.judged)} judged`),
-    parts.tile(
-      "Errors found",
-      show.number(errors.found),
-      `${show.counted(errors.pending, "audit")} pending`,
+    "div.scope",
+    { key: "scope" },
+    parts.choice("Period", PERIODS, until ? null : since, chooseAge),
+    h(
+      "form",
+      { onsubmit, title },
+      field("since", since, "date or age"),
+      field("until", until, "now"),
+      h("button", "Show"),
     ),
-    parts.tile("Spent", show.cost(spend), unpriced || listed),
-    parts.tile("Per correct result", show.cost(perCorrect), perCorrect.usd !== null && range),
-    parts.tile("Human time", show.duration(minutes === null ? null : minutes * 60)),
+    parts.choice("Group the runs", GROUPINGS, by.split(":")[0], (name) => parts.go({ by: name })),
   );
 }
 
@@ -64,6 +90,13 @@ function silentErrors(errors) {
       parts.estimateLine(errors),
       parts.interval(errors),
       h("ul.legend", key("found", "found"), key("point", "estimate"), key("range", "95% interval")),
+      h(
+        "p.detail.verdict-count",
+        `${show.number(errors.found)} found in ${show.counted(errors.judged, "verdict")}, `,
+        `${show.counted(errors.pending, "audit")} pending.`,
+      ),
+      errors.watched_high !== undefined &&
+        h("p.detail", `At most ${show.number(errors.watched_high)} at 95%, however often you look.`),
       errors.warnings.map((text) => parts.notice(parts.prose(text))),
       errors.what_if.length > 0 && parts.table(headings, errors.what_if.map(supposing)),
       errors.assumptions.length > 0 &&
@@ -79,9 +112,16 @@ function silentErrors(errors) {
   );
 }
 
-function spending(spend) {
-  const all = spend[`by_${view.split}`];
-  const rows = view.split === "day" ? all.slice(-SHOWN_SPLITS) : all.slice(0, SHOWN_SPLITS);
+function judges({ judges_title: title, judges }) {
+  const line = ([name, text]) => h("p", h("strong", name), `: ${text}`);
+  return parts.card(title, "measured against audits", h("div.padded", judges.map(line)));
+}
+
+function spending({ spend }, place) {
+  const splits = ["purpose", "model", "agent", "day"];
+  const split = splits.includes(place.split) ? place.split : splits[0];
+  const all = spend[`by_${split}`];
+  const rows = split === "day" ? all.slice(-SHOWN_SPLITS) : all.slice(0, SHOWN_SPLITS);
   const most = Math.max(...rows.map((row) => row.usd ?? 0));
   const bar = (row) => {
     const other = [
@@ -97,75 +137,20 @@ function spending(spend) {
       h("small", other.filter(Boolean).join(" · ")),
     );
   };
-  const options = ["purpose", "model", "agent", "day"].map((name) => [name, show.sentence(name)]);
-  const choose = (split) => parts.change(view, { split });
+  const options = splits.map((name) => [name, show.sentence(name)]);
+  const choose = (name) => parts.go({ split: name });
+  const notes = [
+    spend.estimated_usd !== null && `${show.usd(spend.estimated_usd)} is from list prices (~).`,
+    spend.usd_incomplete &&
+      `No price is known for ${show.counted(spend.unpriced_calls, "call")} (+).`,
+    spend.human_minutes !== null && `People spent ${show.duration(spend.human_minutes * 60)}.`,
+  ].filter(Boolean);
   const more =
     all.length > rows.length && h("small", `${all.length - rows.length} more in the view spend`);
   return parts.card(
     "Spend",
-    parts.choice("Split the spend by", options, view.split, choose),
+    parts.choice("Split the spend by", options, split, choose),
     rows.length ? h("div.padded.stack", rows.map(bar), more) : parts.empty("No cost is recorded"),
-  );
-}
-
-async function runQuery() {
-  if (sql.busy) return;
-  parts.change(sql, { busy: true, fault: null });
-  try {
-    sql.answer = await post("v1/sql", { query: sql.text });
-  } catch (error) {
-    Object.assign(sql, { answer: null, fault: error.message });
-  }
-  parts.change(sql, { busy: false });
-}
-
-function sqlBox(views) {
-  const oninput = ({ target }) => void (sql.text = target.value);
-  const onkeydown = (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) runQuery();
-  };
-  const peek = (name) => () => {
-    document.getElementById("query").value = sql.text = `SELECT * FROM ${name} LIMIT 20`;
-    runQuery();
-  };
-  const look = { id: "query", rows: 5, spellcheck: "false", "aria-label": "SQL query" };
-  return parts.card(
-    "SQL",
-    "read-only, over every fleet that you may read",
-    h(
-      "div.padded",
-      h("textarea", { ...look, oninput, onkeydown }, sql.text),
-      h(
-        "div.between.run-query",
-        h(
-          "div.views",
-          views.map((name) => h("button.chip", { onclick: peek(name) }, name)),
-        ),
-        h(
-          "button.primary",
-          { onclick: runQuery, title: "Ctrl+Enter" },
-          sql.busy ? "Running…" : "Run",
-        ),
-      ),
-      sql.fault && h("pre.fault", { role: "alert" }, sql.fault),
-      sql.answer && answerTable(sql.answer),
-    ),
-  );
-}
-
-function answerTable({ columns, rows, truncated }) {
-  const numeric = (place) => rows.some((row) => ["number", "bigint"].includes(typeof row[place]));
-  const cell = (value) => {
-    if (value === null) return h("small", "NULL");
-    return typeof value === "object" ? asJson(value) : String(value);
-  };
-  const count = `${truncated ? "more than " : ""}${show.counted(rows.length, "row")}`;
-  return h(
-    "div.answer",
-    parts.table(
-      columns.map((name, place) => ({ name, numeric: numeric(place) })),
-      rows.slice(0, SHOWN_ROWS).map((row) => row.map(cell)),
-    ),
-    h("small", rows.length > SHOWN_ROWS ? `The first ${SHOWN_ROWS} of ${count}` : count),
+    notes.length > 0 && h("footer", h("small", notes.join(" "))),
   );
 }
