@@ -10,6 +10,7 @@ from PIL import Image
 from tests.server.browser import chromium
 from tests.server.fleet import FLEET, plant, troubled_night
 from tests.server.support import serving
+from tests.server.weeks import TEAMS, import_weeks
 from tests.support import ROOT, event
 
 IMAGES = ROOT / "docs" / "images"
@@ -50,8 +51,9 @@ def main(scratch):
         page.keyboard.press("2")
         page.get_by_role("link", name="git push").first.click()
         shoot(page, "inbox", ".case pre", 780)
-        page.keyboard.press("3")
-        shoot(page, "accounting", "#query", 900)
+        import_weeks(site.local, scratch)
+        page.goto(f"{site.url}/#/accounting?fleet={TEAMS}&since=7d&by=tag")
+        shoot(page, "accounting", ".groups", 1270)
 
 
 if __name__ == "__main__":
