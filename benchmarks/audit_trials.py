@@ -71,15 +71,18 @@ class Score(NamedTuple):
     bias: float
     """The estimate over the truth."""
 
+    @staticmethod
+    def of(truth: Floats, estimate: Floats, low: Floats, high: Floats) -> "Score":
+        return Score(
+            float(np.mean((low <= truth) & (truth <= high))),
+            float(np.median((high - low) / np.maximum(truth, 1))),
+            float(estimate.sum() / truth.sum()),
+        )
+
 
 def score(wrong: Flags, tallies: list[list[Tally]]) -> Score:
-    truth = wrong.sum(axis=1)
-    estimate, low, high = np.array([(t.estimate or 0, t.low, t.high) for [t] in tallies]).T
-    return Score(
-        float(np.mean((low <= truth) & (truth <= high))),
-        float(np.median((high - low) / np.maximum(truth, 1))),
-        float(estimate.sum() / truth.sum()),
-    )
+    counts = np.array([(each.estimate or 0, each.low, each.high) for [each] in tallies])
+    return Score.of(wrong.sum(axis=1), *counts.T)
 
 
 def design(risks: Sequence[float] | Floats, rate: float | Floats) -> Design:

@@ -108,4 +108,4 @@ def _regress(features: Floats, wrong: Floats, ridge: float) -> tuple[Floats, Flo
 
 
 def _logistic(log_odds: Floats) -> Floats:
-    return (1 + np.tanh(log_odds / 2)) / 2
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)

@@ -44,7 +44,16 @@ _IN_PERIOD = """WITH members AS (
         AND coalesce(delivered_at < ?::TIMESTAMPTZ, true)
 )
 """
-_ANY_OPINION = "SELECT 1 FROM segments.milestones WHERE type = 'opinion.given' LIMIT 1"
+_ANY_OF_TYPE = "SELECT 1 FROM segments.milestones WHERE type = ? LIMIT 1"
+_EMPTY_WITHOUT = {
+    "staging.predictions": ("opinion.given", "fleet TEXT, run TEXT, opined BOOL, predicted DOUBLE"),
+    "staging.top_ups": (
+        "audit.widened",
+        'fleet TEXT, run TEXT, base DOUBLE, first_reach DOUBLE, "position" DOUBLE, '
+        "raised_seq BIGINT, raised_probability DOUBLE, raised_drawn BOOL",
+    ),
+}
+"""Tables that need an entry of a type that most ledgers lack, and that are slow to plan."""
 _NO_CONTENT = """(
     SELECT '' AS fleet, 0::BIGINT AS seq, '' AS run, '' AS id, '' AS type,
         '{}' AS content, '' AS exact, '' AS command, '' AS text
@@ -139,10 +148,8 @@ class Catalog:
         if name in self._created:
             return
         schema, _, stem = name.rpartition(".")
-        if name == "staging.predictions" and not self.rows(_ANY_OPINION):
-            # Most ledgers have no judge, and planning the queries would cost more than the count.
-            types = {"fleet": "VARCHAR", "run": "VARCHAR", "opined": "BOOLEAN"}
-            self._create_table(name, types | {"predicted": "DOUBLE"}, [])
+        if name in _EMPTY_WITHOUT and not self.rows(_ANY_OF_TYPE, [_EMPTY_WITHOUT[name][0]]):
+            self.engine.execute(f"CREATE TABLE {name} ({_EMPTY_WITHOUT[name][1]})")
         elif name in VIEWS or name in _STAGING:
             statement = read_sql(f"{schema or 'views'}/{stem}")
             for source in sorted(sources_in(statement)):

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from tallystick.queries.estimator import Count, count_errors
+from tallystick.queries.estimator import Count, count_errors, uses_opinions
 from tallystick.queries.sample import Sample, Sensitivity
 
 _OTHER_SENSITIVITIES = (0.8, 0.6, 0.4, 0.2)
@@ -25,13 +25,14 @@ class Caveats(NamedTuple):
     what_ifs: list[WhatIf]
     worst_auditor: dict[str, Any] | None
     """The one with the lowest catch rate, if the rates differ by more than chance."""
+    uses_opinions: bool
 
 
 def find_caveats(sample: Sample, auditors: list[dict[str, Any]]) -> Caveats:
     worst = None
     if len(auditors) > 1 and _uneven(auditors, sample.sensitivity):
         worst = min(auditors, key=lambda auditor: auditor["caught"] / auditor["canaries"])
-    return Caveats(sample.sensitivity, _what_ifs(sample), worst)
+    return Caveats(sample.sensitivity, _what_ifs(sample), worst, uses_opinions(sample))
 
 
 def _what_ifs(sample: Sample) -> list[WhatIf]:

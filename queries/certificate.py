@@ -37,7 +37,7 @@ class Certificate:
     more_audits: int | None
     """About how many would settle it. None if no number would."""
     to_draw: int
-    """Of those, the audits that are not yet in the queue."""
+    """Of those, the audits to add to the queue next."""
     probability: float | None
     """The lowest probability of an audit that draws them."""
 
@@ -118,7 +118,11 @@ def judge_rate(fleet: str, bets: Bets, count: dict[str, Any], below: float) -> C
         future = _Future(bets.draws)
         plan = _plan(bets, future, count, too_many)
         if plan.audits and plan.audits > future.pending:
-            to_draw, level = plan.audits - future.pending, future.level(plan.audits)
+            to_draw = plan.audits - future.pending
+            if count["found"]:
+                # A few errors say little of the rate, and so of the audits needed: go in rounds.
+                to_draw = max(min(to_draw, _round_size(count) - future.pending), 0)
+            level = future.level(future.pending + to_draw) if to_draw else None
     return Certificate(
         fleet=fleet,
         below=below,
@@ -156,5 +160,8 @@ def _audits_to_refute(count: dict[str, Any], too_many: int) -> int:
     audited, runs, estimate = count["audited"], count["delivered"], count["estimate"]
     shrink = (estimate - too_many) / (estimate - count["low"])
     needed = 1 / (shrink**2 * (1 / audited - 1 / runs) + 1 / runs)
-    # An estimate just over the limit would ask for a census, so at most double the audits.
-    return int(min(max(math.ceil(needed) - audited, 1), max(audited, 30)))
+    return int(max(math.ceil(needed) - audited, 1))
+
+
+def _round_size(count: dict[str, Any]) -> int:
+    return int(max(count["audited"], 30))

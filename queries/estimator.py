@@ -97,6 +97,12 @@ def count_errors(strata: Sequence[Stratum], sensitivity: Sensitivity) -> Count:
     return _count(_regroup([Sample(list(strata), sensitivity)]))
 
 
+def uses_opinions(sample: Sample) -> bool:
+    [sample] = _regroup([sample])
+    audited = [stratum for stratum in sample.strata if stratum.audits]
+    return any(fit.predicted for fit in _fits(audited))
+
+
 def _regroup(samples: Sequence[Sample]) -> list[Sample]:
     """One sample for each sensitivity, in which the thin strata are one."""
     alike: dict[Sensitivity, list[Stratum]] = defaultdict(list)

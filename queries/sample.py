@@ -51,7 +51,8 @@ class Stratum:
     @classmethod
     def of_row(cls, row: dict[str, Any]) -> Self:
         """From the columns of sql/audit/strata.sql."""
-        return cls(**row | {"fit": row["fit"] and Fit(*row["fit"])})
+        sums = {name: value for name, value in row.items() if name != "fit"}
+        return cls(**sums, fit=Fit(*row["fit"]) if row["fit"] else None)
 
     @classmethod
     def of_draws(cls, draws: Sequence[tuple[float, bool | None]]) -> Self:
@@ -105,7 +106,7 @@ class Stratum:
 
 def merge(strata: Sequence[Stratum]) -> Stratum:
     """The strata as one, without opinions."""
-    sums = {
+    sums: dict[str, Any] = {
         name: sum(getattr(stratum, name) for stratum in strata)
         for name in Stratum.__slots__
         if name not in ("least_probability", "fit")

@@ -171,7 +171,7 @@ class Bets:
         unfound = min(unfound - round(error_rate * more.sum()), int(suspects.sum()))
         if unfound <= 0:
             return False
-        won, gains = self._gains(stage, suspects, error_rate * more)
+        won, gains = self._gains(stage, suspects, np.where(more, error_rate, 0.0))
         evidence = won + np.partition(gains, unfound - 1)[:, :unfound].sum(axis=1)
         return bool(np.logaddexp.reduce(evidence) >= -math.log(self.risk))
 

@@ -47,7 +47,7 @@ def _details(result: Certificate, drew: bool) -> Iterator[str]:
     else:
         yield f"{more} would settle it, if none finds an error."
     if result.to_draw and not drew:
-        yield f"The queue lacks {result.to_draw:,} of them: add --draw to draw those."
+        yield f"The queue holds too few: add --draw to draw the next {result.to_draw:,}."
     else:
         drawn = f"Drew {counted(result.to_draw, 'more run')}. " if result.to_draw else ""
         yield f"{drawn}Take the queue in its order (`tallystick audit review`)."

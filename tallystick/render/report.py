@@ -23,7 +23,7 @@ def build_report(
     for figures in (row["silent_errors"] for row in report["fleets"]):
         caveats: Caveats = figures.pop("caveats")
         figures["what_if"] = list(map(_what_if, caveats.what_ifs))
-        figures["assumptions"] = list(_assumptions(figures, caveats.sensitivity))
+        figures["assumptions"] = list(_assumptions(figures, caveats))
         figures["warnings"] = list(_warnings(caveats.sensitivity, caveats.worst_auditor))
     return report
 
@@ -36,11 +36,11 @@ def _what_if(case: WhatIf) -> Row:
     return {"if": supposed, **case.errors._asdict()}
 
 
-def _assumptions(figures: Row, sensitivity: Sensitivity) -> Iterator[str]:
+def _assumptions(figures: Row, caveats: Caveats) -> Iterator[str]:
     """`figures` is a fleet's row of `silent_errors`, with what its verdicts rest on."""
     if not figures["judged"]:
         return
-    yield _about_sensitivity(sensitivity)
+    yield _about_sensitivity(caveats.sensitivity)
     if figures["unconfirmed"]:
         yield (
             f"Every verdict of wrong is true. Without a second opinion: "
@@ -50,6 +50,8 @@ def _assumptions(figures: Row, sensitivity: Sensitivity) -> Iterator[str]:
     exact = figures["low"] == figures["high"] and figures["judged"] == figures["delivered"]
     if figures["estimate"] is None or exact:
         return
+    if caveats.uses_opinions:
+        yield "Judges' opinions narrow the interval. Audits correct them, so they need not be true."
     if figures["pending"]:
         yield "Audits still pending are as likely to find an error as the finished ones."
     if figures["unsampled"]:

@@ -84,6 +84,9 @@ def test_a_top_up_draws_from_runs_that_had_no_chance_and_keeps_the_count_fair(st
     assert story.rows(count) == [(100, 100, 5, 101.25)]
     assert ask(story, 0.1).outlook == "refuted"
     assert ask(story, 0.24).outlook == "above"
+    near = ask(story, 0.28)
+    assert (near.outlook, near.to_draw) == ("below", 0)
+    assert near.more_audits > near.pending
 
 
 def test_canaries_lower_the_sensitivity_that_a_certificate_assumes(story):

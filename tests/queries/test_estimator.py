@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from benchmarks import audit_trials, ledger_trials
-from tallystick.queries.estimator import Z, beta_quantile, count_errors, summarise
+from tallystick.queries.estimator import Z, beta_quantile, count_errors, summarise, uses_opinions
 from tallystick.queries.sample import Sample, Sensitivity, Stratum
 
 COUNT = "SELECT found, estimate, low, high FROM silent_errors"
@@ -143,11 +143,12 @@ def test_every_figure_lies_within_what_the_verdicts_allow(strata, declared, caug
 
 
 def test_the_interval_covers_the_truth_through_the_governor_and_sql():
-    world = ledger_trials.World(0.3)
-    trials = ledger_trials.simulated_trials([world], runs=500, rate=0.6, fleets=1, repeats=6)[world]
-    assert ledger_trials.coverage(trials) > 0.8
-    assert ledger_trials.width(trials) < 0.6
-    assert ledger_trials.bias(trials) == pytest.approx(1, abs=0.1)
+    world = ledger_trials.World(0.3, top_up=0.6, judge=True)
+    trials = ledger_trials.simulated_trials(world, runs=300, rate=0.2, repeats=4)
+    coverage, width, bias = ledger_trials.score(trials)
+    assert coverage >= 0.75
+    assert width < 0.7
+    assert bias == pytest.approx(1, abs=0.15)
 
 
 def study(prevalence, *judges, repeats=60):
@@ -190,6 +191,8 @@ def test_opinions_narrow_the_view_and_judge_nothing(story):
         wrong = number < 15 or number >= 230
         story.add("opinion.given", f"low{number}", judge="j", score=0.6 + wrong / 10)
     [(*same, estimate, aided_low, aided_high)] = story.rows(columns)
+    with story.open() as database:
+        assert uses_opinions(database.samples()["f"])
     assert same == counts
     assert estimate == pytest.approx(85, abs=2)
     assert aided_low < 85 < aided_high < aided_low + (high - low) / 2

@@ -8,7 +8,7 @@ WITH audited AS (
     WHERE audited
 ),
 
-judges AS (
+panel AS (
     SELECT
         fleet,
         {
@@ -31,5 +31,5 @@ FROM (
     FROM audited
     GROUP BY fleet
 )
-JOIN (SELECT fleet, list(judge) AS judges FROM judges GROUP BY fleet) USING (fleet)
+JOIN (SELECT fleet, list(judge) AS judges FROM panel GROUP BY fleet) USING (fleet)
 JOIN (SELECT fleet, count(*) AS delivered FROM staging.sample GROUP BY fleet) USING (fleet)
