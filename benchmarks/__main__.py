@@ -11,6 +11,7 @@ SPEED = [
     "startup",
     "reporting",
     "fleets",
+    "run_page",
     "kafka_throughput",
     "importing",
     "supervision",

@@ -32,10 +32,10 @@ def events(count, seed=0):
                 "usd": round(rng.lognormvariate(-4.5, 0.5), 6),
             }
         else:
-            yield head | {"type": "action.done", **_call(rng)}
+            yield head | {"type": "action.done", **call(rng)}
 
 
-def _call(rng):
+def call(rng):
     path = f"src/{rng.choice(_WORDS)}/{rng.choice(_WORDS)}.py"
     call = rng.choice(
         [

@@ -4,8 +4,7 @@ import re
 import subprocess
 from typing import Any
 
-from tallystick.ledger.entry import Entry
-from tallystick.ledger.runs import RunSummary, summarise
+from tallystick.ledger.runs import RunSummary
 from tallystick.queries.incidents.history import History
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
@@ -27,24 +26,23 @@ def compare(one: History, other: History) -> dict[str, Any]:
 
 
 def _side(history: History, other: History) -> dict[str, Any]:
-    entries = history.of(history.run)
-    parted = _parting(entries, history.run, summarise(other.run, other.entries))
-    since = summarise(history.run, [entry for entry in entries if entry.seq > parted])
-    costs = [row["usd"] for row in history.spend if row["run"] == history.run]
-    known = [usd for usd in costs if usd is not None]
-    return history.summary(history.run) | {
-        "steps": since.steps,
-        "failed_steps": since.failed_steps,
-        "files": since.files,
+    run, outline = history.run, history.outline
+    parted = _parting(history, other.fold(other.run))
+    steps = outline.of(run) & outline["is_step"] & (outline["seq"] > parted)
+    known = [row["usd"] for row in history.spend() if row["run"] == run and row["usd"] is not None]
+    return history.summary(run) | {
+        "steps": int(steps.sum()),
+        "failed_steps": int((steps & outline["failed"]).sum()),
+        "files": sorted(path for path, seq in history.writes[run].items() if seq > parted),
         "usd": round(sum(known), 9) if known else None,
     }
 
 
-def _parting(entries: list[Entry], run: str, other: RunSummary) -> int:
-    for entry in entries if other.parent == run else ():
-        if entry.type == "checkpoint.taken" and entry.data["checkpoint"] == other.forked_from:
-            return entry.seq
-    return -1
+def _parting(history: History, other: RunSummary) -> int:
+    if other.parent != history.run or other.forked_from is None:
+        return -1
+    taken = history.checkpoints.get(other.forked_from)
+    return -1 if taken is None or taken.seq is None else taken.seq
 
 
 def _git_diff(one: str | None, other: str | None) -> str | None:

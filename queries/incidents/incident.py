@@ -1,230 +1,281 @@
-"""What happened to a run: its first signal, its last good checkpoint, and what is suspect since."""
+"""What happened to a run: its first signal, its last good checkpoint, and what is suspect since.
 
-from collections.abc import Callable
+`explain` and the console's Run page both show this analysis. It names entries by their `seq`.
+"""
+
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from tallystick.ledger.decisions import BANDS
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.reader import occurred_at
-from tallystick.ledger.runs import HELD, latest_verdict
-from tallystick.ledger.times import format_time, parse_time
+from tallystick.ledger.runs import OPINIONS, REVIEWS, latest_verdict
+from tallystick.ledger.times import parse_time
 from tallystick.queries.findings import findings_of
 from tallystick.queries.incidents.history import History
+from tallystick.queries.incidents.outline import Mask, Seqs
 
-Narrator = Callable[[Entry, dict[str, Any] | None], str]
-"""Puts an entry and its content into words."""
-
-_LEFT_OUT = {
+_LEFT_OUT = (
     "risk.scored",
     "check.drawn",
     "audit.drawn",
     "directive.acknowledged",
     "usage.recorded",
-}
-_ROUTINE = {"message.sent", "action.proposed", "value.observed", "checkpoint.taken"}
+)
 
 
-def reconstruct(history: History, narrate: Narrator) -> dict[str, Any]:
-    """The run's incident as plain data, for the terminal, the page and JSON alike."""
-    own = history.of(history.run)
-    rows = _timeline(history, narrate)
-    signal = next(filter(_is_signal, own), None)
-    trouble = _trouble_began(own)
-    good = _last_good_checkpoint(own, trouble)
-    suspect = _suspect(history, good) if trouble is not None else []
-    names = dict.fromkeys(entry.run for entry in history.entries if entry.run)
-    start = next((entry for entry in own if entry.type == "run.started"), None)
-    task = (history.content(start) or {}).get("task") if start else None
-    seq_of = {entry.id: entry.seq for entry in history.entries}
-    cited = (
-        {seq_of[name] for name in signal.data.get("evidence", ()) if name in seq_of}
-        if signal
-        else ()
-    )
-    return {
-        "fleet": history.fleet,
-        "as_of": history.until,
-        "simulated": start is not None and _is_simulated(start.data.get("tags")),
-        "task": task,
-        "standing": history.summary(history.run),
-        "troubled": trouble is not None,
-        "first_signal": signal and rows[signal.seq],
-        "evidence": [rows[seq] for seq in sorted(cited) if seq in rows],
-        "findings": _findings(history, own, rows),
-        "last_good_checkpoint": good and rows[good.seq] | {"ref": good.data.get("ref")},
-        "suspect": [rows[entry.seq] for entry in suspect],
-        "suspect_files": sorted({p for e in suspect if e.type == "action.done" for p in e.paths}),
-        "approvals": _approvals(history, rows),
-        "spend": history.spend,
-        "relatives": [history.summary(name) for name in names if name != history.run],
-        "risks": [[e.data["step"], e.data["risk"]] for e in own if e.type == "risk.scored"],
-        "bands": [[e.data["step"], e.data["to_band"]] for e in own if e.type == "band.changed"],
-        "timeline": [row for row in rows.values() if row["type"] not in _LEFT_OUT or row["cited"]],
-    }
+@dataclass(slots=True)
+class Approval:
+    """A request to a reviewer, and what became of it."""
+
+    proposal: int
+    action: str
+    why: str | None
+    policy: dict[str, Any] | None
+    outcome: str = "waiting"
+    reviewer: str | None = None
+    edit: int | None = None
+    """The review that changed the call."""
+    allowed_at: int | None = None
 
 
-def _findings(
-    history: History, own: list[Entry], rows: dict[int, dict[str, Any]]
-) -> list[dict[str, Any]]:
-    """For each suite, the last check that found something."""
-    latest = {}
-    for entry in own:
-        if entry.type == "check.done" and (text := findings_of(entry, history.content(entry))):
-            latest[entry.data["suite"]] = rows[entry.seq] | {"found": text}
-    return list(latest.values())
+class Incident:
+    """The analysis of a history as it stands. Each part is worked out when it is first read."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self._outline = history.outline
+        self._own = history.of(history.run)
+
+    @cached_property
+    def start(self) -> Entry | None:
+        return next((entry for entry in self._own if entry.type == "run.started"), None)
+
+    @property
+    def simulated(self) -> bool:
+        tags = self.start and self.start.data.get("tags")
+        if isinstance(tags, dict):
+            return tags.get("simulated") is True
+        return "simulated" in (tags if isinstance(tags, list) else [tags])
+
+    @property
+    def mode(self) -> str:
+        """That of the run's latest event. Only in `live` mode are decisions enforced."""
+        outline = self._outline
+        sent = outline.of(self.history.run) & outline["is_event"] & ~outline.typed(*REVIEWS)
+        return self.history.entry(int(outline.seqs(sent)[-1])).mode if sent.any() else "live"
+
+    @cached_property
+    def first_signal(self) -> int | None:
+        return next((entry.seq for entry in self._own if _is_signal(entry)), None)
+
+    def evidence(self, seq: int | None) -> list[int]:
+        """The events that a change of band cites."""
+        cited = self.history.evidence.get(seq, []) if seq is not None else []
+        return [seq for seq in cited if seq not in self._withheld]
+
+    @cached_property
+    def _withheld(self) -> set[int]:
+        return self.history.withheld()
+
+    @property
+    def alarms(self) -> list[int]:
+        """The run's moves to a higher band."""
+        return [entry.seq for entry in filter(_is_alarm, self._own)]
+
+    @cached_property
+    def trouble(self) -> int | None:
+        """Where it began: the earliest sign of the worst episode, or the onset in a verdict."""
+        began = episode = None
+        for entry in filter(_is_signal, self._own):
+            band = entry.data.get("to_band")
+            if band == "low":
+                episode = None
+                continue
+            if episode is None:
+                episode = min([entry.seq, *self._ours(self.history.evidence.get(entry.seq, []))])
+            began = episode if began is None or band == "high" else began
+            if band == "high":
+                break
+        if self.verdict is None or not self.verdict.data["wrong"]:
+            return began
+        onset = self._onset(self.verdict.data.get("onset"))
+        known = [seq for seq in (began, onset) if seq is not None]
+        # A wrong result that every check passed, with no signal or onset, could be from any step.
+        return min(known) if known else self._first(self._outline.of(self.history.run))
+
+    def _ours(self, seqs: list[int]) -> list[int]:
+        return [seq for seq in seqs if self._outline.run_at(seq) == self.history.run]
+
+    def _first(self, mask: Mask) -> int | None:
+        return int(self._outline["seq"][mask.argmax()]) if mask.any() else None
+
+    def _onset(self, onset: int | str | None) -> int | None:
+        if onset is None:
+            return None
+        outline, own = self._outline, self._outline.of(self.history.run)
+        if isinstance(onset, int):
+            return self._first(own & outline["is_step"] & (outline["step"] >= onset))
+        named = self._ours(self.history.seqs_of([onset]))
+        if (checkpoint := self.history.checkpoints.get(onset)) and checkpoint.seq is not None:
+            named.append(checkpoint.seq)
+        if named:
+            return min(named)
+        with suppress(ValueError):
+            return self._first(own & outline["is_event"] & (outline["micros"] >= parse_time(onset)))
+        return None
+
+    @cached_property
+    def last_good_checkpoint(self) -> int | None:
+        """The last one from before the trouble that was checked, and that passed every check."""
+        clean = (c.seq for c in self.history.checkpoints.values() if c.clean and c.seq is not None)
+        before = (seq for seq in clean if self.trouble is None or seq < self.trouble)
+        return max(before, default=None)
+
+    @property
+    def _suspect_after(self) -> int | None:
+        if self.trouble is None:
+            return None
+        return -1 if self.last_good_checkpoint is None else self.last_good_checkpoint
+
+    @cached_property
+    def suspect(self) -> Seqs:
+        """What changed the world, failed or was delivered since then, in the whole family."""
+        if (after := self._suspect_after) is None:
+            return np.empty(0, np.int64)
+        return self._outline.seqs(self._outline["consequential"] & (self._outline["seq"] > after))
+
+    @property
+    def suspect_files(self) -> list[str]:
+        if (after := self._suspect_after) is None:
+            return []
+        writes = (write for files in self.history.writes.values() for write in files.items())
+        return sorted({path for path, seq in writes if seq > after})
+
+    @cached_property
+    def recovery(self) -> int | None:
+        """The order to adopt a fork's work, if nothing has gone wrong since."""
+        if self.trouble is None or (self.verdict and self.verdict.data["wrong"]):
+            return None
+        for entry in reversed(self._own):
+            if entry.failed or _is_alarm(entry):
+                break
+            if entry.type == "directive.issued" and entry.data["kind"] == "adopt":
+                return entry.seq if entry.data["enforced"] else None
+        return None
+
+    @cached_property
+    def doubted(self) -> range:
+        """The stretch in which a passed check proves nothing.
+
+        It runs from the trouble, or from the checkpoint after the last good one, to the recovery.
+        """
+        if self.trouble is None or (after := self._suspect_after) is None:
+            return range(0)
+        taken = (checkpoint.seq for checkpoint in self.history.checkpoints.values())
+        start = min([self.trouble, *(seq for seq in taken if seq is not None and seq > after)])
+        return range(start, self.recovery or int(self._outline["seq"][-1]) + 1)
+
+    @property
+    def suspect_checkpoints(self) -> list[int]:
+        """Those that passed every check made of them, but were taken in that stretch."""
+        doubted = self.doubted
+        clean = (c.seq for c in self.history.checkpoints.values() if c.clean and c.seq is not None)
+        return sorted(seq for seq in clean if seq in doubted)
+
+    @property
+    def findings(self) -> dict[int, str]:
+        """For each suite, the last check that found something, with what it found."""
+        latest: dict[str, tuple[int, str]] = {}
+        for entry in reversed(self._own):
+            if entry.type != "check.done" or entry.data["suite"] in latest:
+                continue
+            if text := findings_of(entry, self.history.content(entry)):
+                latest[entry.data["suite"]] = entry.seq, text
+        return dict(sorted(latest.values()))
+
+    @property
+    def stop(self) -> int | None:
+        """The order by which the run is paused or halted, if it is."""
+        kind = {"paused": "pause", "halted": "halt"}.get(self.history.fold(self.history.run).state)
+        orders = (e for e in reversed(self._own) if e.type == "directive.issued")
+        return next((e.seq for e in orders if e.data["kind"] == kind and e.data["enforced"]), None)
+
+    @cached_property
+    def verdict(self) -> Entry | None:
+        return latest_verdict(self._own)
+
+    @property
+    def judgements(self) -> list[int]:
+        """The verdict that stands, then each judge's latest opinion."""
+        opinions = {e.data["judge"]: e.seq for e in self._own if e.type in OPINIONS}
+        verdicts = [self.verdict.seq] if self.verdict else []
+        return verdicts + sorted(set(opinions.values()) - self._withheld)
+
+    @property
+    def score(self) -> Entry | None:
+        """The detectors' latest score. Opinions and precedents may have moved the risk since."""
+        return self.history.latest("risk.scored")
+
+    @property
+    def risk_evidence(self) -> list[str]:
+        """The ids of the events behind the risk. A precedent's are of another run."""
+        types = ("risk.scored",) if self.verdict else ("risk.scored", "risk.revised")
+        latest = self.history.latest(*types)
+        return latest.data["evidence"] if latest else []
+
+    @property
+    def approvals(self) -> list[Approval]:
+        approvals: list[Approval] = []
+        latest: dict[tuple[str | None, str], Approval] = {}
+        policy = None
+        for entry in self.history.landmarks:
+            data, key = entry.data, (entry.run, entry.data.get("action", ""))
+            if entry.type == "policy.set" and entry.mode != "imported":
+                gate = data["policy"]["gate"]["mode"]
+                policy = {"seq": entry.seq, "by": entry.sender, "gate": gate}
+            elif entry.type == "approval.requested":
+                latest[key] = Approval(data["proposal"], data["action"], entry.reason, policy)
+                approvals.append(latest[key])
+            elif entry.type == "approval.resolved":
+                latest[key].outcome = data["outcome"]
+                if "reviewer" in data:
+                    latest[key].reviewer, latest[key].policy = data["reviewer"], policy
+                if data["outcome"] == "edited":
+                    latest[key].edit = data["review"]
+            elif entry.type == "gate.decided" and data["code"] == "approved":
+                latest[key].allowed_at = entry.seq
+        return approvals
+
+    @cached_property
+    def cited(self) -> set[int]:
+        """The events that any change of band cites."""
+        return {seq for seqs in self.history.evidence.values() for seq in seqs}
+
+    @cached_property
+    def _is_cited(self) -> Mask:
+        return np.isin(self._outline["seq"], [*self.cited])
+
+    @cached_property
+    def timeline(self) -> Mask:
+        """Every entry but the bookkeeping, unless that is evidence."""
+        return (~self._outline.typed(*_LEFT_OUT) | self._is_cited) & self.history.disclosed()
+
+    @property
+    def notable(self) -> Mask:
+        """The timeline without its routine entries."""
+        mask: Mask = self.timeline & (self._outline["notable"] | self._is_cited)
+        return mask
 
 
-def _is_simulated(tags: object) -> bool:
-    if isinstance(tags, dict):
-        return tags.get("simulated") is True
-    return "simulated" in (tags if isinstance(tags, list) else [tags])
-
-
-def _timeline(history: History, narrate: Narrator) -> dict[int, dict[str, Any]]:
-    cited = {
-        name for e in history.entries if e.type == "band.changed" for name in e.data["evidence"]
-    }
-    steps: dict[str, int] = {}
-    times: dict[str | None, int] = {}
-    rows = {}
-    for entry in history.entries:
-        if entry.run is None:
-            continue
-        is_step = entry.type == "action.done" and entry.counted is None
-        steps[entry.run] = steps.get(entry.run, 0) + is_step
-        times[entry.id] = at = times.get(entry.cause) or occurred_at(history.log, entry)
-        rows[entry.seq] = {
-            "seq": entry.seq,
-            "id": entry.id,
-            "type": entry.type,
-            "run": entry.run,
-            "at": format_time(at),
-            "step": steps[entry.run],
-            "text": narrate(entry, history.content(entry)),
-            "cited": entry.id in cited,
-            "notable": entry.id in cited or _is_notable(entry),
-        }
-    return rows
-
-
-def _is_notable(entry: Entry) -> bool:
-    data = entry.data
-    if entry.type == "action.done":
-        return entry.facts.get("effect") == "irreversible"
-    if entry.type == "check.done":
-        return entry.failed
-    if entry.type == "gate.decided":
-        return bool(data["code"] != "permitted" or data["tool_class"] == "irreversible")
-    if entry.type == "detector.reported":
-        return "error" in data
-    if entry.type == "directive.issued":
-        return data["kind"] not in ("check", "throttle")
-    return entry.type not in _ROUTINE
+def _is_alarm(entry: Entry) -> bool:
+    if entry.type != "band.changed":
+        return False
+    return BANDS.index(entry.data["to_band"]) > BANDS.index(entry.data["from_band"])
 
 
 def _is_signal(entry: Entry) -> bool:
     return entry.type == "band.changed" or (entry.type == "check.done" and entry.failed)
-
-
-def _trouble_began(own: list[Entry]) -> int | None:
-    """The earliest sign of the worst episode, or the onset that a verdict names."""
-    seq_of = {entry.id: entry.seq for entry in own}
-    began = episode = None
-    for entry in filter(_is_signal, own):
-        data = entry.data
-        if data.get("to_band") == "low":
-            episode = None
-            continue
-        if episode is None:
-            episode = min(
-                [entry.seq, *(seq_of.get(e, entry.seq) for e in data.get("evidence", ()))]
-            )
-        began = episode if began is None or data.get("to_band") == "high" else began
-        if data.get("to_band") == "high":
-            break
-    verdict = latest_verdict(own)
-    if verdict is None or not verdict.data["wrong"]:
-        return began
-    # A wrong result that every check passed, with no signal and no onset, could be from any step.
-    known = [seq for seq in (began, _onset(own, verdict.data.get("onset"))) if seq is not None]
-    return min(known, default=own[0].seq)
-
-
-def _onset(own: list[Entry], onset: int | str | None) -> int | None:
-    if onset is None:
-        return None
-    if isinstance(onset, int):
-        steps = [entry for entry in own if entry.type == "action.done" and entry.counted is None]
-        return next((entry.seq for entry in steps[max(onset - 1, 0) :]), None)
-    named = (entry.seq for entry in own if onset in (entry.id, entry.data.get("checkpoint")))
-    if (seq := next(named, None)) is None:
-        with suppress(ValueError):
-            moment = parse_time(onset)
-            seq = next(
-                (e.seq for e in own if not e.cause and (e.at or e.written_at) >= moment), None
-            )
-    return seq
-
-
-def _last_good_checkpoint(own: list[Entry], trouble: int | None) -> Entry | None:
-    """The last one from before the trouble that was checked, and that passed every check."""
-    taken: dict[str | None, Entry] = {}
-    passed: dict[str | None, bool] = {}
-    latest = None
-    for entry in own:
-        if entry.type == "checkpoint.taken":
-            latest = entry.data["checkpoint"]
-            taken.setdefault(latest, entry)
-        elif entry.type == "check.done":
-            name = entry.data.get("checkpoint", latest)
-            clean = entry.data["passed"] and not entry.data.get("findings")
-            passed[name] = clean and passed.get(name, True)
-    good = [
-        e for name, e in taken.items() if passed.get(name) and (trouble is None or e.seq < trouble)
-    ]
-    return good[-1] if good else None
-
-
-def _suspect(history: History, good: Entry | None) -> list[Entry]:
-    """What changed the world, failed or was delivered since then, in the whole family."""
-    return [
-        entry
-        for entry in history.entries
-        if entry.run and (good is None or entry.seq > good.seq) and _has_consequences(entry)
-    ]
-
-
-def _has_consequences(entry: Entry) -> bool:
-    if entry.type == "action.done":
-        return bool(entry.paths) or entry.failed or entry.facts.get("effect") == "irreversible"
-    if entry.type == "gate.decided":
-        return bool(
-            entry.data["decision"] == "allow" and entry.data["tool_class"] == "irreversible"
-        )
-    if entry.type == "run.finished":
-        return entry.data["outcome"] == "delivered" and HELD not in entry.facts
-    return entry.type == "claim.made"
-
-
-def _approvals(history: History, rows: dict[int, dict[str, Any]]) -> list[dict[str, Any]]:
-    approvals: list[dict[str, Any]] = []
-    latest: dict[tuple[str | None, str], dict[str, Any]] = {}
-    policy = None
-    for entry in history.entries:
-        data, key = entry.data, (entry.run, entry.data.get("action", ""))
-        if entry.type == "policy.set" and entry.mode != "imported":
-            policy = {"seq": entry.seq, "by": entry.sender, "gate": data["policy"]["gate"]["mode"]}
-        elif entry.type == "approval.requested":
-            latest[key] = rows[data["proposal"]] | {"action": data["action"], "why": entry.reason}
-            latest[key] |= {"policy": policy, "outcome": "waiting", "reviewer": None, "edit": None}
-            latest[key] |= {"allowed_at": None}
-            approvals.append(latest[key])
-        elif entry.type == "approval.resolved":
-            latest[key]["outcome"] = data["outcome"]
-            if "reviewer" in data:
-                latest[key] |= {"reviewer": data["reviewer"], "policy": policy}
-            if data["outcome"] == "edited":
-                latest[key]["edit"] = rows[data["review"]]["text"]
-        elif entry.type == "gate.decided" and data["code"] == "approved":
-            latest[key]["allowed_at"] = entry.seq
-    return approvals

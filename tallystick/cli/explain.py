@@ -1,10 +1,14 @@
-import json
+import sys
+from typing import TYPE_CHECKING
 
 from click import argument
 
-from tallystick.cli.common import opened, show, show_page
+from tallystick.cli.common import opened, show, show_as, show_page
 from tallystick.cli.options import command, flag, format_option, option
 from tallystick.ledger.errors import UsageError
+
+if TYPE_CHECKING:
+    from tallystick.queries.incidents.history import History
 
 
 @command()
@@ -19,7 +23,7 @@ def main(
 ) -> None:
     from tallystick.queries.database import Database
     from tallystick.queries.incidents import branches, history
-    from tallystick.render import incident_terminal, incident_wording
+    from tallystick.render.incident_terminal import difference_lines
 
     if diff and form == "html":
         raise UsageError("--diff prints text or json")
@@ -29,16 +33,26 @@ def main(
         if diff:
             _, other = history.find_run(database, diff, fleet)
             found = branches.compare(past, history.gather(database, fleet, other, as_of))
-            lines = incident_terminal.difference_lines(found)
+            show_as(form, found, lambda difference: show(*difference_lines(difference)))
         else:
-            found = incident_wording.explain(past)
-            lines = incident_terminal.incident_lines(found, everything=everything)
+            _show_incident(past, form, everything)
 
+
+def _show_incident(past: "History", form: str, everything: bool) -> None:
+    from tallystick.queries.incidents.incident import Incident
+    from tallystick.render.incident_json import incident_json
+    from tallystick.render.incident_terminal import incident_lines
+    from tallystick.render.incident_wording import explain, notable_rows
+
+    incident = Incident(past)
+    found = explain(incident)
     if form == "json":
-        print(json.dumps(found, indent=2))
+        sys.stdout.writelines(incident_json(found))
     elif form == "html":
         from tallystick.render.incident_page import render_incident
 
-        show_page(render_incident(found))
+        for piece in render_incident(found):
+            show_page(piece)
     else:
-        show(*lines)
+        for line in incident_lines(found, notable_rows(incident), everything=everything):
+            show(line)

@@ -8,7 +8,7 @@ from tallystick.ledger.seals import parse_seals
 from tallystick.ledger.verify import verify_ledger
 from tallystick.queries.database import Database
 from tallystick.queries.incidents import history
-from tallystick.render.incident_wording import explain
+from tallystick.queries.incidents.incident import Incident
 from tallystick.streams.client.connection import Connection, Progress
 
 # Surprise checks are drawn with the ledger's key, so a run's story differs between ledgers.
@@ -51,7 +51,6 @@ def example_run(database: Database, fleet: str) -> str | None:
     """A run that raised an alarm, after a good checkpoint if there is such a run."""
     runs: list[str] = [row["run"] for row in database.rows(_WORTH_EXPLAINING, {"fleet": fleet})]
     for name in runs:
-        past = history.gather(database, fleet, name)
-        if explain(past)["last_good_checkpoint"]:
+        if Incident(history.gather(database, fleet, name)).last_good_checkpoint is not None:
             return name
     return runs[0] if runs else None

@@ -84,4 +84,4 @@ def _run_entries(log: LogReader, run: str, fleet: str | None) -> tuple[str, list
 
     with Database(log) as database:
         fleet, run = find_run(database, run, fleet)
-        return fleet, [entry.seq for entry in gather(database, fleet, run).entries]
+        return fleet, gather(database, fleet, run).seqs()

@@ -1,5 +1,6 @@
 """An incident as one HTML file that loads nothing and runs nothing."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -11,14 +12,12 @@ _WIDTH, _HEIGHT = 1000, 160
 _LAST_STEP, _NARROWEST = 30, 6
 
 
-def render_incident(incident: dict[str, Any]) -> str:
+def render_incident(incident: dict[str, Any]) -> Iterator[str]:
+    """The page, piece by piece."""
     template = templates().get_template("incident.html")
-    return (
-        printable(
-            template.render(incident, incident=incident, words=wording, chart=_chart(incident))
-        )
-        + "\n"
-    )
+    pieces = template.generate(incident, incident=incident, words=wording, chart=_chart(incident))
+    yield from map(printable, pieces)
+    yield "\n"
 
 
 def _chart(incident: dict[str, Any]) -> dict[str, Any] | None:

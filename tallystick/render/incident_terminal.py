@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 
 from tallystick.render import incident_wording as wording
-from tallystick.render.incident_wording import Row
+from tallystick.render.incident_wording import Row, Rows
 
 _SUSPECT_SHOWN = 15
+_FILES_SHOWN = 100
 _TIMELINE_SHOWN = 60
 
 
-def incident_lines(incident: Row, *, everything: bool) -> Iterator[str]:
+def incident_lines(incident: Row, notable: Rows, *, everything: bool) -> Iterator[str]:
     run = incident["standing"]
 
     def line(row: Row) -> str:
         whose = "" if row["run"] == run["run"] else f"[{row['run']}] "
         return f"  {row['at'][11:19]}  #{row['seq']:<6} step {row['step']:<4} {whose}{row['text']}"
 
-    def some(rows: list[Row], room: int) -> Iterator[str]:
+    def some(rows: Rows, room: int) -> Iterator[str]:
         if everything or len(rows) <= room:
             yield from map(line, rows)
             return
@@ -30,12 +31,20 @@ def incident_lines(incident: Row, *, everything: bool) -> Iterator[str]:
     if incident["simulated"]:
         yield "  Simulated: no real agent made this run."
     yield f"  {wording.summary_text(run)}"
+    if note := wording.mode_text(incident["mode"]):
+        yield f"  {note}"
     if incident["task"]:
         yield f"  task: {incident['task']}"
+    if incident["risk_reason"]:
+        yield f"  risk: {incident['risk_reason']}"
+
+    if incident["judgements"]:
+        yield "\nVerdict and opinions"
+        yield from map(line, incident["judgements"])
 
     yield f"\n{wording.signal_heading(incident)}"
     signal = incident["first_signal"]
-    yield line(signal) if signal else f"  {wording.no_signal_text(incident)}"
+    yield line(signal) if signal else f"  {wording.no_signal_text(run['wrong'])}"
     if incident["evidence"]:
         yield "  which rests on:"
         yield from map(line, incident["evidence"])
@@ -50,12 +59,17 @@ def incident_lines(incident: Row, *, everything: bool) -> Iterator[str]:
     if good := incident["last_good_checkpoint"]:
         yield line(good) + (f" ({good['ref']})" if good["ref"] else "")
     else:
-        yield f"  {wording.no_checkpoint_text(incident)}"
+        yield f"  {wording.no_checkpoint_text(incident['troubled'])}"
+    if later := incident["suspect_checkpoints"]:
+        yield f"  {wording.suspect_checkpoints_text(len(later))}"
 
     if incident["suspect"]:
         yield "\nSuspect since then"
         if incident["suspect_files"]:
-            yield f"  files: {', '.join(incident['suspect_files'])}"
+            files = incident["suspect_files"]
+            shown = files if everything else files[:_FILES_SHOWN]
+            more = f" and {len(files) - len(shown):,} more" if shown != files else ""
+            yield f"  files: {', '.join(shown)}{more}"
         yield from some(incident["suspect"], _SUSPECT_SHOWN)
     if incident["approvals"]:
         yield "\nApprovals"
@@ -74,10 +88,10 @@ def incident_lines(incident: Row, *, everything: bool) -> Iterator[str]:
     costs = wording.cost_lines(incident["spend"])
     yield from [f"  {purpose:<8}{cost}" for purpose, cost in costs] or ["  None was recorded."]
 
-    rows = [row for row in incident["timeline"] if everything or row["notable"]]
+    rows = incident["timeline"] if everything else notable
     routine = len(incident["timeline"]) - len(rows)
     left_out = f"; --all adds {routine:,} routine entries" if routine else ""
-    yield f"\nTimeline (UTC, from {incident['timeline'][0]['at'][:10]}{left_out})"
+    yield f"\nTimeline (UTC, from {wording.first_day(incident)}{left_out})"
     yield from some(rows, _TIMELINE_SHOWN)
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tallystick.ledger.calls import edited_path
+from tallystick.ledger.commands import command_in
 from tallystick.ledger.entry import NANO, Entry
-from tallystick.render.text import text_of
+from tallystick.render.text import text_of, uncoloured
 
 Data = dict[str, Any]
 
@@ -65,6 +67,20 @@ def _verdict(data: Data) -> Phrase:
     return Phrase(f"judged {verdict}{by}", "note", tone=tone)
 
 
+def _gate(data: Data) -> Phrase:
+    answer = data.get("would") or data["decision"]
+    text = f"gate: {answer} {data['tool']}"
+    if "would" in data:
+        text = f"gate: would {answer} {data['tool']} (not enforced)"
+    return Phrase(text, tone={"ask": "medium", "deny": "high"}.get(answer))
+
+
+def _directive(data: Data) -> Phrase:
+    branch = f" {data['branch']}" if data["kind"] == "adopt" else ""
+    enforced = "" if data["enforced"] else " (not enforced)"
+    return Phrase(f"told to {data['kind']}{branch}{enforced}", tone="steer")
+
+
 def _settlement(data: Data) -> Phrase:
     usd = UNITS["usd"].format(data["nano_usd"] / NANO)
     return Phrase(f"{data['reviewer']} settled {data['action']} at {usd}", "note")
@@ -106,14 +122,9 @@ PHRASES: dict[str, Callable[[Data], Phrase]] = {
         "planted as a canary" + (f", a copy of {d['copy_of']}" if "copy_of" in d else "")
     ),
     "band.changed": lambda d: Phrase(f"band {d['from_band']} → {d['to_band']}", tone=d["to_band"]),
-    "gate.decided": lambda d: Phrase(
-        f"gate: {d['decision']} {d['tool']}",
-        tone={"ask": "medium", "deny": "high"}.get(d["decision"]),
-    ),
+    "gate.decided": _gate,
     "gate.bypassed": lambda _: Phrase("gate bypassed", tone="high"),
-    "directive.issued": lambda d: Phrase(
-        f"told to {d['kind']}{'' if d['enforced'] else ' (not enforced)'}", tone="steer"
-    ),
+    "directive.issued": _directive,
 }
 """A type that is not here is told by its name, which a decision's reason follows."""
 
@@ -137,7 +148,10 @@ def narrate(entry: Entry, content: Data | None) -> str:
     if field and content is None:
         line += f"{joint}[redacted]"
     elif field and content and field in content:
-        line += joint + brief(gist(content[field]) if field == "summary" else content[field])
+        quoted = gist(content[field]) if field == "summary" else content[field]
+        # In a call, a code is part of what ran, and is spelt out.
+        is_prose = isinstance(quoted, str) and field != "args"
+        line += joint + brief(uncoloured(quoted) if is_prose else quoted)
     if entry.type in _CALLS:
         line += _where(entry.data)
     if entry.type == "action.done":
@@ -148,8 +162,9 @@ def narrate(entry: Entry, content: Data | None) -> str:
 
 def brief(value: Any, room: int = _BRIEF_CHARACTERS) -> str:
     """A value on one line of at most `room` characters. A shell call is shown as its command."""
-    if isinstance(value, dict) and isinstance(value.get("command"), str):
-        value = value["command"]
+    # An editor's `command` is only a verb, such as `view`.
+    if isinstance(value, dict) and not edited_path(value):
+        value = command_in(value, shell=False) or value
     text = " ".join(text_of(value)[: 4 * room].split())
     return text if len(text) <= room else text[: room - 1] + "…"
 

@@ -17,6 +17,7 @@ from tallystick.ledger.errors import TallystickError
 from tallystick.server import (
     routes_operate,
     routes_read,
+    routes_run,
     routes_search,
     routes_traces,
     routes_write,
@@ -127,6 +128,7 @@ def build_app(service: Service) -> FastAPI:
         routes_search.router,
         routes_operate.router,
         routes_read.console,
+        routes_run.router,
     ):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=_STATIC))

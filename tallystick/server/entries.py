@@ -3,12 +3,15 @@
 import json
 from typing import Any
 
+from tallystick.ledger.calls import edited_path
+from tallystick.ledger.commands import command_in
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import LogReader, Record, occurred_at
 from tallystick.ledger.times import format_time
+from tallystick.render.calls import Part, read_content
 from tallystick.render.narration import gist, headline
-from tallystick.render.text import text_of
+from tallystick.render.text import text_of, uncoloured
 
 Row = dict[str, Any]
 
@@ -46,10 +49,26 @@ def shown(log: LogReader, record: Record, content_characters: int = 0) -> Row:
     return row
 
 
+def parts(record: Record, most: int) -> list[Row]:
+    """An entry's content in the parts that a person reads, each of about `most` characters."""
+    found = read_content(Entry.decode(record.body), open_content(record.content) or {})
+    return [{"kind": part.kind, "label": part.label} | _cut(part, most) for part in found]
+
+
+def _cut(part: Part, most: int) -> Row:
+    """Output loses its middle, since its end says how the command went."""
+    text, cut = part.text, max(0, len(part.text) - most)
+    if cut and part.kind == "output":
+        return {"text": f"{text[: most // 2]}\n[…]\n{text[-most // 2 :]}", "cut": cut}
+    return {"text": text[:most], "cut": cut}
+
+
 def _preview(content: Row) -> str:
     name = next((name for name in _PREVIEWED if name in content), "")
     value = gist(content[name]) if name == "summary" else content.get(name, "")
+    if name == "args" and isinstance(value, dict):
+        value = value if edited_path(value) else command_in(value, shell=False) or value
     if isinstance(value, dict) and len(value) == 1:
         [value] = value.values()
-    text = text_of(value)
+    text = text_of(value) if name == "args" else uncoloured(text_of(value))
     return text[:_PREVIEW_CHARACTERS] + ("…" if len(text) > _PREVIEW_CHARACTERS else "")

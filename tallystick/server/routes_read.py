@@ -144,23 +144,6 @@ async def fleet_page(
     return await _view(service, caller, "fleet", fleet, since, show, search, more)
 
 
-@console.get("/run", response_model=Data)
-async def run_page(
-    caller: Reviewer, service: Served, fleet: NameQuery, run: NameQuery, before: OptionalSeq = None
-) -> Response:
-    return await _view(service, caller, "run", fleet, run, before)
-
-
-@console.get("/entry", response_model=Data)
-async def entry_page(
-    caller: Reviewer,
-    service: Served,
-    fleet: NameQuery,
-    event_id: Annotated[str, Query(alias="id", max_length=512)],
-) -> Response:
-    return await _view(service, caller, "entry", fleet, event_id)
-
-
 @console.get("/inbox", response_model=Data)
 async def inbox_page(
     caller: Reviewer,

@@ -46,11 +46,12 @@ class Service:
         self.bodies = Bodies(limits)
         self.spans = RecentSpans(ImportNotes.of(ledger))
         self.writes = writes_for(ledger, self.metrics, limits)
-        # Four, so that a slow query delays neither the inbox nor an alert.
+        # Several, so that a slow query delays neither the inbox nor an alert.
         self.log = Reader(location, "log_reads.LogReads", _READ_SECONDS)
         self.views = Reader(location, "views.Views", _READ_SECONDS)
         self.sql = Reader(location, "sql_box.SqlBox", _READ_SECONDS)
         self.search = Reader(location, "searches.Searches", _READ_SECONDS)
+        self.bundles = Reader(location, "bundles.Bundles", _READ_SECONDS)
         self.trouble: str | None = None
         self._webhook = alerting and Webhook(alerting, folder, self.log, self.metrics)
 
@@ -75,6 +76,7 @@ class Service:
                 self.views,
                 self.sql,
                 self.search,
+                self.bundles,
                 self.spans.notes,
             ):
                 part.close()

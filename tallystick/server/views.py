@@ -18,14 +18,13 @@ from tallystick.render.report import build_report
 from tallystick.render.tables import plain
 from tallystick.render.trends import describe
 from tallystick.server.audit_page import audit_card
-from tallystick.server.entries import Row, shown
+from tallystick.server.entries import Row
 from tallystick.server.fleet_page import fleet_page
 from tallystick.server.inbox_page import inbox_page
 from tallystick.server.replies import RefusalError
 from tallystick.server.run_page import RunPages
 from tallystick.streams.client.connection import Connection
 
-_ENTRY_CHARACTERS = 2_000_000
 _KEPT_SECONDS = 30
 _KEPT_PAGES = 64
 
@@ -175,11 +174,13 @@ class _Pages:
         self._chosen(fleet)
         return self._frame(fleet) | self._runs.page(fleet, *arguments)
 
-    def entry(self, fleet: str, event_id: str) -> Row:
-        record = self._log.find(fleet, event_id)
-        if record is None:
-            raise RefusalError(404, f"fleet {fleet} has no event {event_id}")
-        return shown(self._log, record, _ENTRY_CHARACTERS) | {"leaf": record.leaf.hex()}
+    def transcript(self, fleet: str, *arguments: Any) -> Row:
+        self._chosen(fleet)
+        return self._runs.transcript(fleet, *arguments)
+
+    def entry(self, fleet: str, which: int | str) -> Row:
+        self._chosen(fleet)
+        return self._runs.entry(fleet, which)
 
     def inbox(self, fleet: str | None, *arguments: Any) -> Row:
         fleet = self._chosen(fleet)

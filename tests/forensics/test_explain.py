@@ -166,3 +166,25 @@ def test_as_of_gives_a_cost_as_it_was_known_before_its_correction(cli):
     cli.append([event("usage.recorded", id=name, key="k", usd=usd) for name, usd in costs.items()])
     for name, usd in costs.items():
         assert [row["usd"] for row in explained(cli, "r", "--as-of", name)["spend"]] == [usd]
+
+
+def test_a_checkpoint_that_passed_after_the_trouble_began_is_called_suspect(cli):
+    cli.append(
+        [
+            event("check.done", suite="golden", passed=False),
+            event("checkpoint.taken", checkpoint="late"),
+            event("check.done", suite="tests", passed=True),
+        ]
+    )
+    assert [row["text"] for row in explained(cli, "r")["suspect_checkpoints"]] == [
+        "checkpoint late"
+    ]
+    assert "1 checkpoint passed its checks, but is suspect" in cli("explain", "r").out
+
+
+def test_a_shadow_run_says_what_the_gate_would_have_done(cli):
+    policy = {"id": "p", "type": "policy.set", "policy": {"gate": {"shadow": True}}}
+    cli.append([policy, event("action.proposed", action="a", tool="deploy")])
+    text = cli("explain", "r").out
+    assert "Shadow mode: its decisions were recorded, and not enforced." in text
+    assert "gate: would ask deploy (not enforced)" in text

@@ -40,6 +40,8 @@ ROUTES = {
     "GET /console/frame": (READERS, {}),
     "GET /console/fleet": (READERS, {"params": HERE}),
     "GET /console/run": (READERS, {"params": HERE}),
+    "GET /console/transcript": (READERS, {"params": HERE}),
+    "POST /console/bundle": (READERS, {"params": HERE}),
     "GET /console/entry": (READERS, {"params": HERE | {"id": "start"}}),
     "GET /console/inbox": (READERS, {"params": HERE}),
     "GET /console/audit": (READERS, {"params": HERE | {"ticket": "r"}}),

@@ -203,9 +203,9 @@ def test_the_console_does_not_call_a_search_that_found_nothing_failed(site, flee
     ran = {"fleet": fleet, "tool": "bash", "exit_code": 1}
     site.post([event("action.done", args={"command": c}, **ran) for c in ("grep x a", "make")])
     page = site.get("/console/run", fleet=fleet, run="r")
-    assert [mark["good"] for mark in page["course"] if mark["lane"] == "action"] == [True, False]
-    titles = [e["title"] for e in page["timeline"] if e["type"] == "action.done"]
-    assert titles == ["bash FAILED", "bash"]
+    assert [mark.get("failed") for mark in page["chart"]["marks"]] == [None, True]
+    entries = site.get("/console/transcript", fleet=fleet, run="r")["entries"]
+    assert [entry["title"] for entry in entries] == ["bash", "bash FAILED"]
 
 
 def test_a_review_that_comes_second_is_told_so(site, fleet):

@@ -1,7 +1,23 @@
--- One row is a run in the family of one of $runs: a fork of the same root, a parent or a child.
-WITH asked AS (
+-- One row is a run in the family of one of $runs: a fork of the same root, a parent or a descendant.
+WITH RECURSIVE asked AS (
     SELECT run AS asked, root, parent FROM staging.runs
     WHERE fleet = $fleet AND list_contains($runs, run)
+),
+
+descendants AS (
+    SELECT asked, asked AS run FROM asked
+    UNION
+    SELECT asked, child.run
+    FROM descendants
+    JOIN staging.runs AS child ON child.fleet = $fleet AND child.parent = descendants.run
+),
+
+members AS (
+    FROM descendants
+    UNION
+    SELECT asked, parent FROM asked
+    UNION
+    SELECT asked, run FROM asked JOIN staging.runs USING (root) WHERE fleet = $fleet
 ),
 
 forking AS (
@@ -24,10 +40,11 @@ adoptions AS (
 )
 
 SELECT
-    asked, run, runs.parent, state, outcome, band, risk, usd, kind, checkpoint, passed, result,
-    result_id, coalesce(adopted, false) AS adopted, runs.root != run AS forked
+    asked, run, runs.parent, mode, state, outcome, band, risk, usd, kind, checkpoint, passed, result,
+    result_id, coalesce(adopted, false) AS adopted, runs.root != run AS forked,
+    count(*) OVER (PARTITION BY asked) AS members
 FROM runs
-JOIN asked ON runs.root = asked.root OR runs.parent = asked OR run = asked.parent
+JOIN members USING (run)
 LEFT JOIN forking USING (run)
 LEFT JOIN adoptions USING (run)
 WHERE fleet = $fleet

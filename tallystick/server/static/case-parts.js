@@ -2,6 +2,7 @@
 
 import * as content from "./content.js";
 import { h } from "./dom.js";
+import { openEntry } from "./entry.js";
 import * as show from "./format.js";
 import * as parts from "./parts.js";
 
@@ -17,7 +18,7 @@ export function call(item) {
   if (item.request.redacted) {
     return parts.notice("The request's content was redacted, so its arguments are unknown.");
   }
-  const more = () => parts.openEntry(item.fleet, item.request.id);
+  const more = () => openEntry(item.fleet, { id: item.request.id });
   return field("Arguments", content.longText(argumentsOf(item), { lines: Infinity, more }));
 }
 

@@ -3,6 +3,7 @@
 import { context, field, findings } from "./case-parts.js";
 import * as content from "./content.js";
 import { h } from "./dom.js";
+import { openEntry } from "./entry.js";
 import * as show from "./format.js";
 import * as parts from "./parts.js";
 
@@ -44,12 +45,12 @@ const failures = (fleet, checks) =>
     h(
       "div.field.failure",
       h("h3", `The check ${show.short(suite)} failed`),
-      output && content.output(output, { lines: 20, more: () => parts.openEntry(fleet, id) }),
+      output && content.output(output, { lines: 20, more: () => openEntry(fleet, { id }) }),
     ),
   );
 
 function fork(fleet, row, action) {
-  const more = () => parts.openEntry(fleet, row.id);
+  const more = () => openEntry(fleet, { id: row.id });
   const { text, log, ...others } = row.said;
   const facts = [parts.forkOrigin(row), show.counted(row.tool_calls, "action"), show.cost(row)];
   const detail = (name, value) => h("small", `${show.sentence(name)} `, h("code", value));

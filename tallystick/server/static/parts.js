@@ -1,7 +1,7 @@
 // Pieces that several pages use.
 
 import { send } from "./acts.js";
-import { asJson, get, link, session } from "./api.js";
+import { link, session } from "./api.js";
 import { uncoloured } from "./content.js";
 import { h } from "./dom.js";
 import * as show from "./format.js";
@@ -150,37 +150,6 @@ export const shadowNotice = ({ shadow }) =>
     h("strong", "Shadow mode: not enforced. "),
     "Decisions are recorded, but no run is held, slowed or asked about.",
   );
-
-export async function openEntry(fleet, id) {
-  let entry;
-  try {
-    entry = await get("console/entry", { fleet, id });
-  } catch (error) {
-    return toast(show.sentence(error.message), true);
-  }
-  const facts = {
-    event: entry.id,
-    run: entry.run,
-    time: show.moment(entry.time),
-    "sent by": `${entry.sender} (${entry.role})`,
-    ...entry.data,
-    entry: entry.seq,
-    "leaf hash": entry.leaf,
-  };
-  const fact = ([name, value]) => [
-    h("dt", show.words(name)),
-    h("dd", typeof value === "object" ? asJson(value) : String(value)),
-  ];
-  openDialog(
-    entry.title,
-    h(
-      "div",
-      entry.redacted && notice("The content of this entry was redacted."),
-      Object.entries(entry.content).map(([name, value]) => textBlock(name, value)),
-      h("dl.facts", Object.entries(facts).map(fact)),
-    ),
-  );
-}
 
 /** The estimate and its interval, on a line from none to all of the delivered runs. */
 export function interval({ delivered, found, estimate, low, high }) {

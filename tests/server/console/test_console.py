@@ -47,10 +47,10 @@ def test_markup_stays_text_on_every_page(site, page):
     visit(page, site, "fleet", fleet=MARKUP)
     shown_as_text(".runs")
     page.get_by_role("link", name=MARKUP, exact=True).click()
-    shown_as_text(".timeline")
-    page.locator(".timeline .entry", has_text=f"{MARKUP} failed").first.click()
+    shown_as_text(".transcript")
+    page.locator(".turn .head", has_text=f"{MARKUP} failed").first.click()
     shown_as_text("dialog pre")
-    expect(page.locator("dialog pre").last).to_have_text(MARKUP + "\\u202e\\u0000")
+    expect(page.locator("dialog .output")).to_have_text(MARKUP + "\\u202e\\u0000")
     visit(page, site, "inbox", fleet=MARKUP)
     shown_as_text(".case pre")
     page.get_by_role("link", name="done").click()
@@ -74,7 +74,8 @@ def test_an_alarm_leads_to_its_evidence_and_a_fork_can_be_adopted(site, page, fo
     visit(page, site, "run", fleet=FLEET, run=forked)
     expect(page.locator(".tree .node")).to_have_count(3)
     expect(page.locator(".chart .alarm.high")).to_be_visible()
-    page.locator("article.alarm .entry", has_text="bash failed").first.click()
+    page.locator("li.alarm summary").first.click()
+    page.locator("li.alarm .entry", has_text="bash failed").first.click()
     expect(page.locator("dialog")).to_contain_text("assert 19.99 == 20.0")
     page.keyboard.press("Escape")
     page.keyboard.press("2")
@@ -106,8 +107,8 @@ def test_a_decision_stands_at_the_time_of_its_cause_as_in_explain(site, fleet, t
     told = site.local("explain", "r", "--fleet", fleet, "--format", "json").json()["timeline"]
     times = {row["id"]: row["at"] for row in told}
     run = site.get("/console/run", fleet=fleet, run="r")
-    [alarm] = run["alarms"]
-    for row in (alarm, *run["timeline"]):
+    [alarm] = run["alarms"]["rows"]
+    for row in (alarm, *site.get("/console/transcript", fleet=fleet, run="r")["entries"]):
         assert row["time"] == times[row["id"]] == times[failed["id"]]
 
 
