@@ -182,7 +182,7 @@ def _opened(step: Step) -> Iterator[str]:
         yield _field(name, value)
 
 
-def _spread(args: dict[str, Any]) -> str:
+def _spread(args: dict[Any, Any]) -> str:
     """Long arguments a field at a time, so that code in them keeps its lines."""
     return "\n".join(
         f"{name}:\n{_block(value)}"
