@@ -21,6 +21,8 @@ import { dismissToast } from "./toast.js";
 const POLL_MS = 2000;
 const LATE_MS = 4000;
 const RETRY_MS = 10_000;
+/** These scroll by themselves. */
+const LISTS = ".queue, .scroll";
 const PAGES = new Map(Object.entries({ fleet, run, inbox, accounting }));
 const TABS = ["fleet", "inbox", "accounting"];
 const [top, main] = ["top", "page"].map((id) => document.getElementById(id));
@@ -40,7 +42,11 @@ const isOutage = ({ status }) => status === 0 || status > 500;
 const isLost = () => trouble !== null && isOutage(trouble);
 
 function navigate() {
-  bookmarks.set(address, { top: scrollY, href: document.activeElement.getAttribute("href") });
+  bookmarks.set(address, {
+    top: scrollY,
+    lists: [...main.querySelectorAll(LISTS)].map((list) => list.scrollTop),
+    href: document.activeElement.getAttribute("href"),
+  });
   const [, name, search] = location.hash.match(/^#\/(\w*)\??(.*)$/) ?? [];
   const next = Object.fromEntries(new URLSearchParams(search));
   const wanted = PAGES.has(name) ? name : "fleet";
@@ -165,6 +171,7 @@ function showHeld() {
 function returnToBookmark() {
   if (!bookmark) return;
   scrollTo(0, bookmark.top);
+  main.querySelectorAll(LISTS).forEach((list, at) => (list.scrollTop = bookmark.lists[at] ?? 0));
   const links = [...main.querySelectorAll("a[href]")];
   links.find((a) => a.getAttribute("href") === bookmark.href)?.focus({ preventScroll: true });
   bookmark = null;

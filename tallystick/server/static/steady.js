@@ -48,7 +48,7 @@ function targets() {
 /** It changes when the person turns to something else. */
 export const aim = () => JSON.stringify([targets().map(nameOf), Math.round(scrollY / innerHeight)]);
 
-export const isPressed = () => pressed;
+export const isPressed = () => pressed && lately(pointer.at);
 
 /** Draws, and says whether that moved or took away what the person is about to press. */
 export function disturbs(draw) {
