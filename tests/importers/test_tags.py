@@ -25,7 +25,7 @@ def test_importing_again_retags_the_runs_and_counts_nothing_twice(cli, tmp_path)
     assert "Tagged     3 runs" in cli("import", logs, "--tag", "team=a", "--tag", "ci=true").out
     first = cli.sql(RUNS)
     tags = ["ci=true", "team=a"]
-    assert [row["tags"] for row in first] == [["own", *tags], tags, tags]
+    assert [row["tags"] for row in first] == [["own", *tags], ["own", *tags], tags]
 
     for words in ([], ["--tag", "team=a"]):
         assert "Recorded   0 new events" in cli("import", logs, *words).out

@@ -3,11 +3,7 @@
 -- A delivery stands even if the run reopens or fails later: its result has already gone out.
 CREATE TABLE staging.runs AS
 WITH lives AS MATERIALIZED (
-    SELECT * EXCLUDE (tagged_names, tagged) REPLACE (
-        staging.overlaid(tags, tagged, tagged_names) AS tags
-    )
-    FROM staging.lives
-    LEFT JOIN staging.taggings USING (fleet, run)
+    SELECT * FROM staging.lives LEFT JOIN staging.taggings USING (fleet, run)
 ),
 
 inherited AS (
@@ -18,7 +14,7 @@ inherited AS (
         lives.run IS NOT NULL AS root_is_known,
         lives.agent,
         lives.task_id,
-        lives.tags
+        staging.overlaid(lives.tags, tagged, tagged_names) AS tags
     FROM staging.forks
     LEFT JOIN lives ON forks.fleet = lives.fleet AND forks.root = lives.run
 ),
@@ -101,10 +97,10 @@ bands AS (
 )
 
 SELECT
-    lives.* REPLACE (
+    lives.* EXCLUDE (tagged, tagged_names) REPLACE (
         if(inherited.root_is_known, inherited.agent, lives.agent) AS agent,
         coalesce(lives.task_id, inherited.task_id) AS task_id,
-        coalesce(lives.tags, inherited.tags) AS tags,
+        staging.overlaid(coalesce(lives.tags, inherited.tags), tagged, tagged_names) AS tags,
         staging.shifted(coalesce(rescored.risk, lives.risk), opined.shift) AS risk,
         coalesce(
             opined.doubt || coalesce(
