@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from tallystick.detectors.river_models import river_model
+
 _Value = TypeVar("_Value")
 _MAX_AGENTS = 2000
 
@@ -98,9 +100,8 @@ class Drift:
         suspect = self.recent.mean - self.norm.mean >= self.SUSPECT * self._spread()
         if not suspect or self._most_rise() < self.THRESHOLD - 1:
             return False
-        from river.drift import PageHinkley
-
-        test = PageHinkley(self.WARM_UP, self.DELTA, self.THRESHOLD, 1 - self.FORGETS, mode="up")
+        page_hinkley = river_model("drift", "page_hinkley", "PageHinkley")
+        test = page_hinkley(self.WARM_UP, self.DELTA, self.THRESHOLD, 1 - self.FORGETS, mode="up")
         for value in self.readings:
             test.update(value)
             if test.drift_detected:
@@ -108,7 +109,7 @@ class Drift:
         return False
 
     def _most_rise(self) -> float:
-        """A bound on the test's statistic. River takes a second to load, while writers wait."""
+        """A bound on the test's statistic. It spares most series the test, and its import."""
         mean = total = lowest = rise = 0.0
         for count, value in enumerate(self.readings, 1):
             mean += (value - mean) / count

@@ -3,11 +3,11 @@
 import math
 from array import array
 from collections.abc import Iterable
-from typing import Any
 
 from tallystick.detectors.baselines import PerAgent
 from tallystick.detectors.detector import Context, Detector, Learned, Run
 from tallystick.detectors.evidence import Signal
+from tallystick.detectors.river_models import river_model
 from tallystick.ledger.entry import NANO, Entry
 
 # Each with the least amount that can be a spike: a build that takes a minute is none.
@@ -74,9 +74,7 @@ def _amounts(entry: Entry) -> list[tuple[str, float]]:
 
 
 def _deviations(value: float, earlier: Iterable[float]) -> float:
-    from river.anomaly import StandardAbsoluteDeviation
-
-    model: Any = StandardAbsoluteDeviation()  # Its methods have no types.
+    model = river_model("anomaly", "sad", "StandardAbsoluteDeviation")()
     for other in earlier:
         model.learn_one(None, other)
     return float(model.score_one(None, value))

@@ -1,7 +1,9 @@
-"""River is spared only the series in which it would find nothing."""
+"""River costs the write path little, and is spared only series in which it would find nothing."""
 
 import math
 import random
+import subprocess
+import sys
 
 from tallystick.detectors.baselines import Drift
 
@@ -23,3 +25,13 @@ def test_the_bound_hides_no_rise_and_spares_river_a_steady_series(monkeypatch):
                 rises += 1
                 drift.raise_alarm()
     assert rises >= 4
+
+
+def test_the_models_of_the_write_path_load_without_scipys_statistics():
+    program = (
+        "import sys; from tallystick.detectors.river_models import river_model as model;"
+        "model('drift', 'page_hinkley', 'PageHinkley')().update(1);"
+        "model('anomaly', 'sad', 'StandardAbsoluteDeviation')().learn_one(None, 1);"
+        "sys.exit('scipy.stats' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
