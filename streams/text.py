@@ -162,7 +162,8 @@ class _Splitter:
 
     def _take_plain_lines(self) -> list[Line]:
         """The usual case in bulk: the lines at the start that each hold one object."""
-        buffer, lines, start = self._buffer, [], 0
+        buffer, start = self._buffer, 0
+        lines: list[Line] = []
         with memoryview(buffer) as view:
             while (
                 0 < (end := buffer.find(b"\n", start)) - start <= self._limit
