@@ -47,7 +47,7 @@ def main(scratch):
         page.goto(site.url)
         shoot(page, "fleet", ".runs", 900)
         page.get_by_role("link", name=run, exact=True).click()
-        shoot(page, "run", ".chart", 1080)
+        shoot(page, "run", ".turn", 1500)
         page.keyboard.press("2")
         page.get_by_role("link", name="git push").first.click()
         shoot(page, "inbox", ".case pre", 780)

@@ -264,3 +264,34 @@ def test_the_downloaded_bundle_verifies_by_the_command_shown(site, supervised, p
         "r/fork-2",
     }
     assert any("content" in line for line in lines)
+
+
+def test_a_bundle_can_leave_out_content_and_its_refusals_name_no_other_fleet(site, long_run):
+    def post(**params):
+        return site.http.post("/console/bundle", params={"fleet": "long", "run": "r"} | params)
+
+    lines = [json.loads(line) for line in post(content=False).text.splitlines()[1:]]
+    assert len(lines) > LONG
+    assert not any("content" in line for line in lines)
+    assert post(fleet="absent").json() == {"error": "the ledger has no fleet absent"}
+    assert post(run="nobody").status_code == 404
+
+
+def test_a_run_that_recovered_by_a_fork_has_no_suspect_checkpoint_after_that(site, fleet):
+    def said(kind, run="r", **fields):
+        return event(kind, run, fleet=fleet, **fields)
+
+    policy = {"compute": {"forks": ["retry"]}}
+    site.post([{"id": "policy", "type": "policy.set", "fleet": fleet, "policy": policy}])
+    site.post([ran(1, fleet=fleet), said("check.done", suite="golden", passed=False)])
+    site.post([said("run.forked", "r/fork-1", parent="r", checkpoint="start")])
+    site.post([said("run.resumed", reviewer="ann", adopt="r/fork-1")])
+    site.post(
+        [said("checkpoint.taken", checkpoint="c"), said("check.done", suite="s", passed=True)]
+    )
+    page = site.get("/console/run", fleet=fleet, run="r")
+    assert page["recovery"]["title"] == "told to adopt r/fork-1"
+    assert not page["suspect_checkpoints"]
+    site.post([said("verdict.given", wrong=True)])
+    page = site.get("/console/run", fleet=fleet, run="r")
+    assert (page["recovery"], page["suspect_checkpoints"][:12]) == (None, "1 checkpoint")
