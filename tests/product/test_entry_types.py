@@ -30,10 +30,16 @@ def names_in(*patterns):
     return set(re.findall(rf"""["'`]((?:{nouns})\.[a-z]+)["'`]""", text))
 
 
+# The SQL of `explain` sorts entries for the timeline, and gives any type a place in it.
+PROJECTION = [
+    f"queries/sql/{path.name}/*.sql" if path.is_dir() else f"queries/sql/{path.name}"
+    for path in (ROOT / "queries/sql").iterdir()
+    if path.name != "incident"
+]
 READERS = {
     "evolve": set(APPLY),
     "narration": set(PHRASES),
-    "projection": names_in("queries/sql/**/*.sql") | REVIEWS,
+    "projection": names_in(*PROJECTION) | REVIEWS,
     "schema": names_in("docs/schema/*.json"),
     "manual": names_in("docs/events.md"),
 }
@@ -73,8 +79,10 @@ def test_a_reader_handles_each_type_or_passes_over_it_on_purpose(reader):
 
 
 def test_no_reader_names_a_type_that_is_not_declared():
-    console = names_in("tallystick/server/static/*.js", "tallystick/server/sql/*.sql")
-    named = console.union(*READERS.values())
+    others = names_in(
+        "tallystick/server/static/*.js", "tallystick/server/sql/*.sql", "queries/sql/incident/*.sql"
+    )
+    named = others.union(*READERS.values())
     assert named - DECLARED <= {TICK, CLOCK_STEP, "event.refused"}
 
 
