@@ -38,6 +38,7 @@ COMMANDS = {
     },
     "account": {
         "report": "show risk, spend and silent errors",
+        "digest": "sum up the night, and list the runs that call for a look",
         "sql": "run a read-only query",
         "extract": "copy every view to DuckDB or Parquet, for notebooks",
         "audit": "hand out the drawn runs and record verdicts",

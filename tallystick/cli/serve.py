@@ -1,7 +1,10 @@
 import logging
 import socket
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
+
+from click import DateTime
 
 from tallystick.cli.common import location, opened, warn
 from tallystick.cli.options import command, file_option, flag, option
@@ -14,6 +17,12 @@ from tallystick.ledger.errors import UsageError
 @option(
     "--webhook", metavar="URL", help="post high bands, waiting approvals and spent budgets here"
 )
+@option(
+    "--digest",
+    type=DateTime(["%H:%M"]),
+    metavar="HH:MM",
+    help="also post a digest, daily at this local time",
+)
 @option("--console-url", metavar="URL", help="where people reach this server, for alerts' links")
 @flag("--hide-calls", help="keep agents' commands and arguments out of alerts")
 @file_option("--tls-cert", help="serve HTTPS with this (PEM)")
@@ -22,6 +31,7 @@ def main(
     host: str,
     port: int,
     webhook: str | None,
+    digest: datetime | None,
     console_url: str | None,
     hide_calls: bool,
     tls_cert: Path | None,
@@ -38,6 +48,8 @@ def main(
         raise UsageError(f"{where} is a server already; name a folder or a kafka:// ledger")
     if tls_key and not tls_cert:
         raise UsageError("--tls-key needs --tls-cert")
+    if digest and not webhook:
+        raise UsageError("--digest needs --webhook; `tallystick digest` prints one")
     receiver = Address.parse(webhook) if webhook else None
     if console_url:
         Address.parse(console_url)
@@ -47,5 +59,7 @@ def main(
         everywhere = listener.getsockname()[0] in ("0.0.0.0", "::")
         name = socket.gethostname() if everywhere else host
         console = (console_url or url_of(listener, name, secure=bool(tls_cert))).rstrip("/")
-        service = Service(ledger, where, receiver and Alerting(receiver, console, not hide_calls))
+        at = digest.time() if digest else None
+        alerting = receiver and Alerting(receiver, console, not hide_calls, at)
+        service = Service(ledger, where, alerting)
         return 0 if serve(service, listener, host, warn, tls_cert, tls_key) else 1

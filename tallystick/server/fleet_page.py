@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from tallystick.governor.policy.settings import Bands
 from tallystick.ledger import times
 from tallystick.queries.database import Database
+from tallystick.queries.night import over_night
 from tallystick.server.entries import Row
 from tallystick.server.page_sql import page_sql
 from tallystick.server.replies import RefusalError
@@ -25,7 +26,7 @@ def fleet_page(
 ) -> Row:
     since = since or _fitting_period(database, fleet)
     period = {"since": _start(since), "high_up": Bands().high_up}
-    totals = database.rows(_over_night("night_totals"), period | {"fleets": fleets})
+    totals = database.rows(over_night(page_sql("night_totals")), period | {"fleets": fleets})
     others = [row for row in totals if row["fleet"] != fleet and row["notable"]]
     chosen = {
         "fleet": fleet,
@@ -43,17 +44,13 @@ def fleet_page(
             {"fleet": row["fleet"], "notable": row["notable"]} for row in others[:_OTHER_FLEETS]
         ],
         "more_elsewhere": len(others[_OTHER_FLEETS:]),
-        "runs": database.rows(_over_night("night_runs"), period | chosen),
+        "runs": database.rows(over_night(page_sql("night_runs")), period | chosen),
         "budgets": database.rows(
             "FROM budgets WHERE fleet = $fleet AND (scope = 'fleet' OR agent IS NOT NULL) "
             "ORDER BY scope DESC, spent / cap DESC NULLS LAST, resource, agent LIMIT 6",
             {"fleet": fleet},
         ),
     }
-
-
-def _over_night(name: str) -> str:
-    return f"WITH night AS ({page_sql('night')}) FROM ({page_sql(name)})"
 
 
 def _start(since: str) -> datetime:

@@ -126,6 +126,11 @@ async def post_seals(caller: Reviewer, service: Served) -> Response:
     return reply(await service.log.call("seal", caller.fleets))
 
 
+@console.get("/search", response_model=Data)
+async def search_page(caller: Reviewer, service: Served, fleet: OptionalName = None) -> Response:
+    return await _view(service, caller, "search", fleet)
+
+
 @console.get("/frame", response_model=Data)
 async def page_frame(caller: Reviewer, service: Served) -> Response:
     return await _view(service, caller, "frame", None)

@@ -11,6 +11,7 @@ from fastapi import Depends, Request
 from tallystick.importers.notes import ImportNotes
 from tallystick.ledger.errors import LedgerUnavailableError, TallystickError
 from tallystick.server.bodies import Bodies
+from tallystick.server.daily_digest import post_digests
 from tallystick.server.limits import Limits
 from tallystick.server.metrics import Metrics
 from tallystick.server.reading import Reader
@@ -53,6 +54,7 @@ class Service:
         self.search = Reader(location, "searches.Searches", _READ_SECONDS)
         self.bundles = Reader(location, "bundles.Bundles", _READ_SECONDS)
         self.trouble: str | None = None
+        self._folder, self._digest_at = folder, alerting and alerting.digest_at
         self._webhook = alerting and Webhook(alerting, folder, self.log, self.metrics)
 
     @asynccontextmanager
@@ -62,6 +64,9 @@ class Service:
             if self._webhook:
                 await self._webhook.find_place()
                 chores.append(asyncio.create_task(self._webhook.follow()))
+            if self._webhook and self._digest_at is not None:
+                daily = post_digests(self._digest_at, self._webhook, self.views, self._folder)
+                chores.append(asyncio.create_task(daily))
             await self._tick()
             chores.append(asyncio.create_task(self._keep_time()))
             chores.append(asyncio.create_task(self._erase_expired()))

@@ -7,12 +7,15 @@ from typing import Any
 
 from tallystick.ledger.errors import DamagedFleetError, UsageError
 from tallystick.ledger.reader import LogReader
+from tallystick.ledger.times import now
+from tallystick.operations.digest import build_digest
 from tallystick.queries.audit import find_ticket
 from tallystick.queries.catalog import VIEWS
 from tallystick.queries.certificate import watched_bounds
 from tallystick.queries.database import Database
 from tallystick.queries.material import audit_material
 from tallystick.queries.period import Grouping, Period, When
+from tallystick.render.digest import digest_message
 from tallystick.render.plots import plots
 from tallystick.render.report import build_report
 from tallystick.render.tables import plain
@@ -65,6 +68,11 @@ class Views:
         if fleet in self.damaged:
             raise DamagedFleetError(self.damaged[fleet])
         return self._database.policy(fleet)
+
+    def digest(self, since: int, console: str) -> Row:
+        self._catch_up()
+        digest = build_digest(self._database, None, now(), since)
+        return {"text": digest_message(digest, console), **digest}
 
     def page(self, name: str, fleets: frozenset[str] | None, *arguments: object) -> bytes:
         """A page as JSON. It is cached, so any number of people can watch for the cost of one."""
@@ -164,6 +172,10 @@ class _Pages:
     def frame(self, fleet: str | None) -> Row:
         """The frame alone, to go around a page that cannot be shown."""
         return self._frame(fleet)
+
+    def search(self, fleet: str | None) -> Row:
+        """The page asks `/v1/search` for the rest, when the person does."""
+        return self._frame(self._chosen(fleet))
 
     def fleet(self, fleet: str | None, *arguments: Any) -> Row:
         fleet = self._chosen(fleet)

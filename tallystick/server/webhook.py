@@ -46,6 +46,7 @@ class Alerting:
 class Webhook:
     def __init__(self, alerting: Alerting, folder: Path, log: Reader, metrics: Metrics) -> None:
         self._alerting, self._log, self._metrics = alerting, log, metrics
+        self.console = alerting.console
         self._path = folder / "webhook.json"
         self._secret = os.fsencode(os.environ.get("TALLYSTICK_WEBHOOK_SECRET", ""))
         self._places: dict[str, int] = {}

@@ -45,6 +45,7 @@ ROUTES = {
     "GET /console/entry": (READERS, {"params": HERE | {"id": "start"}}),
     "GET /console/inbox": (READERS, {"params": HERE}),
     "GET /console/audit": (READERS, {"params": HERE | {"ticket": "r"}}),
+    "GET /console/search": (READERS, {"params": HERE}),
     "GET /console/accounting": (READERS, {"params": HERE}),
 }
 GUARDED = {

@@ -1,15 +1,9 @@
 -- One row is one of the first runs of a section of the Fleet page, with how many that section has
--- and its recent risks. `night` is night.sql. A search finds runs of any period.
+-- and its recent risks. `night` is queries/sql/night.sql. A search finds runs of any period.
 WITH matching AS (
     SELECT
         *,
         CASE WHEN notable THEN 'notable' WHEN open THEN band ELSE 'ended' END AS section,
-        CASE
-            WHEN item IS NOT NULL THEN 1
-            WHEN wrong_lately THEN 2
-            WHEN risky_lately AND wrong IS NULL THEN 3
-            ELSE 4
-        END AS gravity,
         lower(concat_ws(
             ' ', run, agent, model, task_id, array_to_string(tags, ' '), reason, wait_reason,
             stop_reason, state, outcome

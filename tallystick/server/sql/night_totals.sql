@@ -1,4 +1,4 @@
--- One row is a fleet's counts. `night` is night.sql.
+-- One row is a fleet's counts. `night` is queries/sql/night.sql.
 SELECT
     fleet,
     count(*) AS runs,

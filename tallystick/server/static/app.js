@@ -14,6 +14,7 @@ import * as inbox from "./inbox.js";
 import { showHelp } from "./keys.js";
 import * as parts from "./parts.js";
 import * as run from "./run.js";
+import * as search from "./search.js";
 import * as steady from "./steady.js";
 import * as stopwatch from "./stopwatch.js";
 import { dismissToast } from "./toast.js";
@@ -23,8 +24,8 @@ const LATE_MS = 4000;
 const RETRY_MS = 10_000;
 /** These scroll by themselves. */
 const LISTS = ".queue, .scroll";
-const PAGES = new Map(Object.entries({ fleet, run, inbox, accounting }));
-const TABS = ["fleet", "inbox", "accounting"];
+const PAGES = new Map(Object.entries({ fleet, run, inbox, accounting, search }));
+const TABS = ["fleet", "inbox", "accounting", "search"];
 const [top, main] = ["top", "page"].map((id) => document.getElementById(id));
 /** For each address that was left, how far it was scrolled and which link had the focus. */
 const bookmarks = new Map();
@@ -47,8 +48,8 @@ function navigate() {
     lists: [...main.querySelectorAll(LISTS)].map((list) => list.scrollTop),
     href: document.activeElement.getAttribute("href"),
   });
-  const [, name, search] = location.hash.match(/^#\/(\w*)\??(.*)$/) ?? [];
-  const next = Object.fromEntries(new URLSearchParams(search));
+  const [, name, parameters] = location.hash.match(/^#\/(\w*)\??(.*)$/) ?? [];
+  const next = Object.fromEntries(new URLSearchParams(parameters));
   const wanted = PAGES.has(name) ? name : "fleet";
   const samePage = wanted === page && next.fleet === data?.fleet && next.run === place.run;
   [page, place, address, held] = [wanted, next, location.hash, null];

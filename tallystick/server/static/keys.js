@@ -5,7 +5,7 @@ import { openDialog } from "./parts.js";
 import { dismissToast } from "./toast.js";
 
 const HELP = [
-  ["1 2 3", "Fleet, Inbox, Accounting"],
+  ["1 2 3 4", "Fleet, Inbox, Accounting, Search"],
   ["j k", "Next or previous run, entry or item"],
   ["a r e", "Go to approve, reject or edit; Enter confirms"],
   ["/", "Search, or the SQL box"],
@@ -48,6 +48,7 @@ const SHORTCUTS = {
   1: tab(0),
   2: tab(1),
   3: tab(2),
+  4: tab(3),
   j: () => move(1),
   k: () => move(-1),
   a: focus("[data-key=a]"),

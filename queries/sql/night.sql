@@ -34,6 +34,12 @@ SELECT
     coalesce(wrong AND greatest(judged_at, delivered_at) >= $since, false) AS wrong_lately,
     stopped AND (open OR greatest(last_event_at, stopped_at) >= $since) AS stopped_lately,
     item IS NOT NULL OR risky_lately OR wrong_lately OR stopped_lately AS notable,
+    CASE
+        WHEN item IS NOT NULL THEN 1
+        WHEN wrong_lately THEN 2
+        WHEN risky_lately AND wrong IS NULL THEN 3
+        ELSE 4
+    END AS gravity,
     notable OR open OR last_event_at >= $since AS lately
 FROM runs
 JOIN (SELECT fleet, run, delivered_at FROM staging.runs) USING (fleet, run)

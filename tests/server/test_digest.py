@@ -1,0 +1,54 @@
+"""The digest, as a command and at the webhook."""
+
+import json
+from datetime import datetime, time, timedelta
+
+import pytest
+
+from tallystick.ledger.times import DAY, format_time, now
+from tallystick.server.tokens import state_folder
+from tests.server.support import CONSOLE, serving
+from tests.support import event, eventually
+
+
+@pytest.fixture
+def night(cli):
+    earlier = {"at": format_time(now() - 3 * DAY)}
+    cli.append(
+        [
+            event("usage.recorded", "old", usd=100, **earlier),
+            event("run.finished", "old", outcome="failed", **earlier),
+            event("usage.recorded", "bad", usd=2),
+            event("run.finished", "bad", outcome="delivered"),
+            event("verdict.given", "bad", wrong=True, by="ann"),
+            event("run.finished", "gave-up", outcome="failed", fleet="other"),
+            event("action.proposed", "<!here>", action="a", tool="refund"),
+        ]
+    )
+    return cli
+
+
+def test_it_counts_the_last_day_and_lists_the_gravest_first(night):
+    digest = night("digest", "--format", "json").json()
+    assert (digest["totals"]["usd"], digest["totals"]["delivered"]) == (2, 1)
+    assert [(row["run"], row["why"]) for row in digest["runs"]] == [
+        ("<!here>", "waiting"),
+        ("bad", "wrong"),
+        ("gave-up", "stopped"),
+    ]
+    text = night("digest", "--since", "7d", "--fleet", "default").out
+    assert "Spend: $102.00" in text and "- old failed" in text and "gave-up" not in text
+
+
+def test_one_that_is_overdue_is_posted_once_and_covers_the_gap(night, ledger, receiver):
+    noted, last = state_folder(ledger) / "digest.txt", datetime.now().astimezone() - timedelta(4)
+    noted.parent.mkdir(parents=True, exist_ok=True)
+    noted.write_text(last.isoformat())
+    in_six_hours = time((datetime.now().hour + 6) % 24)
+    with serving(night.ledger, receiver.url, {"digest_at": in_six_hours}):
+        eventually(lambda: noted.read_text() != last.isoformat())
+    [(_, headers, body)] = receiver.posts
+    posted = json.loads(body)
+    assert headers["Idempotency-Key"].startswith("digest:") and posted["totals"]["usd"] == 102
+    assert f"{CONSOLE}/#/run?fleet=other&run=gave-up" in posted["text"]
+    assert "<" not in posted["text"]
