@@ -3,7 +3,7 @@
 from typing import Any
 
 from tallystick.governor.policy.settings import Bands
-from tallystick.ledger.times import DAY, format_time, to_datetime
+from tallystick.ledger.times import DAY, format_time, parse_time, to_datetime
 from tallystick.queries.database import Database
 from tallystick.queries.night import over_night
 from tallystick.queries.period import Period
@@ -52,11 +52,15 @@ def build_digest(
     scope = Scope(database, fleet, Period(since, present, present))
     with database.steady():
         [counts] = database.rows(over_night(_COUNTS), night)
+        trends = Trends(scope, None, pooled=True).of(ALL_FLEETS)
+        totals, first = trends["totals"], trends["history_starts"]
+        if first is None or parse_time(first) >= since:
+            totals |= {"previous": None, "change": None}
         return {
             "type": "digest",
             "since": format_time(since),
             "until": format_time(present),
-            "totals": Trends(scope, None, pooled=True, plotted=False).of(ALL_FLEETS)["totals"],
+            "totals": totals,
             "counts": counts | {"audits": database.rows(_AUDITS, [fleet])[0]["n"]},
             "runs": database.rows(over_night(_RUNS), night),
             "damaged": sorted(database.damaged) if fleet is None else [],

@@ -36,7 +36,8 @@ def _summary(digest: Row, name: Callable[[str], str]) -> Iterator[str]:
         if figure != NOTHING:
             size, verdict, _ = measure.change(totals["change"])
             change = f"; {size} on the period before, {verdict}" if size else ""
-            yield f"{measure.label}: {figure}{f' ({interval})' * bool(interval)}{change}"
+            interval = interval and f", 95% interval {interval}"
+            yield f"{measure.label}: {figure}{interval}{change}"
     found = [f"{counts[key]:,} {words}" for key, words in _COUNTS.items() if counts[key]]
     yield f"Runs: {', '.join(found)}." if found else "No run calls for a look."
     if counts["open"] or counts["audits"]:
