@@ -45,7 +45,7 @@ def test_markup_stays_text_on_every_page(site, page):
         assert page.evaluate("window.ran") is None
 
     visit(page, site, "fleet", fleet=MARKUP)
-    shown_as_text(".runs")
+    shown_as_text(".notable .runs")
     page.get_by_role("link", name=MARKUP, exact=True).click()
     shown_as_text(".transcript")
     page.locator(".turn .head", has_text=f"{MARKUP} failed").first.click()
@@ -54,8 +54,8 @@ def test_markup_stays_text_on_every_page(site, page):
     visit(page, site, "inbox", fleet=MARKUP)
     shown_as_text(".case pre")
     page.get_by_role("link", name="done").click()
-    page.locator(".step summary").click()
-    shown_as_text(".step pre")
+    press(page, "Open all")
+    shown_as_text(".audit-steps pre")
     visit(page, site, "accounting", fleet=MARKUP)
     press(page, "Model")
     shown_as_text(".budget")
