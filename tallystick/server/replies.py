@@ -1,10 +1,12 @@
 """Replies, and the status that each kind of error gets."""
 
 import json
-from typing import Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from pydantic import BaseModel
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from tallystick.ledger.errors import (
     InputError,
@@ -16,6 +18,7 @@ from tallystick.ledger.errors import (
 JSON = "application/json"
 NDJSON = "application/x-ndjson"
 
+_CHUNK_BYTES = 2**18
 _MEANINGS = {
     400: "The request is malformed.",
     401: "The token is missing, wrong or revoked.",
@@ -77,3 +80,20 @@ def reply(value: object, status: int = 200) -> Response:
     The standard library's JSON, because content can hold lone surrogates and huge integers.
     """
     return Response(json.dumps(value), status, headers_for(status), JSON)
+
+
+def download(path: Path, name: str, media_type: str) -> Response:
+    """The file loses its name at once, so that nothing stays behind however the reply ends."""
+    headers = {
+        "Content-Length": str(path.stat().st_size),
+        "Content-Disposition": f'attachment; filename="{name}"',
+    }
+    file = path.open("rb")
+    path.unlink()
+    return StreamingResponse(_chunks(file), headers=headers, media_type=media_type)
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk

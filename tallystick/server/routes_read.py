@@ -1,15 +1,13 @@
 """Routes that read the ledger. None is for agents, and each keeps to the token's fleets."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import StreamingResponse
 
 from tallystick.server import schemas
 from tallystick.server.access import Caller, Overseer, Reviewer
-from tallystick.server.replies import JSON, reply
+from tallystick.server.replies import JSON, download, reply
 from tallystick.server.schemas import NameQuery, OptionalName, OptionalSeq, Seq
 from tallystick.server.service import SQL_SECONDS, Served, Service
 
@@ -25,10 +23,9 @@ By = Annotated[
 ]
 
 _FILE_TYPES = {"csv": "text/csv; charset=utf-8", "parquet": "application/vnd.apache.parquet"}
-_CHUNK_BYTES = 2**18
 
 
-async def _view(
+async def view(
     service: Service, caller: Caller, name: str, fleet: str | None, *arguments: object
 ) -> Response:
     if fleet is not None:
@@ -47,7 +44,7 @@ async def get_report(
     by: By = None,
 ) -> Response:
     """What `tallystick report --format json` prints."""
-    return await _view(service, caller, "report", fleet, since, until, by)
+    return await view(service, caller, "report", fleet, since, until, by)
 
 
 @router.post(
@@ -65,24 +62,7 @@ async def post_sql(request: Request, caller: Reviewer, service: Served) -> Respo
         answer = await service.sql.call("answer", caller.fleets, asked.query, SQL_SECONDS)
         return Response(answer, media_type=JSON)
     saved = await service.sql.call("save", caller.fleets, asked.query, SQL_SECONDS, asked.format)
-    return _download(Path(saved), asked.format)
-
-
-def _download(path: Path, form: str) -> Response:
-    """The file loses its name at once, so that nothing stays behind however the reply ends."""
-    headers = {
-        "Content-Length": str(path.stat().st_size),
-        "Content-Disposition": f'attachment; filename="query.{form}"',
-    }
-    file = path.open("rb")
-    path.unlink()
-    return StreamingResponse(_chunks(file), headers=headers, media_type=_FILE_TYPES[form])
-
-
-def _chunks(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        while chunk := file.read(_CHUNK_BYTES):
-            yield chunk
+    return download(Path(saved), f"query.{asked.format}", _FILE_TYPES[asked.format])
 
 
 @router.get("/v1/policy", summary="A fleet's policy in force", response_model=Data | None)
@@ -128,12 +108,12 @@ async def post_seals(caller: Reviewer, service: Served) -> Response:
 
 @console.get("/search", response_model=Data)
 async def search_page(caller: Reviewer, service: Served, fleet: OptionalName = None) -> Response:
-    return await _view(service, caller, "search", fleet)
+    return await view(service, caller, "search", fleet)
 
 
 @console.get("/frame", response_model=Data)
 async def page_frame(caller: Reviewer, service: Served) -> Response:
-    return await _view(service, caller, "frame", None)
+    return await view(service, caller, "frame", None)
 
 
 @console.get("/fleet", response_model=Data)
@@ -146,7 +126,7 @@ async def fleet_page(
     search: Annotated[str, Query(max_length=512)] = "",
     more: Annotated[int, Query(ge=0, le=2000)] = 0,
 ) -> Response:
-    return await _view(service, caller, "fleet", fleet, since, show, search, more)
+    return await view(service, caller, "fleet", fleet, since, show, search, more)
 
 
 @console.get("/inbox", response_model=Data)
@@ -157,14 +137,14 @@ async def inbox_page(
     reviewer: OptionalName = None,
     item: OptionalName = None,
 ) -> Response:
-    return await _view(service, caller, "inbox", fleet, caller.name or reviewer or "local", item)
+    return await view(service, caller, "inbox", fleet, caller.name or reviewer or "local", item)
 
 
 @console.get("/audit", response_model=Data)
 async def audit_page(
     caller: Reviewer, service: Served, fleet: NameQuery, ticket: NameQuery, whole: bool = False
 ) -> Response:
-    return await _view(service, caller, "audit", fleet, ticket, whole)
+    return await view(service, caller, "audit", fleet, ticket, whole)
 
 
 @console.get("/accounting", response_model=Data)
@@ -176,4 +156,4 @@ async def accounting_page(
     until: Moment = None,
     by: By = None,
 ) -> Response:
-    return await _view(service, caller, "accounting", fleet, since, until, by)
+    return await view(service, caller, "accounting", fleet, since, until, by)

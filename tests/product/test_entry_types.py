@@ -65,7 +65,7 @@ PASSED_OVER = {
     "projection": {
         "no view but `entries` shows it": (
             "message.sent value.observed claim.made directive.acknowledged "
-            "gate.bypassed directive.ignored run.silent check.drawn budget.exhausted "
+            "directive.ignored run.silent check.drawn budget.exhausted "
             "tier.changed floor.changed trust.changed detector.reported"
         ),
     },
