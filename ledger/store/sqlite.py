@@ -17,6 +17,7 @@ from tallystick.ledger.errors import DamagedFleetError, LedgerError
 from tallystick.ledger.files import private_folder
 from tallystick.ledger.reader import CONTENT_CACHE, Head, Record
 from tallystick.ledger.store.lock import FolderLock
+from tallystick.ledger.store.spare import put_back
 from tallystick.ledger.store.sqlite_file import (
     LOG_FILE,
     create_file,
@@ -168,6 +169,8 @@ class SqliteLog:
         The lock also covers SQLite's checkpoints, which run inside a commit: before SQLite 3.51.3,
         one that races with another connection's commit can lose data.
         """
+        if self._writer is None:
+            put_back(self.folder)
         with self._lock:
             db = self._writer = self._writer or open_file(self.folder)
             try:
@@ -177,10 +180,10 @@ class SqliteLog:
                     self._bulk = bulk
                 db.execute("BEGIN IMMEDIATE")
                 yield
+                self._check_still_there()
                 if self._erased:
                     self._unfinished_erasure.touch(0o600)
                     self._drop_projected_content()
-                self._check_still_there()
                 db.execute("COMMIT")
                 if self._erased:
                     self.finish_erasure()
@@ -195,12 +198,15 @@ class SqliteLog:
 
     def _check_still_there(self) -> None:
         """Raises if the file was deleted or replaced, since SQLite would go on committing to it."""
+        while not self._is_there():
+            if not put_back(self._path.parent) and not self._is_there():
+                raise LedgerError(f"{self.folder} was deleted or replaced while it was in use")
+
+    def _is_there(self) -> bool:
         try:
-            there = self._path.stat().st_ino == self._inode
+            return self._path.stat().st_ino == self._inode
         except FileNotFoundError:
-            there = False
-        if not there:
-            raise LedgerError(f"{self.folder} was deleted or replaced while it was in use")
+            return False
 
     def _execute(self, query: str, parameters: Sequence[object]) -> list[Any]:
         if self._writer is None or not self._writer.in_transaction:

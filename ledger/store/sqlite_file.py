@@ -10,6 +10,7 @@ from pathlib import Path
 from tallystick.ledger.entry import FORMAT_VERSION, newer_format
 from tallystick.ledger.errors import LedgerError, LedgerUnavailableError
 from tallystick.ledger.files import make_private, sync_folder
+from tallystick.ledger.store.spare import put_back
 
 LOG_FILE = "log.db"
 IMPORTS_FILE = "imports.db"
@@ -82,6 +83,14 @@ def tighten(folder: Path) -> None:
 
 
 def open_file(folder: Path) -> sqlite3.Connection:
+    db = _connect(folder)
+    while put_back(folder):  # It was being removed, so this may not be the others' journal.
+        db.close()
+        db = _connect(folder)
+    return db
+
+
+def _connect(folder: Path) -> sqlite3.Connection:
     path = folder.resolve() / LOG_FILE
     if os.access(folder, os.W_OK):
         options = "mode=rw"

@@ -13,6 +13,7 @@ from tallystick.ledger.errors import LedgerError
 from tallystick.ledger.files import hide_from_git, make_private, private_folder
 from tallystick.ledger.keys import KEYS_FILE, LedgerKeys
 from tallystick.ledger.store.lock import FolderLock
+from tallystick.ledger.store.spare import put_back
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.store.sqlite_file import LOG_FILE, create_file
 from tallystick.streams.client.connection import RawEvent, Receipt, Sender, unless_all_damaged
@@ -36,6 +37,7 @@ class FolderLedger:
         clock: Callable[[], int] = times.now,
         limits: "SnapshotLimits | None" = None,
     ) -> None:
+        put_back(folder)
         if create and not (folder / LOG_FILE).exists():
             _create(folder)
         self.folder, self._clock, self._limits = folder, clock, limits

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, BinaryIO
 
 from tallystick.ledger.errors import InputError, TallystickError
+from tallystick.ledger.store.spare import put_back
 from tallystick.ledger.store.sqlite_file import LOG_FILE
 from tallystick.streams.client.connect import connect, folder_of
 from tallystick.streams.client.connection import Connection, Receipt, Sender
@@ -80,7 +81,7 @@ def open_for_write(
     It says when the ledger or a fleet is new, since a misspelt one has none of the user's policy.
     """
     folder = folder_of(location)
-    existed = folder and (folder / LOG_FILE).exists()
+    existed = folder and (put_back(folder) or (folder / LOG_FILE).exists())
     policy = "" if has_policy else "; it starts on the default policy"
     with closing(connect(location, create=True)) as ledger:
         if folder and not existed:

@@ -5,12 +5,13 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from tallystick.governor.policy.supervision import SuiteSettings
-from tallystick.streams.client.connect import connect
+from tallystick.streams.client.connect import connect, folder_of
 from tallystick.streams.client.envelope import user_name
 from tallystick.streams.client.recording import open_for_write
 from tallystick.streams.policy_file import load_policy
 from tallystick.supervisor.found_policy import found_policy, policy_file
 from tallystick.supervisor.git import Repository
+from tallystick.supervisor.ledger_guard import guarding_ledger
 from tallystick.supervisor.policies import accept_commands, guarding, policy_in_force
 from tallystick.supervisor.runs import SupervisorOptions, catching_signals
 
@@ -28,7 +29,8 @@ def open_supervisor(
 ) -> Iterator[SupervisorOptions]:
     """`only` is a command that stands in for all the commands of the policy."""
     given = load_policy(file) if file else None
-    root, sets = Repository.containing(Path.cwd()).root, given is not None
+    repository = Repository.containing(Path.cwd())
+    root, sets = repository.root, given is not None
     with ExitStack() as stack:
         if file and given and only is None:
             if file.resolve().is_relative_to(root):
@@ -40,6 +42,8 @@ def open_supervisor(
             note_fleet(fleet)
         else:
             connection = stack.enter_context(closing(connect(location)))
+        if folder := folder_of(location):
+            stack.enter_context(guarding_ledger(repository, folder, say))
         policy = given or policy_in_force(connection, fleet)
         if create and given is None:
             local = connection.folder is not None

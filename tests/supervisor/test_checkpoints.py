@@ -153,10 +153,18 @@ def test_an_untracked_file_that_outgrows_the_limit_leaves_the_checkpoints(site):
     assert (site.tree / "log").stat().st_size == 2000000
 
 
-def test_a_run_whose_ledger_is_removed_is_not_delivered(site):
-    result = Cli(".tallystick")("run", "--name", "r", "--", *sh("rm -r .tallystick; > a"), code=1)
-    assert "deleted or replaced" in result.err
-    assert "delivered" not in site.git("for-each-ref")
+def test_a_ledger_that_the_job_removes_is_put_back_whole(site):
+    site.commit({"a": "0"})
+    site.cli = Cli(".tallystick")
+    step = """echo '{"type": "action.done", "tool": "step"}' >> "$TALLYSTICK_EVENTS" """
+    back = "until test -e .tallystick/log.db; do sleep 0.01; done"
+    removals = ["git clean -ffdxq", "rm -rf .tallystick/", "git stash -q --all"]
+    result = site.run(sh("\n".join(f"{step}; {removal}; {back}" for removal in removals)))
+    assert "put back whole" in result.err
+    assert site.cli.sql("select count(*) as n from actions where tool = 'step'") == [{"n": 3}]
+    site.cli("verify")
+    assert "keys.json" not in site.git("rev-list", "--objects", "--all")
+    assert not list(site.tree.glob(".git/tallystick/ledgers/*"))
 
 
 def test_a_run_that_is_picked_up_delivers_what_its_command_left(site):
