@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,12 +11,13 @@ from filelock import FileLock, Timeout
 from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.ledger.files import write_durably
 from tallystick.supervisor.context import RunSpec, bare_environment, paths_outside, refs_of
-from tallystick.supervisor.dependencies import redirected
+from tallystick.supervisor.dependencies import redirected, share_unchanged
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import Launcher, LocalLauncher
 from tallystick.supervisor.plans import Plan, PlannedJob
 from tallystick.supervisor.runs import SupervisorOptions, check_tag, supervise
 from tallystick.supervisor.scheduler import SchedulerLauncher
+from tallystick.supervisor.shared_copies import SharedCopies
 from tallystick.supervisor.slurm import SlurmLauncher
 from tallystick.supervisor.snapshots import Snapshots
 from tallystick.supervisor.state import open_log
@@ -121,7 +122,14 @@ class Campaign:
         say(f"{result.outcome}: {result.reason}")
         if result.outcome != "interrupted":
             write_durably(record, json.dumps(result._asdict()).encode())
+            self._free_room(job)
         return result
+
+    def _free_room(self, job: PlannedJob) -> None:
+        tree = self._folder / job.name / "tree"
+        with suppress(TallystickError, OSError):  # The job may have wrecked its worktree.
+            if (worktree := Repository.containing(tree)).root == tree:
+                share_unchanged(worktree, self._repository.root, SharedCopies(self._repository))
 
     def _worktree(self, job: PlannedJob, base: str) -> Path:
         folder, ready = self._folder / job.name / "tree", self._records / f"{job.name}.ready"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tallystick.supervisor import privacy
 from tallystick.supervisor.git import Repository, fields
+from tallystick.supervisor.shared_copies import SharedCopies
 
 _FOLDERS = {"node_modules", "bower_components", "vendor", "deps", "Pods", ".bundle", ".yarn"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -63,10 +64,9 @@ def last_installed(folder: Path) -> list[int]:
     return [place.lstat().st_mtime_ns for place in places]
 
 
-def give(path: str, root: Path, worktree: Path, *, lasting: bool) -> None:
-    """Copies a path to a worktree, linking those files of a dependency folder that nobody edits.
+def give(path: str, root: Path, worktree: Path, shared: SharedCopies, *, lasting: bool) -> None:
+    """Copies a path to a worktree, sharing the large files of a dependency folder.
 
-    Those are bytecode and large files. A `lasting` worktree is one of many, so it links them all.
     The folders are the worktree's own, so installing or removing a package there leaves the
     user's alone, and a link to a package of the project leads to the worktree's copy.
     """
@@ -80,13 +80,19 @@ def give(path: str, root: Path, worktree: Path, *, lasting: bool) -> None:
                 Path(target).write_bytes(re.sub(tree, lambda _: os.fsencode(worktree), content))
                 shutil.copymode(source, target)
                 return
-        if small and not lasting and not source.endswith(".pyc") and Path(source).is_file():
+        if not Path(source).is_file():
+            return
+        if small:
             shutil.copy2(source, target)
             return
+        copy = shared.copy_of(Path(source), Path(source).relative_to(root))
         try:
-            os.link(source, target)
-        except OSError:
-            Path(target).symlink_to(source)
+            os.link(copy, target)
+        except OSError:  # It is on another file system.
+            if lasting:
+                shutil.copy2(source, target)
+            else:
+                Path(target).symlink_to(copy)
 
     source, target = root / path, worktree / path
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -97,6 +103,18 @@ def give(path: str, root: Path, worktree: Path, *, lasting: bool) -> None:
             shutil.copytree(source, target, symlinks=True, copy_function=copy)
         else:
             shutil.copy2(source, target)
+
+
+def share_unchanged(worktree: Repository, root: Path, shared: SharedCopies) -> None:
+    """Frees the room of the dependency files that a finished job left as it was given them."""
+    for path in needed_from(worktree, untracked_too=False):
+        folder = worktree.root / path
+        if folder.is_symlink() or not is_dependency_folder(folder):
+            continue
+        with suppress(OSError):  # They stay copies where they cannot be linked.
+            for parent, _, names in os.walk(folder):
+                for file in (Path(parent, name) for name in names):
+                    shared.replace_if_same(file, root, file.relative_to(worktree.root))
 
 
 def redirected(env: Mapping[str, str], root: Path, worktree: Path) -> dict[str, str]:

@@ -12,6 +12,7 @@ from filelock import FileLock
 from tallystick.supervisor import dependencies
 from tallystick.supervisor.git import GitError, Repository, fields, run_git, terminated
 from tallystick.supervisor.privacy import has_private_name
+from tallystick.supervisor.shared_copies import SharedCopies
 from tallystick.supervisor.store import Snapshot, Store
 
 
@@ -24,6 +25,7 @@ class Worktree:
         """A `temporary` one is locked, so that the job's git neither prunes nor removes it."""
         self._store, self._source, self.folder = store, store.repository, folder
         self._links, self._temporary = links, temporary
+        self._shared = SharedCopies(self._source)
         self._repository: Repository | None = None
         self._installed: dict[str, list[int]] = {}
 
@@ -56,7 +58,10 @@ class Worktree:
                 (self.folder / path).symlink_to(self._source.root / path)
         for path, times in needed.items():
             if self._is_free(path):
-                dependencies.give(path, self._source.root, self.folder, lasting=not self._temporary)
+                lasting = not self._temporary
+                dependencies.give(
+                    path, self._source.root, self.folder, self._shared, lasting=lasting
+                )
                 self._installed |= {path: times} if times else {}
         return worktree
 
@@ -89,6 +94,7 @@ class Worktree:
         options = ["--force", "--detach", "--no-checkout", *["--lock"] * self._temporary]
         with _worktree_lock(self._source):
             self._source.git("worktree", "add", *options, str(self.folder), commit)
+        self._shared.drop_unused()
         return Repository.containing(self.folder)
 
     def _nest(self, path: str, head: str | None) -> None:

@@ -30,6 +30,20 @@ def test_jobs_work_apart_from_one_base_and_are_not_run_twice(site):
     assert site.git("status", "--short") == "?? input"
 
 
+def test_a_job_cannot_write_the_users_dependencies_and_idle_copies_are_shared(site):
+    site.commit({".gitignore": "node_modules/\n"})
+    files = {"small": "1", "same": "1", "large": "1" * 2**21}
+    site.write({f"node_modules/{name}": text for name, text in files.items()})
+    spoil = "cd node_modules; chmod u+w large; echo 2 > small; echo 2 > large"
+    look = "cd node_modules; grep -q 1 small && grep -q 1 large"
+    file = plan(site, {"a": spoil, "b": look}, parallel=1)
+    assert outcomes(site, file, 0) == dict.fromkeys("ab", "delivered")
+    assert {name: site.read(f"node_modules/{name}") for name in files} == files
+    assert site.read("c.jobs/a/tree/node_modules/small") == "2"
+    a, b = (site.tree / f"c.jobs/{job}/tree/node_modules/same" for job in "ab")
+    assert a.samefile(b) and not a.samefile(site.tree / "node_modules/same")
+
+
 def test_no_job_starts_once_the_quota_is_spent(site):
     spend = f"""{PID}; echo '{{"type": "usage.recorded", "usd": 6}}' >> "$TALLYSTICK_EVENTS" """
     file = plan(site, dict.fromkeys("abc", spend), parallel=1)
