@@ -1,6 +1,7 @@
 """Tokens whose issuer gives them a format of their own, and private keys."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterator
 
 from tallystick.ledger.secrets.values import Span, Text
@@ -23,6 +24,18 @@ _FORMATS = {
     "dp.pt. dp.st. dp.sa. dp.ct. dt0c01. hvs. hvb. hvr. sgp_ duffel_live_ duffel_test_ fio-u- fo1_ "
     "tk-us- s-s4t2 FLWSECK- FLWSECK_TEST- sha256~ atlasv1. AGE-SECRET-KEY-1": (
         rf"(?=[\w.-]{{0,60}}?[A-Z0-9]){_WORD}(?:{_WORD}|[.=](?={_WORD})){{19,}}"
+    ),
+    "nfp_ vcp_ vck_ bkua_ e2b_ squ_ sqp_ sqa_ csk- phx_ napi_ apify_api_ ATBB": (
+        rf"(?=[a-z]{{0,30}}[A-Z0-9]){_ALNUM}{{28,}}"
+    ),
+    "figd_ tfp_ jina_ wandb_v1_ CCIPAT_ CFPAT- SWMTKN-1- xsmtpsib- AQVN BBDC- ATCTT3 sl.u. sl.B": (
+        rf"(?={_WORD}{{0,30}}\d){_WORD}{{35,}}(?:=\w{{8}})?"
+    ),
+    "access-production- access-development- access-sandbox- pat-na1- pat-eu1- amzn.mws.": (
+        rf"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
+    ),
+    "scauth_ authress_": (
+        rf"{_ALNUM}{{5,30}}\.{_ALNUM}{{4,6}}\.acc{_WORD}{{11,33}}\.{_BASE64}{{30,}}"
     ),
     "sm_aat_ sm_pat_ sm_sat_": f"{_ALNUM}{{16,}}",
     "xoxa- xoxb- xoxc- xoxd- xoxe- xoxo- xoxp- xoxr- xoxs- xapp-": r"[A-Za-z0-9%-]{10,}",
@@ -54,6 +67,9 @@ TOKENS = {
 _INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])(?<!%[0-9A-F]{2})(?<!\s-[A-Za-z])")
 _UNMISTAKABLE = ("gh", "github_", "glpat", "xox", "sk_", "rk_", "whsec", "atlasv1", "pypi")
 
+_DISCORD = re.compile(rf"[MNO]{_ALNUM}{{22,26}}\.{_WORD}{{6,7}}\.{_WORD}{{27,}}")
+_IN_COMMON_WORDS = re.compile(r"ndex|ndix|[no]day|nt[ae]x|ntiz|ode.|nda\d")
+
 _KEY_EDGE = re.compile(r"(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY|Private-Lines: \d")
 _KEY_LINE = re.compile(r"\\[nrt]|(?P<line>(?:[A-Za-z0-9+/=]|\\/)++)|-----")
 _KEY_GAP = 300
@@ -63,6 +79,27 @@ _KEY_GAP = 300
 def token_at(text: Text, start: int, prefix: str) -> Iterator[Span]:
     found = TOKENS[prefix].match(text.text, start)
     if found and (prefix.startswith(_UNMISTAKABLE) or not _INSIDE_A_WORD.match(text.text, start)):
+        yield found.span()
+
+
+def discord_markers() -> list[str]:
+    """How a Discord token may start. It has no prefix, but opens with its bot's number in base64.
+
+    Three digits make a marker, or four where that would be found in a word such as "index".
+    """
+    markers = set()
+    for number in range(100, 1000):
+        marker = b64encode(b"%d" % number).decode().lower()
+        if _IN_COMMON_WORDS.match(marker):
+            markers |= {b64encode(b"%d%d0" % (number, n))[:6].decode().lower() for n in range(10)}
+        else:
+            markers.add(marker)
+    return sorted(markers)
+
+
+def discord_token_at(text: Text, start: int) -> Iterator[Span]:
+    found = _DISCORD.match(text.text, start)
+    if found and not _INSIDE_A_WORD.match(text.text, start):
         yield found.span()
 
 

@@ -20,6 +20,8 @@ _Rule = Callable[[Text, int], Iterator[Span]]
 _AROUND: dict[str, list[_Rule]] = defaultdict(list)
 for _prefix in issued.TOKENS:
     _AROUND[_prefix.lower()].append(partial(issued.token_at, prefix=_prefix))
+for _marker in issued.discord_markers():
+    _AROUND[_marker].append(issued.discord_token_at)
 for _marker in named.MARKERS:
     _AROUND[_marker].append(named.named_at)
 for _place in placed.PLACES:

@@ -43,7 +43,8 @@ KEYS = [
 
 _PREFIXES = """sk-ant-api03- sk-proj- sk-or-v1- ghp_ ghs_ github_pat_ glpat- glrt- xoxb-12- xapp-1-
     sk_live_ rk_live_ whsec_ hf_ npm_ pypi-Ag gsk_ xai- pplx- r8_ ya29. GOCSPX- hvs. dckr_pat_
-    dop_v1_ shpat_ lin_api_ ntn_ tskey-auth- PMAK- glsa_ dp.pt. ATATT3 nvapi- sbp_ tally_abc"""
+    dop_v1_ shpat_ lin_api_ ntn_ tskey-auth- PMAK- glsa_ dp.pt. ATATT3 nvapi- sbp_ tally_abc
+    nfp_ vcp_ bkua_ squ_ csk- phx_ apify_api_ figd_ tfp_ wandb_v1_ CCIPAT_ SWMTKN-1- AQVN sl.u."""
 _ISSUED = [
     "AKIA" + "QWERTY7UIOPASDF2",
     "IQoJb3JpZ2lu" + BASE64,
@@ -56,6 +57,7 @@ _ISSUED = [
     HEX + "-us14",
     "abc8Q~" + made_up(34),
     "AGE-SECRET-KEY-1" + BODY.upper(),
+    f"access-production-{HEX[:8]}-{HEX[8:12]}-{HEX[12:16]}-{HEX[16:20]}-{HEX[20:]}",
     *(prefix + BODY for prefix in _PREFIXES.split()),
 ]
 

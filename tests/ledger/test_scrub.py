@@ -1,4 +1,5 @@
 import subprocess
+from base64 import b64encode
 
 import pytest
 
@@ -15,6 +16,15 @@ def test_a_secret_is_masked_whole_wherever_it_lies():
         assert scrub([{"nested": text}, {text: 1}]) == [{"nested": masked}, {masked: 1}]
         assert scrub({"args": {"command": text}}) == {"args": {"command": masked}}
         assert scrub(masked) == masked
+
+
+def test_a_discord_token_is_masked_whatever_its_bots_number():
+    for start in range(1000, 10000, 7):
+        number = f"{start}{'8' * (13 + start % 3)}"
+        token = f"{b64encode(number.encode()).decode().rstrip('=')}.G{BODY[:5]}.{BODY[:38]}"
+        assert scrub(f"client.run('{token}')") == f"client.run('{MASK}')"
+    code = "IndexOutOfBoundsExceptionHandler.create.withTheDefaultSettingsOfThisContext"
+    assert scrub(code) == code
 
 
 @pytest.mark.parametrize("text", KEYS, ids=range(len(KEYS)))
