@@ -54,6 +54,7 @@ _EMPTY_WITHOUT = {
     ),
 }
 """Tables that need an entry of a type that most ledgers lack, and that are slow to plan."""
+_TRUE_TIME = "staging.true_time"
 _NO_CONTENT = """(
     SELECT '' AS fleet, 0::BIGINT AS seq, '' AS run, '' AS id, '' AS type,
         '{}' AS content, '' AS exact, '' AS command, '' AS text
@@ -68,7 +69,8 @@ def names_in(sql: str) -> set[str]:
 
 def sources_in(sql: str) -> set[str]:
     """What one of Tallystick's own statements reads: each name after a FROM or JOIN."""
-    return {name for name in _SOURCE.findall(sql) if "." in name or f"{name} AS (" not in sql}
+    named = {name for name in _SOURCE.findall(sql) if "." in name or f"{name} AS (" not in sql}
+    return named | {_TRUE_TIME} if f"{_TRUE_TIME}(" in sql and "CREATE MACRO" not in sql else named
 
 
 class Catalog:
@@ -150,6 +152,8 @@ class Catalog:
         schema, _, stem = name.rpartition(".")
         if name in _EMPTY_WITHOUT and not self.rows(_ANY_OF_TYPE, [_EMPTY_WITHOUT[name][0]]):
             self.engine.execute(f"CREATE TABLE {name} ({_EMPTY_WITHOUT[name][1]})")
+        elif name == _TRUE_TIME and not self._has_leaps():
+            self.engine.execute(f"CREATE MACRO {name}(in_fleet, at_seq, written) AS written")
         elif name in VIEWS or name in _STAGING:
             statement = read_sql(f"{schema or 'views'}/{stem}")
             for source in sorted(sources_in(statement)):
@@ -173,6 +177,10 @@ class Catalog:
                 source += f" AND seq <= {self._until}"
             self.engine.execute(f"CREATE {kind} {name} AS FROM {source}")
         self._created.add(name)
+
+    def _has_leaps(self) -> bool:
+        stepped = self.rows(_ANY_OF_TYPE, ["clock.stepped"])
+        return bool(stepped and self.rows("SELECT 1 FROM staging.leaps LIMIT 1"))
 
     def _sound(self, view: str) -> str:
         """The condition that leaves out damaged fleets, with which the others share their files."""

@@ -274,6 +274,38 @@ def test_errors_are_caught_or_escape_and_checks_get_the_credit(story):
         ]
 
 
+def test_a_failure_that_may_wait_until_the_end_is_a_failed_check(story):
+    story.add("run.started")
+    for findings in ({"failing": 1}, {"skipped_test": 1}, {}):
+        story.add("check.done", suite="tests", passed=True, findings=findings)
+    story.deliver("r")
+    with story.open() as database:
+        assert table(database, "SELECT checks, failed, errors_caught FROM check_yield") == [
+            (3, 1, 0)
+        ]
+
+
+def test_every_view_dates_what_was_written_in_a_leap_at_its_start(story):
+    story.add("run.started")
+    start = story.now
+    story.now += 400 * 24 * 60 * MINUTE
+    story.add("action.proposed", action="a", tool="write", paths=["a"])
+    story.add("gate.decided", action="a", decision="allow")
+    story.add("risk.scored", risk=0.9)
+    story.add("band.changed", from_band="low", to_band="high")
+    story.add("verdict.given", wrong=True, basis="audit")
+    previous, story.now = story.now, start + MINUTE
+    story.add("clock.stepped", None, previous=previous, leapt_from=start)
+    with story.open() as database:
+        for view in ("risks", "band_changes", "actions", "files", "reviews"):
+            assert table(database, f"SELECT epoch_us(occurred_at) FROM {view}") == [(start,)]
+        assert table(database, "SELECT epoch_us(caught_at) FROM errors") == [(start,)]
+        dated = "SELECT epoch_us(occurred_at), epoch_us(recorded_at) FROM entries"
+        assert table(database, dated) == [(start, start)] * 6 + [(story.now, story.now)]
+        with database.answer("SELECT epoch_us(occurred_at) FROM risks") as answer:
+            assert list(answer) == [(start,)]
+
+
 def test_reviewers_are_measured_against_their_recent_load(story):
     story.add("run.started")
     for number in range(12):

@@ -3,14 +3,15 @@
 -- and where a run has more than $each, its tool calls are the ones to list.
 WITH names AS (
     SELECT
-        fleet, seq, run, type, tool, failed, occurred_at,
+        fleet, seq, run, type, tool, failed,
+        staging.true_time(fleet, seq, occurred_at) AS occurred_at,
         concat_ws(chr(10), tool, suite, task_id, array_to_string(paths, chr(10))) AS text
     FROM segments.entries
     WHERE
         role != 'governor' AND opinion_by IS NULL
         AND coalesce(list_contains($fleets::VARCHAR[], fleet), true)
-        AND coalesce(occurred_at >= make_timestamptz($since::BIGINT), true)
-        AND coalesce(occurred_at < make_timestamptz($until::BIGINT), true)
+        AND coalesce(staging.true_time(fleet, seq, occurred_at) >= make_timestamptz($since::BIGINT), true)
+        AND coalesce(staging.true_time(fleet, seq, occurred_at) < make_timestamptz($until::BIGINT), true)
 ),
 
 texts AS (

@@ -165,6 +165,7 @@ SELECT
     e.data.directive,
     e.data.suite,
     coalesce(e.data.findings::VARCHAR != '{}', false) AS has_findings,
+    coalesce(json_exists(e.data.findings, '$.failing'), false) AS fails_for_now,
     e.data.error IS NOT NULL AS detector_failed,
     CASE WHEN e.type != 'forks.resolved' THEN e.data.passed END AS passed,
     CASE WHEN e.type = 'check.done' AND e.role != 'agent' THEN e.data.held END AS held,

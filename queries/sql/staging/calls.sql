@@ -30,7 +30,8 @@ results AS (
 
 proposals AS (
     SELECT DISTINCT ON (fleet, run, action)
-        fleet, run, action, seq, tool, occurred_at, paths, lines, deletes, cwd
+        fleet, run, action, seq, tool, paths, lines, deletes, cwd,
+        staging.true_time(fleet, seq, occurred_at) AS occurred_at
     FROM segments.entries
     WHERE type = 'action.proposed'
     ORDER BY seq DESC

@@ -12,7 +12,7 @@ catches AS (
         fleet,
         run,
         seq,
-        occurred_at,
+        staging.true_time(milestones.fleet, seq, occurred_at) AS occurred_at,
         suite,
         CASE type WHEN 'check.done' THEN 'check' WHEN 'forks.resolved' THEN 'fork' ELSE 'review' END
             AS catcher

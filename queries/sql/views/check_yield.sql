@@ -1,8 +1,9 @@
 -- One row is a suite of checks in a fleet, by what called for it. `trigger` is NULL for the checks
--- that a run made unasked. `seconds` is wall time.
+-- that a run made unasked. `seconds` is wall time. A check has failed even if the policy let its
+-- failure pass until the end of the run.
 CREATE VIEW check_yield AS
 WITH checks AS (
-    SELECT fleet, run, seq, suite, passed, seconds, directive
+    SELECT fleet, run, seq, suite, passed AND NOT fails_for_now AS passed, seconds, directive
     FROM segments.entries
     ANTI JOIN staging.planted USING (fleet, run)
     WHERE type = 'check.done'

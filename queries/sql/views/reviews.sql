@@ -43,7 +43,7 @@ SELECT
     ) - 1 END AS recent_load,
     planted.run IS NOT NULL AS canary,
     judgements.wrong AS run_wrong,
-    answers.occurred_at,
+    staging.true_time(answers.fleet, answers.seq, answers.occurred_at) AS occurred_at,
     answers.seq,
     coalesce(corrected, false) AS corrected
 FROM answers
