@@ -25,7 +25,7 @@ _STANDARD_ERRORS = 1.645
 class Plan(NamedTuple):
     """The forks that a pause gets, and why."""
 
-    count: int
+    forks: int
     reason: str
 
 
