@@ -60,6 +60,6 @@ def main(
         name = socket.gethostname() if everywhere else host
         console = (console_url or url_of(listener, name, secure=bool(tls_cert))).rstrip("/")
         at = digest.time() if digest else None
-        alerting = receiver and Alerting(receiver, console, not hide_calls, at)
+        alerting = Alerting(receiver, console, not hide_calls, at) if receiver else None
         service = Service(ledger, where, alerting)
         return 0 if serve(service, listener, host, warn, tls_cert, tls_key) else 1

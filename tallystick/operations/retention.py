@@ -34,7 +34,7 @@ def erase_before(
     expired = database.rows(read_sql("retention/expired"), parameters)
     if not expired:
         return []
-    chosen = defaultdict(list)
+    chosen = defaultdict[str, list[int]](list)
     runs, unaudited = Counter[str](), Counter[str]()
     for row in expired:
         if row["seqs"]:

@@ -54,7 +54,7 @@ class Service:
         self.search = Reader(location, "searches.Searches", _READ_SECONDS)
         self.bundles = Reader(location, "bundles.Bundles", _READ_SECONDS)
         self.trouble: str | None = None
-        self._folder, self._digest_at = folder, alerting and alerting.digest_at
+        self._folder, self._digest_at = folder, alerting.digest_at if alerting else None
         self._webhook = alerting and Webhook(alerting, folder, self.log, self.metrics)
 
     @asynccontextmanager
