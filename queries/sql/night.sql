@@ -8,7 +8,12 @@ WITH thresholds AS (
 ),
 
 stops AS (
-    SELECT fleet, run, arg_max(reason, seq) AS stop_reason, arg_max(recorded_at, seq) AS stopped_at
+    SELECT
+        fleet,
+        run,
+        arg_max(reason, seq) AS stop_reason,
+        arg_max(staging.true_time(fleet, seq, recorded_at), seq) AS stopped_at,
+        min(seq) FILTER (kind = 'halt') AS halt_seq
     FROM segments.milestones
     WHERE type = 'directive.issued' AND enforced AND kind IN ('pause', 'halt')
     GROUP BY fleet, run
@@ -26,9 +31,16 @@ SELECT
     wait_reason,
     if(state IN ('paused', 'halted'), stop_reason, NULL) AS stop_reason,
     state IN ('running', 'paused') AND mode != 'imported' AS open,
-    delivered AND coalesce(band = 'high' OR risk >= coalesce(high_up, $high_up), false) AS risky,
+    -- A halt that was not obeyed has stopped nothing: the result went out.
+    delivered AND coalesce(
+        delivered_seq > halt_seq, state = 'halted' AND outcome = 'delivered', false
+    ) AS defied,
+    defied OR (
+        delivered AND coalesce(band = 'high' OR risk >= coalesce(high_up, $high_up), false)
+    ) AS risky,
     -- A fork is there to be tried, and is halted when its round ends.
-    root = run AND coalesce(state IN ('paused', 'halted') OR outcome = 'failed', false) AS stopped,
+    root = run AND NOT defied
+        AND coalesce(state IN ('paused', 'halted') OR outcome = 'failed', false) AS stopped,
     delivered AND delivered_at >= $since AS delivered_lately,
     risky AND delivered_lately AS risky_lately,
     coalesce(wrong AND greatest(judged_at, delivered_at) >= $since, false) AS wrong_lately,
@@ -42,7 +54,7 @@ SELECT
     END AS gravity,
     notable OR open OR last_event_at >= $since AS lately
 FROM runs
-JOIN (SELECT fleet, run, delivered_at FROM staging.runs) USING (fleet, run)
+JOIN (SELECT fleet, run, delivered_at, delivered_seq FROM staging.runs) USING (fleet, run)
 LEFT JOIN (
     SELECT fleet, run, basis, judged_at, seq AS verdict, reviewer AS judge FROM staging.judgements
 ) USING (fleet, run)

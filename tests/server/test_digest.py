@@ -40,6 +40,22 @@ def test_it_counts_the_last_day_and_lists_the_gravest_first(night):
     assert "Spend: $102.00" in text and "- old failed" in text and "gave-up" not in text
 
 
+def test_a_run_that_delivers_after_its_halt_was_not_stopped(cli):
+    delivers = {"outcome": "delivered"}
+    cli.append([event("run.started", "defied"), event("run.finished", "obeyed", **delivers)])
+    cli.append([event("action.done", "obeyed", tool="read")])
+    halts = [event("run.halted", run, reviewer="ann") for run in ("defied", "obeyed")]
+    cli.append([*halts, event("run.finished", "defied", **delivers)])
+    digest = cli("digest", "--format", "json").json()
+    assert {row["run"]: row["why"] for row in digest["runs"]} == {
+        "defied": "risky",
+        "obeyed": "stopped",
+    }
+    assert cli.sql("select state, delivered from runs where run = 'defied'") == [
+        {"state": "halted", "delivered": True}
+    ]
+
+
 def test_one_that_is_overdue_is_posted_once_and_covers_the_gap(night, ledger, receiver):
     noted, last = state_folder(ledger) / "digest.txt", datetime.now().astimezone() - timedelta(4)
     noted.parent.mkdir(parents=True, exist_ok=True)
