@@ -68,7 +68,7 @@ _INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])(?<!%[0-9A-F]{2})(?<!\
 _UNMISTAKABLE = ("gh", "github_", "glpat", "xox", "sk_", "rk_", "whsec", "atlasv1", "pypi")
 
 _DISCORD = re.compile(rf"[MNO]{_ALNUM}{{22,26}}\.{_WORD}{{6,7}}\.{_WORD}{{27,}}")
-_IN_COMMON_WORDS = re.compile(r"ndex|ndix|[no]day|nt[ae]x|ntiz|ode.|nda\d")
+_IN_COMMON_WORDS = re.compile(r"nde[xz]|ndix|[no]day|nt[ae]x|ntiz|ode.|n(?:da|tu)\d")
 
 _KEY_EDGE = re.compile(r"(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY|Private-Lines: \d")
 _KEY_LINE = re.compile(r"\\[nrt]|(?P<line>(?:[A-Za-z0-9+/=]|\\/)++)|-----")

@@ -166,6 +166,8 @@ class _Copies:
     def _files(self) -> Iterator[Path]:
         """Logs and events files; and the copies of the tree, unless only events are erased."""
         ours = self._repository.state_folder
+        if self._text is not None:
+            yield from ours.glob("dependencies/*")
         for run in self._runs:
             yield from ours.glob(f"logs/{slug(run)}.fork-*.log")
             if self._text is not None or self._whole_runs:
