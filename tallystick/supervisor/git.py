@@ -5,33 +5,21 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tallystick.ledger.errors import TallystickError, UsageError
+from tallystick.git import GIT, GitError, as_text, git_bytes
+from tallystick.ledger.errors import UsageError
 
-_SETTINGS = {
-    "core.hooksPath": os.devnull,
-    "core.fsmonitor": "false",
-    "core.ignoreStat": "false",
-    "core.logAllRefUpdates": "false",
-    "core.safecrlf": "false",
-    "core.sparseCheckout": "false",
-    "core.splitIndex": "false",
-    "submodule.recurse": "false",
-}
-_GIT = ["git", *(word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}"))]
 _TRIES = 5
 
 LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 """Left in the environment, these would point git in a worktree at the user's own files."""
 GITLINK = "160000"
 """The mode of a submodule in a tree or an index."""
-
-
-class GitError(TallystickError):
-    """A git command failed."""
 
 
 class TreeEntry(NamedTuple):
@@ -48,20 +36,11 @@ def run_git(
     words: Sequence[str], folder: Path, env: Mapping[str, str], stdin: str = "", tries: int = 1
 ) -> str:
     """What git prints. Whatever it writes is private to the user."""
-    for _ in range(tries):
-        # In a session of its own, so that Ctrl-C cannot stop git halfway through a rollback.
-        done = subprocess.run(
-            [*_GIT, *words],
-            cwd=folder,
-            env=_environment(env),
-            input=os.fsencode(stdin),
-            capture_output=True,
-            start_new_session=True,
-            umask=0o077,
-        )
-        if not done.returncode:
-            return os.fsdecode(done.stdout).removesuffix("\n")
-    raise GitError(f"git {words[0]} in {folder}: {os.fsdecode(done.stderr).strip()}")
+    run = partial(git_bytes, folder, words, env=_environment(env), stdin=stdin, private=True)
+    for _ in range(tries - 1):
+        with suppress(GitError):
+            return as_text(run())
+    return as_text(run())
 
 
 def fields(output: str) -> list[str]:
@@ -125,7 +104,7 @@ class GitFolder:
             listing.write(terminated(ids, "\n").encode())
             listing.seek(0)
             with subprocess.Popen(
-                [*_GIT, "cat-file", "--batch"],
+                [*GIT, "cat-file", "--batch"],
                 env=_environment({"GIT_DIR": str(self.git_dir)}),
                 stdin=listing,
                 stdout=subprocess.PIPE,

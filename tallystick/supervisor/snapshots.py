@@ -9,10 +9,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tallystick.git import GitError
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.governor.policy.supervision import SupervisorSettings
 from tallystick.supervisor import privacy
-from tallystick.supervisor.git import GITLINK, GitError, Repository, TreeEntry, fields, terminated
+from tallystick.supervisor.git import GITLINK, Repository, TreeEntry, fields, terminated
 from tallystick.supervisor.store import Snapshot, Store
 
 # Between checkpoints a larger file is only noted, or a growing log would be stored at every look.

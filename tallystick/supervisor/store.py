@@ -16,9 +16,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from tallystick.git import GitError
 from tallystick.supervisor.git import (
     GITLINK,
-    GitError,
     GitFolder,
     Repository,
     TreeEntry,

@@ -7,10 +7,11 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
+from tallystick.git import GitError
 from tallystick.sdk.supervised import GAVE_UP
 from tallystick.supervisor.agent_host import AgentHost
 from tallystick.supervisor.context import RunContext
-from tallystick.supervisor.git import GitError, Repository
+from tallystick.supervisor.git import Repository
 from tallystick.supervisor.job_endpoint import JobEndpoint
 from tallystick.supervisor.jobs import Job, JobExit, Launcher, LocalLauncher, Usage, Wake
 from tallystick.supervisor.outputs import adopt_outputs

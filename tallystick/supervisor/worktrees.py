@@ -9,8 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from tallystick.git import GitError
 from tallystick.supervisor import dependencies
-from tallystick.supervisor.git import GitError, Repository, fields, run_git, terminated
+from tallystick.supervisor.git import Repository, fields, run_git, terminated
 from tallystick.supervisor.privacy import has_private_name
 from tallystick.supervisor.shared_copies import SharedCopies
 from tallystick.supervisor.store import Snapshot, Store

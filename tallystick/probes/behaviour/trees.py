@@ -2,10 +2,10 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
+from tallystick.git import GitError, as_text, git_bytes
 from tallystick.ledger.errors import InputError, UsageError
 
 _NEVER_SOURCE = {"__pycache__", "node_modules", "site-packages"}
@@ -20,22 +20,18 @@ def project_python(root: Path) -> str:
     return shutil.which("python") or shutil.which("python3") or sys.executable
 
 
-def _git(
-    folder: Path, *words: str, index: Path | None = None, fault: type[Exception] = InputError
-) -> str:
+def _git(folder: Path, *words: str, index: Path | None = None) -> str:
     env = os.environ | ({"GIT_INDEX_FILE": str(index)} if index else {})
-    options = ["-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false"]
-    try:
-        done = subprocess.run(["git", *options, *words], cwd=folder, env=env, capture_output=True)
-    except FileNotFoundError:
-        raise InputError("a probe needs git, which is not on the PATH") from None
-    if done.returncode:
-        raise fault(f"git {words[0]} in {folder}: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+    return as_text(git_bytes(folder, words, env=env))
 
 
 def repository_root(folder: Path) -> Path:
-    return Path(_git(folder, "rev-parse", "--show-toplevel", fault=UsageError))
+    try:
+        return Path(_git(folder, "rev-parse", "--show-toplevel"))
+    except FileNotFoundError:
+        raise InputError("a probe needs git, which is not on the PATH") from None
+    except GitError as error:
+        raise UsageError(str(error)) from None
 
 
 def export(root: Path, ref: str, folder: Path) -> None:
@@ -46,7 +42,7 @@ def export(root: Path, ref: str, folder: Path) -> None:
     """
     try:
         tree = _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{tree}}")
-    except InputError:
+    except GitError:
         raise UsageError(f"{ref!r} names no commit in {root}") from None
     folder.mkdir(parents=True)
     index = folder.with_name(f"{folder.name}.index")

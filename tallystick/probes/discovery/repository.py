@@ -1,16 +1,15 @@
 """A repository's files, and a suite that was found among them."""
 
-import os
 import posixpath
 import re
 import shlex
 import shutil
-import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from tallystick.git import GitError, as_text, git_bytes
 from tallystick.streams.text import read_text
 
 JUNIT = '"$TALLYSTICK_JUNIT"'
@@ -49,11 +48,13 @@ class Files:
 
     @classmethod
     def around(cls, folder: Path) -> "Files | None":
-        top = _git(folder, "rev-parse", "--show-toplevel") if shutil.which("git") else ""
-        return cls(Path(top.removesuffix("\n"))) if top else None
+        try:
+            return cls(Path(as_text(git_bytes(folder, ["rev-parse", "--show-toplevel"]))))
+        except (GitError, FileNotFoundError):
+            return None
 
     def _list(self, *options: str) -> set[str]:
-        listing = _git(self.root, "ls-files", "-z", "--exclude-standard", *options)
+        listing = as_text(git_bytes(self.root, ["ls-files", "-z", "--exclude-standard", *options]))
         return set(listing.split("\0")) - {""}
 
     @cached_property
@@ -74,11 +75,6 @@ class Files:
     def text(self, folder: str, name: str) -> str:
         path = self.root / folder / name
         return read_text(path) if path.is_file() else ""
-
-
-def _git(folder: Path, *words: str) -> str:
-    done = subprocess.run(["git", *words], cwd=folder, capture_output=True, check=False)
-    return "" if done.returncode else os.fsdecode(done.stdout)
 
 
 def is_inside(folder: str, outer: str) -> bool:

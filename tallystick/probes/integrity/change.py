@@ -3,12 +3,12 @@
 import hashlib
 import os
 import re
-import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+from tallystick.git import GitError, git_bytes
 from tallystick.ledger.errors import InputError
 from tallystick.probes.integrity.syntax import Code, language_of
 
@@ -71,12 +71,11 @@ class Tree:
 
 
 def _git(repository: Path, *words: str, stdin: str = "") -> bytes:
-    done = subprocess.run(
-        ["git", *words], cwd=repository, input=stdin.encode(), capture_output=True, check=False
-    )
-    if done.returncode:
-        raise InputError(f"git failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
+    """A tree that cannot be read spoils one check, and must not end the run."""
+    try:
+        return git_bytes(repository, words, stdin=stdin)
+    except GitError as error:
+        raise InputError(str(error)) from None
 
 
 class Change:
