@@ -40,6 +40,13 @@ class ScoredRun(Run):
         ]
         return sorted(raised, key=lambda finding: -finding.weight)
 
+    def reassurances(self) -> list[Finding]:
+        """The precedent that lowers the risk, if there is one."""
+        added = self.evidence.values.get("precedent", 0) * self.weights.signals.get("precedent", 1)
+        return (
+            [self.evidence.finding("precedent", added, SIGNALS)] if added < -_WORTH_TELLING else []
+        )
+
     def with_proposal(self, entry: Entry) -> Entry:
         """Marks a result as `proposed`. If it has no arguments, it takes its proposal's facts."""
         data, facts = entry.data, entry.facts

@@ -65,8 +65,9 @@ def assess(state: FleetState, run: RunState, cause: Entry) -> Iterator[BaseDecis
         return
 
     findings = run.detectors.findings()
-    why = "; ".join(finding.text for finding in findings[:_REASONS]) or "no signal stands out"
-    cited = [event for finding in findings[:_REASONS] for event in finding.events]
+    told = findings[:_REASONS] + run.detectors.reassurances()
+    why = "; ".join(finding.text for finding in told) or "no signal stands out"
+    cited = [event for finding in told for event in finding.events]
     evidence = list(dict.fromkeys(cited))[:_EVIDENCE]
     yield RiskScored(
         run=run.name,

@@ -43,7 +43,10 @@ def test_a_verdict_counts_for_the_same_result_of_the_same_task_and_for_no_other(
 def test_a_right_precedent_lowers_the_risk_and_departing_from_it_raises_it():
     fleet = Fleet()
     first = judged(refund(fleet, 90), wrong=False)
-    assert refund(fleet, 90).risk < first.risk / 4
+    again = refund(fleet, 90)
+    assert again.risk < first.risk / 4
+    *_, score = (entry for entry in again.entries if entry.type == "risk.scored")
+    assert score.reason.endswith("the same result as run r1, which was judged right")
     text = refund(fleet, 900).findings["departure"].text
     assert text == "other side effects than run r1, which was judged right"
 
