@@ -12,7 +12,7 @@ from tallystick.queries.betting import least_sensitivity
 from tallystick.queries.database import Database
 from tallystick.queries.engine import read_sql
 from tallystick.queries.estimator import summarise
-from tallystick.queries.watch import Bets, Draws, Flags, Progress, progress
+from tallystick.queries.watch import Bets, Draws, Flags, Progress, progress, unbroken_start
 
 Outlook = Literal["certified", "below", "above", "refuted", "unreachable"]
 
@@ -25,6 +25,8 @@ class Certificate:
     delivered: int
     audited: int
     pending: int
+    passed_over: int
+    """Pending audits that are taken to be errors, since many behind them in the queue are done."""
     found: int
     estimate: float | None
     at_most: int
@@ -128,6 +130,7 @@ def judge_rate(fleet: str, bets: Bets, count: dict[str, Any], below: float) -> C
         below=below,
         certified=at_most < too_many,
         **{name: count[name] for name in ("delivered", "audited", "pending", "found", "estimate")},
+        passed_over=int(progress(bets.draws)[-1].doubted.sum()),
         at_most=at_most,
         rate_at_most=at_most / count["delivered"],
         sensitivity=bets.sensitivity,
@@ -148,7 +151,9 @@ def _plan(bets: Bets, future: _Future, count: dict[str, Any], too_many: int) -> 
     error_rate = min(unfound / possible, 1) if possible else 0
 
     def enough(audits: int) -> bool:
-        return bets.would_refute(too_many, future.after(audits), future.first(audits), error_rate)
+        more = future.first(audits)
+        stages = future.after(audits), unbroken_start(bets.draws, bets.draws.open & ~more)
+        return any(bets.would_refute(too_many, stage, more, error_rate) for stage in stages)
 
     if not possible or not enough(possible):
         return _Plan("unreachable", None)

@@ -101,6 +101,17 @@ def progress(draws: Draws) -> list[Progress]:
     return [now, before._replace(doubted=before.doubted & (draws.position != fronts[-1]))]
 
 
+def unbroken_start(draws: Draws, open: Flags) -> Progress:
+    """The queue up to its first `open` audit, whatever was picked from further back.
+
+    Only the runs delivered before the first audit are covered. They are one fixed set, in which
+    every start of the queue is a moment of the same bet.
+    """
+    early = draws.seq < draws.settled[draws.queued < draws.settled].min(initial=np.inf)
+    head = draws.position[open & early & np.isfinite(draws.queued)].min(initial=np.inf)
+    return Progress(np.where(early, np.minimum(draws.reach, head), 0), np.zeros_like(open))
+
+
 def _fronts(draws: Draws) -> tuple[Floats, Floats]:
     """The time of each audit and the present, and the position of the queue's head then."""
     waited = np.flatnonzero(draws.queued < draws.settled)
@@ -153,7 +164,7 @@ class Bets:
         suspects = self.suspects(draws.right)
         most = int(suspects.sum())
         if not draws.open.all():
-            for stage in progress(draws):
+            for stage in [*progress(draws), unbroken_start(draws, draws.open)]:
                 won, gains = self._gains(stage, suspects)
                 gains.sort()
                 money = np.column_stack([won, gains]).cumsum(axis=1)

@@ -26,6 +26,11 @@ def _details(result: Certificate, drew: bool) -> Iterator[str]:
     )
     if result.sensitivity < 1:
         yield f"It takes an audit to catch {result.sensitivity:.0%} of errors."
+    if result.passed_over and not result.certified:
+        yield (
+            "The queue was not taken in its order. The audits that were picked show little, since "
+            f"the errors may be among those passed over ({result.passed_over:,} or more)."
+        )
     if result.outlook == "unreachable":
         yield (
             "Auditing every run would not be enough"

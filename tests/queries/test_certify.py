@@ -9,6 +9,7 @@ from tallystick.queries.audit import audit_queue
 from tallystick.queries.betting import clean_audits, least_sensitivity
 from tallystick.queries.certificate import certify, watched_bounds
 from tallystick.queries.sample import Sensitivity
+from tallystick.render.certificate import describe_certificate
 from tests.support import event
 
 
@@ -46,6 +47,7 @@ def test_clean_audits_in_the_queues_order_certify_when_the_plan_says(story):
     judge(story, order[: needed - 1])
     almost = ask(story, 0.05)
     assert (almost.certified, almost.more_audits, almost.to_draw) == (False, 1, 0)
+    assert almost.passed_over == 0
     judge(story, [order[needed - 1]])
     assert ask(story, 0.05).certified
 
@@ -60,6 +62,21 @@ def test_audits_picked_from_the_queue_certify_only_once_few_are_left(story):
     assert not ask(story, 0.1).certified
     judge(story, hard[2:])
     assert ask(story, 0.1).certified
+
+
+def test_the_queues_start_certifies_though_audits_were_picked_before(story):
+    order = deliver(story, 600, 1)
+    picked = sorted(order)[:150]
+    judge(story, picked)
+    plan = ask(story, 0.05)
+    assert not plan.certified
+    assert "not taken in its order" in describe_certificate(plan, drew=False)
+    assert 30 < plan.more_audits < 60
+    *first, last = [run for run in order if run not in picked][: plan.more_audits]
+    judge(story, first)
+    assert not ask(story, 0.05).certified
+    judge(story, [last])
+    assert ask(story, 0.05).certified
 
 
 def test_new_runs_count_as_wrong_until_audits_cover_them(story):
