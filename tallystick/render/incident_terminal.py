@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tallystick.render import incident_wording as wording
 from tallystick.render.incident_wording import Row, Rows
+from tallystick.render.text import counted
 
 _SUSPECT_SHOWN = 15
 _FILES_SHOWN = 100
@@ -90,7 +91,7 @@ def incident_lines(incident: Row, notable: Rows, *, everything: bool) -> Iterato
 
     rows = incident["timeline"] if everything else notable
     routine = len(incident["timeline"]) - len(rows)
-    left_out = f"; --all adds {routine:,} routine entries" if routine else ""
+    left_out = f"; --all adds {counted(routine, 'routine entry')}" if routine else ""
     yield f"\nTimeline (UTC, from {wording.first_day(incident)}{left_out})"
     yield from some(rows, _TIMELINE_SHOWN)
 

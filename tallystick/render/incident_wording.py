@@ -10,7 +10,7 @@ from tallystick.ledger.times import format_time
 from tallystick.queries.incidents.incident import Approval, Incident
 from tallystick.queries.incidents.outline import Seqs
 from tallystick.render.narration import UNITS, brief, narrate
-from tallystick.render.text import uncoloured
+from tallystick.render.text import counted, uncoloured
 
 Row = dict[str, Any]
 
@@ -126,7 +126,7 @@ def summary_text(run: Row) -> str:
     risk = "" if run["risk"] is None else f" at risk {run['risk']:.2f}"
     peak = "" if run["peak_band"] == run["band"] else f" (peak {run['peak_band']})"
     parts = [run["state"], f"{run['band']} band{risk}{peak}"]
-    parts.append(f"{run['steps']:,} steps, {run['failed_steps']:,} failed")
+    parts.append(f"{counted(run['steps'], 'step')}, {run['failed_steps']:,} failed")
     if run["wrong"] is not None:
         parts.append("judged wrong" if run["wrong"] else "judged right")
     if run["waiting"]:
