@@ -55,8 +55,10 @@ def main(
                     cutoffs = policy_cutoffs(database, fleet)
                 else:
                     cutoffs = dict.fromkeys([fleet] if fleet else database.fleets, before)
-                outcomes = erase_before(ledger, database, cutoffs, redaction, note)
-                return _tell(outcomes, "No run with content is that old." if cutoffs else _KEPT)
+                outcomes, kept = erase_before(ledger, database, cutoffs, redaction, note)
+                status = _tell(outcomes, _KEPT if expired and not cutoffs else _NONE_SO_OLD)
+                warn(*kept)
+                return status
         outcomes = [erase_from_log(ledger, redaction, note)]
     outcomes += erase_elsewhere(redaction)
     if not any(outcome.erased or outcome.left for outcome in outcomes):
@@ -64,6 +66,7 @@ def main(
     return _tell(outcomes)
 
 
+_NONE_SO_OLD = "No run that finished before then has content."
 _KEPT = "No fleet sets retention.content_days, so all content is kept."
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from tallystick.ledger.times import DAY, format_time, now
 from tallystick.operations.redact import erase_elsewhere, erase_entries
@@ -28,18 +29,36 @@ def erase_before(
     cutoffs: Mapping[str, int],
     scope: Redaction,
     note: str | None,
-) -> list[Outcome]:
-    """Erases each fleet's runs that ended before its cut-off, in the log and in every copy."""
+) -> tuple[list[Outcome], list[str]]:
+    """Erases each fleet's runs that ended before its cut-off, in the log and in every copy.
+
+    Also returns a warning for each fleet with runs as old that never ended, and so keep theirs.
+    """
     parameters = {"fleets": list(cutoffs), "befores": list(cutoffs.values())}
-    expired = database.rows(read_sql("retention/expired"), parameters)
-    if not expired:
-        return []
+    old = database.rows(read_sql("retention/expired"), parameters)
+    unfinished = Counter(row["fleet"] for row in old if row["kind"] == "unfinished" and row["seqs"])
+    expired = [row for row in old if row["kind"] != "unfinished"]
+    outcomes = _erase(ledger, expired, cutoffs, scope, note) if expired else []
+    return outcomes, [
+        f"fleet {fleet}: kept the content of {counted(count, 'run')} of that age that never "
+        "finished. `import --finished` ends a session, and `redact --run` erases any run"
+        for fleet, count in unfinished.items()
+    ]
+
+
+def _erase(
+    ledger: Connection,
+    expired: list[dict[str, Any]],
+    cutoffs: Mapping[str, int],
+    scope: Redaction,
+    note: str | None,
+) -> list[Outcome]:
     chosen = defaultdict[str, list[int]](list)
     runs, unaudited = Counter[str](), Counter[str]()
     for row in expired:
         if row["seqs"]:
             chosen[row["fleet"]] += row["seqs"]
-            runs[row["fleet"]] += not row["canary"]
+            runs[row["fleet"]] += row["kind"] == "ended"
             unaudited[row["fleet"]] += row["awaits_audit"]
     redaction = replace(scope, runs=frozenset((row["fleet"], row["run"]) for row in expired))
     outcome = erase_entries(ledger, chosen, redaction, note)

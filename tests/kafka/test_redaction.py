@@ -77,4 +77,10 @@ def test_a_redacted_secret_leaves_every_topic_disk_and_mirror_though_the_worker_
 
         with ledger.fresh_reader() as log:
             assert b"harmless" in log.find("default", kept.id).content
+
+    site.cli.append([event("run.finished", outcome="delivered")])
+    [match] = site.cli("search", "harmless", "--format", "json").json()
+    assert match["seq"] == kept.seq
+    assert "1 run that ended" in site.cli("redact", "--before", "now").out
+    assert site.cli("search", "harmless", "--format", "json").json() == []
     site.cli("verify")

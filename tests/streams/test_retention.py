@@ -6,7 +6,7 @@ import pytest
 
 from tallystick.ledger.times import DAY, format_time, now
 from tallystick.streams.retention import last_sweep
-from tests.support import event
+from tests.support import event, shared
 
 FIGURES = "SELECT * EXCLUDE (entries) FROM fleets JOIN silent_errors USING (fleet) ORDER BY fleet"
 
@@ -37,7 +37,7 @@ def test_only_runs_that_finished_before_lose_their_content_and_every_figure_stay
     figures = aged.sql(FIGURES)
     assert "1 run that ended" in aged("redact", "--before", "30d", "--fleet", "default").out
     assert with_content(aged) == ["elsewhere", "long", "new", "open"]
-    aged("redact", "--before", "30d")
+    assert "kept the content of 1 run" in aged("redact", "--before", "30d").err
     assert with_content(aged) == ["long", "new", "open"]
     assert aged.sql(FIGURES) == figures
     aged("verify")
@@ -50,6 +50,24 @@ def test_only_runs_that_finished_before_lose_their_content_and_every_figure_stay
     assert aged.sql("SELECT count(*) FROM entries") == entries
     aged("redact", "--before", "30d", "--run", "new", code=2)
     aged("redact", "--before", "a while", code=2)
+
+
+def test_a_late_bill_spares_no_run_and_an_abandoned_one_goes_once_it_is_halted(aged):
+    aged.append([event("usage.recorded", "old", usd=1)])
+    aged("halt", "open", "--fleet", "default")
+    assert aged("redact", "--before", "30d").err == ""
+    assert with_content(aged) == ["long", "new"]
+
+
+def test_a_session_goes_with_its_subagents_and_no_import_brings_it_back(cli):
+    logs = [shared("formats/claude-code")]
+    cli("import", *logs)
+    assert "kept the content of 4 runs" in cli("redact", "--before", "now").err
+    cli("import", *logs, "--finished")
+    figures = cli.sql(FIGURES)
+    assert cli("redact", "--before", "now").err == ""
+    cli("import", *logs, "--finished")
+    assert (with_content(cli), cli.sql(FIGURES)) == ([], figures)
 
 
 def test_a_canary_goes_with_its_original_and_a_fork_stays_with_its_root(cli):
