@@ -171,6 +171,8 @@ def cost_notes(spend: Row) -> Iterator[str]:
 
 def spend_headline(spend: Row, period: str | None) -> Headline:
     if spend["usd"] is None:
+        if period and not spend["usd_incomplete"]:
+            return Headline("", "No cost is recorded in this period", "")
         return Headline("", f"The cost is {cost(spend)}", "")
     about = "" if spend["estimated_usd"] is None else "About "
     rest = "or more " * spend["usd_incomplete"] + ("in this period" if period else "in all")

@@ -196,6 +196,7 @@ def test_a_period_far_from_the_history_has_a_short_plot(history):
             assert fleet["runs"] == runs
             assert len((fleet["series"] or {}).get("steps", [])) < 65
             assert "Period:" in text_of(report)
+            assert ("No cost is recorded in this period" in text_of(report)) == (not runs)
             assert render_page(report)
 
 
