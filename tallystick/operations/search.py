@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.ledger.errors import DamagedFleetError, UsageError
+from tallystick.queries.period import Period
 
 if TYPE_CHECKING:
     from tallystick.queries.database import Database
@@ -42,6 +43,7 @@ def search(database: "Database", wanted: Search, fleets: Collection[str] | None)
 
     if not (wanted.text or wanted.path):
         raise UsageError("give a text to search for, or a pattern for the files that were written")
+    Period(wanted.since, wanted.until)  # Refuses bounds in the wrong order.
     named = None if fleets is None else sorted(fleets)
     # Content spells out what is not valid Unicode in the same way.
     text = wanted.text.encode(errors="backslashreplace").decode()

@@ -19,6 +19,7 @@ def search_lines(found: dict[str, Any]) -> Iterator[str]:
         yield f"{run}  (fleet {fleet}{f', agent {agent}' if agent else ''})"
         for match in matches:
             what = (match["tool"] or match["type"]) + " failed" * bool(match["failed"])
+            what += " proposed" * (match["type"] == "action.proposed")
             excerpt = " ".join(match["excerpt"].splitlines())
             yield f"  {match['seq']:>6}  {match['occurred_at']:%Y-%m-%d %H:%M}  {what}: {excerpt}"
         if more := matches[0]["in_run"] - len(matches):

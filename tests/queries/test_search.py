@@ -87,8 +87,10 @@ def test_the_command_names_each_entry(recorded):
     assert (match["run"], json.loads(entry["content"])["output"]) == ("a", OUTPUT)
     assert match["excerpt"] == 'FAILED tests/test_tax.py - 100% of "C:\\rates_2" are Größe 20'
     assert "bash failed: FAILED" in recorded("search", "größe").out
+    assert "bash proposed: rm -rf /srv/data" in recorded("search", "--", "-rf").out
     assert recorded("search", "nowhere", "--format", "json").json() == []
     recorded("search", code=2)
+    recorded("search", "x", "--since", "1d", "--until", "2d", code=2)
     recorded("search", "x", "--fleet", "misspelt", code=1)
 
 

@@ -66,7 +66,7 @@ const periodName = (since) => PERIODS.get(since) ?? `Since ${since}`;
 function search(place) {
   const oninput = ({ target }) => parts.go({ search: target.value, more: null });
   const label = "Search runs, agents, tags, reasons";
-  const look = { type: "search", id: "search", placeholder: "Search", "aria-label": label };
+  const look = { type: "search", id: "search", placeholder: "Filter runs", "aria-label": label };
   return h("input", { ...look, value: place.search, "data-mirror": true, maxlength: 512, oninput });
 }
 

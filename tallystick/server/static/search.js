@@ -88,6 +88,8 @@ function results(place) {
     found.entries
       ? h("p", { role: "status" }, `${total} in ${show.counted(found.runs, "run")}${part}. ${asOf}`)
       : parts.empty("Nothing matches", "The text is taken literally, as one phrase."),
+    found.damaged.length > 0 &&
+      parts.notice(`Damaged fleets are not searched: ${found.damaged.join(", ")}.`),
     found.erased && parts.notice("Content that was redacted is not searched."),
     runs.map((matches) => runCard(matches, place)),
     part && runs.length < MOST_RUNS && h("div", h("button", { onclick: more }, "List more runs")),
@@ -104,7 +106,12 @@ function runCard(matches, place) {
       h(
         "a",
         { href: link("run", { fleet, run, seq }), "data-stop": true },
-        h("small", `${show.moment(time)} · ${tool ?? show.words(type)}`, failed && " · failed"),
+        h(
+          "small",
+          `${show.moment(time)} · ${tool ?? show.words(type)}`,
+          type === "action.proposed" && " · proposed",
+          failed && " · failed",
+        ),
         h("code", marked(excerpt, place.text)),
       ),
     );

@@ -12,6 +12,7 @@ def test_a_search_of_real_runs_leads_to_the_entry_and_back(screen, real):
     summary = screen.get_by_text(f"{expected['entries']} matches in {expected['runs']} runs")
     expect(summary).to_be_visible()
     expect(screen.locator("mark").first).to_have_text("grep -n")
+    assert screen.get_by_label("Text").bounding_box()["width"] > 280
     check_accessible(screen)
 
     screen.locator(".matches li a").first.click()
