@@ -9,6 +9,9 @@ class Limits:
     held_bytes: int = 256 * 2**20
     """Of all the request bodies that are in memory at once."""
     queued_requests: int = 1024
+    read_seconds: float = 600
+    """A read that takes longer is killed."""
+    reader_niceness: int = 10
     tick_seconds: float = 1
     retention_seconds: float = 600
     """Between looks at whether the day's erasure of expired content is due."""

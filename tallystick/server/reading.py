@@ -15,18 +15,19 @@ from multiprocessing.connection import Pipe as make_pipe
 from typing import Any
 
 from tallystick.ledger.errors import LedgerError, LedgerUnavailableError, TallystickError
+from tallystick.server.limits import Limits
 from tallystick.streams.client.connect import connect
 
 _MOST_WAITING = 64
-_NICENESS = 10
 
 
 class Reader:
     """Calls the methods of one class, in a child that starts on first use and after a crash."""
 
-    def __init__(self, location: str, served: str, seconds: float) -> None:
-        """`served` is `module.Class` in this package. A call is killed after `seconds`."""
-        self._location, self._served, self._seconds = location, served, seconds
+    def __init__(self, location: str, served: str, limits: Limits) -> None:
+        """`served` is `module.Class` in this package."""
+        self._location, self._served = location, served
+        self._seconds, self._niceness = limits.read_seconds, limits.reader_niceness
         self._turns = ThreadPoolExecutor(1, "tallystick-read")
         self._waiting = 0
         self.damaged: frozenset[str] = frozenset()
@@ -72,7 +73,7 @@ class Reader:
     def _start(self) -> tuple[subprocess.Popen[bytes], Pipe, str]:
         ours, theirs = make_pipe()
         scratch = tempfile.mkdtemp(prefix="tallystick-")
-        words = [self._served, self._location, str(theirs.fileno()), scratch]
+        words = [self._served, self._location, str(theirs.fileno()), scratch, str(self._niceness)]
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *words],
@@ -111,8 +112,8 @@ def _serve(served: str, location: str, pipe: Pipe) -> None:
         pipe.send((outcome, frozenset(target.damaged if target else ())))
 
 
-def _main(served: str, location: str, descriptor: str, scratch: str) -> None:
-    os.nice(_NICENESS)
+def _main(served: str, location: str, descriptor: str, scratch: str, niceness: str) -> None:
+    os.nice(int(niceness))
     tempfile.tempdir = scratch
     # The pipe closes when the server dies, however it dies.
     with suppress(EOFError, ConnectionError), closing(Pipe(int(descriptor))) as pipe:

@@ -24,7 +24,6 @@ from tallystick.streams.client.connection import Connection
 from tallystick.streams.retention import sweep_if_due
 
 SQL_SECONDS = 20
-_READ_SECONDS = 600
 
 _log = logging.getLogger("tallystick")
 
@@ -48,11 +47,11 @@ class Service:
         self.spans = RecentSpans(ImportNotes.of(ledger))
         self.writes = writes_for(ledger, self.metrics, limits)
         # Several, so that a slow query delays neither the inbox nor an alert.
-        self.log = Reader(location, "log_reads.LogReads", _READ_SECONDS)
-        self.views = Reader(location, "views.Views", _READ_SECONDS)
-        self.sql = Reader(location, "sql_box.SqlBox", _READ_SECONDS)
-        self.search = Reader(location, "searches.Searches", _READ_SECONDS)
-        self.bundles = Reader(location, "bundles.Bundles", _READ_SECONDS)
+        self.log = Reader(location, "log_reads.LogReads", limits)
+        self.views = Reader(location, "views.Views", limits)
+        self.sql = Reader(location, "sql_box.SqlBox", limits)
+        self.search = Reader(location, "searches.Searches", limits)
+        self.bundles = Reader(location, "bundles.Bundles", limits)
         self.trouble: str | None = None
         self._folder, self._digest_at = folder, alerting.digest_at if alerting else None
         self._webhook = alerting and Webhook(alerting, folder, self.log, self.metrics)
