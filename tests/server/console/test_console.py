@@ -18,7 +18,7 @@ def test_a_refresh_does_not_undo_a_move_to_another_page(site, page, fleet):
     page.evaluate(
         "document.querySelectorAll('nav a')[2].click(); dispatchEvent(new Event('redraw'))"
     )
-    expect(page.locator(".tile", has_text="Errors found")).to_be_visible()
+    expect(page.get_by_role("heading", name="Silent errors").first).to_be_visible()
 
 
 def test_markup_stays_text_on_every_page(site, page):
