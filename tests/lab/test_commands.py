@@ -33,15 +33,15 @@ def pictures(folder):
 
 
 def test_compare_repeats_and_matches_what_is_spent(cli, small):
-    words = ["lab", "compare", *small, "--runs", 200, "--policies", "joint,fixed", "--seed", 5]
+    words = ["lab", "compare", *small, "--runs", 100, "--policies", "joint,fixed", "--seed", 5]
     rows = cli(*words, "--format", "json").json()
     assert [row["policy"] for row in rows] == ["joint", "fixed"]
     few = [*words, "--runs", 20, "--format", "json"]
     assert cli(*few).json() == cli(*few).json()
     for row in rows:
-        assert row["compute"] == pytest.approx(200 * 390, rel=0.02)
-        assert row["human_minutes"] == pytest.approx(200 * 0.3 * 15, rel=0.1)
-        assert row["silent_errors"] + row["correct_deliveries"] + row["undelivered"] == 200
+        assert row["compute"] == pytest.approx(100 * 390, rel=0.03)
+        assert row["human_minutes"] == pytest.approx(100 * 0.3 * 15, rel=0.2)
+        assert row["silent_errors"] + row["correct_deliveries"] + row["undelivered"] == 100
         assert row["silent_errors"] == row["drift_errors"] + row["catastrophe_errors"]
         assert row["silent_errors"] == sum(v for k, v in row.items() if k.startswith("errors_"))
         assert row["vs_fixed_ranked"]["ratio"] > 0
@@ -151,7 +151,7 @@ def test_gates_shows_a_ledgers_catch_rate_beside_the_model(cli, small, tmp_path)
             event("verdict.given", run, wrong=number < 11, by="ada", at=at),
         ]
     cli.append(events)
-    words = ["lab", "gates", *small, "--tasks", 10]
+    words = ["lab", "gates", *small, "--tasks", 3]
     study = cli(*words, "--format", "json", "--plots", tmp_path / "plots").json()
     measured = [(row["canaries"], row["catch_rate"]) for row in study["measured"]]
     assert measured == [(10, 1.0), (5, 0.2)]

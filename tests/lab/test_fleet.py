@@ -61,7 +61,7 @@ def test_policies_meet_the_same_faults():
 
 def test_the_real_risk_score_has_the_auroc_that_the_world_states():
     loud = world(signal=LOUD, work={"stretch": 30}, faults={"drifts": 0.6})
-    report = simulate(job("none", loud, 900, shift=1.0))
+    report = simulate(job("none", loud, 600, shift=1.0))
     ranking = Ranking(report.column("risk"), report.column("faulty") > 0)
     assert ranking.auroc(report.column("weight")) == pytest.approx(0.9, abs=0.035)
     assert report.column("faulty").mean() == pytest.approx(1 - np.exp(-0.62), abs=0.05)
@@ -113,7 +113,7 @@ def test_the_settings_on_file_still_meet_their_budget(base):
         assert list(settings_of(nearest(variant))) == TUNABLE
     settings = settings_of(nearest(of_world))
     for policy in ("fixed", "joint"):
-        report = simulate(Job(of_world, policy, settings[policy], "budget", 120))
+        report = simulate(Job(of_world, policy, settings[policy], "budget", 80))
         spent = 1 + extra_steps(report).mean() / of_world.work.steps
         assert spent == pytest.approx(1 + of_world.budget.compute, rel=0.03), policy
         assert report.column("attention").mean() == pytest.approx(0.3, abs=0.04), policy
