@@ -21,6 +21,7 @@ from tallystick.streams.sealing import seal_fleets
 
 if TYPE_CHECKING:
     from tallystick.streams.fleets import SnapshotLimits
+    from tallystick.streams.intake import Submission
     from tallystick.streams.writer import Writer
 
 _TEND_SECONDS = 600
@@ -64,10 +65,15 @@ class FolderLedger:
     def submit(
         self, events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None = None
     ) -> list[Receipt]:
-        [receipts] = self.writer.commit([self.writer.admit(events, sender, policy)])
+        [receipts] = self.commit([self.writer.admit(events, sender, policy)])
+        return unless_all_damaged(receipts)
+
+    def commit(self, submissions: "Sequence[Submission]") -> list[list[Receipt]]:
+        """Each submission's receipts, once all are durable."""
+        answers = self.writer.commit(submissions)
         if time.monotonic() > self._tend_at:
             self._tend(self.writer)
-        return unless_all_damaged(receipts)
+        return answers
 
     def _tend(self, writer: "Writer") -> None:
         """A folder has no process of its own, so those who write it see to its retention."""

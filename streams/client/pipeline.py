@@ -61,7 +61,7 @@ def _commit_some(
     group = [pending.popleft()]
     while pending and not _exceeds([*group, pending[0]], _COMMIT_EVENTS, _COMMIT_BYTES):
         group.append(pending.popleft())
-    answers = ledger.writer.commit([batch.admission() for batch in group])
+    answers = ledger.commit([batch.admission() for batch in group])
     return zip([batch.tag for batch in group], answers, strict=True)
 
 

@@ -1,10 +1,13 @@
 """`redact --before`, and the policy key that does the same by itself."""
 
+import json
 import time
 
 import pytest
 
 from tallystick.ledger.times import DAY, format_time, now
+from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.pipeline import submit_batches
 from tallystick.streams.retention import last_sweep
 from tests.support import event, shared
 
@@ -106,3 +109,13 @@ def test_the_policy_erases_by_itself_once_a_day(aged, tmp_path):
     assert with_content(aged) == ["elsewhere", "long", "new", "open"]
     aged.append(run("late", 40))
     assert "1 run that ended" in printed.read_text()
+
+
+def test_a_stream_that_never_ends_still_has_its_content_expire(ledger, monkeypatch):
+    sweeps = []
+    monkeypatch.setattr("tallystick.streams.retention.sweep_if_due", sweeps.append)
+    monkeypatch.setattr(ledger, "_tend_at", 0)
+    batches = [(None, [json.dumps(event("run.started", "a")).encode()])]
+    list(submit_batches(ledger, batches, Sender("owner"), {"retention": {"content_days": 30}}))
+    assert sweeps == [str(ledger.folder.resolve())]
+    ledger.close()
