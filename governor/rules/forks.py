@@ -75,6 +75,7 @@ def resolve(state: FleetState, run: RunState, cause: str) -> Iterator[BaseDecisi
         return
     passed = sum(result["passed"] for result in results)
     agreed = len(results) == len(branches) and len({r.get("result") for r in results}) == 1
+    cleared = "the forks agree and pass" if len(branches) > 1 else "the fork passes"
     if len(results) < len(branches):
         obstacle = "a fork did not report in time"
     elif any("skipped" in result for result in results):
@@ -86,14 +87,13 @@ def resolve(state: FleetState, run: RunState, cause: str) -> Iterator[BaseDecisi
     elif any(result["role"] == "agent" for result in results):
         obstacle = "the forks' results are the agent's own word"
     elif run.paused != "band":
-        obstacle = "the forks agree and pass, but a person paused the run"
+        obstacle = f"{cleared}, but a person paused the run"
     else:
         obstacle = None
 
     looks = run.checks_since_pause.values()
     sound = looks and all(looks) and all(r.get("matches_parent", True) for r in results)
     adopted = None if obstacle or sound else branches[0]
-    cleared = "the forks agree and pass" if len(branches) > 1 else "the fork passes"
     reason = obstacle or cleared + (", as does the run" if sound else "")
     yield ForksResolved(
         run=run.name,
