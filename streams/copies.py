@@ -17,6 +17,7 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import LedgerError, TallystickError
 from tallystick.ledger.files import private_folder, write_durably
 from tallystick.ledger.store.lock import FolderLock
+from tallystick.ledger.store.spare import SpareLinks
 from tallystick.ledger.store.sqlite import SqliteLog
 from tallystick.ledger.store.sqlite_file import LOG_FILE
 from tallystick.streams.client.connect import absolute_location, connect, folder_of
@@ -70,6 +71,13 @@ def erase_from_copies(redaction: Redaction) -> Outcome:
             outcome.left.append(
                 f"a copy could not be checked ({error}); if it is gone, delete its note, {note}"
             )
+    folder = folder_of(redaction.location)
+    if spare := folder and SpareLinks.of(folder):
+        outcome.left += [
+            f"the log that this one replaced, in {displaced}, still holds it: delete that folder"
+            for displaced in spare.displaced()
+            if _log_holds(displaced, redaction)
+        ]
     return outcome
 
 
@@ -111,16 +119,16 @@ def erase_from_mirrors(redaction: Redaction) -> Outcome:
     outcome, mirrors = Outcome(), home() / "mirrors"
     for path in sorted(mirrors.glob(f"http-*/*/log/{LOG_FILE}")):
         with closing(FolderLock(path.parents[1])) as lock, lock:
-            if _mirror_holds(path.parent, redaction):
+            if _log_holds(path.parent, redaction):
                 shutil.rmtree(path.parent)
                 outcome.erased.append(f"mirror {path.parent}: deleted")
     for path in sorted(mirrors.glob(f"*/readers/{LOG_FILE}")):
-        if _mirror_holds(path.parent, redaction):
+        if _log_holds(path.parent, redaction):
             outcome.left.append(f"the mirror {path.parents[1]} still holds it: delete it")
     return outcome
 
 
-def _mirror_holds(folder: Path, redaction: Redaction) -> bool:
+def _log_holds(folder: Path, redaction: Redaction) -> bool:
     try:
         with closing(SqliteLog(folder)) as log:
             return log.ledger_id == redaction.ledger_id and bool(covered(log, redaction))

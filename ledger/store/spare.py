@@ -20,7 +20,7 @@ _LOG = "log.db"
 _SHARED = ("log.db-wal", "log.db-shm", "queue.lock", "write.lock")
 """All who use the log must have these very files open, and none made in their place."""
 _OTHERS = ("*.json", "*.key", "imports.db", "log.db-erasing", ".gitignore")
-_NESTED, _PUT_BACK = "nested", "put-back"
+_NESTED, _PUT_BACK, _REPLACED = "nested", "put-back", "-replaced-"
 _REMOVAL_SECONDS = 0.5
 
 
@@ -92,7 +92,7 @@ class SpareLinks:
             elif linked and (self._files / _LOG).stat().st_nlink == 1:
                 # Another log has taken its place, so these links are all that is left of it.
                 if not kept:
-                    self.place.rename(f"{self.place}-replaced-{time.time_ns()}")
+                    self.place.rename(f"{self.place}{_REPLACED}{time.time_ns()}")
                 return False
             else:
                 gone = False
@@ -101,6 +101,11 @@ class SpareLinks:
             if not kept:
                 shutil.rmtree(self.place)
             return gone
+
+    def displaced(self) -> list[Path]:
+        """The folders of earlier logs, set aside when another took their place."""
+        logs = self.place.parent.glob(f"{self.place.name}{_REPLACED}*/{self._files.name}/{_LOG}")
+        return sorted(log.parent for log in logs)
 
     def was_put_back(self) -> bool:
         """Whether any process has put the ledger back since this was last asked."""

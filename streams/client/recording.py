@@ -81,7 +81,9 @@ def open_for_write(
     It says when the ledger or a fleet is new, since a misspelt one has none of the user's policy.
     """
     folder = folder_of(location)
-    existed = folder and (put_back(folder) or (folder / LOG_FILE).exists())
+    if folder and put_back(folder):
+        say(f"the ledger at {folder} was removed, and has been put back from its spare links")
+    existed = folder and (folder / LOG_FILE).exists()
     policy = "" if has_policy else "; it starts on the default policy"
     with closing(connect(location, create=True)) as ledger:
         if folder and not existed:
