@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
@@ -16,10 +15,10 @@ from tallystick.queries.incidents.outline import Mask, Seqs
 from tallystick.render import incident_wording as wording
 from tallystick.render.text import uncoloured
 from tallystick.server.entries import Row, as_text, parts, shown
+from tallystick.server.page_sql import page_sql
 from tallystick.server.replies import RefusalError
 from tallystick.server.run_chart import chart
 
-_FAMILY = (Path(__file__).with_name("sql") / "family.sql").read_text(encoding="utf-8")
 _WAITING = "SELECT seq, kind FROM inbox WHERE fleet = $fleet AND run = $run ORDER BY seq"
 _KEPT_HISTORIES = 16
 _LEAD_IN = 15
@@ -79,10 +78,8 @@ class RunPages:
         }
 
     def _family(self, fleet: str, run: str) -> list[Row]:
-        log, rows = (
-            self._database.reader,
-            self._database.rows(_FAMILY, {"fleet": fleet, "runs": [run]}),
-        )
+        log = self._database.reader
+        rows = self._database.rows(page_sql("family"), {"fleet": fleet, "run": run})
         for row in rows:
             result = row["result_id"] and log.find(fleet, row["result_id"])
             row["summary"] = shown(log, result)["preview"] if result else ""

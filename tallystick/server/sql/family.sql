@@ -1,13 +1,12 @@
--- One row is a run in the family of one of $runs: a fork of the same root, a parent or a descendant.
+-- One row is a run in the family of $run: a fork of the same root, a parent or a descendant.
 WITH RECURSIVE asked AS (
-    SELECT run AS asked, root, parent FROM staging.runs
-    WHERE fleet = $fleet AND list_contains($runs, run)
+    SELECT run, root, parent FROM staging.runs WHERE fleet = $fleet AND run = $run
 ),
 
 descendants AS (
-    SELECT asked, asked AS run FROM asked
+    SELECT run FROM asked
     UNION
-    SELECT asked, child.run
+    SELECT child.run
     FROM descendants
     JOIN staging.runs AS child ON child.fleet = $fleet AND child.parent = descendants.run
 ),
@@ -15,9 +14,9 @@ descendants AS (
 members AS (
     FROM descendants
     UNION
-    SELECT asked, parent FROM asked
+    SELECT parent FROM asked
     UNION
-    SELECT asked, run FROM asked JOIN staging.runs USING (root) WHERE fleet = $fleet
+    SELECT run FROM staging.runs SEMI JOIN asked USING (root) WHERE fleet = $fleet
 ),
 
 forking AS (
@@ -40,13 +39,13 @@ adoptions AS (
 )
 
 SELECT
-    asked, run, runs.parent, mode, state, outcome, band, risk, usd, kind, checkpoint, passed, result,
+    run, runs.parent, mode, state, outcome, band, risk, usd, kind, checkpoint, passed, result,
     result_id, coalesce(adopted, false) AS adopted, runs.root != run AS forked,
-    count(*) OVER (PARTITION BY asked) AS members
+    count(*) OVER () AS members
 FROM runs
 JOIN members USING (run)
 LEFT JOIN forking USING (run)
 LEFT JOIN adoptions USING (run)
 WHERE fleet = $fleet
-QUALIFY row_number() OVER (PARTITION BY asked ORDER BY run != asked, first_seq) <= 200
+QUALIFY row_number() OVER (ORDER BY run != $run, first_seq) <= 200
 ORDER BY first_seq
