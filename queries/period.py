@@ -61,7 +61,9 @@ class Grouping:
     tag: str | None = None
 
     @classmethod
-    def read(cls, text: str) -> Self:
+    def read(cls, text: str | None) -> Self | None:
+        if text is None:
+            return None
         by, _, tag = text.partition(":")
         if text not in ("agent", "model", "tag") and not (by == "tag" and tag):
             raise UsageError(f"cannot group by {text[:60]!r}: use agent, model, tag or tag:NAME")

@@ -23,7 +23,7 @@ def main(
     from tallystick.render.report import build_report
     from tallystick.render.terminal import print_report
 
-    period, grouping = Period(since, until, present()), None if by is None else Grouping.read(by)
+    period, grouping = Period(since, until, present()), Grouping.read(by)
     with queried(fleet, by_fleet=True) as database:
         if form != "json" and fleet is None and len(database.fleets) > MOST_FLEETS:
             report = summary_figures(database, period, grouping)

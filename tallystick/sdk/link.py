@@ -126,7 +126,7 @@ class Link:
         from tallystick.queries.period import Grouping, Period
         from tallystick.render.report import build_report
 
-        period, grouping = Period.read(since, until), None if by is None else Grouping.read(by)
+        period, grouping = Period.read(since, until), Grouping.read(by)
         with self._database() as database:
             return build_report(database, fleet, period, grouping)
 

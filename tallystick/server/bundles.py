@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tallystick.operations.export import bundle
 from tallystick.queries.database import Database
-from tallystick.server.replies import RefusalError
+from tallystick.server.replies import no_such_fleet
 from tallystick.server.run_page import require_run
 from tallystick.streams.client.connection import Connection
 
@@ -15,10 +15,10 @@ class Bundles:
         self.damaged: dict[str, str] = {}
 
     def write(self, path: Path, fleet: str, run: str, content: bool) -> None:
-        # The command's own refusals name the other fleets, which this caller may not know of.
+        # Checked here, since the refusals of `bundle` name other fleets.
         with Database(self._ledger.reader()) as database:
             if fleet not in (*database.fleets, *database.damaged):
-                raise RefusalError(404, f"the ledger has no fleet {fleet}")
+                raise no_such_fleet(fleet)
             database.require_fleet(fleet)
             require_run(database, fleet, run)
         with path.open("w", encoding="utf-8") as file:

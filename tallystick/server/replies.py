@@ -51,6 +51,11 @@ class RefusalError(TallystickError):
         return self.message
 
 
+def no_such_fleet(fleet: str) -> RefusalError:
+    """Unlike the command line's refusal it names no other fleet, which a token may not know of."""
+    return RefusalError(404, f"the ledger has no fleet {fleet}")
+
+
 def status_of(error: TallystickError) -> int:
     match error:
         case RefusalError():

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from tallystick.ledger.times import parse_when
 from tallystick.operations.search import Search
+from tallystick.queries.period import Period
 from tallystick.server.access import Reviewer
-from tallystick.server.replies import JSON, RefusalError
+from tallystick.server.replies import JSON
 from tallystick.server.schemas import OptionalName
 from tallystick.server.service import Served
 
@@ -40,11 +40,8 @@ async def get_search(
     """
     if fleet is not None:
         caller.require_fleet(fleet)
-    try:
-        start, end = (parse_when(when) if when else None for when in (since, until))
-    except ValueError as error:
-        raise RefusalError(400, str(error)) from None
-    wanted = Search(text, path, match_case, start, end, runs, each)
+    period = Period.read(since or None, until or None)
+    wanted = Search(text, path, match_case, period.since, period.until, runs, each)
     return Response(
         await service.search.call("find", caller.fleets, fleet, wanted), media_type=JSON
     )

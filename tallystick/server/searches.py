@@ -5,7 +5,7 @@ import json
 from tallystick.operations.search import Search, search
 from tallystick.queries.database import Database
 from tallystick.render.tables import plain
-from tallystick.server.replies import RefusalError
+from tallystick.server.replies import no_such_fleet
 from tallystick.streams.client.connection import Connection
 
 
@@ -24,7 +24,7 @@ class Searches:
         self._database.refresh()
         if fleet is not None:
             if fleet not in self._database.fleets and fleet not in self.damaged:
-                raise RefusalError(404, f"the ledger has no fleet {fleet}")
+                raise no_such_fleet(fleet)
             self._database.require_fleet(fleet)
             fleets = frozenset([fleet])
         damaged = [name for name in self.damaged if fleets is None or name in fleets]

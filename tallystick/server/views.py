@@ -24,7 +24,7 @@ from tallystick.server.audit_page import audit_card
 from tallystick.server.entries import Row
 from tallystick.server.fleet_page import fleet_page
 from tallystick.server.inbox_page import inbox_page
-from tallystick.server.replies import RefusalError
+from tallystick.server.replies import no_such_fleet
 from tallystick.server.run_page import RunPages
 from tallystick.streams.client.connection import Connection
 
@@ -116,7 +116,7 @@ class _Pages:
         if fleet in self._damaged:
             raise DamagedFleetError(self._damaged[fleet])
         if fleet is not None and fleet not in self._fleets:
-            raise RefusalError(404, f"the ledger has no fleet {fleet}")
+            raise no_such_fleet(fleet)
         return fleet
 
     def _by_activity(self) -> list[str]:
@@ -144,7 +144,7 @@ class _Pages:
 
     def report(self, fleet: str | None, since: When, until: When, by: str | None) -> Row:
         self._chosen(fleet)
-        period, grouping = Period.read(since, until), None if by is None else Grouping.read(by)
+        period, grouping = Period.read(since, until), Grouping.read(by)
         report = build_report(self._database, fleet, period, grouping)
         report["fleets"] = [row for row in report["fleets"] if row["fleet"] in self._fleets]
         if damaged := [row for row in report.pop("damaged", ()) if row["fleet"] in self._damaged]:
