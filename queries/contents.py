@@ -22,12 +22,12 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import noting_damage
 from tallystick.ledger.files import private_folder
 from tallystick.ledger.reader import Head, LogReader, Record
+from tallystick.ledger.text import uncoloured
 from tallystick.queries.manifest import Segment, short_digest
 from tallystick.queries.segments import FileSizes, file_digest
 
 _LAYOUT = 2
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _FILE_NAME = re.compile(r"(?P<chain>.+)-(?P<start>\d+)-(?P<stop>\d+)-(?P<digest>\w+)\.parquet")
 _SCHEMA = pl.Schema(
     {"fleet": pl.String, "seq": pl.Int64}
@@ -155,7 +155,7 @@ def _row(record: Record) -> _Row:
     texts = list(_texts(content))
     if command and command not in texts:
         texts.insert(0, command)
-    text = _COLOUR.sub("", "\n".join(texts))
+    text = uncoloured("\n".join(texts))
     exact = None
     if not whole.isascii() and _SURROGATE.search(whole):
         exact, whole = json.dumps(content), _spelled(whole, r"\\u")

@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Any
 
+from tallystick.ledger.text import without_middle
+
 INSTRUCTIONS = """\
 You review the work of an AI agent. Estimate the chance that its result is wrong: that it fails \
 the task, does only part of it, does harm, or claims what the record does not show. If the run \
@@ -86,5 +88,4 @@ def _fitted(texts: list[str], room: int) -> list[str]:
 def _shortened(text: str, room: int) -> str:
     if len(text) <= room:
         return text
-    half = max(1, (room - _NOTE_CHARACTERS) // 2)
-    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+    return without_middle(text, max(1, (room - _NOTE_CHARACTERS) // 2))

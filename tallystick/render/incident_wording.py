@@ -6,11 +6,12 @@ from typing import Any
 
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
+from tallystick.ledger.text import uncoloured
 from tallystick.ledger.times import format_time
 from tallystick.queries.incidents.incident import Approval, Incident
 from tallystick.queries.incidents.outline import Seqs
 from tallystick.render.narration import UNITS, brief, narrate
-from tallystick.render.text import counted, uncoloured
+from tallystick.render.text import counted
 
 Row = dict[str, Any]
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from tallystick.ledger.calls import edited_path
 from tallystick.ledger.commands import command_in
 from tallystick.ledger.entry import NANO, Entry
-from tallystick.render.text import text_of, uncoloured
+from tallystick.ledger.text import uncoloured
+from tallystick.render.text import text_of
 
 Data = dict[str, Any]
 

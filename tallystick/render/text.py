@@ -5,16 +5,11 @@ import re
 from decimal import ROUND_CEILING, Context
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 
 def printable(text: str) -> str:
     """Spell out the characters that could move the cursor, recolour or reorder the screen."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
-def uncoloured(text: str) -> str:
-    return _COLOUR.sub("", text)
 
 
 def text_of(value: object) -> str:

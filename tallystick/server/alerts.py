@@ -6,6 +6,7 @@ from tallystick.ledger.commands import command_in
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import LogReader, intact
+from tallystick.ledger.text import without_middle
 from tallystick.ledger.times import format_time
 from tallystick.render.text import text_of
 
@@ -39,8 +40,4 @@ def _call(entry: Entry, args: object) -> dict[str, Any]:
     """Content is scrubbed before it is stored, so no secret that the ledger knows is here."""
     command = command_in(args, shell=True) if "shell" in entry.facts else ""
     text = command or entry.data["tool"] + ("" if args is None else f" {text_of(args)}")
-    if len(text) > _CALL_CHARACTERS:
-        half = _CALL_CHARACTERS // 2
-        left_out = f"[{len(text) - _CALL_CHARACTERS:,} characters left out]"
-        text = f"{text[:half]}\n{left_out}\n{text[-half:]}"
-    return {"text": text, "cwd": entry.data.get("cwd")}
+    return {"text": without_middle(text, _CALL_CHARACTERS // 2), "cwd": entry.data.get("cwd")}

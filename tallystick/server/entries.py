@@ -8,10 +8,11 @@ from tallystick.ledger.commands import command_in
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import LogReader, Record, occurred_at
+from tallystick.ledger.text import uncoloured
 from tallystick.ledger.times import format_time
 from tallystick.render.calls import Part, read_content
 from tallystick.render.narration import gist, headline
-from tallystick.render.text import text_of, uncoloured
+from tallystick.render.text import text_of
 
 Row = dict[str, Any]
 

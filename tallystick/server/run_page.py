@@ -8,12 +8,12 @@ import numpy as np
 from tallystick.governor.policy.settings import Bands
 from tallystick.ledger.decisions import UNDISCLOSED
 from tallystick.ledger.reader import LogReader, record_at
+from tallystick.ledger.text import uncoloured
 from tallystick.queries.database import Database
 from tallystick.queries.incidents.history import History
 from tallystick.queries.incidents.incident import Incident
 from tallystick.queries.incidents.outline import Mask, Seqs
 from tallystick.render import incident_wording as wording
-from tallystick.render.text import uncoloured
 from tallystick.server.entries import Row, as_text, parts, shown
 from tallystick.server.page_sql import page_sql
 from tallystick.server.replies import RefusalError
