@@ -128,7 +128,7 @@ def _count(samples: Sequence[Sample]) -> Count:
     if floor == ceiling:
         return Count(floor, floor, floor)
 
-    audited, low, high = [], 0, 0
+    audited = []
     unaudited: list[tuple[Stratum, int]] = []
     for sample in samples:
         heard = [s for s in sample.strata if s.audits] if sample.sensitivity.value else []

@@ -93,10 +93,8 @@ def _result(database: Database, fleet: str, seq: int | None) -> Row:
     if seq is None:
         return {"said": {}}
     record = record_at(database.reader, fleet, seq)
-    entry, summary = (
-        shown(database.reader, record),
-        (open_content(record.content) or {}).get("summary"),
-    )
+    entry = shown(database.reader, record)
+    summary = (open_content(record.content) or {}).get("summary")
     said = summary if isinstance(summary, dict) else {"text": summary}
     return {
         "id": entry["id"],
