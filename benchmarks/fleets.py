@@ -5,17 +5,16 @@ includes writing the Parquet. Then every fleet gets one more event, and `inbox` 
 """
 
 import argparse
-import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import orjson
 
+from benchmarks.timing import Stopwatch
 from benchmarks.workload import events
 
 EVENTS_A_RUN = 5
@@ -23,15 +22,14 @@ EVENTS_A_RUN = 5
 
 def _command(ledger: Path, *words: str, given: bytes = b"") -> tuple[float, float]:
     """Wall and CPU seconds."""
-    before, started = os.times(), time.perf_counter()
+    watch = Stopwatch()
     subprocess.run(
         [sys.executable, "-m", "tallystick", "--ledger", str(ledger), *words],
         input=given,
         capture_output=True,
         check=True,
     )
-    wall, after = time.perf_counter() - started, os.times()
-    return wall, sum(after[2:4]) - sum(before[2:4])
+    return watch.read()
 
 
 def _lines(count: int, fleets: int, seed: int) -> bytes:

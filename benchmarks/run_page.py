@@ -19,6 +19,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from benchmarks.timing import Stopwatch
 from benchmarks.workload import call
 
 FLEET, RUN = "bench", "long"
@@ -54,9 +55,9 @@ def _write(folder, actions):
 
 
 def _timed(work, *arguments):
-    wall, cpu = time.perf_counter(), time.process_time()
+    watch = Stopwatch()
     work(*arguments)
-    return time.perf_counter() - wall, time.process_time() - cpu
+    return watch.read()
 
 
 def _medians(rounds):

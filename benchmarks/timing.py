@@ -14,16 +14,16 @@ class Rate(NamedTuple):
     """For each one, in this process and in the children that have ended."""
 
 
-def _cpu_seconds():
+def _cpu_seconds() -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
 class Stopwatch:
-    def __init__(self):
+    def __init__(self) -> None:
         self._wall, self._cpu = time.perf_counter(), _cpu_seconds()
 
-    def read(self):
+    def read(self) -> tuple[float, float]:
         """Seconds, and CPU seconds."""
         return time.perf_counter() - self._wall, _cpu_seconds() - self._cpu
 
