@@ -1,6 +1,7 @@
 """Alerts and digests as messages for a chat tool, in which users' text stays text."""
 
 import html
+import re
 from typing import Any
 from urllib.parse import urlencode
 
@@ -54,7 +55,7 @@ def prose(text: str) -> str:
     text = html.escape(printable(" ".join(text.splitlines())), quote=False)
     for mark in ("@", "]", ":/", "www"):
         text = text.replace(mark, f"{mark}\u2060")
-    return text.replace("```", "`")
+    return re.sub("`{3,}", "`", text)
 
 
 def _inert(text: str) -> str:

@@ -2,6 +2,7 @@ import hmac
 import json
 import re
 
+from tallystick.render.chat import prose
 from tests.server.support import CONSOLE, serving
 from tests.support import event, eventually
 
@@ -62,6 +63,11 @@ def test_an_alert_says_which_call_waits_and_where_to_answer_it(receiver, cli):
     assert other["call"]["text"] == '@channel {"card": "private"}'
     outside_code = re.sub("```.*```|`[^`]*`", "", other["text"], flags=re.DOTALL)
     assert not re.search(r"@\w", outside_code)
+
+
+def test_no_run_of_backticks_in_a_reason_opens_a_code_block():
+    for count in range(1, 12):
+        assert "```" not in prose(f"the tool {'`' * count}x is not known")
 
 
 def test_an_alert_outlasts_an_outage_and_a_restart_and_follows_no_redirect(receiver, cli):
