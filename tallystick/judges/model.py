@@ -110,7 +110,10 @@ class ModelJudge:
         )
 
     def _refusal(self, error: Any) -> Answer:
-        said = " ".join(error.response.text.replace(self._client.api_key, "...").split())[:300]
+        said = error.response.text
+        if self.endpoint.key_variable:
+            said = said.replace(self._client.api_key, "...")
+        said = " ".join(said.split())[:300]
         why = f"{self.endpoint.url} answered {error.status_code}: {said}".removesuffix(": ")
         if error.status_code in _BUSY:
             wait = error.response.headers.get("retry-after", "")

@@ -130,9 +130,9 @@ def test_a_busy_endpoint_is_asked_again_and_every_reply_is_priced(cli):
     assert cli.sql("SELECT purpose, usd, usd_estimated FROM spend") == [each, each]
 
 
-def ask(url, api="openai"):
+def ask(url, api="openai", key=None):
     async def once():
-        judge = ModelJudge(Endpoint.named(url, api, None), "gpt-4o", 1000, 10)
+        judge = ModelJudge(Endpoint.named(url, api, key), "gpt-4o", 1000, 10)
         try:
             return await judge.ask("?")
         finally:
@@ -169,3 +169,10 @@ def test_an_endpoint_that_is_down_or_lacks_the_model_is_no_runs_failure():
     with socket.socket() as deaf, pytest.raises(JudgeUnavailableError):
         deaf.bind(("127.0.0.1", 0))
         ask(f"http://127.0.0.1:{deaf.getsockname()[1]}")
+
+
+def test_a_refusal_is_quoted_whole_but_for_the_key(monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", "dummy-key")
+    with scripted_endpoint((400, b"none of the models takes dummy-key")) as endpoint:
+        assert ask(endpoint.url).reason.endswith("none of the models takes dummy-key")
+        assert ask(endpoint.url, key="JUDGE_KEY").reason.endswith("none of the models takes ...")
