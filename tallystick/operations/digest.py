@@ -54,7 +54,8 @@ def build_digest(
         [counts] = database.rows(over_night(_COUNTS), night)
         trends = Trends(scope, None, pooled=True).of(ALL_FLEETS)
         totals, first = trends["totals"], trends["history_starts"]
-        if first is None or parse_time(first) >= since:
+        # A period that the history covers only in part would make any figure look like a rise.
+        if first is None or parse_time(first) > since - (present - since):
             totals |= {"previous": None, "change": None}
         return {
             "type": "digest",

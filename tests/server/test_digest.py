@@ -36,6 +36,8 @@ def test_it_counts_the_last_day_and_lists_the_gravest_first(night):
         ("bad", "wrong"),
         ("gave-up", "stopped"),
     ]
+    assert digest["totals"]["previous"]["delivered"] == 0
+    assert night("digest", "--since", "2d", "--format", "json").json()["totals"]["change"] is None
     text = night("digest", "--since", "7d", "--fleet", "default").out
     assert "Spend: $102.00" in text and "- old failed" in text and "gave-up" not in text
 
