@@ -29,7 +29,12 @@ def tell(story, chance):
     story.add("policy.set", None, policy=_POLICY)
     for number in range(24):
         run, agent = f"r{number}", chance.choice("abc")
-        story.add("run.started", run, agent=agent, content={"task": f"task {number}"})
+        tags = {"team": agent}
+        story.add("run.started", run, agent=agent, tags=tags, content={"task": f"task {number}"})
+        call = {"action": "w", "tool": agent, "paths": [f"{agent}.py", "all.py"]}
+        if number % 2:
+            story.add("action.proposed", run, **call, content={"args": number})
+        story.add("action.done", run, **call, ok=number % 4 > 0, content={"output": agent})
         story.add("usage.recorded", run, usd=chance.randint(1, 9), model="m", key=f"k{number % 20}")
         story.add("risk.scored", run, risk=chance.random(), step=1)
         story.add("check.done", run, suite=chance.choice("st"), passed=number % 5 > 0, seconds=2)

@@ -132,7 +132,7 @@ def test_a_query_can_neither_write_nor_read_other_files(cli, database, tmp_path)
     ("words", "code", "message"),
     [
         (["select nope from runs"], 2, '"nope" not found'),
-        (["from rnus"], 2, "the views are audits"),
+        (["from rnus"], 2, "the views are actions, audits"),
         (["select error('on purpose')"], 2, "on purpose"),
         (
             ["select sum(hash(range)) from range(10000000000000)", "--max-seconds", 0.2],

@@ -179,7 +179,7 @@ def test_the_reviewer_is_the_token_and_an_edit_keeps_every_digit(site, tokens, f
         return json.loads(reply.text.splitlines()[-1])
 
     exact = '"args":[9007199254740993,0.10000000000000000001,123456789012345678901e0,"\\ud800"]'
-    send("agent", line("action.proposed", "1", '"tool":"pay"'))
+    send("agent", line("action.proposed", "1", '"tool":"pay","args":[]'))
     edit = line("review.decided", "2", f'"decision":"edit","reviewer":"the boss",{exact}')
     assert send("reviewer", edit)["reviewer"] == "the reviewer"
     rounded = exact.replace("0.10000000000000000001", "0.1")

@@ -138,10 +138,11 @@ def test_reading_runs_a_bounded_way_ahead_and_receipts_keep_their_order(ledger, 
 
 
 PROGRAM = """
-import sys
+import signal, sys
 from tallystick.cli.main import main
 from tallystick.streams import intake_pool
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 intake_pool._DEMAND_BYTES, intake_pool.available_cpus = 1, lambda: 2
 sys.exit(main(sys.argv[1:]))
 """
