@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from tallystick.lab.calibration import threshold
+from tallystick.queries import metrics
 from tallystick.queries.metrics import Bootstrap, Ranking
 from tests.support import event, ndjson
 
@@ -26,6 +27,12 @@ def runs(count, seed, faulty=0.0):
 
 def verdicts(wrong, **fields):
     return [event("verdict.given", run, wrong=truth, **fields) for run, truth in wrong.items()]
+
+
+@pytest.fixture
+def few_resamples(monkeypatch):
+    """For tests that read no interval's width."""
+    monkeypatch.setattr(metrics, "RESAMPLES", 50)
 
 
 def test_auroc_with_ties_and_weights():
@@ -71,9 +78,9 @@ def test_evaluate_sees_a_late_fault_only_at_the_end(cli):
     assert f"{auroc['end']['risk']['value']:.2f} (" in cli("evaluate").out
 
 
-def test_evaluate_weights_audits_and_leaves_reports_out(cli, tmp_path):
+def test_evaluate_weights_audits_and_leaves_reports_out(cli, tmp_path, few_resamples):
     (tmp_path / "policy.toml").write_text("[audit]\nrate = 0.6\n")
-    events, wrong = runs(150, seed=2, faulty=0.3)
+    events, wrong = runs(60, seed=2, faulty=0.3)
     cli.append(events, "--policy", tmp_path / "policy.toml")
     drawn = cli.sql("select run, probability, risk from audits where drawn")
     audited = {row["run"]: wrong[row["run"]] for row in drawn}
@@ -86,7 +93,7 @@ def test_evaluate_weights_audits_and_leaves_reports_out(cli, tmp_path):
     assert result["calibration"]["brier"]["value"] == pytest.approx(brier)
 
 
-def test_evaluate_with_too_few_verdicts(cli):
+def test_evaluate_with_too_few_verdicts(cli, few_resamples):
     events, _ = runs(6, seed=3)
     cli.append(events)
     assert "need verdicts on both" in cli("evaluate", code=1).err

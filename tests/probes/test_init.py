@@ -23,6 +23,7 @@ def root(tmp_path, monkeypatch):
     subprocess.run(["git", "init", "-q", root], check=True)
     monkeypatch.chdir(root)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     return root
 
 

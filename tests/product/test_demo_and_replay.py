@@ -20,17 +20,16 @@ def demo(demo_ledger, tmp_path):
     return Cli(tmp_path / "demo")
 
 
-def test_the_demo_is_declared_simulated_and_shows_the_governor_at_work(demo):
-    report = demo("demo").out
-    assert "Simulated" in report
-    assert "95% interval" in report
+def test_the_demo_is_declared_simulated_and_shows_the_governor_at_work(demo, demo_report):
+    assert "Simulated" in demo_report
+    assert "95% interval" in demo_report
     seen = {row["type"] for row in demo.sql("select distinct type from entries")}
     assert {"band.changed", "forks.resolved", "approval.requested", "verdict.given"} <= seen
     demo("verify")
 
 
-def test_the_demo_names_a_run_whose_alarm_and_forks_are_worth_reading(demo):
-    program, *words = shlex.split(demo("demo").out.splitlines()[-1])
+def test_the_demo_names_a_run_whose_alarm_and_forks_are_worth_reading(demo, demo_report):
+    program, *words = shlex.split(demo_report.splitlines()[-1])
     assert (program, words[0]) == ("tallystick", "explain")
     story = demo(*words).out
     # The ledger's key draws the checks, so the run may have been cleared or may still be paused.
