@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -16,6 +17,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+# As in the real program, whose commands the tests run inside this process.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
