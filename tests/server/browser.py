@@ -51,13 +51,17 @@ def watched_page(browser, device):
     faults, origins = [], set()
     with browser.new_context(reduced_motion="reduce", **device) as context:
         context.set_default_timeout(WAIT_MS)
-        context.add_init_script(_QUICK_POLLS)
         tab = context.new_page()
         tab.on("pageerror", faults.append)
         tab.on("console", lambda m: "Failed to load" in m.text or faults.append(m.text))
         tab.on("request", lambda request: origins.add(request.url.split("/")[2]))
         yield tab
     assert (faults, len(origins)) == ([], 1)
+
+
+def poll_quickly(page):
+    """For a test that waits for a refresh. Call it before the first visit."""
+    page.add_init_script(_QUICK_POLLS)
 
 
 def visit(page, site, name, **place):
@@ -76,3 +80,9 @@ def check_accessible(page):
     violations = page.evaluate(_VIOLATIONS)
     assert not violations, "\n".join(violations)
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def check_accessible_on_phone(screen):
+    """For a flow that runs at both widths. Another test checks its page at a desktop's."""
+    if screen.viewport_size == PHONE["viewport"]:
+        check_accessible(screen)

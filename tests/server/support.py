@@ -68,11 +68,11 @@ CONSOLE = "https://tally.example"
 
 
 @contextmanager
-def serving(location, webhook=None, alerts=None, **limits):
+def serving(location, webhook=None, alerts=None, tick_seconds=0.1, **limits):
     """A server in a thread of this process, which starts in a tenth of a second."""
     with closing(bind("127.0.0.1", 0)) as listener, closing(connect(location, create=True)) as db:
         # At their usual priority, its readers would wait for every other test that is running.
-        quick = Limits(tick_seconds=0.1, reader_niceness=0, **limits)
+        quick = Limits(tick_seconds=tick_seconds, reader_niceness=0, **limits)
         alerting = webhook and Alerting(Address.parse(webhook), CONSOLE, **(alerts or {}))
         service = Service(db, str(location), alerting, quick)
         server = Server(service, ready=lambda: None)

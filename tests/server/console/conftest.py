@@ -52,7 +52,7 @@ def screen(request):
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
     """One server for all these tests. Each writes to its own `fleet`."""
-    with serving(tmp_path_factory.mktemp("console") / "ledger") as running:
+    with serving(tmp_path_factory.mktemp("console") / "ledger", tick_seconds=1) as running:
         yield running
 
 

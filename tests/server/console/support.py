@@ -1,5 +1,6 @@
 """Events and gestures that the console's tests share."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
@@ -8,11 +9,20 @@ from playwright.sync_api import expect
 import tallystick
 from tallystick.streams.client.connect import connect
 from tallystick.streams.client.connection import Sender
+from tallystick.streams.client.folder import FolderLedger
 from tests.support import event
 
 
 def set_policy(site, fleet, **tables):
     site.post([{"id": "policy", "type": "policy.set", "fleet": fleet, "policy": tables}])
+
+
+def record_earlier(site, hours, events, **policy):
+    """Records events by a clock that stands so many hours ago."""
+    then = int((time.time() - hours * 3600) * 1e6)
+    with closing(FolderLedger(site.location, clock=lambda: then)) as ledger:
+        receipts = ledger.submit(events, Sender("test", None), policy)
+    assert [receipt.error for receipt in receipts if receipt.error] == []
 
 
 def supervise(site, events):

@@ -18,7 +18,7 @@ def test_a_refresh_does_not_undo_a_move_to_another_page(site, page, fleet):
     page.evaluate(
         "document.querySelectorAll('nav a')[2].click(); dispatchEvent(new Event('redraw'))"
     )
-    expect(page.get_by_role("heading", name="Silent errors").first).to_be_visible()
+    expect(page.locator("h1")).to_have_text("Accounting")
 
 
 def test_markup_stays_text_on_every_page(site, page):
@@ -60,7 +60,7 @@ def test_markup_stays_text_on_every_page(site, page):
     press(page, "Model")
     shown_as_text(".budget")
     page.get_by_label("SQL query").fill(
-        "SELECT content ->> 'output', 9007199254740993 FROM contents"
+        "SELECT content ->> 'output', 9007199254740993 FROM contents WHERE fleet LIKE '<img%'"
     )
     page.keyboard.press("Control+Enter")
     shown_as_text(".answer")

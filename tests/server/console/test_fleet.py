@@ -4,12 +4,20 @@ import time
 
 from playwright.sync_api import expect
 
-from tests.server.browser import REAL, check_accessible, press, visit
+from tests.server.browser import (
+    REAL,
+    check_accessible,
+    check_accessible_on_phone,
+    poll_quickly,
+    press,
+    visit,
+)
 from tests.server.console.support import (
     alarm,
     button,
     centre,
     listed,
+    record_earlier,
     request,
     set_policy,
     states,
@@ -36,13 +44,14 @@ def test_it_opens_on_the_night_and_counts_what_its_period_leaves_out(site, page,
         return event("run.finished", run, fleet=fleet, outcome=outcome, **fields)
 
     long_ago = {"at": time.time() - 5 * DAY}
-    set_policy(site, fleet, compute={"pause": False})
+    spent = [event("usage.recorded", "fine", fleet=fleet, usd=4), end("fine")]
+    record_earlier(site, 2, spent, compute={"pause": False}, budget={"fleet_usd": 10})
     site.post(
         [
             *[alarm(fleet, "risky"), end("risky")],
             *[alarm(fleet, "old", **long_ago), end("old", **long_ago)],
             *[end("wrong"), event("verdict.given", "wrong", fleet=fleet, wrong=True, by="ann")],
-            *[end("failed", "failed"), end("fine"), request(fleet, "a", "asks")],
+            *[end("failed", "failed"), request(fleet, "a", "asks")],
             event("run.started", "busy", fleet=fleet),
         ]
     )
@@ -50,6 +59,8 @@ def test_it_opens_on_the_night_and_counts_what_its_period_leaves_out(site, page,
     expect_tiles(page, 1, 1, 1, 1, 2)
     listed(page, "asks", "wrong", "risky", "failed", "busy", "fine")
     expect(page.locator(".overview")).to_contain_text("Last 24 hours: 6 runs. 1 earlier not listed")
+    # Nothing has been spent for two hours, so there is no burn to warn of.
+    expect(page.locator(".budget small")).to_have_text("$6.00 left")
     check_accessible(page)
     page.get_by_role("link", name="and 1 earlier").click()
     expect(page.locator(".runs .run-name")).to_have_count(2)
@@ -81,7 +92,7 @@ def test_imported_history_is_shown_whole_and_back_keeps_the_place(real, screen):
     screen.get_by_label("Search runs").fill("DELIVERED  astropy")
     names = screen.locator(".runs .run-name")
     expect(names).to_have_count(12)
-    check_accessible(screen)
+    check_accessible_on_phone(screen)
     last = names.last.inner_text()
     names.last.scroll_into_view_if_needed()
     top = screen.evaluate("scrollY")
@@ -112,6 +123,7 @@ def test_the_search_box_and_the_list_agree(site, page, fleet):
 
 
 def test_a_click_pauses_the_run_that_the_pointer_rested_on(site, page, fleet):
+    poll_quickly(page)
     start(site, fleet, "a", "b")
     visit(page, site, "fleet", fleet=fleet)
     spot = centre(button(page, "Pause a"))
@@ -125,6 +137,7 @@ def test_a_click_pauses_the_run_that_the_pointer_rested_on(site, page, fleet):
 
 
 def test_a_phone_keeps_its_controls_in_place_until_asked(site, phone, fleet):
+    poll_quickly(phone)
     start(site, fleet, "a", "b")
     visit(phone, site, "fleet", fleet=fleet)
     button(phone, "Pause a").scroll_into_view_if_needed()
@@ -138,6 +151,7 @@ def test_a_phone_keeps_its_controls_in_place_until_asked(site, phone, fleet):
 
 
 def test_the_focus_follows_its_run_when_rows_reorder(site, page, fleet):
+    poll_quickly(page)
     start(site, fleet, "a", "b")
     visit(page, site, "fleet", fleet=fleet)
     link = page.get_by_role("link", name="b", exact=True)
@@ -152,6 +166,7 @@ def test_the_focus_follows_its_run_when_rows_reorder(site, page, fleet):
 
 
 def test_a_halt_is_refused_if_the_run_changed_behind_its_dialog(site, page, fleet):
+    poll_quickly(page)
     start(site, fleet, "a", "b")
     site.post([event("run.paused", "a", fleet=fleet, reviewer="ann")])
     resumed = event("run.resumed", "a", fleet=fleet, reviewer="bob")

@@ -2,7 +2,14 @@
 
 from playwright.sync_api import expect
 
-from tests.server.browser import WAIT_MS, check_accessible, press, visit
+from tests.server.browser import (
+    WAIT_MS,
+    check_accessible,
+    check_accessible_on_phone,
+    poll_quickly,
+    press,
+    visit,
+)
 from tests.server.console.support import (
     alarm,
     button,
@@ -24,6 +31,7 @@ UNHURRIED = """{
 
 
 def test_the_waiting_agent_runs_the_edit_that_is_on_screen(site, screen, fleet):
+    poll_quickly(screen)
     site.post([event("run.started", "idle", fleet=fleet)])
     visit(screen, site, "inbox", fleet=fleet)
     expect(screen.get_by_text("Nothing waits for you")).to_be_visible()
@@ -38,7 +46,7 @@ def test_the_waiting_agent_runs_the_edit_that_is_on_screen(site, screen, fleet):
             expect(screen.get_by_role("alert")).to_contain_text(fault)
         editor.fill(edit)
         screen.get_by_label("Note").fill("Only the fee.")
-        check_accessible(screen)
+        check_accessible_on_phone(screen)
         screen.locator(".case .run-name").click()
         expect(screen.locator("h1")).to_contain_text("shop")
         screen.go_back()
@@ -115,7 +123,7 @@ def test_a_paused_run_names_its_check_and_warns_of_a_failed_fork(site, screen, f
         "The check contract failedround_total() was removed"
     )
     expect(screen.locator(".fork").first).to_contain_text(story)
-    check_accessible(screen)
+    check_accessible_on_phone(screen)
     button(screen, "Resume from this fork").first.click()
     expect(screen.locator("dialog")).to_contain_text("failed its checks (golden)")
     assert states(site, fleet, "r") == ["paused"]
@@ -126,6 +134,7 @@ def test_a_paused_run_names_its_check_and_warns_of_a_failed_fork(site, screen, f
 
 
 def test_cards_name_their_call_and_who_paused(site, page, fleet):
+    poll_quickly(page)
     set_policy(site, fleet, tools={"low": ["train"]}, budget={"overdue_minutes": 0.0001})
     site.post(
         [
@@ -183,15 +192,11 @@ def test_audits_by_keyboard_and_a_correction_move_the_estimate(site, page, fleet
 
 
 def test_a_reviewer_is_warned_of_overload(site, page, fleet):
+    review, events = {"decision": "approve", "reviewer": "hasty", "minutes": 0.02}, []
     for number in range(30):
         call = {"fleet": fleet, "action": f"a{number}"}
-        review = {"decision": "approve", "reviewer": "hasty", "minutes": 0.02}
-        site.post(
-            [
-                event("action.proposed", tool="refund", **call),
-                event("review.decided", **call, **review),
-            ]
-        )
+        events += [request(**call), event("review.decided", **call, **review)]
+    site.post(events)
     visit(page, site, "inbox", fleet=fleet)
     expect(page.locator(".case")).to_be_visible()
     expect(page.get_by_role("note")).to_have_count(0)

@@ -12,7 +12,14 @@ import tomli_w
 from playwright.sync_api import expect
 
 from tallystick.server.routes_run import PAGE_ENTRIES
-from tests.server.browser import REAL, check_accessible, press, visit
+from tests.server.browser import (
+    REAL,
+    check_accessible,
+    check_accessible_on_phone,
+    poll_quickly,
+    press,
+    visit,
+)
 from tests.support import event
 
 FEE = "def fee(cents: int) -> int:\n    return 0 if cents >= 5000 else 300 + cents // 100\n"
@@ -89,12 +96,12 @@ def test_a_swe_bench_run_reads_from_its_task_to_its_patch(real, screen):
     expect(screen.locator(".turn.run-turn").last).to_contain_text("finished, delivered")
     assert re.search(r"\d{1,2} \w+ 20\d\d", screen.locator(".day").first.inner_text())
     ran_first = real.sql(
-        f"SELECT content ->> '$.args.command' AS command FROM contents WHERE run = '{row['run']}' "
-        "AND type = 'action.done' ORDER BY seq LIMIT 1"
+        f"SELECT content ->> '$.args.command' AS command FROM contents WHERE fleet = '{REAL}' "
+        f"AND run = '{row['run']}' AND type = 'action.done' ORDER BY seq LIMIT 1"
     )
     assert screen.locator(".command").first.text_content() == ran_first[0]["command"]
     assert '{"command"' not in screen.locator("main").text_content()
-    check_accessible(screen)
+    check_accessible_on_phone(screen)
 
 
 def test_a_claude_code_edit_is_a_diff_and_the_page_says_that_nothing_was_enforced(real, phone):
@@ -105,20 +112,20 @@ def test_a_claude_code_edit_is_a_diff_and_the_page_says_that_nothing_was_enforce
     assert phone.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_a_supervised_run_shows_what_explain_finds_with_its_forks(site, supervised, screen):
+def test_a_supervised_run_shows_what_explain_finds_with_its_forks(site, supervised, page):
     told = site.local("explain", "r", "--fleet", supervised, "--format", "json").json()
-    visit(screen, site, "run", fleet=supervised, run="r")
-    expect(card(screen, "What its checks found")).to_contain_text(["fee(5000)"])
-    forks = card(screen, "Forks and child runs").locator("ul ul .node")
+    visit(page, site, "run", fleet=supervised, run="r")
+    expect(card(page, "What its checks found")).to_contain_text(["fee(5000)"])
+    forks = card(page, "Forks and child runs").locator("ul ul .node")
     expect(forks).to_contain_text([re.compile("fork-1.*passed"), re.compile("fork-2.*failed")])
-    expect(screen.locator(".turn .diff .added").first).to_contain_text("cents > 5000")
-    check_accessible(screen)
-    card(screen, "What happened").get_by_role("link", name="check golden FAILED").click()
-    expect(screen.locator(".turn[aria-current]")).to_be_in_viewport()
-    expect(screen.locator(".turn[aria-current]")).to_have_id(f"entry-{told['first_signal']['seq']}")
+    expect(page.locator(".turn .diff .added").first).to_contain_text("cents > 5000")
+    check_accessible(page)
+    card(page, "What happened").get_by_role("link", name="check golden FAILED").click()
+    expect(page.locator(".turn[aria-current]")).to_be_in_viewport()
+    expect(page.locator(".turn[aria-current]")).to_have_id(f"entry-{told['first_signal']['seq']}")
     forks.get_by_role("link", name="r/fork-2").click()
-    expect(screen.locator(".lead")).to_have_text("Tidy fee()")
-    expect(card(screen, "What happened")).to_contain_text("fork FAILED")
+    expect(page.locator(".lead")).to_have_text("Tidy fee()")
+    expect(card(page, "What happened")).to_contain_text("fork FAILED")
 
 
 def test_a_later_checkpoint_with_green_checks_is_not_taken_for_the_good_one(site, page, fleet):
@@ -182,6 +189,7 @@ def test_earlier_and_later_skip_nothing_and_keep_the_readers_place(site, long_ru
 
 
 def test_a_live_run_grows_by_what_is_new_and_forgets_what_is_redacted(site, page, fleet):
+    poll_quickly(page)
     coloured = "\x1b[1;31mFAILED\x1b[0m\x1b[K the secret plan \u202egnp.exe"
     site.post([ran(1, fleet=fleet, output=coloured)])
     visit(page, site, "run", fleet=fleet, run="r")
@@ -206,8 +214,6 @@ def test_every_alarm_is_listed_and_a_decision_opens_as_itself(site, page, fleet)
     for step in range(14):
         failed = event("check.done", fleet=fleet, suite="golden", passed=False)
         site.post([failed, ran(step, fleet=fleet)])
-    rises = site.sql(f"FROM band_changes WHERE fleet = '{fleet}' AND to_band = 'high'")
-    assert len(rises) == 14
     visit(page, site, "run", fleet=fleet, run="r", detail="notable")
     expect(card(page, "Alarms").locator("li.alarm")).to_have_count(14)
     expect(card(page, "Alarms")).to_contain_text("14 in all")

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.server.browser import REAL, check_accessible, press, visit
+from tests.server.browser import REAL, check_accessible, check_accessible_on_phone, press, visit
 from tests.support import event
 
 
@@ -13,7 +13,7 @@ def test_a_search_of_real_runs_leads_to_the_entry_and_back(screen, real):
     expect(summary).to_be_visible()
     expect(screen.locator("mark").first).to_have_text("grep -n")
     assert screen.get_by_label("Text").bounding_box()["width"] > 280
-    check_accessible(screen)
+    check_accessible_on_phone(screen)
 
     screen.locator(".matches li a").first.click()
     first = expected["matches"][0]
@@ -30,6 +30,7 @@ def test_found_text_stays_text_and_a_bad_time_is_explained(page, site, fleet):
     visit(page, site, "search", fleet=fleet, text="(a+b)*", path="*.py")
     expect(page.locator(".matches code")).to_have_text(markup)
     expect(page.locator("mark")).to_have_text("(a+b)*")
+    check_accessible(page)
     page.get_by_label("Since").fill("a while")
     press(page, "Search")
     expect(page.get_by_role("alert")).to_contain_text("a while")

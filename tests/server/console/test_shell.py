@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.server.browser import check_accessible, press, visit
+from tests.server.browser import check_accessible, poll_quickly, press, visit
 from tests.server.console.support import button, listed, states, told
 from tests.support import event
 
@@ -19,6 +19,7 @@ def sign_in(page, token):
 
 
 def test_each_sign_in_has_a_way_on_and_keeps_nothing_of_the_last(server, page):
+    poll_quickly(page)
     agent, everywhere = server.token("bot", "agent"), server.token("lead", "reviewer")
     limited = server.token("on-call", "reviewer", "open")
     page.goto(server.url)
@@ -65,6 +66,7 @@ def test_an_unknown_run_is_no_outage(site, phone, fleet):
 
 
 def test_a_silent_server_is_not_live_and_an_unconfirmed_act_counts_once(site, page, fleet):
+    poll_quickly(page)
     site.post([event("run.started", run, fleet=fleet) for run in "ab"])
     page.add_init_script(IMPATIENT)
     visit(page, site, "fleet", fleet=fleet)
