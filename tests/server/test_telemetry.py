@@ -117,3 +117,32 @@ def test_a_trace_under_an_outside_parent_finishes(server, flags, outcome):
     assert server.local.sql("select outcome from runs") == [{"outcome": None}]
     send(server, "traces", request(timed(span(1, 9, "invoke_agent"), 0, 5) | {"flags": flags}))
     assert server.local.sql("select outcome from runs") == [{"outcome": outcome}]
+
+
+def test_a_codex_subagents_turn_joins_its_session_before_any_log_says_so(site, fleet):
+    def codex_span(number, parent, name, **attributes):
+        attributes["target"] = "codex_core::tasks"
+        return {
+            "traceId": "ab" * 16,
+            "spanId": f"{number:016x}",
+            "parentSpanId": f"{parent:016x}",
+            "name": name,
+            "startTimeUnixNano": str(1_790_000_000 * 10**9),
+            "endTimeUnixNano": str((1_790_000_100 - number) * 10**9),
+            "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
+        }
+
+    def turn(thread, tokens):
+        return {"thread.id": thread, "codex.turn.token_usage.input_tokens": str(tokens)}
+
+    subagents = [
+        codex_span(5, 4, "session_task.turn", **turn("helper", 20)),
+        codex_span(4, 3, "op.dispatch.inter_agent_communication"),
+        codex_span(3, 2, "collaborationspawn_agent", **{"conversation.id": "main"}),
+    ]
+    for spans in (subagents, [codex_span(2, 1, "session_task.turn", **turn("main", 50))]):
+        export = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
+        assert site.http.post("/v1/traces", json=export, params={"fleet": fleet}).is_success
+    assert site.sql(f"SELECT run, input_tokens, outcome FROM runs WHERE fleet = '{fleet}'") == [
+        {"run": "main", "input_tokens": 70, "outcome": "delivered"}
+    ]

@@ -40,6 +40,7 @@ class HostBatch:
                     self._add(claude_code.read_span(span, self.log, self._errors), reject)
                 else:
                     self._add(codex.read_span(span), reject)
+            self._add(codex.read_spawns(own), reject)
         return others
 
     def _is_old(self, trace: str) -> bool:

@@ -24,6 +24,8 @@ PREFIX = "codex."
 
 _ITEMS = ("exec_command", "apply_patch", "mcp__")
 """The tools whose calls from a script the rollout has under their own ids."""
+_TURN = "session_task.turn"
+_SPAWN_DEPTH = 8
 
 
 def owns(span: Span) -> bool:
@@ -63,12 +65,34 @@ def read_record(record: LogRecord) -> Iterator[Report]:
 def read_span(span: Span) -> Iterator[Report]:
     """Of its thousands of spans, a turn's alone names both a session and its usage."""
     fields = span.attributes
-    if span.name == "session_task.turn" and span.end and (thread := label(fields, "thread.id")):
+    if span.name == _TURN and span.end and (thread := label(fields, "thread.id")):
         origin = Origin("codex", thread, thread, "traces", span.id, span.end)
         names = "codex.turn.token_usage.{}_tokens", "cached_input", "cache_write_input"
         if (usage := _usage(fields, *names)).tokens:
             yield origin, Total(replace(usage, calls=0), label(fields, "model"))
         yield origin, TurnEnded(failed=span.failed or not usage.tokens)
+
+
+def read_spawns(spans: list[Span]) -> Iterator[Report]:
+    """A subagent's turn lies under the call that spawned it, and the two are exported together.
+
+    The log record of that call may come later, when the turn would already be a run of its own.
+    """
+    by_id = {(span.trace, span.id): span for span in spans}
+    for turn in spans:
+        if turn.name == _TURN and (call := _spawning_call(turn, by_id)):
+            child = label(turn.attributes, "thread.id")
+            session = label(call.attributes, "conversation.id")
+            if child and session and call.end:
+                yield Origin("codex", session, session, "traces", call.id, call.end), Spawned(child)
+
+
+def _spawning_call(span: Span, by_id: dict[tuple[str, str], Span]) -> Span | None:
+    for _ in range(_SPAWN_DEPTH):
+        span = by_id.get((span.trace, span.parent or ""), span)
+        if span.name.endswith("spawn_agent"):
+            return span
+    return None
 
 
 def _usage(fields: Json, template: str, read: str, written: str) -> Usage:
