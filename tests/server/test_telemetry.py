@@ -133,14 +133,15 @@ def test_a_codex_subagents_turn_joins_its_session_before_any_log_says_so(site, f
         }
 
     def turn(thread, tokens):
-        return {"thread.id": thread, "codex.turn.token_usage.input_tokens": str(tokens)}
+        usage = {"codex.turn.token_usage.input_tokens": str(tokens)}
+        return {"thread.id": thread, "turn.id": f"of-{thread}", **usage}
 
-    subagents = [
-        codex_span(5, 4, "session_task.turn", **turn("helper", 20)),
-        codex_span(4, 3, "op.dispatch.inter_agent_communication"),
-        codex_span(3, 2, "collaborationspawn_agent", **{"conversation.id": "main"}),
-    ]
-    for spans in (subagents, [codex_span(2, 1, "session_task.turn", **turn("main", 50))]):
+    for spans in (
+        [codex_span(5, 1, "turn/start", **{"turn.id": "of-main"})],
+        [codex_span(4, 2, "codex.sampling", **{"turn.id": "of-main", "conversation.id": "main"})],
+        [codex_span(3, 9, "session_task.turn", **turn("helper", 20))],
+        [codex_span(2, 5, "session_task.turn", **turn("main", 50))],
+    ):
         export = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
         assert site.http.post("/v1/traces", json=export, params={"fleet": fleet}).is_success
     assert site.sql(f"SELECT run, input_tokens, outcome FROM runs WHERE fleet = '{fleet}'") == [

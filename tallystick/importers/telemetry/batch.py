@@ -40,7 +40,7 @@ class HostBatch:
                     self._add(claude_code.read_span(span, self.log, self._errors), reject)
                 else:
                     self._add(codex.read_span(span), reject)
-            self._add(codex.read_spawns(own), reject)
+            self._add(codex.read_spawns(own, self.log), reject)
         return others
 
     def _is_old(self, trace: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tallystick.importers.fields import Json, amount, count, digest, label, moment, unquoted
+from tallystick.importers.run import Log
 from tallystick.importers.signals import LogRecord
 from tallystick.importers.spans import Span
 from tallystick.importers.telemetry.reports import (
@@ -25,7 +26,6 @@ PREFIX = "codex."
 _ITEMS = ("exec_command", "apply_patch", "mcp__")
 """The tools whose calls from a script the rollout has under their own ids."""
 _TURN = "session_task.turn"
-_SPAWN_DEPTH = 8
 
 
 def owns(span: Span) -> bool:
@@ -73,26 +73,30 @@ def read_span(span: Span) -> Iterator[Report]:
         yield origin, TurnEnded(failed=span.failed or not usage.tokens)
 
 
-def read_spawns(spans: list[Span]) -> Iterator[Report]:
-    """A subagent's turn lies under the call that spawned it, and the two are exported together.
+def read_spawns(spans: list[Span], log: Log) -> Iterator[Report]:
+    """A turn that no user started, in the trace of one that a user did, is a subagent's.
 
-    The log record of that call may come later, when the turn would already be a run of its own.
+    The log record of its spawning may come later, when the turn would already be a run of its own.
     """
-    by_id = {(span.trace, span.id): span for span in spans}
-    for turn in spans:
-        if turn.name == _TURN and (call := _spawning_call(turn, by_id)):
-            child = label(turn.attributes, "thread.id")
-            session = label(call.attributes, "conversation.id")
-            if child and session and call.end:
-                yield Origin("codex", session, session, "traces", call.id, call.end), Spawned(child)
-
-
-def _spawning_call(span: Span, by_id: dict[tuple[str, str], Span]) -> Span | None:
-    for _ in range(_SPAWN_DEPTH):
-        span = by_id.get((span.trace, span.parent or ""), span)
-        if span.name.endswith("spawn_agent"):
-            return span
-    return None
+    notes, fleet = log.notes, log.fleet
+    turns = [(span, turn) for span in spans if (turn := label(span.attributes, "turn.id"))]
+    for span, turn in turns:
+        if span.name == "turn/start":
+            notes.put(fleet, f"users-turn:{turn}", True)
+    users = {turn for turn in {t for _, t in turns} if notes.get(fleet, f"users-turn:{turn}")}
+    sessions = {
+        span.trace: session
+        for span, turn in turns
+        if turn in users and (session := label(span.attributes, "conversation.id"))
+    }
+    for trace, session in sessions.items():
+        notes.put(fleet, f"codex-trace:{trace}", session)
+    for span, turn in turns:
+        if span.name == _TURN and turn not in users and span.end:
+            child = label(span.attributes, "thread.id")
+            parent = notes.get(fleet, f"codex-trace:{span.trace}")
+            if child and parent and child != parent:
+                yield Origin("codex", parent, parent, "traces", span.id, span.end), Spawned(child)
 
 
 def _usage(fields: Json, template: str, read: str, written: str) -> Usage:
