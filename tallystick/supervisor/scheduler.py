@@ -197,6 +197,7 @@ class ScheduledJob:
         self._ending: JobExit | None = None
         self._usage = Usage()
         self._asked_at = -math.inf
+        self._polls_to_settle = 5
         self._said: set[str] = set()
 
     def _say_once(self, text: str) -> None:
@@ -229,6 +230,9 @@ class ScheduledJob:
             self._usage = Usage(seconds)
         if _LIVE_ROW.search(answer or ""):
             return  # Another task of an array.
+        if state == "cancelled" and self._usage.cpu_seconds == 0 and self._polls_to_settle:
+            self._polls_to_settle -= 1
+            return  # The accounts know of a cancellation before they know what the job used.
         if state in map(str.lower, self._settings.done):
             self._end(0)
         elif state in map(str.lower, self._settings.failed):
