@@ -1,8 +1,23 @@
 """The shell command in a tool call's arguments, however the agent's host wraps it."""
 
 import shlex
+from collections.abc import Mapping
+from typing import Any
 
 _COMMAND_KEYS = ("command", "cmd", "keystrokes", "script", "commands")
+
+
+def shell_command(facts: Mapping[str, Any], args: object) -> str:
+    """The command of a recorded call. Empty unless its `facts` say that it went to a shell."""
+    return command_in(args, shell=True) if "shell" in facts else ""
+
+
+def beside_command(args: object) -> dict[str, Any]:
+    """A shell call's other arguments."""
+    if not isinstance(args, dict):
+        return {}
+    holder = next((key for key in _COMMAND_KEYS if key in args), None)
+    return {key: value for key, value in args.items() if key != holder}
 
 
 def command_in(args: object, *, shell: bool) -> str:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tallystick.ledger.commands import command_in
+from tallystick.ledger.commands import shell_command
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import noting_damage
@@ -151,7 +151,7 @@ def _erased_by(record: Record) -> list[int]:
 def _row(record: Record) -> _Row:
     entry, content = Entry.decode(record.body), open_content(record.content) or {}
     whole = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
-    command = command_in(content.get("args"), shell=True) if "shell" in entry.facts else ""
+    command = shell_command(entry.facts, content.get("args"))
     texts = list(_texts(content))
     if command and command not in texts:
         texts.insert(0, command)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tallystick.ledger.calls import diff_in, reads_as_error, submits
+from tallystick.ledger.commands import shell_command
 from tallystick.ledger.content import open_content
 from tallystick.ledger.decisions import DELIVER_TOOL
 from tallystick.ledger.entry import Entry, written_paths
@@ -62,8 +63,13 @@ def audit_material(reader: LogReader, database: Database, fleet: str, run: str) 
                 proposed[event["action"]] = event.get("args"), entry.facts
             case "action.done":
                 args, facts = proposed.pop(event.pop("action", ""), (None, {}))
-                steps.append({"args": args, **event, **place})
-                actions.append((steps[-1], entry.facts if "args" in event else facts))
+                if "args" in event:
+                    args, facts = event["args"], entry.facts
+                step = {"args": args, **event, **place}
+                if command := shell_command(facts, args):
+                    step["command"] = command
+                steps.append(step)
+                actions.append((step, facts))
             case _:
                 steps.append(event | place)
     requests = [step["text"] for step in steps if step.get("speaker") == "user" and "text" in step]

@@ -27,6 +27,8 @@ _HEADS = {
     "diff": "change",
     "checks": "checks",
 }
+_DERIVED = ("number", "command")
+"""What a step's place and arguments say already."""
 _LEFT_FOR_STEPS = 0.25
 _LEAST_STEP = 240
 _NOTE_CHARACTERS = 40
@@ -61,7 +63,7 @@ def _text(value: Any) -> str:
             return "\n".join(
                 f"{key}: {item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)}"
                 for key, item in sorted(value.items(), key=lambda member: member[0] != "type")
-                if item not in (None, []) and key != "number" and (item or key != "failed")
+                if item not in (None, []) and key not in _DERIVED and (item or key != "failed")
             )
     return json.dumps(value)
 

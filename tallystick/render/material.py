@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Any
 
+from tallystick.ledger.commands import beside_command
 from tallystick.render.narration import brief, headline
 from tallystick.render.text import counted, printable, text_of
 
@@ -82,9 +83,9 @@ def content_of(step: Step) -> Iterator[tuple[str, Any]]:
         match step.get(name):
             case None | "":
                 pass
-            case {"command": str(command), **rest} if name == "args" and "path" not in rest:
-                yield "command", command
-                if rest:
+            case args if name == "args" and "command" in step:
+                yield "command", step["command"]
+                if rest := beside_command(args):
                     yield name, _spread(rest)
             case dict(args) if name == "args" and len(text_of(args)) > _LINE_CHARACTERS:
                 yield name, _spread(args)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tallystick.ledger.commands import command_in
+from tallystick.ledger.commands import shell_command
 from tallystick.ledger.content import open_content
 from tallystick.ledger.entry import Entry
-from tallystick.ledger.reader import LogReader, intact
+from tallystick.ledger.reader import LogReader, intact, occurred_at
 from tallystick.ledger.text import without_middle
 from tallystick.ledger.times import format_time
 from tallystick.render.text import text_of
@@ -27,17 +27,17 @@ def _is_alert(entry: Entry) -> bool:
 
 
 def _alert(log: LogReader, decision: Entry) -> dict[str, Any]:
-    record = log.find(decision.fleet, decision.cause or "")
-    cause = Entry.decode(record.body) if record else decision
-    at = cause.written_at if cause.at is None else cause.at
-    alert = decision.as_decision() | {"mode": decision.mode, "at": format_time(at)}
-    if record and cause.run == decision.run and cause.type in ("action.proposed", "action.done"):
-        alert["call"] = _call(cause, (open_content(record.content) or {}).get("args"))
+    at = format_time(occurred_at(log, decision))
+    alert = decision.as_decision() | {"mode": decision.mode, "at": at}
+    if record := log.find(decision.fleet, decision.cause or ""):
+        cause = Entry.decode(record.body)
+        if cause.run == decision.run and cause.type in ("action.proposed", "action.done"):
+            alert["call"] = _call(cause, (open_content(record.content) or {}).get("args"))
     return alert
 
 
 def _call(entry: Entry, args: object) -> dict[str, Any]:
     """Content is scrubbed before it is stored, so no secret that the ledger knows is here."""
-    command = command_in(args, shell=True) if "shell" in entry.facts else ""
+    command = shell_command(entry.facts, args)
     text = command or entry.data["tool"] + ("" if args is None else f" {text_of(args)}")
     return {"text": without_middle(text, _CALL_CHARACTERS // 2), "cwd": entry.data.get("cwd")}

@@ -105,3 +105,15 @@ def test_a_real_swe_agent_run_shows_its_patch(cli):
     [run, *_] = cli.sql("select run from runs where outcome = 'delivered' order by run")
     diff = cli("audit", "show", run["run"], "--format", "json").json()["diff"]
     assert (diff["source"], diff["text"][:11]) == ("submitted", "diff --git ")
+
+
+def test_a_shell_call_is_its_command_however_it_is_wrapped_and_an_editors_verb_is_none(audit):
+    show = audit(
+        did("shell", {"command": ["bash", "-lc", "ls a"], "workdir": "src"}),
+        did("exec_command", {"cmd": "ls b"}),
+        did("str_replace_editor", {"command": "view", "file_path": "c.py"}),
+    )
+    steps = show("--format", "json").json()["steps"]
+    assert [step.get("command") for step in steps] == ["ls a", "ls b", None]
+    assert show("--step", 1).out.splitlines()[1:] == ["    ls a", '    workdir: "src"']
+    assert '"command": "view"' in show("--step", 3).out
