@@ -20,5 +20,12 @@ CREATE MACRO staging.overlaid(tags, later, names) AS if(
 CREATE MACRO staging.shifted(risk, shift) AS
     if(shift IS NULL, risk, risk / (risk + (1 - risk) * exp(-shift)));
 
+-- The counts of a group of `staging.faults`, which `unnest` makes columns.
+CREATE MACRO staging.fault_counts(has_escaped, peak_band) AS {
+    caught: count(*) FILTER (NOT has_escaped),
+    escaped: count(*) FILTER (has_escaped),
+    escaped_unsignalled: count(*) FILTER (has_escaped AND peak_band = 'low')
+};
+
 -- Fixed point, so that a user's own sums of money are exact.
 CREATE MACRO staging.dollars(nano_usd) AS nano_usd::DECIMAL(28, 0) * 0.000000001

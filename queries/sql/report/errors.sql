@@ -1,10 +1,5 @@
 -- One row is a kind of error, as in `error_counts`, in a fleet's runs of the period.
-SELECT
-    fleet,
-    kind,
-    count(*) FILTER (NOT faults.escaped) AS caught,
-    count(*) FILTER (faults.escaped) AS escaped,
-    count(*) FILTER (faults.escaped AND peak_band = 'low') AS escaped_unsignalled
+SELECT fleet, kind, unnest(staging.fault_counts(escaped, peak_band))
 FROM staging.faults
 SEMI JOIN chosen_runs USING (fleet, run)
 GROUP BY fleet, kind
