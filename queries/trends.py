@@ -26,6 +26,8 @@ MOST_TAGS = 8
 _MOST_STEPS = 62
 _WIDTHS = (MINUTE, 10 * MINUTE, HOUR, DAY, 7 * DAY, 28 * DAY, 364 * DAY)
 _LONGEST_EMPTY_PLOT = 800 * DAY
+_LEAST_COVERED = 0.9
+"""How much of the period before the history must cover for its sums to be compared."""
 _LAST_MOMENT = parse_time("9998-12-31T23:59:59Z")
 _NO_SPEND: Row = {"usd": None, "estimated_usd": None, "usd_incomplete": False, "unpriced_calls": 0}
 
@@ -102,12 +104,12 @@ class Trends:
     ) -> None:
         self._period, self._grouping = scope.period, grouping
         self._pool = ALL_FLEETS if pooled else None
-        extents = scope.rows(read_sql("report/extents"), pool=self._pool) if plotted else []
+        extents = scope.rows(read_sql("report/extents"), pool=self._pool)
         self._firsts = {row["fleet"]: row["first"] for row in extents}
         self._grids = {
             row["fleet"]: grid
             for row in extents
-            if (grid := _grid(scope.period, row["first"], row["last"]))
+            if plotted and (grid := _grid(scope.period, row["first"], row["last"]))
         }
         self._cells: dict[str, Cells] = defaultdict(lambda: defaultdict(Cell))
         self._fill(scope)
@@ -120,10 +122,10 @@ class Trends:
         first = self._firsts.get(fleet)
         found = {
             "history_starts": None if first is None else format_time(first),
-            "totals": self._beside_previous(self._cells[fleet]),
+            "totals": self._beside_previous(fleet),
             "series": self._series(fleet),
         }
-        return found | ({"groups": self._groups(self._cells[fleet])} if self._grouping else {})
+        return found | ({"groups": self._groups(fleet)} if self._grouping else {})
 
     def _fill(self, scope: Scope) -> None:
         grouping = self._grouping
@@ -158,15 +160,30 @@ class Trends:
         fleet, *rest = json.loads(key)
         return self._cells[fleet][tuple(rest)]
 
-    def _beside_previous(self, cells: Cells, *group: str | None) -> Row:
-        this = cells["this", *group]
-        if self._period.previous is None:
-            return this.figures() | {"previous": None, "change": None}
-        previous = cells["previous", *group]
-        return this.figures() | {"previous": previous.figures(), "change": this.minus(previous)}
+    def _beside_previous(self, fleet: str, *group: str | None) -> Row:
+        """A period before that the history covers only in part would make any sum look like a rise.
 
-    def _groups(self, cells: Cells) -> list[Row]:
+        Only its rates are compared.
+        """
+        this, covered = self._cells[fleet]["this", *group], self._covered(fleet)
+        if covered <= 0:
+            return this.figures() | {"previous": None, "change": None}
+        previous = self._cells[fleet]["previous", *group]
+        change = this.minus(previous)
+        if covered < _LEAST_COVERED:
+            change |= {"usd": None, "delivered": None}
+        return this.figures() | {"previous": previous.figures(), "change": change}
+
+    def _covered(self, fleet: str) -> float:
+        """The share of the period before that lies in the fleet's history."""
+        previous, first = self._period.previous, self._firsts.get(fleet)
+        if first is None or previous is None or previous.since is None or previous.until is None:
+            return 0
+        return (previous.until - max(first, previous.since)) / (previous.until - previous.since)
+
+    def _groups(self, fleet: str) -> list[Row]:
         """Dearest first. Each is compared with the one, under its tag, that delivered most."""
+        cells = self._cells[fleet]
 
         def order(group: tuple[Any, ...]) -> tuple[Any, ...]:
             (tag, name), cell = group, cells["this", *group]
@@ -181,7 +198,7 @@ class Trends:
                 against = None if name == largest else cell.minus(these[largest])
                 rows.append(
                     {"tag": tag, "name": name}
-                    | self._beside_previous(cells, tag, name)
+                    | self._beside_previous(fleet, tag, name)
                     | {"baseline": name == largest, "against_baseline": against}
                 )
         return rows

@@ -1,9 +1,16 @@
 -- One row is a run of $fleets, with what calls for a look at it. `risky`, `wrong` and `stopped` hold
 -- at any time, and their `_lately` forms since $since. What waits or is open belongs to any period.
 WITH thresholds AS (
-    SELECT fleet, (arg_max(policy, seq) ->> '$.bands.high_up')::DOUBLE AS high_up
-    FROM segments.milestones
-    WHERE type = 'policy.set' AND policy IS NOT NULL
+    -- Every fleet starts with a policy. An import may bring its own, for imported runs alone.
+    SELECT
+        fleet,
+        arg_max(high_up, seq) FILTER (mode != 'imported') AS high_up,
+        arg_max_null(high_up, seq) FILTER (mode = 'imported') AS imported_high_up
+    FROM (
+        SELECT fleet, seq, mode, (policy ->> '$.bands.high_up')::DOUBLE AS high_up
+        FROM segments.milestones
+        WHERE type = 'policy.set'
+    )
     GROUP BY fleet
 ),
 
@@ -36,7 +43,10 @@ SELECT
         delivered_seq > halt_seq, state = 'halted' AND outcome = 'delivered', false
     ) AS defied,
     defied OR (
-        delivered AND coalesce(band = 'high' OR risk >= coalesce(high_up, $high_up), false)
+        delivered AND coalesce(
+            band = 'high' OR risk >= coalesce(if(mode = 'imported', imported_high_up, NULL), high_up),
+            false
+        )
     ) AS risky,
     -- A fork is there to be tried, and is halted when its round ends.
     root = run AND NOT defied

@@ -116,11 +116,7 @@ def step_name(seconds: int) -> str:
 def describe(report: Row, fleet: Row) -> Row:
     """A fleet's comparisons as text: `measures`, `tables` of groups, and the `notes` on them."""
     period, by = report.get("period"), report.get("by")
-    previous = period and period["previous"]
-    if period and previous and _has_no_past(period, fleet):
-        previous, alone = None, {"previous": None, "change": None}
-        groups = [group | alone for group in fleet.get("groups", ())]
-        fleet = fleet | {"totals": fleet["totals"] | alone, "groups": groups}
+    previous = period and fleet["totals"]["previous"] and period["previous"]
     tables = list(_tables(by, fleet["groups"])) if by else []
     return {
         "period": period and span(period),
@@ -133,11 +129,6 @@ def describe(report: Row, fleet: Row) -> Row:
         "tables": tables,
         "group_notes": list(_group_notes(by, fleet["groups"], len(tables))) if by else [],
     }
-
-
-def _has_no_past(period: Row, fleet: Row) -> bool:
-    first = fleet["history_starts"]
-    return first is not None and parse_time(first) >= parse_time(period["since"])
 
 
 def fleet_table(summary: Row) -> Row:
@@ -228,7 +219,7 @@ def _notes(period: Row, fleet: Row) -> Iterator[str]:
         )
     if period["previous"] and (first := fleet["history_starts"]):
         starts = f"The history starts at {wording.moment(first)}"
-        if _has_no_past(period, fleet):
+        if fleet["totals"]["previous"] is None:
             yield f"{starts}, so there is nothing earlier to compare with."
         elif parse_time(first) > parse_time(period["previous"]["since"]):
             yield f"{starts}, so the totals for the period before cover only part of it."

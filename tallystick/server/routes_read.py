@@ -121,7 +121,7 @@ async def fleet_page(
     caller: Reviewer,
     service: Served,
     fleet: OptionalName = None,
-    since: OptionalName = None,
+    since: Moment = None,
     show: Literal["risky", "wrong", "stopped", "open"] | None = None,
     search: Annotated[str, Query(max_length=512)] = "",
     more: Annotated[int, Query(ge=0, le=2000)] = 0,

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import tallystick
-from tallystick.ledger.times import DAY, HOUR, SECOND, parse_time
+from tallystick.ledger.times import DAY, HOUR, SECOND, format_time, parse_time
 from tallystick.queries.database import Database
 from tallystick.queries.period import Grouping, Period
 from tallystick.queries.summary import summary_figures
@@ -129,6 +129,34 @@ def test_the_period_before_is_as_a_report_of_it_says(tangled):
     before = fleet_of(tangled, since, since + DAY)["totals"]["previous"]
     assert before["delivered"]
     assert before.items() <= fleet_of(tangled, since - DAY, since)["totals"].items()
+
+
+@pytest.mark.parametrize(
+    ("missing_hours", "compared"),
+    [
+        (2, {"usd", "delivered", "error_rate"}),
+        (3, {"error_rate"}),
+        (24, set()),
+    ],
+)
+def test_sums_are_compared_only_with_a_period_that_the_history_covers(cli, missing_hours, compared):
+    events = []
+    for run, hours in {"first": missing_hours, "second": 30}.items():
+        at = format_time(START + hours * HOUR)
+        events += [
+            event("usage.recorded", run, usd=1, at=at),
+            event("run.finished", run, outcome="delivered", at=at),
+            event("verdict.given", run, wrong=False, by="ann"),
+        ]
+    cli.append(events)
+    period = ("--since", "2026-03-02", "--until", "2026-03-03", "--by", "agent")
+    report = cli("report", *period, "--format", "json").json()
+    [fleet] = report["fleets"]
+    for row in (fleet["totals"], *fleet["groups"]):
+        assert {name for name, found in (row["change"] or {}).items() if found} == compared
+    said = describe(report, fleet)
+    assert bool(said["previous"]) == bool(compared)
+    assert ("only part" if compared else "nothing earlier") in said["notes"][0]
 
 
 def test_a_period_that_is_not_over_is_compared_with_as_much_time_as_has_passed():

@@ -8,7 +8,7 @@ import pytest
 from tallystick.ledger.times import DAY, format_time, now
 from tallystick.server.tokens import state_folder
 from tests.server.support import CONSOLE, serving
-from tests.support import event, eventually
+from tests.support import event, eventually, ndjson
 
 
 @pytest.fixture
@@ -37,7 +37,8 @@ def test_it_counts_the_last_day_and_lists_the_gravest_first(night):
         ("gave-up", "stopped"),
     ]
     assert digest["totals"]["previous"]["delivered"] == 0
-    assert night("digest", "--since", "2d", "--format", "json").json()["totals"]["change"] is None
+    in_part = night("digest", "--since", "2d", "--format", "json").json()["totals"]
+    assert in_part["previous"]["usd"] == 100 and in_part["change"]["usd"] is None
     text = night("digest", "--since", "7d", "--fleet", "default").out
     assert "Spend: $102.00" in text and "- old failed" in text and "gave-up" not in text
 
@@ -56,6 +57,16 @@ def test_a_run_that_delivers_after_its_halt_was_not_stopped(cli):
     assert cli.sql("select state, delivered from runs where run = 'defied'") == [
         {"state": "halted", "delivered": True}
     ]
+
+
+def test_the_policy_of_an_import_sets_the_threshold_for_no_live_run(cli, tmp_path):
+    cli.append([event("run.finished", "live", outcome="delivered")])
+    (tmp_path / "log.jsonl").write_text(ndjson([event("run.finished", "old", outcome="delivered")]))
+    bands = ("medium_down", "medium_up", "high_down", "high_up")
+    (tmp_path / "wary.toml").write_text("".join(f"bands.{name} = 0.001\n" for name in bands))
+    cli("import", tmp_path / "log.jsonl", "--policy", tmp_path / "wary.toml")
+    digest = cli("digest", "--format", "json").json()
+    assert [(row["run"], row["why"]) for row in digest["runs"]] == [("old", "risky")]
 
 
 def test_one_that_is_overdue_is_posted_once_and_covers_the_gap(night, ledger, receiver):

@@ -83,7 +83,7 @@ def test_the_period_is_the_shortest_with_live_work_and_a_bad_one_is_named(site, 
     site.post([event("run.finished", fleet=fleet, outcome="failed", at=time.time() - 3 * DAY)])
     night = site.get("/console/fleet", fleet=fleet)
     assert (night["since"], night["totals"]["stopped"]) == ("7d", 1)
-    assert "since:" in site.get("/console/fleet", fleet=fleet, since="lately", status=422)["error"]
+    assert "since:" in site.get("/console/fleet", fleet=fleet, since="lately", status=400)["error"]
 
 
 def test_imported_history_is_shown_whole_and_back_keeps_the_place(real, screen):
