@@ -63,11 +63,7 @@ def _tables(project: Project) -> list[str]:
     tables = []
     for name, keys in project.commands.items():
         tables.append(f"[suites.{name}]\n" + "".join(_key(*pair) for pair in keys.items()))
-    tables += [_INTEGRITY, *[_PROBE] * bool(project.python), _GOLDEN]
-    if project.link:
-        comment = "# Paths that git ignores, and that checks and forks share with your tree.\n"
-        tables.append(f"[supervisor]\n{comment}{tomli_w.dumps({'link': project.link})}")
-    return tables
+    return [*tables, _INTEGRITY, *[_PROBE] * bool(project.python), _GOLDEN]
 
 
 def _key(name: str, value: str) -> str:

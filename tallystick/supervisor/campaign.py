@@ -11,10 +11,11 @@ from filelock import FileLock, Timeout
 from tallystick.ledger.errors import TallystickError, UsageError
 from tallystick.ledger.files import write_durably
 from tallystick.supervisor.context import RunSpec, bare_environment, paths_outside, refs_of
-from tallystick.supervisor.dependencies import redirected, share_unchanged
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import Launcher, LocalLauncher
 from tallystick.supervisor.plans import Plan, PlannedJob
+from tallystick.supervisor.private_copies import share_unchanged
+from tallystick.supervisor.relocation import redirected
 from tallystick.supervisor.runs import SupervisorOptions, check_tag, supervise
 from tallystick.supervisor.scheduler import SchedulerLauncher
 from tallystick.supervisor.shared_copies import SharedCopies
@@ -136,7 +137,7 @@ class Campaign:
         if not ready.exists():
             start = f"refs/tags/{job.git_tag}^{{commit}}" if job.git_tag else base
             links = self._options.policy.supervisor.link
-            worktree = Worktree(self._store, folder, links, temporary=False)
+            worktree = Worktree(self._store, folder, links, bare_environment(), temporary=False)
             worktree.check_out(self._repository.git("rev-parse", start))
             ready.touch()
         (folder / self._start_in).mkdir(parents=True, exist_ok=True)

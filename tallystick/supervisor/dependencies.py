@@ -1,51 +1,79 @@
-"""Gives a worktree what its code needs and git ignores: dependencies, and local credentials."""
+"""What a tree's code needs and no checkpoint holds: dependencies, and local credentials."""
 
 import os
 import re
-import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from tallystick.probes.discovery.javascript import is_built_for_workspace
 from tallystick.supervisor import privacy
 from tallystick.supervisor.git import Repository, fields
-from tallystick.supervisor.shared_copies import SharedCopies
 
-_FOLDERS = {"node_modules", "bower_components", "vendor", "deps", "Pods", ".bundle", ".yarn"}
+_FOLDERS = {"bower_components", "vendor", "deps", "Pods", ".bundle", ".yarn"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-_INSTALLED_IN_PLACE = re.compile(r"(?:\.(?:so|dylib|egg-info)|(?:^|/)(?:_version\.py|\.pnp\.\w+))$")
-_NAMES_ITS_TREE = re.compile(
-    r"(?:/\.?bin/[^/]+|\.pth|\.egg-link|/direct_url\.json|/__editable__[^/]*\.py)$"
+_ENVIRONMENT_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
+_IN_AN_INSTALLATION = re.compile(
+    r"(?:.*?/)??(?:node_modules(?=/|$)|\.?v?env$)|.+?(?=/pyvenv\.cfg$|/conda-meta/)"
 )
-_SMALL_BYTES = 1 << 20
-_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "LD_LIBRARY_PATH")
-_PYTHON_PATH = str(Path(__file__).with_name("python_path"))
+"""Matches the folder. A path that ends with the folder's name is a symbolic link."""
+_INSTALLED_IN_PLACE = re.compile(r"(?:\.(?:so|dylib|egg-info)|(?:^|/)(?:_version\.py|\.pnp\.\w+))$")
+_SEARCHED_BYTES = 1 << 20
 
 
-def needed_from(repository: Repository, *, untracked_too: bool) -> Iterator[str]:
-    """The ignored paths to give a worktree. With `untracked_too`, also the other private files."""
+def needed_from(
+    repository: Repository, env: Mapping[str, str], *, untracked_too: bool = False
+) -> Iterator[str]:
+    """The paths to give a worktree. With `untracked_too`, also private files that git sees."""
     listing = ["ls-files", "-zo", "--exclude-standard"]
-    paths = fields(repository.git(*listing, "--ignored", "--directory"))
-    paths += fields(repository.git(*listing)) if untracked_too else []
+    untracked = fields(repository.git(*listing))
+    paths = {path.rstrip("/") for path in fields(repository.git(*listing, "-i", "--directory"))}
+    paths.update(installations_among(repository, untracked), _active(repository.root, env))
+    paths.update(path.rstrip("/") for path in untracked if untracked_too)
     habit, given = privacy.closed_by_habit(()), "\0"
-    for path in sorted(paths):
+    for path in sorted(paths, key=lambda path: f"{path}/"):
         if not path.startswith(given):
             with suppress(OSError):
-                if _is_needed(repository.root, path.rstrip("/"), habit):
-                    given = f"{path.rstrip('/')}/"
-                    yield path.rstrip("/")
+                if _is_needed(repository.root, path, habit):
+                    given = f"{path}/"
+                    yield path
+
+
+def installations_among(repository: Repository, untracked: Iterable[str]) -> set[str]:
+    """The installations that git neither ignores nor tracks any part of."""
+    folders = {found[0] for path in untracked if (found := _IN_AN_INSTALLATION.match(path))}
+    return {
+        folder
+        for folder in folders
+        if is_installation(repository.root / folder)
+        and not repository.git("ls-files", "--", f":(literal){folder}")
+    }
+
+
+def _active(root: Path, env: Mapping[str, str]) -> Iterator[str]:
+    """The environments in the tree that `env` activates. Git lists none in an ignored folder."""
+    folders = [Path(env[name]) for name in _ENVIRONMENT_VARIABLES if env.get(name)]
+    folders += [Path(entry).parent for entry in env.get("PATH", "").split(os.pathsep)]
+    for folder in folders:
+        real = Path(os.path.realpath(root / folder))
+        if root in real.parents and is_installation(real):
+            yield str(real.relative_to(root))
 
 
 def _is_needed(root: Path, path: str, habit: bool) -> bool:
     source = root / path
-    if privacy.has_private_name(path) or _INSTALLED_IN_PLACE.search(path):
+    if (
+        privacy.has_private_name(path)
+        or _INSTALLED_IN_PLACE.search(path)
+        or is_dependency_folder(source)
+        or _is_generated_module(source)
+        or is_built_for_workspace(root, path)
+    ):
         return True
-    if source.is_dir():
-        return is_dependency_folder(source)
     status = source.stat()
     return (
         source.is_file()
-        and status.st_size <= _SMALL_BYTES
+        and status.st_size <= _SEARCHED_BYTES
         and (
             privacy.has_private_mode(status.st_mode, habit=habit)
             or privacy.holds_secret(source.read_bytes())
@@ -53,85 +81,22 @@ def _is_needed(root: Path, path: str, habit: bool) -> bool:
     )
 
 
+def _is_generated_module(source: Path) -> bool:
+    is_module = source.suffix == ".py" or (source / "__init__.py").is_file()
+    return is_module and source.with_name("__init__.py").is_file()
+
+
+def is_installation(folder: Path) -> bool:
+    """Whether it is a Python or conda environment, or `node_modules`."""
+    marked = any(os.path.lexists(folder / mark) for mark in _ENVIRONMENT_MARKS)
+    return marked or (folder.name == "node_modules" and folder.is_dir())
+
+
 def is_dependency_folder(folder: Path) -> bool:
-    marked = any((folder / mark).exists() for mark in _ENVIRONMENT_MARKS)
-    return marked or (folder.name in _FOLDERS and folder.is_dir())
+    return is_installation(folder) or (folder.name in _FOLDERS and folder.is_dir())
 
 
 def last_installed(folder: Path) -> list[int]:
     """Times that change when a package is added to a dependency folder, or removed."""
     places = [folder, *folder.glob("*"), *folder.glob("lib/*/site-packages")]
     return [place.lstat().st_mtime_ns for place in places]
-
-
-def give(path: str, root: Path, worktree: Path, shared: SharedCopies, *, lasting: bool) -> None:
-    """Copies a path to a worktree, sharing the large files of a dependency folder.
-
-    The folders are the worktree's own, so installing or removing a package there leaves the
-    user's alone, and a link to a package of the project leads to the worktree's copy.
-    """
-
-    def link(source: str, target: str) -> None:
-        small = Path(source).stat().st_size <= _SMALL_BYTES
-        if small and _NAMES_ITS_TREE.search(source):
-            content = Path(source).read_bytes()
-            if b"\0" not in content:
-                tree = re.escape(os.fsencode(root)) + rb"(?![\w.-])"
-                Path(target).write_bytes(re.sub(tree, lambda _: os.fsencode(worktree), content))
-                shutil.copymode(source, target)
-                return
-        if not Path(source).is_file():
-            return
-        if small:
-            shutil.copy2(source, target)
-            return
-        copy = shared.copy_of(Path(source), Path(source).relative_to(root))
-        try:
-            os.link(copy, target)
-        except OSError:  # It is on another file system.
-            if lasting:
-                shutil.copy2(source, target)
-            else:
-                Path(target).symlink_to(copy)
-
-    source, target = root / path, worktree / path
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # The job may be installing or removing these files just now.
-    with suppress(FileNotFoundError, shutil.Error):
-        if source.is_dir():
-            copy = link if is_dependency_folder(source) else shutil.copy2
-            shutil.copytree(source, target, symlinks=True, copy_function=copy)
-        else:
-            shutil.copy2(source, target)
-
-
-def share_unchanged(worktree: Repository, root: Path, shared: SharedCopies) -> None:
-    """Frees the room of the dependency files that a finished job left as it was given them."""
-    for path in needed_from(worktree, untracked_too=False):
-        folder = worktree.root / path
-        if folder.is_symlink() or not is_dependency_folder(folder):
-            continue
-        with suppress(OSError):  # They stay copies where they cannot be linked.
-            for parent, _, names in os.walk(folder):
-                for file in (Path(parent, name) for name in names):
-                    shared.replace_if_same(file, root, file.relative_to(worktree.root))
-
-
-def redirected(env: Mapping[str, str], root: Path, worktree: Path) -> dict[str, str]:
-    """`env`, with its search paths and Python's editable installs leading to the worktree."""
-
-    def move(path: str) -> str:
-        if not Path(path).is_relative_to(root):
-            return path
-        moved = worktree / Path(path).relative_to(root)
-        return str(moved) if moved.exists() else path
-
-    added = {
-        name: os.pathsep.join(map(move, env[name].split(os.pathsep)))
-        for name in _SEARCH_PATHS
-        if env.get(name)
-    }
-    python_path = filter(None, [_PYTHON_PATH, added.get("PYTHONPATH")])
-    added["PYTHONPATH"] = os.pathsep.join(python_path)
-    added["TALLYSTICK_TREES"] = f"{env.get('TALLYSTICK_TREES', root)}\n{worktree}"
-    return {**env, **added}

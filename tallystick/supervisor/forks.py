@@ -1,7 +1,5 @@
 """One fork: the command again, from a checkpoint, in a worktree of its own and under caps."""
 
-import re
-import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -13,12 +11,12 @@ from tallystick.supervisor.agreement import Agreement
 from tallystick.supervisor.checks import Checker
 from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.crashes import read_cause
-from tallystick.supervisor.dependencies import redirected
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import CancelledError, JobExit, LocalLauncher
 from tallystick.supervisor.outcomes import check_events
 from tallystick.supervisor.outputs import keep_outputs
 from tallystick.supervisor.recorder import Recorder
+from tallystick.supervisor.relocation import Relocation, redirected
 from tallystick.supervisor.snapshots import is_outside
 from tallystick.supervisor.state import ForkState, open_log, slug
 from tallystick.supervisor.watcher import Checkpoint, JobWatcher
@@ -106,7 +104,8 @@ class Fork:
             return Repository.containing(self._folder)
         taken = self._context.repository.refs(f"{self._context.refs}/{self._label}")
         latest = taken.get(f"c{len(taken) - 1}", self._origin.commit)
-        worktree = Worktree(self._context.store, self._folder, self._context.settings.link)
+        context = self._context
+        worktree = Worktree(context.store, self._folder, context.settings.link, context.environment)
         return worktree.check_out(latest)
 
     def _attempt(self, watcher: JobWatcher, worktree: Repository) -> JobExit:
@@ -118,7 +117,8 @@ class Fork:
         env |= settings.replay_env if self._kind == "replay" else {}
         folder = worktree.root / context.spec.folder.relative_to(context.repository.root)
         folder.mkdir(parents=True, exist_ok=True)
-        command = [_moved(word, context.repository, worktree) for word in context.spec.command]
+        relocation = Relocation(context.repository.root, worktree.root)
+        command = [relocation.argument(word) for word in context.spec.command]
         deadline = time.monotonic() + self._branch.directive["max_seconds"]
         with open_log(self._log) as log:
             launcher = LocalLauncher(context.state.scratch, (log.fileno(), log.fileno()))
@@ -209,14 +209,3 @@ class Fork:
         if not faults:
             result, alike = self._agreement.place(checker, checkpoint.commit, self._label, result)
         return result, alike and fingerprint == self._parents_fingerprint()
-
-
-def _moved(word: str, home: Repository, worktree: Repository) -> str:
-    """Points a path in the user's tree at the fork's copy, unless it is a program, as in a venv."""
-
-    def move(match: re.Match[str]) -> str:
-        moved = f"{worktree.root}{match[1] or ''}"
-        return match[0] if shutil.which(match[0]) and not Path(moved).exists() else moved
-
-    inside = rf"(?<![\w./-]){re.escape(str(home.root))}(/[^\s'\";:|&]*)?(?![\w.-])"
-    return re.sub(inside, move, word)

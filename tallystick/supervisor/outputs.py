@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tallystick.supervisor.dependencies import is_dependency_folder
+from tallystick.supervisor.dependencies import is_dependency_folder, is_installation
 from tallystick.supervisor.git import Repository, fields
 
 _BUILD_MARKS = ("CACHEDIR.TAG", "CMakeCache.txt", "build.ninja", "config.status")
@@ -20,12 +20,17 @@ def keep_outputs(
     A cache or a build system's folder names the worktree, and would not work anywhere else.
     """
     root = worktree.root
-    for name in fields(worktree.git("ls-files", "-zoi", "--directory", "--exclude-standard")):
+    listing = worktree.git("ls-files", "-zoi", "--directory", "--exclude-standard")
+    ignored = set(map(Path, fields(listing)))
+    for name in sorted(ignored):
+        # Git also lists the parts of a folder that ignores itself, as an environment does.
+        if any(above in ignored or is_installation(root / above) for above in name.parents[:-1]):
+            continue
         if any((root / name / mark).exists() for mark in _BUILD_MARKS):
             continue
         written = [
             file
-            for file in _files(root / name.rstrip("/"))
+            for file in _files(root / name)
             if (status := file.stat()).st_mtime_ns >= since_ns
             and wanted(file.relative_to(root).as_posix(), status.st_size)
         ]

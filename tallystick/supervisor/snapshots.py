@@ -13,6 +13,7 @@ from tallystick.git import GitError
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.governor.policy.supervision import SupervisorSettings
 from tallystick.supervisor import privacy
+from tallystick.supervisor.dependencies import installations_among, is_installation
 from tallystick.supervisor.git import GITLINK, Repository, TreeEntry, fields, terminated
 from tallystick.supervisor.store import Snapshot, Store
 
@@ -121,7 +122,7 @@ class Snapshots:
         return [path for path in noted if noted[path] != earlier.get(path)]
 
     def _list(self, repository: Repository, prefix: str) -> None:
-        listing, folders = self._listing, []
+        listing, folders, untracked = self._listing, [], []
         for row in fields(repository.git("ls-files", "-zvsco", "--exclude-standard")):
             if row[0] != "?":
                 about, path = row.split("\t", 1)
@@ -133,8 +134,10 @@ class Snapshots:
             elif row.endswith("/"):
                 folders.append(row[2:-1])
             else:
-                listing.untracked.add(prefix + row[2:])
-        for path in folders:
+                untracked.append(row[2:])
+        installed = tuple(f"{folder}/" for folder in installations_among(repository, untracked))
+        listing.untracked.update(prefix + p for p in untracked if not f"{p}/".startswith(installed))
+        for path in (p for p in folders if not f"{p}/".startswith(installed)):
             inner = None if is_outside(prefix + path, self._outside) else repository.nested(path)
             # Another worktree of this repository is somebody else's work.
             if inner is not None and inner.common_dir != self._repository.common_dir:
@@ -196,7 +199,8 @@ class Snapshots:
         for top in (path[:-1] for path in tops if path.endswith("/")):
             for folder, inner, files in os.walk(self._root / top):
                 path = os.path.relpath(folder, self._root)
-                if files or self._ignored(path) or is_outside(path, self._outside):
+                left_out = self._ignored(path) or is_outside(path, self._outside)
+                if files or left_out or is_installation(Path(folder)):
                     inner.clear()
                 elif not inner:
                     folders.append(path)

@@ -1,13 +1,16 @@
 """The worktrees in which checks run, and the CPU time that they use."""
 
 import secrets
+import stat
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.governor.policy.settings import Policy
-from tallystick.supervisor.dependencies import redirected
 from tallystick.supervisor.jobs import CancelledError, JobExit, run_shell
+from tallystick.supervisor.relocation import redirected
 from tallystick.supervisor.store import Snapshot, Store
 from tallystick.supervisor.worktrees import Worktree, remove_worktrees
 
@@ -28,8 +31,8 @@ class Workspace:
         self.scratch, self._env, self.cancelled = scratch, env, cancelled
         self.protected = PathPatterns(policy.contract.protected).matches
         self.folder = scratch / f"check-{secrets.token_hex(4)}"
-        self._worktree = Worktree(store, self.folder, policy.supervisor.link)
-        self._other = Worktree(store, Path(f"{self.folder}-other"), policy.supervisor.link)
+        self._worktree = Worktree(store, self.folder, policy.supervisor.link, env)
+        self._other = Worktree(store, Path(f"{self.folder}-other"), policy.supervisor.link, env)
         self.cpu_seconds = 0.0
         """Used since it was last charged."""
 
@@ -38,14 +41,27 @@ class Workspace:
         store = self.store
         return store.overlay(store.snapshot(commit), store.snapshot(self.base), self.protected)
 
+    @cached_property
+    def _base_time(self) -> int:
+        return int(self.store.repository.git("rev-list", "-1", "--timestamp", self.base).split()[0])
+
+    def _is_withheld(self, path: str) -> bool:
+        """Whether an ignored path is protected, and may have changed since the base."""
+        if not self.protected(path):
+            return False
+        with suppress(OSError):
+            status = (self.store.repository.root / path).lstat()
+            return not stat.S_ISREG(status.st_mode) or status.st_ctime >= self._base_time
+        return True
+
     def check_out(self, commit: str, files: Snapshot | None = None) -> Path:
         """Resets `folder` to a checkpoint, or to `files`."""
-        self._worktree.check_out(commit, files, self.protected)
+        self._worktree.check_out(commit, files, self._is_withheld)
         return self.folder
 
     def check_out_beside(self, commit: str) -> Path:
         """A second folder, for a check that needs two versions at once."""
-        self._other.check_out(commit, None, self.protected)
+        self._other.check_out(commit, None, self._is_withheld)
         return self._other.folder
 
     def run(self, command: str, env: dict[str, str], minutes: float) -> tuple[JobExit, str]:

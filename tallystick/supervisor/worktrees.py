@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from tallystick.git import GitError
 from tallystick.supervisor import dependencies
 from tallystick.supervisor.git import Repository, fields, run_git, terminated
 from tallystick.supervisor.privacy import has_private_name
+from tallystick.supervisor.private_copies import give
 from tallystick.supervisor.shared_copies import SharedCopies
 from tallystick.supervisor.store import Snapshot, Store
 
@@ -21,11 +22,20 @@ class Worktree:
     """A linked worktree that is filled from the store."""
 
     def __init__(
-        self, store: Store, folder: Path, links: Sequence[str], *, temporary: bool = True
+        self,
+        store: Store,
+        folder: Path,
+        links: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        temporary: bool = True,
     ) -> None:
-        """A `temporary` one is locked, so that the job's git neither prunes nor removes it."""
+        """`env` is that of a job in the user's tree, and says which environments are active.
+
+        A `temporary` one is locked, so that the job's git neither prunes nor removes it.
+        """
         self._store, self._source, self.folder = store, store.repository, folder
-        self._links, self._temporary = links, temporary
+        self._links, self._env, self._temporary = links, env, temporary
         self._shared = SharedCopies(self._source)
         self._repository: Repository | None = None
         self._installed: dict[str, list[int]] = {}
@@ -60,9 +70,7 @@ class Worktree:
         for path, times in needed.items():
             if self._is_free(path):
                 lasting = not self._temporary
-                dependencies.give(
-                    path, self._source.root, self.folder, self._shared, lasting=lasting
-                )
+                give(path, self._source.root, self.folder, self._shared, lasting=lasting)
                 self._installed |= {path: times} if times else {}
         return worktree
 
@@ -79,7 +87,9 @@ class Worktree:
         for prefix, repository in ({"": self._source} | inner).items():
             if repository is None:
                 continue
-            for name in dependencies.needed_from(repository, untracked_too=files.imported):
+            for name in dependencies.needed_from(
+                repository, self._env, untracked_too=files.imported
+            ):
                 path, source = prefix + name, repository.root / name
                 if self.folder.is_relative_to(source):
                     continue

@@ -85,7 +85,7 @@ def test_the_projects_own_interpreter_runs_unittest_if_it_has_no_pytest(init, ro
         }
     )
     assert "../.venv/bin/python -m unittest" in policy.suites["tests"].command
-    assert policy.supervisor.link == [".venv", "back end/shop/_version.py"]
+    assert policy.supervisor.link == []
     assert run(policy, root) == (0, [("test_a", "passed")])
 
 

@@ -32,8 +32,6 @@ class Project:
     suites: dict[str, Suite]
     """By name. The first is `tests`, which every band asks for."""
     protected: list[str]
-    link: list[str]
-    """Ignored paths that the suites need."""
     python: str | None
     """If the project has Python code, its interpreter: a path from the root, or a name on PATH."""
     unchecked: list[str]
@@ -65,7 +63,6 @@ def discover(folder: Path) -> Project | None:
         files.root,
         suites,
         list(dict.fromkeys(pattern for suite in found for pattern in suite.protected)),
-        list(dict.fromkeys(path for suite in found for path in suite.link)),
         python.interpreter(files, "") if has_python else None,
         [*dict.fromkeys(note for suite in found for note in suite.notes), *_untested(files, found)],
     )

@@ -86,7 +86,7 @@ def _jvm(
         notes += missing(program)
     protected += at(folder, ".mvn/**") * (runner == "Maven")
     junit = posixpath.join(folder, report)
-    yield Suite(runner, "Java or Kotlin", folder, f"{program} {words}", protected, junit, [], notes)
+    yield Suite(runner, "Java or Kotlin", folder, f"{program} {words}", protected, junit, notes)
 
 
 def make(files: Files, found: list[Suite]) -> list[Suite]:

@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from tallystick.ledger.errors import InputError
@@ -45,7 +46,7 @@ def suites(files: Files) -> Iterator[Suite]:
         if any(is_inside(folder, outer) for outer in covered):
             continue
         if suite := _suite(files, folder, package):
-            covered += [folder] * _has_workspaces(files, folder, package)
+            covered += [folder] * _is_workspace(files.root / folder)
             yield suite
 
 
@@ -63,8 +64,37 @@ def _package(files: Files, folder: str) -> dict[str, Any]:
     return package
 
 
-def _has_workspaces(files: Files, folder: str, package: dict[str, Any]) -> bool:
-    return "workspaces" in package or bool(files.text(folder, "pnpm-workspace.yaml"))
+def is_built_for_workspace(root: Path, path: str) -> bool:
+    """Whether an ignored path holds a file by which a package of a workspace is imported."""
+    folders = [root / folder for folder in upwards(posixpath.dirname(path))]
+    package = next((one for one in folders if (one / "package.json").is_file()), root)
+    outer = folders[folders.index(package) + 1 :]
+    if not any(_is_workspace(folder) for folder in outer):
+        return False
+    manifest = _manifest(package)
+    entries = _strings([manifest.get(key) for key in ("main", "module", "types", "bin", "exports")])
+    return any((package / entry).is_relative_to(root / path) for entry in entries)
+
+
+def _is_workspace(folder: Path) -> bool:
+    return "workspaces" in _manifest(folder) or (folder / "pnpm-workspace.yaml").is_file()
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    """Empty if it is absent or broken, as it may be while a job is at work."""
+    try:
+        manifest = json.loads((folder / "package.json").read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return manifest if isinstance(manifest, dict) else {}
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _strings(inner)
 
 
 def _suite(files: Files, folder: str, package: dict[str, Any]) -> Suite | None:
@@ -91,18 +121,18 @@ def _suite(files: Files, folder: str, package: dict[str, Any]) -> Suite | None:
     protected += at(folder, "package.json", ".npmrc", *_CONFIGURATION.get(runner, ()))
     members = [p for p in files.projects(r"package\.json") if is_inside(p, folder)]
     modules = (posixpath.join(p, "node_modules") for p in (*upwards(folder), *members))
-    link = [path for path in modules if (files.root / path).is_dir()]
-    if needs and not link:
-        link = [posixpath.join(folder, "node_modules")]
-        notes.append(f"{link[0]} is missing, so its suite will fail until you install it.")
-    if any(
-        _has_workspaces(files, p, _package(files, p))
-        for p in upwards(folder)
-        if files.text(p, "package.json")
-    ):
-        notes.append("Workspace packages import each other from your tree, not from a checkpoint.")
+    if needs and not any((files.root / path).is_dir() for path in modules):
+        absent = posixpath.join(folder, "node_modules")
+        notes.append(f"{absent} is missing, so its suite will fail until you install it.")
+    if members or folder:
+        built = [path.rstrip("/") for path in files.ignored]
+        if first := next((p for p in built if is_built_for_workspace(files.root, p)), None):
+            notes.append(
+                f"Checks get build output such as {first} as it is in your tree, "
+                "unless the test script builds it again."
+            )
     notes += missing(start.split()[0])
-    return Suite(runner, "JavaScript", folder, f"CI=true {command}", protected, None, link, notes)
+    return Suite(runner, "JavaScript", folder, f"CI=true {command}", protected, notes=notes)
 
 
 def _with_report(script: str, start: str, dashes: str) -> tuple[str, str, list[str]]:

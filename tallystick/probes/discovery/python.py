@@ -81,9 +81,8 @@ def _suite(
     protected = protecting(folder, tests, "test_*.py", "*_test.py", "tests.py")
     if runner == "pytest":
         protected += under("", "conftest.py") + at(folder, *_CONFIGURATION)
-    link = [python.removesuffix("/bin/python")] * own + _generated(files, folder)
     command = f"{_search_path(files, folder, projects, settings)} {command}"
-    return Suite(runner, "Python", folder, command, protected, link=link, notes=notes)
+    return Suite(runner, "Python", folder, command, protected, notes=notes)
 
 
 def _has_pytest(python: str) -> bool:
@@ -126,15 +125,3 @@ def _search_path(files: Files, folder: str, projects: list[str], settings: str) 
     escaped = (re.sub(r'([$`"\\])', r"\\\1", path) for path in relative)
     entries = ":".join("$PWD" if path == "." else f"$PWD/{path}" for path in escaped)
     return f'PYTHONPATH="{entries}${{PYTHONPATH:+:$PYTHONPATH}}"'
-
-
-def _generated(files: Files, folder: str) -> list[str]:
-    """Version files and compiled extensions that a build left in the packages."""
-    packages = {posixpath.dirname(path) for path in files.named(r"/__init__\.py$")}
-    return [
-        path
-        for path in files.ignored
-        if path.endswith((".py", ".so"))
-        and is_inside(path, folder)
-        and posixpath.dirname(path) in packages
-    ]

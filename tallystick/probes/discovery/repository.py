@@ -28,7 +28,6 @@ class Suite:
     local_command: str
     protected: list[str]
     junit: str | None = None
-    link: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
