@@ -1,14 +1,16 @@
 """The right to write one partition of a ledger, and transactions that end within a limit."""
 
 import time
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaTimeoutError, StaleMetadata
 
+from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.streams.kafka.cluster import Cluster, discard
-from tallystick.streams.kafka.topics import ANSWERS, CONTENT, ENTRIES
+from tallystick.streams.kafka.topics import ANSWERS, CONTENT, ENTRIES, LEAST_MESSAGE_BYTES
 
 TRANSACTION_SECONDS = 15
 
@@ -19,6 +21,24 @@ class Message(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: list[tuple[str, bytes]] | None = None
+
+
+class _Sent(NamedTuple):
+    """Messages that follow each other in one batch."""
+
+    first: Any
+    """The future of the first."""
+    result: Any
+    """The future of the batch."""
+    messages: int
+
+    def require_whole(self) -> None:
+        """kafka-python splits a batch that is too large, and `first` then tells of one half."""
+        if self.first._produce_future is not self.result:
+            raise LedgerUnavailableError(
+                f"the topic {self.result.topic_partition.topic} refused a batch as too large; "
+                f"its max.message.bytes must be at least {LEAST_MESSAGE_BYTES:,}"
+            )
 
 
 def send(producer: Any, message: Message) -> Any:
@@ -77,32 +97,41 @@ class PartitionProducer:
             consumed = {partition: OffsetAndMetadata(end) for partition, end in offsets.items()}
             self._await(manager.send_offsets_to_transaction(consumed, group), deadline)
         self._await(manager.begin_commit(), deadline)
-        return {future.value.topic: future.value.offset + 1 for future in sent}
+        return {first.value.topic: first.value.offset + messages for first, _, messages in sent}
 
-    def _send_all(self, messages: Iterable[Message]) -> list[Any]:
-        """Half the cost of `send` is checks, which only a partition's first message needs."""
-        producer, sent = self._producer, []
-        append = producer._accumulator.append
-        joined: dict[tuple[str, int], TopicPartition] = {}
+    def _send_all(self, messages: Iterable[Message]) -> list[_Sent]:
+        """A message's future costs more than its encoding, so only a batch's first has one."""
+        by_partition: dict[tuple[str, int], deque[Message]] = defaultdict(deque)
         for message in messages:
-            topic, partition, key, value, headers = message
-            if place := joined.get((topic, partition)):
-                future, _, began_a_batch, _ = append(place, None, key, value, headers or [])
-                if began_a_batch:
-                    producer._sender.wakeup()
-            else:
-                future = send(producer, message)
-                if not future.failed():
-                    joined[topic, partition] = TopicPartition(topic, partition)
-            sent.append(future)
+            by_partition[message.topic, message.partition].append(message)
+        sent = []
+        for partition, waiting in by_partition.items():
+            while waiting:
+                first = send(self._producer, waiting.popleft())
+                sent.append(self._fill(TopicPartition(*partition), first, waiting))
         return sent
 
-    def _flush(self, sent: Sequence[Any]) -> None:
+    def _fill(self, partition: TopicPartition, first: Any, waiting: deque[Message]) -> _Sent:
+        """Moves as many messages as fit into the batch that holds `first`, if it has not left."""
+        accumulator, result, count = self._producer._accumulator, first._produce_future, 1
+        with accumulator._tp_lock(partition):
+            batches = accumulator._batches.get(partition)
+            if batches and batches[-1].produce_future is result:
+                append, now = batches[-1].records.append, time.time_ns() // 10**6
+                while waiting and append(now, waiting[0].key, waiting[0].value, waiting[0].headers):
+                    waiting.popleft()
+                    count += 1
+        return _Sent(first, result, count)
+
+    def _flush(self, sent: Sequence[_Sent]) -> None:
         """A failed batch can reset the producer so that the commit of nothing succeeds."""
-        self._producer.flush(TRANSACTION_SECONDS)
-        for future in sent:
-            if not future.succeeded():
-                future.get(TRANSACTION_SECONDS)
+        try:
+            self._producer.flush(TRANSACTION_SECONDS)
+            for batch in sent:
+                batch.first.get(TRANSACTION_SECONDS)
+        finally:
+            for batch in sent:
+                batch.require_whole()
 
     def _await(self, result: Any, deadline: float) -> None:
         self._producer._sender.wakeup()

@@ -14,7 +14,7 @@ from kafka.net.compat import KafkaNetClient
 from tallystick.ledger.errors import LedgerError
 from tallystick.streams.client.connect import connect
 from tallystick.streams.kafka.cluster import Cluster
-from tallystick.streams.kafka.topics import configure, prepare_topics, settings_of
+from tallystick.streams.kafka.topics import TRANSIENT, configure, prepare_topics, settings_of
 from tallystick.streams.kafka.transactions import Message, PartitionProducer
 from tallystick.streams.kafka.worker import serve
 from tests.kafka.support import assert_in_order, done, ids, on_kafka
@@ -124,6 +124,43 @@ def test_a_commit_outlasts_a_coordinator_that_is_out_of_reach(site, monkeypatch)
         producer.commit([Message(site.topic("answers"), 0, b"key", b"sent")])
     assert KafkaNetClient.await_ready is not unreachable_once
     assert eventually(lambda: [record.value for record in site.records("answers")]) == [b"sent"]
+
+
+def test_a_commit_of_several_batches_is_whole_and_in_order_or_else_fails(site):
+    """A topic that takes less than a batch makes kafka-python split it, which could hide a loss."""
+    cluster, answers, rejected = Cluster.parse(site.url), *map(site.topic, TRANSIENT)
+    sizes = [*[1000] * 400, 400_000, 0, *[1000] * 100]
+    sent = [Message(answers, 0, b"%d" % n, b"x" * size) for n, size in enumerate(sizes)]
+    sent += [Message(answers, 0, None, None, [("name", b"value")])]
+    aside = [Message(rejected, 0, None, b"y" * 1000)] * 100
+    with closing(PartitionProducer(cluster, 0)) as producer:
+        reached = producer.commit([*sent[:50], aside[0], *sent[50:]])
+    records = eventually(lambda: site.records("answers"))
+    assert [(r.key, r.value, r.headers or None) for r in records] == [m[2:] for m in sent]
+    assert reached == {answers: records[-1].offset + 1, rejected: 1}
+
+    with site.admin() as admin:
+        configure(admin, rejected, {"max.message.bytes": "60000"})
+        eventually(lambda: settings_of(admin, rejected)["max.message.bytes"]["value"] == "60000")
+
+    def refusal():
+        """The log learns of its new limit a little after the broker does."""
+        before = len(site.records("rejected"))
+        with closing(PartitionProducer(cluster, 0)) as producer:
+            try:
+                producer.commit(aside)
+            except LedgerError as error:
+                return before, str(error)
+        eventually(lambda: len(site.records("rejected")) == before + len(aside))
+        return None
+
+    eventually(lambda: site.records("rejected"))
+    before, why = eventually(refusal)
+    assert "max.message.bytes must be at least 1,000,000" in why
+    with closing(PartitionProducer(cluster, 0)) as successor:
+        successor.commit([Message(rejected, 0, None, b"last")])
+    eventually(lambda: site.records("rejected")[-1].value == b"last")
+    assert len(site.records("rejected")) == before + 1
 
 
 def test_a_newer_format_is_refused(site):
