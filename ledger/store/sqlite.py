@@ -289,7 +289,9 @@ class SqliteLog:
         for start in range(0, len(rows), _ROWS_PER_INSERT):
             chunk = rows[start : start + _ROWS_PER_INSERT]
             values = ",".join([f"({number},?,?,?,?,?,?)"] * len(chunk))
-            self._execute(f"INSERT INTO entries VALUES {values}", list(chain.from_iterable(chunk)))
+            # Any error rolls back the transaction, so the statement needs no journal of its own.
+            query = f"INSERT OR FAIL INTO entries VALUES {values}"
+            self._execute(query, list(chain.from_iterable(chunk)))
         for row in rows:
             if _REDACTS in row.body:
                 self.set_meta(f"redaction/{number}/{row.seq}", str(row.seq))
