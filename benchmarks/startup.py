@@ -1,7 +1,7 @@
 """How long a command takes to start, beside Python with `sqlite3` and one pydantic model.
 
 `append` adds one event to the demo's ledger. `run` is timed from its start to its job's, less the
-same for the job alone, in a repository of 1,000 files. The three take turns; figures are medians.
+same for the job alone, in a repository of 1,000 files. They take turns; figures are medians.
 """
 
 import argparse
@@ -34,35 +34,46 @@ def _timed(command: list[str], folder: Path, given: str = "") -> tuple[float, fl
     return time.time() - start, cpu_seconds() - cpu, began
 
 
+def _tallystick(python: str, tree: Path) -> list[str]:
+    return [python, "-m", "tallystick", "--ledger", str(tree.with_name("ledger"))]
+
+
+def _round(python: str, tree: Path, number: int) -> list[tuple[float, float, float]]:
+    return [
+        _timed([python, "-c", PLAIN], tree),
+        _timed([*_tallystick(python, tree), "append"], tree, EVENT % number),
+        _timed([*_tallystick(python, tree), "run", "--", *JOB], tree),
+        _timed(JOB, tree),
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--python", default=sys.executable, help="that of another installation")
+    parser.add_argument("--beside", metavar="PYTHON", help="that of another installation")
     args = parser.parse_args()
+    pythons = [sys.executable, *([args.beside] if args.beside else [])]
     with tempfile.TemporaryDirectory() as scratch:
-        tree = Path(scratch, "tree")
-        make_repository(tree)
-        tallystick = [args.python, "-m", "tallystick", "--ledger", f"{scratch}/ledger"]
-        _timed([*tallystick, "demo"], tree)
-        rounds = [
-            (
-                _timed([args.python, "-c", PLAIN], tree),
-                _timed([*tallystick, "append"], tree, EVENT % number),
-                _timed([*tallystick, "run", "--", *JOB], tree),
-                _timed(JOB, tree),
-            )
-            for number in range(args.rounds)
-        ]
-    plain, append, run, job = (
-        [*map(statistics.median, zip(*side, strict=True))] for side in zip(*rounds, strict=True)
-    )
-    print(f"plain Python: {plain[0]:.2f} s, {plain[1]:.2f} s of CPU")
-    print(
-        f"one append: {append[0]:.2f} s, {append[1]:.2f} s of CPU; "
-        f"over plain Python {append[0] / plain[0]:.1f}, by CPU {append[1] / plain[1]:.1f}"
-    )
-    added = run[2] - job[2]
-    print(f"run, before its job: {added:.2f} s; over plain Python {added / plain[0]:.1f}")
+        trees = [Path(scratch, str(number), "tree") for number in range(len(pythons))]
+        sides = list(zip(pythons, trees, strict=True))
+        for python, tree in sides:
+            make_repository(tree)
+            _timed([*_tallystick(python, tree), "demo"], tree)
+        rounds = [[_round(*side, number) for side in sides] for number in range(args.rounds)]
+    added = []
+    for name, side in zip(["this one", "the other"], zip(*rounds, strict=True), strict=False):
+        plain, append, run, job = (
+            [*map(statistics.median, zip(*work, strict=True))] for work in zip(*side, strict=True)
+        )
+        added.append(run[2] - job[2])
+        print(
+            f"{name}\nplain Python: {plain[0]:.2f} s, {plain[1]:.2f} s of CPU\n"
+            f"one append: {append[0]:.2f} s, {append[1]:.2f} s of CPU; "
+            f"over plain Python {append[0] / plain[0]:.1f}, by CPU {append[1] / plain[1]:.1f}\n"
+            f"run, before its job: {added[-1]:.2f} s; over plain Python {added[-1] / plain[0]:.1f}"
+        )
+    if args.beside:
+        print(f"run, before its job, over the other's: {added[0] / added[1]:.2f}")
 
 
 if __name__ == "__main__":
