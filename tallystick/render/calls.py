@@ -67,6 +67,11 @@ def read_call(args: Any, written: list[str]) -> Iterator[Part]:
         yield from _read(rest, "", "code")
 
 
+def read_evidence(evidence: Any) -> Iterator[Part]:
+    """What a request offers its reviewer, such as a delivery's diff."""
+    return _read(evidence, "", "prose")
+
+
 def _kind(name: str, otherwise: Kind) -> Kind:
     return "prose" if name in _PROSE else "output" if name in _OUTPUT else otherwise
 

@@ -10,7 +10,7 @@ from tallystick.ledger.entry import Entry
 from tallystick.ledger.reader import LogReader, Record, occurred_at
 from tallystick.ledger.text import uncoloured
 from tallystick.ledger.times import format_time
-from tallystick.render.calls import Part, read_content
+from tallystick.render.calls import Part, read_content, read_evidence
 from tallystick.render.narration import gist, headline
 from tallystick.render.text import text_of
 
@@ -53,7 +53,17 @@ def shown(log: LogReader, record: Record, content_characters: int = 0) -> Row:
 def parts(record: Record, most: int) -> list[Row]:
     """An entry's content in the parts that a person reads, each of about `most` characters."""
     found = read_content(Entry.decode(record.body), open_content(record.content) or {})
-    return [{"kind": part.kind, "label": part.label} | _cut(part, most) for part in found]
+    return [_drawn(part, most) for part in found]
+
+
+def evidence_parts(record: Record, most: int) -> list[Row]:
+    """As `parts`, of a request's evidence alone."""
+    evidence = (open_content(record.content) or {}).get("evidence")
+    return [_drawn(part, most) for part in read_evidence(evidence)]
+
+
+def _drawn(part: Part, most: int) -> Row:
+    return {"kind": part.kind, "label": part.label} | _cut(part, most)
 
 
 def _cut(part: Part, most: int) -> Row:

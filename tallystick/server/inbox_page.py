@@ -8,7 +8,7 @@ from tallystick.queries.answers import answered
 from tallystick.queries.audit import audit_queue
 from tallystick.queries.database import Database
 from tallystick.queries.findings import add_findings
-from tallystick.server.entries import Row, as_text, shown
+from tallystick.server.entries import Row, as_text, evidence_parts, shown
 from tallystick.server.page_sql import page_sql
 
 _ITEMS = 100
@@ -46,7 +46,7 @@ def inbox_page(
     answers = answered(database, fleet, reviewer, opened)
     for item in (*items, *answers):
         if item["proposal"] is not None:
-            item["request"] = _entry(database, fleet, item["proposal"])
+            item["request"] = _request(database, fleet, item["proposal"])
     for answer in answers:
         answer["content"] = _entry(database, fleet, answer["seq"])["content"]
     return {
@@ -65,6 +65,13 @@ def inbox_page(
 
 def _entry(database: Database, fleet: str, seq: int) -> Row:
     return shown(database.reader, record_at(database.reader, fleet, seq), _CHARACTERS)
+
+
+def _request(database: Database, fleet: str, seq: int) -> Row:
+    record = record_at(database.reader, fleet, seq)
+    request = shown(database.reader, record, _CHARACTERS)
+    request["content"].pop("evidence", None)
+    return request | {"evidence": evidence_parts(record, _CHARACTERS)}
 
 
 def _add_forks(database: Database, fleet: str, paused: list[Row]) -> None:

@@ -5,11 +5,11 @@ import { argumentsOf, call, context, fact, field, findings } from "./case-parts.
 import * as content from "./content.js";
 import { h, legible } from "./dom.js";
 import * as drafts from "./drafts.js";
+import { content as drawParts, openEntry } from "./entry.js";
 import * as show from "./format.js";
 import * as parts from "./parts.js";
 
 const DELIVER_TOOL = "tallystick.deliver";
-const TOLD = { reason: "The agent's reason", evidence: "Its evidence", undo: "How to undo it" };
 const FATES = {
   unused: "The agent has not used it yet. Taking it back rejects the call for good.",
   used: "The agent has used it, so it is too late to take it back.",
@@ -50,9 +50,9 @@ export function approval(item, state, decide, button) {
       data.estimate_nano_usd !== undefined &&
         field("Estimated cost", h("p", show.usd(Number(data.estimate_nano_usd) / 1e9))),
       data.paths && field("Files that it will write", h("pre", data.paths.join("\n"))),
-      Object.entries(TOLD).map(
-        ([name, label]) => told[name] && parts.textBlock(label, told[name], "p"),
-      ),
+      told.reason && parts.textBlock("The agent's reason", told.reason, "p"),
+      evidence(item),
+      told.undo && parts.textBlock("How to undo it", told.undo, "p"),
       context(item),
     ],
     actions: editing
@@ -66,6 +66,14 @@ export function approval(item, state, decide, button) {
           button("primary", "Approve", "a", approve),
         ],
   };
+}
+
+function evidence({ fleet, request }) {
+  const more = () => openEntry(fleet, { id: request.id });
+  return (
+    request.evidence.length > 0 &&
+    field("Its evidence", drawParts({ parts: request.evidence }, { lines: 40, more }))
+  );
 }
 
 function editor(asked, edit, fault, setEdit) {

@@ -157,18 +157,23 @@ def test_cards_name_their_call_and_who_paused(site, page, fleet):
     told(page, "Settled train at $2.00")
 
 
-def test_a_held_delivery_shows_the_call_with_both_results(site, page, fleet):
+def test_a_held_delivery_shows_its_diff_and_the_call_with_both_results(site, page, fleet):
     set_policy(site, fleet, suites={"probe": {"builtin": "probe"}})
     found = "fee(5000)\nbefore: 0\nafter:  350"
     check = {"suite": "probe", "passed": False, "held": True, "findings": {"difference": 1}}
 
+    diff = "diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-old\n+<b>new</b>\n"
+    evidence = {"show": "git diff c0 c1", "files": ["a.py"], "diff": diff}
+
     def deliver():
-        return event("action.proposed", fleet=fleet, action="a", tool="tallystick.deliver")
+        return request(fleet, "a", tool="tallystick.deliver", evidence=evidence)
 
     events = [deliver(), event("check.done", fleet=fleet, output=found, **check), deliver()]
     supervise(site, events)
     visit(page, site, "inbox", fleet=fleet)
     assert "  before: 0\n  after:  350" in page.locator(".case pre").first.inner_text()
+    expect(page.locator(".case .diff .added")).to_have_text("+<b>new</b>")
+    expect(page.locator(".case")).to_contain_text("git diff c0 c1")
     expect(button(page, "Edit")).to_be_disabled()
 
 
