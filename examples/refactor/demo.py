@@ -130,7 +130,7 @@ def watch(script, ledger, folder):
     with subprocess.Popen(command, cwd=project, env=ENV, stderr=subprocess.PIPE, text=True) as run:
         for line in run.stderr:
             print(" ", line.removeprefix("tallystick: "), end="", flush=True)
-            if script == "subtle" and "delivery is waiting for a person" in line:
+            if script == "subtle" and "It waits until someone answers" in line:
                 reject(ledger)
                 rejected = True
     if run.returncode and not rejected:

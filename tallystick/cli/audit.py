@@ -22,7 +22,7 @@ _fleet = inherited("--fleet", help="only this fleet (default: all)")
 _reviewer = inherited("--reviewer", metavar="NAME", help="who judges (default: your user name)")
 _format = inherited("--format", type=click.Choice(["text", "json"]), help="default: text")
 _shared = options.together(_fleet, _reviewer, _format)
-_confirm = flag("--confirm", help="take the errors that one person found, for a second opinion")
+_confirm = flag("--confirm", help="take the errors that one person found, for a second verdict")
 _whole = flag("--whole", help="open every step, and shorten nothing")
 
 

@@ -70,11 +70,15 @@ class Summary:
             and f"{_many(self.refused.total(), 'item')} in {_many(len(self.refused), 'file')}",
             "Estimated": self.estimated and f"the cost of {', '.join(sorted(self.estimated))}",
             "No price": self.unpriced
-            and f"for {', '.join(sorted(self.unpriced))}: that cost is unknown (see --prices)",
+            and f"for {', '.join(sorted(map(self._unpriced_part, self.unpriced)))}: "
+            "that cost is unknown (see --prices)",
             "Open": self.left_open
             and "sessions count as delivered only once they are imported with --finished",
         }
         return [f"{title:<10} {about}" for title, about in rows.items() if about]
+
+    def _unpriced_part(self, model: str) -> str:
+        return f"some use of {model}" if model in self.estimated else model
 
     def _skipped(self) -> dict[str, str]:
         unused = self.skipped.keys() - self.companions - self.read.keys()

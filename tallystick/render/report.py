@@ -43,7 +43,7 @@ def _assumptions(figures: Row, caveats: Caveats) -> Iterator[str]:
     yield _about_sensitivity(caveats.sensitivity)
     if figures["unconfirmed"]:
         yield (
-            f"Every verdict of wrong is true. Without a second opinion: "
+            f"Every verdict of wrong is true. Without a second verdict: "
             f"{figures['unconfirmed']:,} of {figures['found']:,} "
             "(`tallystick audit review --confirm`)."
         )

@@ -95,7 +95,7 @@ def _fleet(fleet: Row, said: Row) -> Iterator[RenderableType]:
         _title(said): _measures(said) if period else (),
         "Over time": _over_time(plots(fleet["series"])),
         "Groups": _groups(said),
-        "Silent errors": _silent_errors(fleet["silent_errors"], period),
+        "Silent errors": _silent_errors(fleet, period),
         "Runs": _runs(fleet),
         "Riskiest runs": _riskiest(fleet["riskiest"]),
         "Known errors": _errors(fleet["errors"]),
@@ -146,7 +146,7 @@ def _over_time(drawn: Row | None) -> Iterator[RenderableType]:
             line.stylize("dim", 0, sum(mark["previous"] for mark in plot["marks"]))
             table.add_row(plot["label"], line, Text(f"0 to {plot['top']}", "dim"))
     yield table
-    yield Text(f"Steps of {drawn['step']}, from {drawn['first']} to {drawn['last']}.", "dim")
+    yield Text(f"Each mark is {drawn['step']}, from {drawn['first']} to {drawn['last']}.", "dim")
 
 
 def _groups(said: Row) -> Iterator[RenderableType]:
@@ -190,8 +190,9 @@ def _compared(change: Row, figure: str = "") -> Text:
     return Text("\n").join(line for line in lines if line)
 
 
-def _silent_errors(silent: Row, period: str | None) -> Iterator[RenderableType]:
-    figure, rest, detail = wording.silent_headline(silent, period)
+def _silent_errors(fleet: Row, period: str | None) -> Iterator[RenderableType]:
+    silent = fleet["silent_errors"]
+    figure, rest, detail = wording.silent_headline(silent, period, fleet["standings"]["running"])
     yield Text.assemble((figure, "bold"), f" {rest}.")
     if said := " ".join(filter(None, [detail, wording.evidence_text(silent)])):
         yield _text(said)

@@ -13,7 +13,8 @@ from tallystick.render.wording import Row
 NOTHING = "-"
 
 _ABOUT_NOISE = (
-    "An interval is for these very runs. The noise also allows for which runs happened to come."
+    "Each interval is for these runs alone. "
+    "A change is within the noise if a chance mix of runs could explain it."
 )
 _STEP_NAMES = {60: "a minute", 3600: "an hour", 86400: "a day", 7 * 86400: "a week"}
 

@@ -76,14 +76,15 @@ def count_text(count: Row) -> str:
     return f"about {count['estimate']:,.0f} ({count['low']:,} to {count['high']:,})"
 
 
-def silent_headline(silent: Row, period: str | None = None) -> Headline:
+def silent_headline(silent: Row, period: str | None = None, running: int = 0) -> Headline:
     delivered, estimate, low, high = (silent[k] for k in ("delivered", "estimate", "low", "high"))
     of = f"of {counted(delivered, 'delivered run')}"
     if not delivered:
+        hint = "Sessions from logs stay open until they are imported with --finished."
         return Headline(
             "Not counted",
             f"because no run has been delivered{' in this period' if period else ''}",
-            "Runs from logs that can still grow stay open until imported with --finished.",
+            hint if running else "",
         )
     if estimate is None:
         return Headline(

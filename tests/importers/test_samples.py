@@ -1,10 +1,12 @@
 """Public logs, against totals that were counted apart from this code."""
 
 import csv
+from collections import Counter
 
 import pytest
 
 from tallystick.importers.collect import read_runs
+from tallystick.importers.summary import Summary
 from tests.importers.logs import TOTALS
 from tests.support import Cli, shared
 
@@ -154,3 +156,8 @@ def test_a_trace_set_has_its_runs_calls_and_endings(name, runs, calls):
     assert (len(ids), len(keys)) == (runs, calls)
     with shared(f"traces/{name}/labels.csv").open() as labels:
         assert delivered == {r["run_file"]: r["finished"] == "1" for r in csv.DictReader(labels)}
+
+
+def test_the_summary_tells_a_model_with_no_price_from_one_that_is_priced_in_part():
+    summary = Summary(print, estimated=Counter(["known"]), unpriced=Counter(["known", "new"]))
+    assert "No price   for new, some use of known: that cost is unknown" in summary.lines()[-1]

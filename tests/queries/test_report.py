@@ -48,7 +48,7 @@ def test_an_estimate_comes_with_what_it_assumes(story):
         "audits catch only 60% of errors",
         "auditors caught 39 of 49",
         "bob caught 14 of 24 canaries",
-        "Without a second opinion: 7 of 7",
+        "Without a second verdict: 7 of 7",
         "holds for one look",
     ]:
         assert said in text
@@ -154,8 +154,15 @@ def test_with_no_delivery_nothing_is_counted_and_a_past_alarm_is_listed_first(st
     story.add("band.changed", "r0", from_band="low", to_band="high")
     story.add("band.changed", "r0", from_band="high", to_band="low")
     text = text_of(report_of(story))
-    assert "Not counted because no run has been delivered" in text
+    assert "Not counted because no run has been delivered" in text and "--finished" in text
     assert "Riskiest runs 0.00 r0 low, was high, running" in text
+
+
+def test_with_no_open_run_there_is_no_advice_to_finish_one(story):
+    story.add("run.finished", "r", outcome="failed")
+    report = report_of(story)
+    for shown in (text_of(report), render_page(report)):
+        assert "Not counted" in shown and "--finished" not in shown
 
 
 def test_each_run_is_counted_under_one_standing(story):
