@@ -117,6 +117,20 @@ def test_a_scheduler_runs_resubmits_and_cancels(site):
     assert [(u["purpose"], u["cpu_seconds"]) for u in usage] == [("work", 1), ("rework", 1.5)]
 
 
+@pytest.mark.parametrize(("late_polls", "charged"), [(5, 42), (6, 0)])
+def test_a_cancelled_jobs_cpu_time_is_awaited_for_five_polls(site, late_polls, charged):
+    status = f"""echo >> "$OUT/polls"
+[ $(wc -l < "$OUT/polls") -gt {late_polls} ] && used=00:42.000 || used=00:00:00
+echo "CANCELLED by 0|$used" """
+    recipe = {"submit": "echo 7", "status": status, "cancel": "true", "poll_seconds": 0.01}
+
+    assert outcomes(site, plan(site, {"a": "true"}, scheduler=recipe), 1) == {"a": "halted"}
+
+    usage = site.entries("usage.recorded", "c.a")
+    assert sum(u.get("cpu_seconds", 0) for u in usage if u["purpose"] == "work") == charged
+    assert (site.folder / "polls").read_text().count("\n") == 6
+
+
 def test_a_submit_command_that_fails_is_reported(site):
     failing = {"submit": "echo no such queue >&2; exit 1", "status": "true", "cancel": "true"}
     result = site.cli("campaign", plan(site, {"a": "true"}, scheduler=failing), code=1)

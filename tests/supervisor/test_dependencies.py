@@ -67,10 +67,10 @@ def activate(venv, monkeypatch):
 
 
 def run_as_init_wrote(site, command):
-    """With one fork, no probe, and nobody to wait for. Returns what `init` said."""
+    """With one fork, no built-in check, and nobody to wait for. Returns what `init` said."""
     said = site.cli("init").out
     text = site.read("policy.toml").replace('["rollback", "retry"]', '["retry"]')
-    text = text.replace('builtin = "probe"', 'command = "true"')
+    text = text.partition("[suites.integrity]")[0]
     site.write({"policy.toml": f"{text}\n[supervisor]\nwait_minutes = 0\n"})
     site.cli("run", "--name", "r", "--trust", "--", *command)
     assert site.entries("forks.resolved")[0]["outcome"] == "adopt"
