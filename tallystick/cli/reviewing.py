@@ -4,7 +4,7 @@ from typing import Any
 
 from click import argument
 
-from tallystick.cli.common import opened, show
+from tallystick.cli.common import opened, show, warn
 from tallystick.cli.options import (
     amount,
     command,
@@ -72,7 +72,26 @@ def pause(**fields: Any) -> None:
 @_run_options
 @option("--adopt", metavar="FORK", help="go on from this fork's state")
 def resume(adopt: str | None, **fields: Any) -> None:
+    doubt = _doubt_about(adopt, fields["run"], fields["fleet"]) if adopt else None
     _send("run.resumed", f"resumed from {adopt}" if adopt else "resumed", adopt=adopt, **fields)
+    if doubt:
+        warn(f"{adopt} {doubt}. The run goes on from that state, in place of its own.")
+
+
+def _doubt_about(fork: str, run: str, fleet: str | None) -> str | None:
+    """What is wrong with a fork of a run, unless it passed its checks."""
+    from tallystick.operations.reviews import fleet_of
+    from tallystick.queries.database import Database
+    from tallystick.queries.forks import failing_checks, forks_of
+
+    with opened() as ledger:
+        fleet = fleet_of(ledger, run, fleet)
+        with Database(ledger.reader()) as database:
+            passed = {row["run"]: row["passed"] for row in forks_of(database, fleet, [run])}
+            if passed.get(fork) is not False:
+                return None if passed.get(fork) else "has not finished its checks"
+            suites = dict.fromkeys(row["suite"] for row in failing_checks(database, fleet, [fork]))
+    return "failed its checks" + (f" ({', '.join(suites)})" if suites else "")
 
 
 @command()

@@ -14,7 +14,7 @@ def answer(
     ledger: Connection, kind: str, run: str, fleet: str | None, reviewer: str | None, **fields: Any
 ) -> None:
     """Records one reviewer's event. If it is stale or changed nothing, that is an error."""
-    fleet = _fleet_of(ledger, run, fleet)
+    fleet = fleet_of(ledger, run, fleet)
     event = new_event(kind, fleet=fleet, run=run, reviewer=reviewer or user_name(), **fields)
     [receipt] = record(ledger, [event], Sender(user_name(), "reviewer"))
     for decision in receipt.decisions:
@@ -22,7 +22,8 @@ def answer(
             raise InputError(f"run {run}: {decision['reason']}")
 
 
-def _fleet_of(ledger: Connection, run: str, fleet: str | None) -> str:
+def fleet_of(ledger: Connection, run: str, fleet: str | None) -> str:
+    """The one fleet that has the run, which must be `fleet` if that is given."""
     for what, name in {"run": run, "fleet": fleet or ""}.items():
         if name.encode(errors="replace").decode() != name:
             raise UsageError(f"the {what}'s name is not UTF-8")

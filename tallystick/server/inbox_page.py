@@ -8,6 +8,7 @@ from tallystick.queries.answers import answered
 from tallystick.queries.audit import audit_queue
 from tallystick.queries.database import Database
 from tallystick.queries.findings import add_findings
+from tallystick.queries.forks import failing_checks, forks_of
 from tallystick.server.entries import Row, as_text, evidence_parts, shown
 from tallystick.server.page_sql import page_sql
 
@@ -20,14 +21,6 @@ _WAITING = f"""
     WHERE fleet = $fleet
     QUALIFY row_number() OVER (ORDER BY inbox.risk DESC, seq) <= {_ITEMS} OR seq::VARCHAR = $opened
     ORDER BY inbox.risk DESC, seq
-"""
-_FAILING = """
-    SELECT run, max(seq) AS seq
-    FROM segments.entries
-    WHERE type = 'check.done' AND fleet = $fleet AND list_contains($runs, run)
-    GROUP BY run, suite, role = 'agent'
-    HAVING NOT arg_max(passed, seq)
-    ORDER BY 2
 """
 
 
@@ -79,10 +72,10 @@ def _add_forks(database: Database, fleet: str, paused: list[Row]) -> None:
     if not paused:
         return
     names = [item["run"] for item in paused]
-    forks = database.rows(page_sql("forks"), {"fleet": fleet, "runs": names})
+    forks = forks_of(database, fleet, names)
     failing = defaultdict(list)
     runs = names + [fork["run"] for fork in forks]
-    for row in database.rows(_FAILING, {"fleet": fleet, "runs": runs}):
+    for row in failing_checks(database, fleet, runs):
         check = _entry(database, fleet, row["seq"])
         output = check["content"].get("output")
         failing[row["run"]].append(

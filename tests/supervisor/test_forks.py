@@ -1,7 +1,10 @@
 import json
 
+import pytest
+
+from tallystick.streams.client.connection import Sender
 from tests.supervisor.site import PID, WAIT, alive, python, sh
-from tests.support import eventually
+from tests.support import event, eventually
 
 GOLDEN = {"golden": {"command": "grep -q good value"}}
 FAILS = "send('check.done', suite='contract', passed=False)\n"
@@ -83,9 +86,33 @@ def test_forks_that_change_the_contract_differently_wait_for_a_person_to_choose(
     [waiting] = site.cli.sql("SELECT reason FROM inbox")
     assert "disagree" in waiting["reason"] and not site.entries("run.finished")
 
-    site.cli("resume", "r", "--adopt", "r/fork-2")
+    assert not site.cli("resume", "r", "--adopt", "r/fork-2").err
 
     assert run.result().outcome == "delivered" and site.read("api/v") == "retry"
+
+
+@pytest.mark.parametrize(
+    ("checks", "passed", "doubt"),
+    [
+        ([("unit", False), ("golden", False), ("unit", True)], False, "failed its checks (golden)"),
+        ([], False, "failed its checks"),
+        ([("unit", True)], None, "has not finished its checks"),
+    ],
+)
+def test_resume_says_what_is_wrong_with_the_fork_that_it_adopts(cli, ledger, checks, passed, doubt):
+    fork = "r/fork-1"
+    sent = [event("run.started", "r"), event("run.forked", fork, parent="r", checkpoint="c0")]
+    sent += [event("check.done", fork, suite=suite, passed=ok) for suite, ok in checks]
+    sent += [event("fork.finished", fork, passed=passed)] if passed is not None else []
+    ledger.submit(sent, Sender("test", "supervisor"))
+    cli("pause", "r")
+    refused = cli("resume", "r", "--adopt", "r/fork-9", code=1).err
+    assert "not one of its forks" in refused and "goes on" not in refused
+
+    said = cli("resume", "r", "--adopt", fork)
+
+    assert said.out == f"run r: resumed from {fork}\n"
+    assert said.err == f"{fork} {doubt}. The run goes on from that state, in place of its own.\n"
 
 
 def test_halting_ends_the_forks_and_keeps_their_work(site):
