@@ -177,6 +177,14 @@ def test_without_tests_or_a_repository_it_writes_the_starter(init, cli, root, mo
     assert (root.parent / "policy.toml").read_text() == starter
 
 
+def test_a_repository_that_git_refuses_is_named_and_nothing_is_written(cli, root, monkeypatch):
+    (root / ".git" / "config").write_text("[core]\nrepositoryformatversion = 99\n")
+    (root / "src").mkdir()
+    monkeypatch.chdir(root / "src")
+    assert "99" in cli("init", code=1).err.rpartition("src:")[2]
+    assert not (root / "src" / "policy.toml").exists()
+
+
 def test_a_broken_manifest_is_named_and_nothing_is_written(cli, root):
     (root / "package.json").write_text('{\n"scripts": }')
     assert "package.json, line 2" in cli("init", code=1).err

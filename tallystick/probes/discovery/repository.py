@@ -47,9 +47,15 @@ class Files:
 
     @classmethod
     def around(cls, folder: Path) -> "Files | None":
+        """None outside a repository. One that git refuses, such as another user's, raises."""
         try:
             return cls(Path(as_text(git_bytes(folder, ["rev-parse", "--show-toplevel"]))))
-        except (GitError, FileNotFoundError):
+        except GitError:
+            marks = (above / ".git" for above in (folder, *folder.parents))
+            if any(mark.is_file() or (mark / "HEAD").is_file() for mark in marks):
+                raise
+            return None
+        except FileNotFoundError:
             return None
 
     def _list(self, *options: str) -> set[str]:
