@@ -13,13 +13,13 @@ from tallystick.detectors.signals.claims import Record
 from tallystick.ledger.entry import Entry
 
 _TOTALS = {
-    "steps": (1, "taken {} action{s}"),
-    "tokens": (100, "produced {} token{s}"),
-    "reading": (10_000, "read {} character{s} of tool output"),
-    "hedging": (5, "voiced doubt {} time{s}"),
-    "change_size": (20, "written {} line{s}"),
-    "change_spread": (1, "written to {} file{s}"),
-    "side_effects": (1, "made {} call{s} with side effects"),
+    "steps": (1, "taken {:,} action{s}"),
+    "tokens": (100, "produced {:,} token{s}"),
+    "reading": (10_000, "read {:,} character{s} of tool output"),
+    "hedging": (5, "voiced doubt {:,} time{s}"),
+    "change_size": (20, "written {:,} line{s}"),
+    "change_spread": (1, "written to {:,} file{s}"),
+    "side_effects": (1, "made {:,} call{s} with side effects"),
 }
 """What is counted, each with an amount so small that differences below it mean little."""
 
@@ -66,7 +66,7 @@ class Effort(Detector):
     name = "effort"
     observes = ("action.done", "usage.recorded", "message.sent", "run.finished")
     signals = {
-        name: Signal(f"it has {words}, where {{}} is usual", fitted=True)
+        name: Signal(f"it has {words}, where {{:,}} is usual", fitted=True)
         for name, (_, words) in _TOTALS.items()
     }
 
