@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterator
+from functools import cache
 
 from tallystick.ledger.secrets.values import Span, Text
 
@@ -59,11 +60,7 @@ _FORMATS = {
     "4b1d": rf"(?=\w{{0,37}}[G-Z]){_ALNUM}{{38}}\b",
     "1//0": f"{_WORD}{{40,}}",
 }
-TOKENS = {
-    prefix: re.compile(re.escape(prefix) + rest, re.ASCII)
-    for prefixes, rest in _FORMATS.items()
-    for prefix in prefixes.split()
-}
+TOKENS = {prefix: rest for prefixes, rest in _FORMATS.items() for prefix in prefixes.split()}
 _INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])(?<!%[0-9A-F]{2})(?<!\s-[A-Za-z])")
 _UNMISTAKABLE = ("gh", "github_", "glpat", "xox", "sk_", "rk_", "whsec", "atlasv1", "pypi")
 
@@ -76,8 +73,13 @@ _KEY_GAP = 300
 """Room for what stands between a key's lines: numbers, a diff's signs, a file's name, headers."""
 
 
+@cache
+def _token(prefix: str) -> re.Pattern[str]:
+    return re.compile(re.escape(prefix) + TOKENS[prefix], re.ASCII)
+
+
 def token_at(text: Text, start: int, prefix: str) -> Iterator[Span]:
-    found = TOKENS[prefix].match(text.text, start)
+    found = _token(prefix).match(text.text, start)
     if found and (prefix.startswith(_UNMISTAKABLE) or not _INSIDE_A_WORD.match(text.text, start)):
         yield found.span()
 

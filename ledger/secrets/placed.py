@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from tallystick.ledger.secrets.values import Span, Text, is_stand_in
@@ -9,14 +10,14 @@ from tallystick.ledger.secrets.values import Span, Text, is_stand_in
 
 class Place(NamedTuple):
     markers: tuple[str, ...]
-    pattern: re.Pattern[str]
+    pattern: str
     """Matches at a marker. The secret is its group `v`, or else the value that follows it."""
     back: int = 0
     """How far before the marker the match starts."""
 
 
 def _place(markers: str, pattern: str, back: int = 0) -> Place:
-    return Place(tuple(markers.split("|")), re.compile(pattern), back)
+    return Place(tuple(markers.split("|")), pattern, back)
 
 
 def _option(programs: str, option: str) -> Place:
@@ -112,11 +113,16 @@ _MANIFEST_DATA = re.compile(r"^(?:data|stringData):\r?\n((?:[ \t]+[^\n]*+\n?)++)
 _MANIFEST_ITEM = re.compile(r"^[ \t]+[\w.-]+: +", re.M)
 
 
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern)
+
+
 def placed_at(text: Text, marker: int, place: Place) -> Iterator[Span]:
-    found = place.pattern.match(text.text, max(marker - place.back, 0))
+    found = _compiled(place.pattern).match(text.text, max(marker - place.back, 0))
     if found is None:
         return
-    if "v" in place.pattern.groupindex:
+    if "v" in found.re.groupindex:
         span = text.up_to_expansion(found.span("v"))
         if span[0] < span[1] and not is_stand_in(found["v"]):
             yield span

@@ -5,6 +5,8 @@ import pytest
 
 from tallystick.ledger.json import dump_json
 from tallystick.ledger.scrub import MASK, may_hold_secret, scrub
+from tallystick.ledger.secrets.issued import TOKENS
+from tallystick.ledger.secrets.placed import PLACES
 from tests.ledger.secret_shapes import BODY, KEY_LINES, KEYS, PLAIN, SHAPES
 
 
@@ -16,6 +18,12 @@ def test_a_secret_is_masked_whole_wherever_it_lies():
         assert scrub([{"nested": text}, {text: 1}]) == [{"nested": masked}, {masked: 1}]
         assert scrub({"args": {"command": text}}) == {"args": {"command": masked}}
         assert scrub(masked) == masked
+
+
+def test_every_marker_has_a_pattern_that_works():
+    """A pattern is compiled only when its marker is first met."""
+    markers = [*TOKENS, *(marker for place in PLACES for marker in place.markers)]
+    assert [scrub(f"{marker} !") for marker in markers] == [f"{marker} !" for marker in markers]
 
 
 def test_a_discord_token_is_masked_whatever_its_bots_number():
