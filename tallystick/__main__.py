@@ -6,7 +6,7 @@ import sys
 
 def start() -> int:
     # Starting and bulk writing make many objects and hardly a cycle, so collections can be rare.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     from tallystick.cli.main import main
 
     code = main()

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 _REMEMBERED = 4096
@@ -24,8 +24,12 @@ class PathPatterns:
     """
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._last_first = list(_compiled(patterns))[::-1]
+        self._patterns = tuple(patterns)
         self.matches = lru_cache(maxsize=_REMEMBERED)(self._matches)
+
+    @cached_property
+    def _last_first(self) -> list[_Pattern]:
+        return list(_compiled(self._patterns))[::-1]
 
     def _matches(self, path: str) -> bool:
         if not self._last_first:

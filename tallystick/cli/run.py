@@ -50,7 +50,10 @@ def main(command: tuple[str, ...], fleet: str, file: Path | None, trust: bool, *
         check_tag(repository, options.policy, spec.git_tag)
         linger = options.policy.supervisor.reattach_minutes * 60
         result = supervise(
-            options, spec, lambda scratch: LocalLauncher(scratch, linger_seconds=linger), say
+            options,
+            spec,
+            lambda scratch: LocalLauncher(scratch, linger_seconds=linger).ready(),
+            say,
         )
     if result.outcome == "delivered":
         say(f"delivered: {result.reason} ({refs_of(result.run)}/delivered)")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -164,13 +164,13 @@ class Campaign:
         path = worktree.with_name("job.log")
         with open_log(path) as log:
 
-            def launch_in(scratch: Path) -> Launcher:
+            def launch_in(scratch: Path) -> AbstractContextManager[Launcher]:
                 if plan.scheduler and plan.scheduler.kind == "slurm":
                     options = [*plan.scheduler.options, *job.options]
-                    return SlurmLauncher(plan.scheduler, path, run, say, options)
+                    return nullcontext(SlurmLauncher(plan.scheduler, path, run, say, options))
                 if plan.scheduler:
-                    return SchedulerLauncher(plan.scheduler, path, run, say)
+                    return nullcontext(SchedulerLauncher(plan.scheduler, path, run, say))
                 linger = self._options.policy.supervisor.reattach_minutes * 60
-                return LocalLauncher(scratch, (log.fileno(), log.fileno()), linger)
+                return LocalLauncher(scratch, (log.fileno(), log.fileno()), linger).ready()
 
             return supervise(self._options, spec, launch_in, say)

@@ -10,8 +10,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -83,7 +83,7 @@ class Launcher(Protocol):
     def attach(self, handle: str, wake: Wake) -> Job: ...
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class LocalLauncher:
     """Starts each job under a shim on this machine."""
 
@@ -91,10 +91,31 @@ class LocalLauncher:
     outputs: tuple[int, int] = _TERMINAL
     """With the supervisor's own outputs, the job also shares its input and its terminal."""
     linger_seconds: float = 0
+    _ready: "LocalJob | None" = field(default=None, init=False)
+
+    @contextlib.contextmanager
+    def ready(self) -> Iterator["LocalLauncher"]:
+        """Starts the next job's shim now, so that the job need not wait for Python to start."""
+        self._ready = self._start_shim()
+        try:
+            yield self
+        finally:
+            if self._ready is not None:
+                self._ready.stop()
 
     def start(
         self, command: Sequence[str], folder: Path, env: dict[str, str], wake: Wake
     ) -> "LocalJob":
+        job, self._ready = self._ready, None
+        if job is not None:
+            job.order(speed=1.0)  # Waits until the shim answers, or is known to have ended.
+        if job is None or job.ended.is_set():
+            job = self._start_shim()
+        job.wake, env = wake, env | {_MARK: job.handle, "PWD": str(folder)}
+        job.order(command=list(command), folder=str(folder), env=env, linger=self.linger_seconds)
+        return job
+
+    def _start_shim(self) -> "LocalJob":
         handle = str(self.scratch / secrets.token_hex(4))
         foreground = self.outputs == _TERMINAL
         # Only a terminal needs the job in our process group. There a frozen process brings a
@@ -104,7 +125,7 @@ class LocalLauncher:
             listener.bind(handle)
             listener.listen()
             # First, or a shim would wait for ever for a supervisor that was killed just then.
-            job = self.attach(handle, wake)
+            job = self.attach(handle, lambda: None)
             shim = subprocess.Popen(
                 [sys.executable, "-P", "-S", _SHIM, f"{handle}.json"],
                 # Only psutil: the user's path may hold the job's own files, and `site` is slow.
@@ -117,8 +138,6 @@ class LocalLauncher:
             )
         Path(f"{handle}.pid").write_text(str(shim.pid))
         threading.Thread(target=shim.wait, daemon=True).start()
-        env = env | {_MARK: handle, "PWD": str(folder)}
-        job.order(command=list(command), folder=str(folder), env=env, linger=self.linger_seconds)
         return job
 
     def attach(self, handle: str, wake: Wake) -> "LocalJob":
@@ -129,7 +148,7 @@ class LocalJob:
     """The supervisor's connection to a job's shim."""
 
     def __init__(self, handle: str, outputs: tuple[int, int], wake: Wake) -> None:
-        self.handle, self._wake = handle, wake
+        self.handle, self.wake = handle, wake
         self._shim = socket.socket(socket.AF_UNIX)
         self._answers = threading.Semaphore(0)
         self._ordering = threading.Lock()
@@ -151,7 +170,7 @@ class LocalJob:
         finally:
             self.ended.set()
             self._answers.release()
-            self._wake()
+            self.wake()
 
     def _kill_strays(self) -> None:
         """Kills what is left of the job.
@@ -165,9 +184,14 @@ class LocalJob:
 
     def order(self, **order: Any) -> None:
         """Sends the shim an order. Returns once the order is carried out, or the job has ended."""
-        with self._ordering, contextlib.suppress(OSError):
-            if not self.ended.is_set():
+        with self._ordering:
+            if self.ended.is_set():
+                return
+            try:
                 self._shim.sendall(json.dumps(order).encode() + b"\n")
+            except OSError:
+                self.ended.wait()
+            else:
                 self._answers.acquire()
 
     def ending(self) -> JobExit | None:

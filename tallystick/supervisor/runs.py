@@ -6,7 +6,7 @@ import shlex
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -86,7 +86,7 @@ def check_tag(repository: Repository, policy: Policy, tag: str | None) -> None:
 def supervise(
     options: SupervisorOptions,
     spec: RunSpec,
-    launch_in: Callable[[Path], Launcher],
+    launch_in: Callable[[Path], AbstractContextManager[Launcher]],
     say: Callable[[str], None],
 ) -> Result:
     """Supervises a command until its run ends or is interrupted.
@@ -107,10 +107,10 @@ def supervise(
         for folder in map(Path.resolve, options.folders):
             if folder.is_relative_to(repository.root) and folder.is_dir():
                 repository.shield_from_clean(folder)
-        with Store(repository).in_use() as store:
+        with Store(repository).in_use() as store, launch_in(state.scratch) as launcher:
             context = _context(options, spec, store, state, recorder)
             result = _announce(options, context, recorder)
-            result = result or Supervisor(context, recorder, launch_in(state.scratch)).supervise()
+            result = result or Supervisor(context, recorder, launcher).supervise()
         remove_worktrees(repository, state.scratch)
         if result.outcome != "interrupted":
             state.forget()

@@ -7,6 +7,7 @@ import stat
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from tallystick.git import GitError
@@ -68,6 +69,7 @@ class Snapshots:
         self._secret_blobs: dict[str, bool] = {}
         self._cleaned: dict[tuple[str, str], str] = {}
         self._habit: bool | None = None
+        self._entries = lru_cache(maxsize=1)(store.objects.entries)
         for stale in (index, index.with_name(f"{index.name}.lock")):
             stale.unlink(missing_ok=True)
         if start is not None:
@@ -213,7 +215,7 @@ class Snapshots:
             modes = [self._modes[path] for path in tracked if path in self._modes]
             self._habit = privacy.closed_by_habit(modes)
         private, suspects = {}, {}
-        for path, entry in self._store.objects.entries(self.tree).items():
+        for path, entry in self._entries(self.tree).items():
             if path in tracked:
                 if entry != tracked[path] and (path in flags or privacy.has_private_name(path)):
                     suspects[path] = entry.object
@@ -235,28 +237,36 @@ class Snapshots:
 
     def commit(self, files: Snapshot, ref: str, message: str, parent: str | None) -> str:
         """Makes a checkpoint of the current files. `ref` may hold `{commit}`, for its short id."""
-        store, tracked = self._store, self._listing.tracked
+        store = self._store
         for path, why in files.private.items():
             self._warn_once(f"{path} stays out of git because of {why}; checks and forks get it")
         entries = self._shareable(files)
-        tree = store.objects.write_tree(entries)
+        is_exact = entries == self._entries(files.tree)
+        tree = files.tree if is_exact else store.objects.write_tree(entries)
         commit = store.write_commit(tree, message, parent)
-        objects = {commit, tree}
-        own = {entry.object for entry in store.objects.entries(files.tree).values()}
-        own.update(self._cleaned.values())
-        for path, (mode, name) in store.objects.entries(tree, "-t").items():
-            if mode != GITLINK and (name in own or path not in tracked or mode == "040000"):
-                objects.add(name)
-        if parent:
-            objects -= {entry.object for entry in self._repository.entries(parent, "-t").values()}
+        objects = {commit}
+        if not parent or tree != self._repository.find(f"{parent}^{{tree}}"):
+            objects |= self._new_objects(files, tree, parent)
         store.save(commit, files)
         store.publish(ref.replace("{commit}", commit[:12]), commit, objects)
         return commit
 
+    def _new_objects(self, files: Snapshot, tree: str, parent: str | None) -> set[str]:
+        """Those of a shareable tree that the repository may lack."""
+        objects, tracked = {tree}, self._listing.tracked
+        own = {entry.object for entry in self._entries(files.tree).values()}
+        own.update(self._cleaned.values())
+        for path, (mode, name) in self._store.objects.entries(tree, "-t").items():
+            if mode != GITLINK and (name in own or path not in tracked or mode == "040000"):
+                objects.add(name)
+        if parent:
+            objects -= {entry.object for entry in self._repository.entries(parent, "-t").values()}
+        return objects
+
     def _shareable(self, files: Snapshot) -> dict[str, TreeEntry]:
         """What the repository gets: no private file, and a submodule only as its commit."""
         tracked, flags = self._listing.tracked, self._listing.flags
-        exact = self._store.objects.entries(files.tree)
+        exact = self._entries(files.tree)
         unseen = {
             path: TreeEntry(entry.mode, files.nested.get(path) or entry.object)
             for path, entry in tracked.items()

@@ -75,15 +75,15 @@ class JobWatcher:
         self._files = Snapshots(
             store, repository, index, self._settings, outside, recorder.say, start
         )
+        reported = None
         if self.checkpoints:
             self._saved = store.snapshot(self.latest.commit)
+            if progress.reported_tree:
+                reported = store.objects.find(f"{progress.reported_tree}^{{tree}}")
         else:
             self._files.take()
             progress.reported_tree = self._files.tree
             self._commit(self._files.current(), repository.find("HEAD"))
-        reported = progress.reported_tree and store.objects.find(
-            f"{progress.reported_tree}^{{tree}}"
-        )
         self._seen = reported or self._files.tree
         events, address = folder / f"{label}.jsonl", context.state.scratch / f"{label}.sock"
         self.host = AgentHost(context, recorder, label, events, lambda: astuple(self.checkpoint()))

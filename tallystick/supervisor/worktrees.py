@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from tallystick.git import GitError
 from tallystick.supervisor import dependencies
 from tallystick.supervisor.git import Repository, fields, run_git, terminated
@@ -175,5 +173,7 @@ def _worktree_lock(repository: Repository) -> Iterator[None]:
 
     Git fails if it lists the worktrees while another process is halfway through one.
     """
+    from filelock import FileLock
+
     with FileLock(repository.state_folder / "worktrees.lock"):
         yield

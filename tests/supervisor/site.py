@@ -144,7 +144,11 @@ class Site:
     def start(self, command, refactor=False, **tables):
         """The run `r` in a thread, so that the test can play the person."""
         spec = RunSpec(command, self.tree, "r", refactor=refactor)
-        return self._start(lambda at, say: supervise(at, spec, LocalLauncher, say), tables)
+
+        def launch_in(scratch):
+            return LocalLauncher(scratch).ready()
+
+        return self._start(lambda at, say: supervise(at, spec, launch_in, say), tables)
 
     def start_campaign(self, file, **tables):
         plan, jobs = load_plan(file), self.tree / "c.jobs"

@@ -1,6 +1,8 @@
 import os
+import shutil
 import signal
 import subprocess
+import threading
 import time
 
 import psutil
@@ -60,6 +62,23 @@ def test_a_throttled_job_is_frozen_for_most_of_the_time(site):
     job.stop()
     subprocess.run(["rm", "-r", scratch], check=True)
     assert 0.5 < sum(samples) / len(samples) < 1
+
+
+@pytest.mark.parametrize("fate", ["used", "killed", "unused"])
+def test_a_shim_that_is_started_early_runs_the_job_or_is_ended(site, fate):
+    scratch, woken = make_scratch(), threading.Event()
+    with LocalLauncher(scratch).ready() as launcher:
+        [early] = [int(path.read_text()) for path in scratch.glob("*.pid")]
+        if fate == "killed":
+            os.kill(early, signal.SIGKILL)
+            eventually(lambda: not psutil.pid_exists(early))
+        if fate != "unused":
+            command = sh('echo $PPID > "$OUT/pids"; exit 3')
+            job = launcher.start(command, site.tree, dict(os.environ), woken.set)
+            assert woken.wait(60) and job.ending().code == 3
+            assert (site.pids() == [early]) == (fate == "used")
+    eventually(lambda: not alive(early))
+    shutil.rmtree(scratch)
 
 
 def test_cpu_and_memory_of_descendants_are_counted_and_capped(site):
