@@ -22,12 +22,13 @@ def build_digest(
     with database.steady():
         night = Night(database, database.fleets if fleet is None else [fleet], since)
         [found] = night.rows(read_sql("digest"), most=_LISTED)
-        trends = Trends(scope, None, pooled=True, plotted=False)
+        trends = Trends(scope, None, pooled=True, plotted=False).of(ALL_FLEETS)
         return {
             "type": "digest",
             "since": format_time(since),
             "until": format_time(present),
-            "totals": trends.of(ALL_FLEETS)["totals"],
+            "history_starts": trends["history_starts"],
+            "totals": trends["totals"],
             "counts": found["counts"],
             "runs": found["runs"] or [],
             "damaged": sorted(database.damaged) if fleet is None else [],

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from tallystick.render import chat
 from tallystick.render.text import counted
 from tallystick.render.trends import MEASURES, NOTHING, span
-from tallystick.render.wording import Row
+from tallystick.render.wording import Row, moment
 
 _COUNTS = {
     "waiting": "waiting for a person",
@@ -38,6 +38,9 @@ def _summary(digest: Row, name: Callable[[str], str]) -> Iterator[str]:
             change = f"; {size} on the period before, {verdict}" if size else ""
             interval = interval and f", 95% interval {interval}"
             yield f"{measure.label}: {figure}{interval}{change}"
+    if totals["change"] and totals["change"]["delivered"] is None:
+        starts = moment(digest["history_starts"])
+        yield f"The history starts at {starts}, so it has only part of the period before."
     found = [f"{counts[key]:,} {words}" for key, words in _COUNTS.items() if counts[key]]
     yield f"Runs: {', '.join(found)}." if found else "No run calls for a look."
     if counts["open"] or counts["audits"]:

@@ -39,6 +39,8 @@ def test_it_counts_the_last_day_and_lists_the_gravest_first(night):
     assert digest["totals"]["previous"]["delivered"] == 0
     in_part = night("digest", "--since", "2d", "--format", "json").json()["totals"]
     assert in_part["previous"]["usd"] == 100 and in_part["change"]["usd"] is None
+    assert "only part of the period before" in night("digest", "--since", "2d").out
+    assert "only part" not in night("digest").out
     text = night("digest", "--since", "7d", "--fleet", "default").out
     assert "Spend: $102.00" in text and "- old failed" in text and "gave-up" not in text
 
