@@ -22,14 +22,19 @@ _SEARCHED_BYTES = 1 << 20
 
 
 def needed_from(
-    repository: Repository, env: Mapping[str, str], *, untracked_too: bool = False
+    repository: Repository, env: Mapping[str, str], installations: Iterable[str] | None
 ) -> Iterator[str]:
-    """The paths to give a worktree. With `untracked_too`, also private files that git sees."""
+    """The paths to give a worktree, with the `installations` that its checkpoint leaves out.
+
+    None is for a plain commit, which lacks all the installations and private files that git sees.
+    """
     listing = ["ls-files", "-zo", "--exclude-standard"]
-    untracked = fields(repository.git(*listing))
     paths = {path.rstrip("/") for path in fields(repository.git(*listing, "-i", "--directory"))}
-    paths.update(installations_among(repository, untracked), _active(repository.root, env))
-    paths.update(path.rstrip("/") for path in untracked if untracked_too)
+    if installations is None:
+        untracked = fields(repository.git(*listing))
+        paths.update(path.rstrip("/") for path in untracked)
+        installations = installations_among(repository, untracked)
+    paths.update(installations, _active(repository.root, env))
     habit, given = privacy.closed_by_habit(()), "\0"
     for path in sorted(paths, key=lambda path: f"{path}/"):
         if not path.startswith(given):

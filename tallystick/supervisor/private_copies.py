@@ -82,7 +82,7 @@ def _relink(link: Path, origin: Path, relocation: Relocation) -> None:
 
 def share_unchanged(worktree: Repository, root: Path, shared: SharedCopies) -> None:
     """Frees the room of the dependency files that a finished job left as it was given them."""
-    for path in needed_from(worktree, {}):
+    for path in needed_from(worktree, {}, None):
         folder = worktree.root / path
         if folder.is_symlink() or not is_dependency_folder(folder):
             continue

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from tallystick.git import GitError
 from tallystick.supervisor.dependencies import is_dependency_folder
+from tallystick.supervisor.git import run_git
 
 _WRITTEN_TO = {
     *("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "GOBIN"),
@@ -25,6 +27,7 @@ class Relocation:
 
     def __init__(self, root: Path, worktree: Path, given: str = "") -> None:
         """`given` is a folder of the tree that is about to be copied."""
+        self._root, self._worktree = root, worktree
         # A dependency folder that is a link has its scripts name the place that it leads to.
         linked = [
             path.name
@@ -72,14 +75,21 @@ class Relocation:
         return self._absolute.sub(lambda found: self.path_or_program(found[0]), word)
 
     def variable(self, name: str, value: str) -> str:
-        """What only the tree has, such as an ignored toolchain, is still read from there."""
+        """An ignored path that only the tree has, such as a toolchain, is still read from there."""
 
         def move(path: str) -> str:
             moved = self.path(path)
             only_there = os.path.lexists(path) and not os.path.lexists(moved)
-            return path if only_there and name not in _WRITTEN_TO else moved
+            stays = only_there and name not in _WRITTEN_TO and self._is_ignored(moved)
+            return path if stays else moved
 
         return os.pathsep.join(map(move, value.split(os.pathsep)))
+
+    def _is_ignored(self, moved: str) -> bool:
+        with suppress(GitError):
+            words = ["check-ignore", "--", f"./{os.path.relpath(moved, self._worktree)}"]
+            return bool(run_git(words, self._root, {}))
+        return False
 
 
 def redirected(env: Mapping[str, str], root: Path, worktree: Path) -> dict[str, str]:

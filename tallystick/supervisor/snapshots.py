@@ -37,6 +37,7 @@ class _Listing:
     flags: dict[str, str] = field(default_factory=dict)
     """`S` for skip-worktree, and lower case for assume-unchanged."""
     nested: dict[str, Repository] = field(default_factory=dict)
+    installations: list[str] = field(default_factory=list)
 
 
 class Snapshots:
@@ -72,7 +73,10 @@ class Snapshots:
         self._entries = lru_cache(maxsize=1)(store.objects.entries)
         for stale in (index, index.with_name(f"{index.name}.lock")):
             stale.unlink(missing_ok=True)
+        self._installations: list[str] | None = None
+        """Settled at the run's start, so that no job can move files into or out of checkpoints."""
         if start is not None:
+            self._installations = store.snapshot(start).installations
             self._git("read-tree", store.snapshot(start).tree)
             self._stored = dict.fromkeys(fields(self._git("ls-files", "-z")))
         self.tree = self._git("write-tree")
@@ -90,8 +94,12 @@ class Snapshots:
         return self._take(whole, also)
 
     def _take(self, whole: bool, also: Collection[str]) -> list[str]:
-        self._listing = listing = _Listing()
+        self._listing = listing = _Listing(installations=[*(self._installations or ())])
         self._list(self._repository, "")
+        if self._installations is None:
+            self._installations = listing.installations
+            for folder in listing.installations:
+                self._warn(f"{folder} is left out of checkpoints as installed dependencies")
         included = [f":(literal){path}" for path in self._settings.include]
         if included:
             listing.untracked.update(fields(self._repository.git("ls-files", "-zo", *included)))
@@ -124,22 +132,27 @@ class Snapshots:
         return [path for path in noted if noted[path] != earlier.get(path)]
 
     def _list(self, repository: Repository, prefix: str) -> None:
-        listing, folders, untracked = self._listing, [], []
-        for row in fields(repository.git("ls-files", "-zvsco", "--exclude-standard")):
-            if row[0] != "?":
-                about, path = row.split("\t", 1)
+        listing, folders = self._listing, []
+        rows = fields(repository.git("ls-files", "-zvsco", "--exclude-standard"))
+        if self._installations is None:
+            found = installations_among(repository, [row[2:] for row in rows if row[0] == "?"])
+            listing.installations += sorted(prefix + folder for folder in found)
+        installed = tuple(f"{folder}/" for folder in listing.installations)
+        for row in rows:
+            about, path = ("", row[2:]) if row[0] == "?" else row.split("\t", 1)
+            if f"{prefix}{path}/".startswith(installed):
+                continue
+            if about:
                 flag, mode, blob, _ = about.split(" ")
                 listing.tracked[prefix + path] = TreeEntry(mode, blob)
                 if flag == "S" or flag.islower():
                     listing.flags[prefix + path] = flag
                 folders += [path] if mode == GITLINK else []
-            elif row.endswith("/"):
-                folders.append(row[2:-1])
+            elif path.endswith("/"):
+                folders.append(path[:-1])
             else:
-                untracked.append(row[2:])
-        installed = tuple(f"{folder}/" for folder in installations_among(repository, untracked))
-        listing.untracked.update(prefix + p for p in untracked if not f"{p}/".startswith(installed))
-        for path in (p for p in folders if not f"{p}/".startswith(installed)):
+                listing.untracked.add(prefix + path)
+        for path in folders:
             inner = None if is_outside(prefix + path, self._outside) else repository.nested(path)
             # Another worktree of this repository is somebody else's work.
             if inner is not None and inner.common_dir != self._repository.common_dir:
@@ -191,7 +204,8 @@ class Snapshots:
             if not stat.S_ISLNK(mode) and stat.S_IMODE(mode) not in (0o644, 0o755)
         }
         nested = {path: inner.find("HEAD") for path, inner in self._listing.nested.items()}
-        return Snapshot(self.tree, modes, self._private(), nested, self._empty_folders())
+        private, empty = self._private(), self._empty_folders()
+        return Snapshot(self.tree, modes, private, nested, empty, self._listing.installations)
 
     def _empty_folders(self) -> list[str]:
         """Git keeps no empty folder, yet a job may expect one for its output."""

@@ -48,6 +48,8 @@ class Snapshot:
     nested: dict[str, str | None] = field(default_factory=dict)
     """The HEAD of each submodule and nested repository."""
     empty_folders: list[str] = field(default_factory=list)
+    installations: list[str] = field(default_factory=list)
+    """The environments and `node_modules` that git neither ignored nor tracked as the run began."""
     imported: bool = False
     """Whether it was made from a plain commit, which has no private files."""
 

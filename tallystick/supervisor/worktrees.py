@@ -85,9 +85,9 @@ class Worktree:
         for prefix, repository in ({"": self._source} | inner).items():
             if repository is None:
                 continue
-            for name in dependencies.needed_from(
-                repository, self._env, untracked_too=files.imported
-            ):
+            left_out = [p.removeprefix(prefix) for p in files.installations if p.startswith(prefix)]
+            installations = None if files.imported else left_out
+            for name in dependencies.needed_from(repository, self._env, installations):
                 path, source = prefix + name, repository.root / name
                 if self.folder.is_relative_to(source):
                     continue

@@ -190,6 +190,39 @@ def test_node_modules_that_git_does_not_ignore_is_given_and_not_checkpointed(sit
     assert (site.tree / "node_modules/left/index.js").exists()
 
 
+def test_staging_an_unignored_environment_neither_checkpoints_it_nor_lets_a_fork_replace_it(site):
+    site.commit({"shop/__init__.py": "RATE, VERSION = 5, 1\n", "test_shop.py": TEST})
+    venv = make_venv(site.tree / "venv")
+    before = contents(venv)
+    stage = "git add -A && "
+    parent, fork = "echo RATE = 6 >> shop/__init__.py", "echo '# Mended.' >> shop/__init__.py"
+
+    run_as_init_wrote(site, spoils(stage + parent, f"venv/bin/prefix && {stage}{fork}"))
+
+    assert site.read("shop/__init__.py").endswith("1\n# Mended.")
+    assert contents(venv) == before
+    assert not [path for path in site.files_at("delivered") if path.startswith("venv")]
+
+
+def test_what_a_job_makes_is_its_work_even_if_it_looks_installed(site):
+    site.commit({"tests/a": ""})
+    made = {"fixture/node_modules/a", "tests/new/pyvenv.cfg", "tests/new/conftest.py", "tests/b"}
+    job = sh(f"mkdir -p fixture/node_modules tests/new && touch {' '.join(made)}")
+    # It runs with the job's own protected files, and with those of the base.
+    check = "test -e fixture/node_modules/a && test -e tests/b -o ! -e tests/new"
+    site.run(job, suites=suite(check), contract={"protected": ["tests/**"]})
+    assert site.files_at("delivered") == {"tests/a", *made}
+
+
+def test_a_variable_leads_to_the_worktree_though_only_the_tree_has_its_path_yet(site):
+    site.commit({".gitignore": "tools/"})
+    site.write({"results/a": "", "tools/a": ""})
+    (worktree := site.folder / "worktree").mkdir()
+    relocation = Relocation(site.tree, worktree)
+    assert relocation.variable("OUT", f"{site.tree}/results") == f"{worktree}/results"
+    assert relocation.variable("TOOLS", f"{site.tree}/tools/a") == f"{site.tree}/tools/a"
+
+
 def test_links_and_variables_lead_to_the_worktree_unless_the_user_shares_the_path(
     site, monkeypatch
 ):
