@@ -84,6 +84,7 @@ class RepeatedLog:
     def __init__(self, cache: Path, size: int) -> None:
         self.cache, self.ledger_id, self._size = cache, str(size), size
         self._entries = _shift()
+        self._places = {entry.id: place for place, entry in enumerate(self._entries)}
         self._templates = [
             re.sub(rb'"(seq|recorded_at)":\d+', rb'"\1":%d', entry.encode().replace(b"%", b"%%"))
             for entry in self._entries
@@ -98,6 +99,11 @@ class RepeatedLog:
             recorded_at = max(self._entries[place].recorded_at, START) + shift * 60 * MINUTE
             body = (self._templates[place] % (seq, recorded_at)).replace(b"@", b"%d" % shift)
             yield Record(seq, leaf_hash(body), body, None)
+
+    def find(self, fleet: str, event_id: str) -> Record:
+        shift = int(event_id.split("-")[1])
+        seq = shift * len(self._templates) + self._places[event_id.replace(f"-{shift}-", "-@-", 1)]
+        return next(self.records(fleet, seq, seq + 1))
 
 
 def _report(log: Any) -> int:
