@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from tallystick.executables import write_script
 from tallystick.hooks import install, job
 from tallystick.ledger.errors import TallystickError
 
@@ -21,8 +22,7 @@ def with_shims(
         if shutil.which(program, path=path):
             words = [sys.executable, "-I", "-m", __name__, str(folder), json.dumps(settings[host])]
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (folder / program).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
-            (folder / program).chmod(0o700)
+            write_script(folder / program, f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
     return {**env, "PATH": f"{folder}{os.pathsep}{path}"} if folder.exists() else dict(env)
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from tallystick.executables import write_script
 from tallystick.ledger.errors import TallystickError
 from tallystick.supervisor.context import bare_environment
 from tallystick.supervisor.jobs import JobExit, Usage, Wake
@@ -58,9 +59,7 @@ class Submission:
             f'ln -s "started:{_OWN_ID}" {ticket} 2>/dev/null',
             f'[ "$(readlink {ticket})" != revoked ] || exit 0',
         ]
-        self.script.touch(mode=0o700)
-        text = "\n".join([*claim, *lines, ""])
-        self.script.write_text(text, encoding="utf-8", errors="surrogateescape")
+        write_script(self.script, "\n".join([*claim, *lines, ""]))
 
     def revoke(self) -> str | None:
         """Makes sure that the script never runs the job. If it is too late, the job's id."""

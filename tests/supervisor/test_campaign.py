@@ -1,8 +1,13 @@
+import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import tomli_w
 
+from tallystick.supervisor.scheduler import Submission
 from tests.supervisor.site import PID, WAIT, alive, frozen
 from tests.support import eventually
 
@@ -115,6 +120,29 @@ def test_a_scheduler_runs_resubmits_and_cancels(site):
     assert [crash["kind"] for crash in site.entries("job.crashed")] == ["out_of_memory"]
     usage = site.entries("usage.recorded", "c.flaky")
     assert [(u["purpose"], u["cpu_seconds"]) for u in usage] == [("work", 1), ("rework", 1.5)]
+
+
+def test_a_jobs_script_can_run_though_a_child_was_started_while_it_was_written(tmp_path):
+    """Whenever a file is opened, a child inherits all that is open, as another thread's might."""
+    children = []
+
+    def fork(_, event, function):
+        if event == "c_return" and function in (open, os.open):
+            held = [int(name) for name in os.listdir("/dev/fd")]  # noqa: PTH208
+            files = [number for number in held if Path(f"/dev/fd/{number}").is_file()]
+            children.append(subprocess.Popen(["sleep", "600"], pass_fds=files))
+
+    sys.setprofile(fork)
+    try:
+        Submission(tmp_path / "job.sh").write(["exit 7"])
+        sys.setprofile(None)
+        assert subprocess.run([tmp_path / "job.sh"]).returncode == 7
+    finally:
+        sys.setprofile(None)
+        for child in children:
+            child.kill()
+            child.wait()
+    assert (tmp_path / "job.sh").stat().st_mode & 0o777 == 0o700
 
 
 @pytest.mark.parametrize(("late_polls", "charged"), [(5, 42), (6, 0)])
