@@ -7,6 +7,10 @@ from tests.support import TALLYSTICK, eventually
 
 RUNS = "select run, outcome, model_calls, round(usd, 6) as usd from runs order by run"
 POLICY = """
+[checks]
+low.surprise_rate = 0
+medium.surprise_rate = 0
+
 [suites.total]
 command = '[ "$(sh total.sh)" = 5 ] || { echo "the total is $(sh total.sh), not 5"; exit 1; }'
 """

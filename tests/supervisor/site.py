@@ -120,7 +120,9 @@ class Site:
 
     def tables(self, **tables):
         tables["supervisor"] = {"poll_seconds": 0.1} | tables.get("supervisor", {})
-        tables["checks"] = NO_SURPRISES | tables.get("checks", {})
+        checks = tables.get("checks", {})
+        calm = {band: none | checks.get(band, {}) for band, none in NO_SURPRISES.items()}
+        tables["checks"] = checks | calm
         return tables
 
     def policy(self, **tables):

@@ -11,11 +11,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.outputs import keep_outputs
 from tallystick.supervisor.relocation import Relocation
-from tests.supervisor.site import sh
+from tests.supervisor.site import NO_SURPRISES, sh
 from tests.supervisor.test_git import spoils, suite
 from tests.support import eventually, require
 
@@ -71,7 +72,8 @@ def run_as_init_wrote(site, command):
     said = site.cli("init").out
     text = site.read("policy.toml").replace('["rollback", "retry"]', '["retry"]')
     text = text.partition("[suites.integrity]")[0]
-    site.write({"policy.toml": f"{text}\n[supervisor]\nwait_minutes = 0\n"})
+    text += tomli_w.dumps({"checks": NO_SURPRISES, "supervisor": {"wait_minutes": 0}})
+    site.write({"policy.toml": text})
     site.cli("run", "--name", "r", "--trust", "--", *command)
     assert site.entries("forks.resolved")[0]["outcome"] == "adopt"
     return said
