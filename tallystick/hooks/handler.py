@@ -14,6 +14,7 @@ from tallystick.hooks.link import Json, RefusedError, ServerLink, SupervisorLink
 from tallystick.hooks.logs import exit_code
 from tallystick.hooks.session import Notes, Session
 from tallystick.streams import hook_ids
+from tallystick.streams.injected import is_injected
 
 _DESCRIBED = ("Bash", "Monitor", "PowerShell", "Agent", "Task")
 """Claude Code's tools whose `description` is a caption, and does not change what they do."""
@@ -100,7 +101,8 @@ class Handler:
         with self._caught_up() as (notes, _):
             notes.turn = "working"
             notes.held = {call: a for call, a in notes.held.items() if not call.startswith("no:")}
-            self._say("user", self._given.get("prompt"))
+            prompt = self._given.get("prompt")
+            self._say("system" if prompt and is_injected(prompt) else "user", prompt)
 
     def _say(self, speaker: str, text: str | None) -> None:
         if text:

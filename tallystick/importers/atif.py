@@ -72,7 +72,8 @@ class Atif(Reader):
         run.model = label(agent, "model_name") or trial.model
         run.advance(moment(steps[0], "timestamp") or trial.started)
         asked = (prose(step.get("message")) for step in steps if step.get("source") == "user")
-        run.start(label(agent, "name"), next(asked, None), task_id=trial.task, parent=parent)
+        task = next(asked, None)
+        run.start(label(agent, "name"), task, prompts=asked, task_id=trial.task, parent=parent)
         spent = _spending(run, trajectory, own, is_whole=not number)
         for index, step in enumerate(own):
             _read_step(run, step, f"{run.id}:{number}.{index}", spent.get(index))

@@ -88,7 +88,7 @@ def read_chat(
         final=is_final and not opening,
         own=run_id(name, marks, opening) if opening else None,
     )
-    task = next((turn.text for turn in turns if turn.speaker == "user"), None)
+    asked = (turn.text for turn in turns if turn.speaker == "user")
     replies = [index for index in range(len(turns)) if _starts_reply(messages, turns, index)]
     first = 0
     if opening and not is_final:
@@ -103,7 +103,8 @@ def read_chat(
     run.total = replace(total, calls=len(replies))
     times = (moment(holder, *_STARTS) for holder in (envelope, *messages))
     run.advance(trial.started or next(filter(None, times), None))
-    run.start(trial.agent or label(envelope, *_AGENTS), task, task_id=trial.task or task_id)
+    agent = trial.agent or label(envelope, *_AGENTS)
+    run.start(agent, next(asked, None), prompts=asked, task_id=trial.task or task_id)
     run.say("system", prose(envelope.get("system")))
     timing = {index - first: row for index, row in zip(replies, trial.timing, strict=False)}
     _read_turns(run, envelope, messages[first:], turns[first:], timing)

@@ -166,9 +166,9 @@ def _start(session: _Session) -> None:
     run = session.run
     run.model = _model(held[-1][0])
     run.advance(moment(held[0][0], "timestamp"))
-    asked = (t.text for line, t in held if t.speaker == "user" and not line.get("isMeta"))
+    asked = [t.text for line, t in held if t.speaker == "user" and not line.get("isMeta")]
     parent = session.parent or label(part(held[0][0], "forkedFrom"), "sessionId")
-    run.start("claude-code", next(filter(None, asked), None), parent=parent)
+    run.start("claude-code", next(filter(None, asked), None), prompts=asked, parent=parent)
     for record, turn in held:
         _read_line(session, record, turn)
 

@@ -191,7 +191,7 @@ class Codex(Reader):
             return
         asked = [turn.text for _, turn in held if turn.speaker == "user"]
         # Codex puts its own context in user messages before the user's.
-        run.start("codex", asked[-1] if asked else None, parent=self._parent)
+        run.start("codex", asked[-1] if asked else None, prompts=asked[::-1], parent=self._parent)
         replace_printout(run)
         for at, turn in held:
             self._take(run, at, turn)

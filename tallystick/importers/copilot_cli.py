@@ -18,6 +18,7 @@ from tallystick.importers.usage import Usage
 from tallystick.ledger.errors import InputError
 
 _AGENT = "copilot-cli"
+_INJECTING_SOURCES = ("skill", "autopilot", "system", "agent")
 _TELLING = ("session.start", "session.resume", "user.message", "assistant.message")
 _EXIT_CODE = re.compile(r"<[^<>]*with exit code (-?\d{1,10})>\s*\Z")
 
@@ -47,7 +48,8 @@ class CopilotCli(Reader):
         if not is_subagent and kind.startswith("session."):
             session.run.model = label(data, "newModel", "selectedModel") or session.run.model
         if kind in ("user.message", "system.message"):
-            is_user = kind == "user.message" and not is_subagent
+            is_injected = (label(data, "source") or "").startswith(_INJECTING_SOURCES)
+            is_user = kind == "user.message" and not (is_subagent or is_injected)
             session.prompt("user" if is_user else "system", prose(data.get("content")), place, at)
         elif kind == "assistant.message":
             session.at(at, None if is_subagent else label(data, "model"))

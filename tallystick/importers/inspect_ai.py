@@ -53,8 +53,8 @@ class Inspect(Reader):
         events = list(_flattened(parts(sample, "events")))
         turns = [read_turn(message) for message in parts(sample, "messages")]
         run.advance(moment(events[0], "timestamp") if events else moment(self._eval, "created"))
-        task = next((turn.text for turn in turns if turn.speaker == "user"), None)
-        run.start("inspect", task, task_id=task_id)
+        asked = (turn.text for turn in turns if turn.speaker == "user")
+        run.start("inspect", next(asked, None), prompts=asked, task_id=task_id)
         if any(event.get("event") == "model" for event in events):
             for turn in turns:
                 if turn.speaker == "agent":

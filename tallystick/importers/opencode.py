@@ -72,8 +72,8 @@ class OpenCode(Reader):
             info, pieces = part(message, "info"), parts(message, "parts")
             at, place = moment(part(info, "time"), "created"), text(info, "id") or digest(info)
             if info.get("role") == "user":
-                said = (text(piece, "text") for piece in pieces if piece.get("type") == "text")
-                session.prompt("user", "\n".join(filter(None, said)), place, at)
+                session.prompt("user", _said(pieces, synthetic=False), place, at)
+                session.prompt("system", _said(pieces, synthetic=True), place, at)
                 continue
             run = session.at(at, label(info, "modelID"))
             for piece in pieces:
@@ -137,3 +137,11 @@ def _usage(holder: Json, message: Json) -> Usage:
     else:
         apart = reasoning if reasoning > output else 0
     return replace(usage, output=output + apart) if apart else usage
+
+
+def _said(pieces: list[Json], *, synthetic: bool) -> str:
+    """OpenCode adds synthetic parts to a user's message, such as a file that it names."""
+    chosen = (
+        p for p in pieces if p.get("type") == "text" and bool(p.get("synthetic")) == synthetic
+    )
+    return "\n".join(filter(None, (text(piece, "text") for piece in chosen)))

@@ -6,9 +6,9 @@ ids from any path, and a log that grew gives new ids for its new part alone.
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
 from tallystick.importers.fields import Json, clean, digest, growing_digests
@@ -20,6 +20,7 @@ from tallystick.importers.usage import Usage
 from tallystick.ledger.events import DEFAULT_FLEET, Outcome
 from tallystick.ledger.json import MAX_DEPTH, MAX_EVENT_BYTES, dump_json
 from tallystick.ledger.times import format_time
+from tallystick.streams.injected import is_injected, task_among
 from tallystick.streams.prices import Prices
 from tallystick.streams.sellers import model_name
 
@@ -151,15 +152,18 @@ class Run:
         agent: str | None,
         task: str | None = None,
         *,
+        prompts: Iterable[str] = (),
         task_id: str | None = None,
         parent: str | None = None,
         id: str | None = None,
     ) -> None:
+        """If `task` turns out to be the host's text, the task is looked for among `prompts`."""
         if parent and self.hooked and self.hooked.run and self.hooked.subagent:
             return  # It works in its session's run.
         model = self.model and self.model.rpartition("/")[2]
         name = "/".join(dict.fromkeys(filter(None, [agent, model])))
-        self._add(
+        add = partial(
+            self._add,
             "run.started",
             "",
             id=id,
@@ -169,10 +173,23 @@ class Run:
             task_id=_name(task_id),
             parent=parent and clean(parent, 200),
         )
+        add()
+        if task and is_injected(task) and self._take_back():
+            add(task=task_among([task, *prompts]))
 
     def say(self, speaker: Speaker, text: str | None, place: str | None = None) -> None:
         if text and not text.isspace():
-            self._add("message.sent", place or self._number("message"), speaker=speaker, text=text)
+            place = place or self._number("message")
+            self._add("message.sent", place, speaker=speaker, text=text)
+            if speaker == "user" and is_injected(text) and self._take_back():
+                self._add("message.sent", place, speaker="system", text=text)
+
+    def _take_back(self) -> bool:
+        """Drops the last event, unless the ledger has it: its correction would count it twice."""
+        if self.log.notes.find(self.log.fleet, self.events[-1].identity.decode()):
+            return False
+        self.events.pop()
+        return True
 
     def take(self, turn: Turn, place: str | None = None) -> None:
         """A message's results and prose. Its calls need keys, so they go through `call`."""

@@ -66,6 +66,7 @@ def test_a_session_is_recorded_and_no_objection_is_no_output(site, tmp_path):
     host = Host(site.url, tmp_path, "claude-code", "--tag", "team=a b")
     call = {"tool_name": "Bash", "tool_input": {"command": "ls"}}
     assert host.fire("UserPromptSubmit", prompt="List the files") is None
+    host.fire("UserPromptSubmit", prompt="<task-notification>Done</task-notification> Read it.")
     assert answer(host.before(call["tool_input"])) is None
     host.fire("PostToolUse", **call, tool_use_id="call-1", tool_response="x" * 3_000_000)
     host.fire("PostToolUseFailure", **call, tool_use_id="call-2", error="Exit code 2\nno")
@@ -74,6 +75,8 @@ def test_a_session_is_recorded_and_no_objection_is_no_output(site, tmp_path):
     assert runs == [{"agent": "claude-code", "tool_calls": 2, "outcome": "delivered"}]
     assert site.local.sql("select tags from runs") == [{"tags": ["team=a b"]}]
     assert "1 failed" in site.local("explain", "s").out
+    shown = site.local("audit", "show", "s", "--format", "json").json()
+    assert (shown["task"], shown["requests"]) == ("List the files", [])
     assert site.local.sql("select 1 from contents where contains(content::text, '[cut: 3,000,002')")
 
 

@@ -187,3 +187,18 @@ def test_numbered_calls_count_once_each(host, server):
     for _ in range(2):
         assert [run["tool_calls"] for run in server.local.sql(TOTALS)] == [2, 2]
         server.local("import", host.logs)
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex"], indirect=True)
+def test_what_the_host_adds_to_a_prompt_is_no_request(host, cli):
+    for name in ("AGENTS.md", "CLAUDE.md"):
+        (host.project / name).write_text("Push often.")
+    if host.name == "claude-code":
+        host.run("/compact", [])
+    host.run("Fix the rate", ["Fixed."], *["--continue"] * (host.name == "claude-code"))
+    cli("import", host.logs, "--finished")
+    [run] = cli.sql("select run from runs where outcome = 'delivered'")
+    shown = cli("audit", "show", run["run"], "--format", "json").json()
+    assert (shown["task"], shown["requests"]) == ("Fix the rate", [])
+    injected = [step["text"] for step in shown["steps"] if step.get("speaker") == "system"]
+    assert any("/compact" in text or "Push often." in text for text in injected)

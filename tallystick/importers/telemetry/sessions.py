@@ -99,7 +99,7 @@ class _Session:
             self._log.notes.entries(self._log.fleet, start + 1, b""), _ENTRIES_SEARCHED
         )
         first = next((e for e in following if e.run == self._run.id and e.cause is None), None)
-        is_prompt = first and first.data.get("speaker") == "user"
+        is_prompt = first and first.data.get("speaker") in ("user", "system")
         since = self._notes.hooked_since = (first and is_prompt and first.at) or 0
         for thread in self._notes.numbers:
             for entry in provisional.entries(self._log, thread):
