@@ -13,6 +13,7 @@ from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.crashes import read_cause
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import CancelledError, JobExit, LocalLauncher
+from tallystick.supervisor.named_paths import part_from_written
 from tallystick.supervisor.outcomes import check_events
 from tallystick.supervisor.outputs import keep_outputs
 from tallystick.supervisor.recorder import Recorder
@@ -112,12 +113,14 @@ class Fork:
         context, settings = self._context, self._context.settings
         if self._branch.completed:
             return JobExit(0)
-        env = redirected(context.job_environment, context.repository.root, worktree.root)
+        root, began = context.repository.root, context.store.time_of(self._base)
+        part_from_written(root, worktree.root, context.environment, began)
+        env = redirected(context.job_environment, root, worktree.root)
         env["TALLYSTICK_FORK"] = self._kind
         env |= settings.replay_env if self._kind == "replay" else {}
-        folder = worktree.root / context.spec.folder.relative_to(context.repository.root)
+        folder = worktree.root / context.spec.folder.relative_to(root)
         folder.mkdir(parents=True, exist_ok=True)
-        relocation = Relocation(context.repository.root, worktree.root)
+        relocation = Relocation(root, worktree.root)
         command = [relocation.argument(word) for word in context.spec.command]
         deadline = time.monotonic() + self._branch.directive["max_seconds"]
         with open_log(self._log) as log:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,30 +76,40 @@ class Relocation:
 
     def variable(self, name: str, value: str) -> str:
         """An ignored path that only the tree has, such as a toolchain, is still read from there."""
+        paths = value.split(os.pathsep)
+        return os.pathsep.join(p if self._staying(name, p) else self.path(p) for p in paths)
 
-        def move(path: str) -> str:
-            moved = self.path(path)
-            only_there = os.path.lexists(path) and not os.path.lexists(moved)
-            stays = only_there and name not in _WRITTEN_TO and self._is_ignored(moved)
-            return path if stays else moved
+    def left_behind(self, env: Mapping[str, str]) -> Iterator[Path]:
+        """The paths, from the top of the tree, for which variables still lead there."""
+        for name, value in _movable(env).items():
+            yield from filter(None, (self._staying(name, p) for p in value.split(os.pathsep)))
 
-        return os.pathsep.join(map(move, value.split(os.pathsep)))
+    def _staying(self, name: str, path: str) -> Path | None:
+        if name in _WRITTEN_TO or (moved := self.path(path)) == path:
+            return None
+        inner = Path(os.path.relpath(moved, self._worktree))
+        return inner if self.is_only_in_tree(inner) else None
 
-    def _is_ignored(self, moved: str) -> bool:
-        with suppress(GitError):
-            words = ["check-ignore", "--", f"./{os.path.relpath(moved, self._worktree)}"]
-            return bool(run_git(words, self._root, {}))
+    def is_only_in_tree(self, path: Path) -> bool:
+        """Whether the tree has this path and ignores it, and the worktree lacks it."""
+        if os.path.lexists(self._root / path) and not os.path.lexists(self._worktree / path):
+            with suppress(GitError):
+                return bool(run_git(["check-ignore", "--", f"./{path}"], self._root, {}))
         return False
+
+
+def _movable(env: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in env.items()
+        if name.isidentifier() and name != "HOME" and not name.startswith("TALLYSTICK_")
+    }
 
 
 def redirected(env: Mapping[str, str], root: Path, worktree: Path) -> dict[str, str]:
     """`env`, with its paths and Python's editable installs leading to the worktree."""
     relocation = Relocation(root, worktree)
-    added = {
-        name: relocation.variable(name, value)
-        for name, value in env.items()
-        if name.isidentifier() and name != "HOME" and not name.startswith("TALLYSTICK_")
-    }
+    added = {name: relocation.variable(name, value) for name, value in _movable(env).items()}
     python_path = filter(None, [_PYTHON_PATH, added.get("PYTHONPATH")])
     added["PYTHONPATH"] = os.pathsep.join(python_path)
     added["TALLYSTICK_TREES"] = f"{env.get('TALLYSTICK_TREES', root)}\n{worktree}"

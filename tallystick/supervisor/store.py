@@ -113,6 +113,10 @@ class Store:
             self.objects.git("update-ref", "--stdin", stdin=orders)
         self.objects.git("prune", "--expire=now")
 
+    def time_of(self, commit: str) -> int:
+        """When a checkpoint was taken, in whole seconds."""
+        return int(self.repository.git("rev-list", "-1", "--timestamp", commit).split()[0])
+
     def save(self, commit: str, snapshot: Snapshot) -> None:
         record = self.write_commit(snapshot.tree, json.dumps(asdict(snapshot)), None)
         self.objects.git("update-ref", f"{SNAPSHOT_REFS}/{commit}", record)

@@ -43,7 +43,7 @@ class Workspace:
 
     @cached_property
     def _base_time(self) -> int:
-        return int(self.store.repository.git("rev-list", "-1", "--timestamp", self.base).split()[0])
+        return self.store.time_of(self.base)
 
     def _is_withheld(self, path: str) -> bool:
         """Whether an ignored path is protected, and may have changed since the base."""

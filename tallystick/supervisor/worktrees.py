@@ -10,6 +10,7 @@ from pathlib import Path
 from tallystick.git import GitError
 from tallystick.supervisor import dependencies
 from tallystick.supervisor.git import Repository, fields, run_git, terminated
+from tallystick.supervisor.named_paths import worth_copying
 from tallystick.supervisor.privacy import has_private_name
 from tallystick.supervisor.private_copies import give
 from tallystick.supervisor.shared_copies import SharedCopies
@@ -67,10 +68,15 @@ class Worktree:
                 (self.folder / path).symlink_to(self._source.root / path)
         for path, times in needed.items():
             if self._is_free(path):
-                lasting = not self._temporary
-                give(path, self._source.root, self.folder, self._shared, lasting=lasting)
+                self._give(path)
                 self._installed |= {path: times} if times else {}
+        for path in worth_copying(self._source.root, self.folder, self._env):
+            if self._is_free(path) and not protected(path):
+                self._give(path)
         return worktree
+
+    def _give(self, path: str) -> None:
+        give(path, self._source.root, self.folder, self._shared, lasting=not self._temporary)
 
     def _is_free(self, path: str) -> bool:
         """Whether nothing is there, and no link or file stands in the place of its folders."""

@@ -17,7 +17,7 @@ from tallystick.supervisor.git import Repository
 from tallystick.supervisor.outputs import keep_outputs
 from tallystick.supervisor.relocation import Relocation
 from tests.supervisor.site import NO_SURPRISES, sh
-from tests.supervisor.test_git import spoils, suite
+from tests.supervisor.test_git import ONE_FORK, spoils, suite
 from tests.support import eventually, require
 
 TEST = """import unittest, shop
@@ -250,3 +250,47 @@ def test_a_protected_file_that_a_build_left_is_given_unless_the_job_wrote_it(sit
     job = sh("echo 1 | tee tests/b_pb2.py > tests/c_pb2.py")
     site.run(job, suites=suite(check), contract={"protected": ["tests/**"]})
     assert site.read("shop/fast.so") == "1"
+
+
+def huge(path):
+    """Sparse, and older than any run."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.truncate(10**9)
+    os.utime(path, (0, 0))
+
+
+def test_a_check_writes_to_copies_of_the_small_ignored_paths_that_variables_name(site, monkeypatch):
+    site.commit({".gitignore": "results/\n*.db\nkit/\ndata/\nrun/\nvar/\n"})
+    site.write({"var/ledger/log.db": ""})
+    site.write({"results/a": "1", "app.db": "1", "kit/bin/a": "", "kit/lib/a": "", "run/a": ""})
+    huge(site.tree / "data/set")
+    os.mkfifo(site.tree / "run/pipe")
+    named = {"RESULTS": "results", "DB": "app.db", "KIT": "kit/bin", "DATA": "data", "RUN": "run"}
+    for variable, path in (named | {"STATE": "var"}).items():
+        monkeypatch.setenv(variable, str(site.tree / path))
+    check = """test -e "$RESULTS/a" -a -e "$KIT/../lib/a" -a -e "$DATA/set" -a -p "$RUN/pipe" &&
+test ! -e data -a ! -e var && echo 2 | tee "$RESULTS/a" "$DB" "$KIT/new\""""
+
+    site.run(["true"], suites=suite(check))
+
+    assert [done["passed"] for done in site.entries("check.done")] == [True]
+    assert site.read("results/a") == site.read("app.db") == "1"
+    assert not (site.tree / "kit/bin/new").exists()
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_fork_that_fails_leaves_the_results_that_a_variable_names(site, monkeypatch, is_large):
+    site.commit({".gitignore": "results/\ndata/\n"})
+    site.write({"results/a": ""})
+    for path in ["data/set", *["results/old"] * is_large]:
+        huge(site.tree / path)
+    for variable in ("results", "data"):
+        monkeypatch.setenv(variable.upper(), str(site.tree / variable))
+    job = sh("""set -e; test -e "$DATA/set"; echo "${TALLYSTICK_FORK:-run}" > "$RESULTS/a"
+cat "$RESULTS/a" >> "$OUT/wrote"; touch broken""")
+
+    site.run(job, suites=suite("test ! -e broken"), compute=ONE_FORK, code=1)
+
+    assert (site.folder / "wrote").read_text().split() == ["run", "retry"]
+    assert site.read("results/a") == "run"
