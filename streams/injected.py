@@ -16,14 +16,14 @@ _OPENING = re.compile(
     rf"\s*(?:<({'|'.join(' '.join(_TAGS.values()).split())})(?: [^<>]*)?>"
     r"|# AGENTS\.md instructions.*\s+<(INSTRUCTIONS)>)"
 )
-# A command that Claude Code runs itself opens with its name. One that is a prompt does not.
-_NOTICES = (
-    "<command-name>",
-    "<task-notification>",
-    "[Request interrupted by user",
-    "System: Please continue.",
-)
-_COMMAND_WITH_WORDS = re.compile(r"<command-args>\s*[^<\s]")
+_NOTICES = ("<task-notification>", "[Request interrupted by user", "System: Please continue.")
+_COMMAND = re.compile(r"<command-name>/?([^<]*)")
+"""One that Claude Code runs itself opens with its name. One that expands to a prompt does not."""
+_ARGUMENTS = re.compile(r"<command-args>\s*[^<\s]")
+_HOUSEKEEPING = {
+    *("model", "effort", "fast", "config", "permissions", "mcp", "plugin", "add-dir", "theme"),
+    *("color", "output-style", "clear", "compact", "resume", "rename", "export"),
+}
 
 
 def is_injected(text: str) -> bool:
@@ -35,11 +35,6 @@ def is_injected(text: str) -> bool:
             return False
         at += len(closing)
     rest = text[at:].lstrip()
+    if command := _COMMAND.match(rest):
+        return command[1] in _HOUSEKEEPING or not _ARGUMENTS.search(rest)
     return rest.startswith(_NOTICES) if rest else at > 0
-
-
-def task_among(prompts: list[str]) -> str | None:
-    """The first that is the user's own, or else the last command that was given words."""
-    own = (prompt for prompt in prompts if prompt and not is_injected(prompt))
-    commands = (prompt for prompt in reversed(prompts) if _COMMAND_WITH_WORDS.search(prompt))
-    return next(own, None) or next(commands, None)

@@ -20,7 +20,7 @@ from tallystick.importers.usage import Usage
 from tallystick.ledger.events import DEFAULT_FLEET, Outcome
 from tallystick.ledger.json import MAX_DEPTH, MAX_EVENT_BYTES, dump_json
 from tallystick.ledger.times import format_time
-from tallystick.streams.injected import is_injected, task_among
+from tallystick.streams.injected import is_injected
 from tallystick.streams.prices import Prices
 from tallystick.streams.sellers import model_name
 
@@ -175,7 +175,7 @@ class Run:
         )
         add()
         if task and is_injected(task) and self._take_back():
-            add(task=task_among([task, *prompts]))
+            add(task=next((text for text in prompts if text and not is_injected(text)), None))
 
     def say(self, speaker: Speaker, text: str | None, place: str | None = None) -> None:
         if text and not text.isspace():

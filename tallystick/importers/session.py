@@ -5,7 +5,6 @@ from tallystick.importers.messages import Speaker
 from tallystick.importers.run import Log, ProvisionalEnd, Run
 from tallystick.importers.tools import Call, Result
 from tallystick.importers.usage import Usage
-from tallystick.streams.injected import task_among
 
 _MOST_PROMPTS_BEFORE_A_REPLY = 200
 
@@ -36,8 +35,8 @@ class Session:
         run.model = model or run.model
         prompts, self._prompts = self._prompts, None
         if prompts is not None:
-            asked = [text for _, speaker, text, _ in prompts if speaker == "user"]
-            run.start(self._agent, task_among(asked), parent=self._parent)
+            asked = (text for _, speaker, text, _ in prompts if speaker == "user" and text)
+            run.start(self._agent, next(asked, None), prompts=asked, parent=self._parent)
             for said_at, speaker, text, place in prompts:
                 run.advance(said_at)
                 run.say(speaker, text, place)

@@ -12,6 +12,7 @@ from tallystick.supervisor.git import Repository, fields
 
 _FOLDERS = {"bower_components", "vendor", "deps", "Pods", ".bundle", ".yarn"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_BUILD_MARKS = ("CACHEDIR.TAG", "CMakeCache.txt", "build.ninja", "config.status")
 _ENVIRONMENT_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 _IN_AN_INSTALLATION = re.compile(
     r"(?:.*?/)??(?:node_modules(?=/|$)|\.?v?env$)|.+?(?=/pyvenv\.cfg$|/conda-meta/)"
@@ -99,6 +100,11 @@ def is_installation(folder: Path) -> bool:
 
 def is_dependency_folder(folder: Path) -> bool:
     return is_installation(folder) or (folder.name in _FOLDERS and folder.is_dir())
+
+
+def is_build_folder(folder: Path) -> bool:
+    """Whether it is a cache or a build system's folder."""
+    return any(os.path.lexists(folder / mark) for mark in _BUILD_MARKS)
 
 
 def last_installed(folder: Path) -> list[int]:

@@ -13,7 +13,7 @@ from tallystick.supervisor.context import RunContext
 from tallystick.supervisor.crashes import read_cause
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.jobs import CancelledError, JobExit, LocalLauncher
-from tallystick.supervisor.named_paths import part_from_written
+from tallystick.supervisor.named_paths import overlay_written
 from tallystick.supervisor.outcomes import check_events
 from tallystick.supervisor.outputs import keep_outputs
 from tallystick.supervisor.recorder import Recorder
@@ -114,7 +114,7 @@ class Fork:
         if self._branch.completed:
             return JobExit(0)
         root, began = context.repository.root, context.store.time_of(self._base)
-        part_from_written(root, worktree.root, context.environment, began)
+        overlay_written(root, worktree.root, context.environment, began)
         env = redirected(context.job_environment, root, worktree.root)
         env["TALLYSTICK_FORK"] = self._kind
         env |= settings.replay_env if self._kind == "replay" else {}

@@ -1,4 +1,4 @@
-"""Keeps a worktree's writes out of the ignored paths that variables name, such as `$RESULTS`."""
+"""Keeps the writes of checks and forks out of ignored paths that variables name, as `$RESULTS`."""
 
 import os
 import shutil
@@ -9,19 +9,22 @@ from itertools import islice
 from pathlib import Path
 
 from tallystick.ledger.store.sqlite_file import LOG_FILE
-from tallystick.supervisor.dependencies import is_dependency_folder
+from tallystick.supervisor.dependencies import is_build_folder, is_dependency_folder
 from tallystick.supervisor.relocation import Relocation
 
+_ONLY_READ = {
+    *("PATH", "PWD", "OLDPWD", "_", "MANPATH", "PYTHONPATH", "NODE_PATH", "CLASSPATH", "CPATH"),
+    *("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "LIBRARY_PATH", "PKG_CONFIG_PATH"),
+}
 _MOST_BYTES, _MOST_FILES = 50_000_000, 2000
+_LARGEST_WRITTEN, _LARGEST_UNWRITTEN = 10**9, 10**6
 _MOST_SEARCHED = 100_000
-_NEVER_COPIED = (".git", LOG_FILE)
-"""Closing a ledger's file after copying it would release this process's locks on it."""
 
 
 def worth_copying(root: Path, worktree: Path, env: Mapping[str, str]) -> Iterator[str]:
     """The small ones, each with the ignored folders above it, as `bin` needs its `lib`."""
     relocation = Relocation(root, worktree)
-    for path in relocation.left_behind(env):
+    for path in _named(relocation, env):
         for above in [*reversed(path.parents[:-1]), path]:
             if relocation.is_only_in_tree(above):
                 if _is_small(root / above):
@@ -29,33 +32,63 @@ def worth_copying(root: Path, worktree: Path, env: Mapping[str, str]) -> Iterato
                 break
 
 
-def part_from_written(root: Path, worktree: Path, env: Mapping[str, str], since: int) -> None:
-    """Gives a fork its own of each that the run has written to, since the fork will do the same.
+def overlay_written(root: Path, worktree: Path, env: Mapping[str, str], since: int) -> None:
+    """Gives a fork its own of each that has changed during the run, which the fork will repeat."""
+    for path in _named(Relocation(root, worktree), env):
+        if _is_written(root / path, since):
+            with suppress(OSError):
+                (worktree / path).parent.mkdir(parents=True, exist_ok=True)
+                _overlay(root / path, worktree / path, since)
 
-    A folder starts empty, as it would if the command named it by a relative path.
-    """
-    for path in Relocation(root, worktree).left_behind(env):
-        source, target = root / path, worktree / path
+
+def _named(relocation: Relocation, env: Mapping[str, str]) -> Iterator[Path]:
+    return relocation.left_behind({name: env[name] for name in env if name not in _ONLY_READ})
+
+
+def _overlay(source: Path, target: Path, since: int) -> None:
+    """Copies what was written, and small files beside it. The rest is linked, to be read."""
+    if not source.is_dir():
+        if source.stat().st_size <= _LARGEST_WRITTEN:
+            shutil.copy2(source, target)
+        return
+    target.mkdir()
+    children = list(source.iterdir())
+    for child in children:
         with suppress(OSError):
-            if any(
-                stat.S_ISREG(status.st_mode) and status.st_mtime >= since and file.suffix != ".pyc"
-                for file, status in islice(_contents(source), _MOST_SEARCHED)
-            ):
-                (target if source.is_dir() else target.parent).mkdir(parents=True, exist_ok=True)
-                if source.is_file() and source.name not in _NEVER_COPIED:
-                    shutil.copy2(source, target)
+            is_cheap = child.is_file() and child.stat().st_size <= _LARGEST_UNWRITTEN
+            is_copied = (is_cheap and len(children) <= _MOST_FILES) or _is_written(child, since)
+            if is_copied and not child.is_symlink():
+                _overlay(child, target / child.name, since)
+            else:
+                (target / child.name).symlink_to(child)
+
+
+def _is_written(top: Path, since: int) -> bool:
+    return not _is_bound(top) and any(
+        stat.S_ISREG(status.st_mode) and status.st_mtime >= since and file.suffix != ".pyc"
+        for file, status in islice(_contents(top), _MOST_SEARCHED)
+    )
 
 
 def _is_small(top: Path) -> bool:
-    """A copy of a socket, an environment, a repository or a ledger would not work."""
+    """A socket would not be copied, and compiled objects may be of other code."""
     size = 0
     for count, (path, status) in enumerate(_contents(top), 1):
         size += status.st_size
         is_plain = stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
-        is_bound = not is_plain or path.name in _NEVER_COPIED or is_dependency_folder(path)
-        if is_bound or size > _MOST_BYTES or count > _MOST_FILES:
+        is_left = not is_plain or path.suffix in (".o", ".class") or _is_bound(path)
+        if is_left or size > _MOST_BYTES or count > _MOST_FILES:
             return False
     return True
+
+
+def _is_bound(path: Path) -> bool:
+    """Whether it works only where it is: an environment, a build, a repository or a ledger.
+
+    To copy a ledger's file would also release this process's locks on it.
+    """
+    holds_one = any(os.path.lexists(path / name) for name in (".git", LOG_FILE))
+    return holds_one or path.name == LOG_FILE or is_dependency_folder(path) or is_build_folder(path)
 
 
 def _contents(top: Path) -> Iterator[tuple[Path, os.stat_result]]:

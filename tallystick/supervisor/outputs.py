@@ -6,10 +6,12 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tallystick.supervisor.dependencies import is_dependency_folder, is_installation
+from tallystick.supervisor.dependencies import (
+    is_build_folder,
+    is_dependency_folder,
+    is_installation,
+)
 from tallystick.supervisor.git import Repository, fields
-
-_BUILD_MARKS = ("CACHEDIR.TAG", "CMakeCache.txt", "build.ninja", "config.status")
 
 
 def keep_outputs(
@@ -26,7 +28,7 @@ def keep_outputs(
         # Git also lists the parts of a folder that ignores itself, as an environment does.
         if any(above in ignored or is_installation(root / above) for above in name.parents[:-1]):
             continue
-        if any((root / name / mark).exists() for mark in _BUILD_MARKS):
+        if is_build_folder(root / name):
             continue
         written = [
             file

@@ -70,7 +70,9 @@ class Worktree:
             if self._is_free(path):
                 self._give(path)
                 self._installed |= {path: times} if times else {}
-        for path in worth_copying(self._source.root, self.folder, self._env):
+        # A campaign's job is the real work, so its results go where the variables say.
+        named = worth_copying(self._source.root, self.folder, self._env) if self._temporary else ()
+        for path in named:
             if self._is_free(path) and not protected(path):
                 self._give(path)
         return worktree

@@ -102,9 +102,10 @@ def test_a_message_with_words_of_the_users_is_theirs(text):
     assert not is_injected(text)
 
 
-def test_a_command_is_the_task_only_if_it_has_words_and_no_prompt_follows(tmp_path):
-    plan = "<command-name>/plan</command-name>\n<command-args>the move</command-args>"
-    for prompts, task in [([CLEAR], None), ([CLEAR, plan], plan), ([plan, OWN], OWN)]:
+def test_a_command_is_the_task_only_if_it_asks_for_work(tmp_path):
+    command = "<command-name>/{}</command-name>\n<command-args>{}</command-args>".format
+    plan, model = command("plan", "the move"), command("model", "opus")
+    for prompts, task in [([CLEAR, command("plan", "")], None), ([model, plan, model], plan)]:
         [start] = events_of(write(tmp_path / "log.jsonl", claude_log(prompts)), "run.started")
         assert start.get("task") == task
 

@@ -49,6 +49,14 @@ def test_a_job_cannot_write_the_users_dependencies_and_idle_copies_are_shared(si
     assert a.samefile(b) and not a.samefile(site.tree / "node_modules/same")
 
 
+def test_results_go_to_the_ignored_folder_that_a_variable_names(site, monkeypatch):
+    site.commit({".gitignore": "results/"})
+    (site.tree / "results").mkdir()
+    monkeypatch.setenv("RESULTS", str(site.tree / "results"))
+    assert outcomes(site, plan(site, {"a": 'echo 1 > "$RESULTS/a"'}), 0) == {"a": "delivered"}
+    assert site.read("results/a") == "1"
+
+
 def test_no_job_starts_once_the_quota_is_spent(site):
     spend = f"""{PID}; echo '{{"type": "usage.recorded", "usd": 6}}' >> "$TALLYSTICK_EVENTS" """
     file = plan(site, dict.fromkeys("abc", spend), parallel=1)

@@ -283,14 +283,29 @@ test ! -e data -a ! -e var && echo 2 | tee "$RESULTS/a" "$DB" "$KIT/new\""""
 def test_a_fork_that_fails_leaves_the_results_that_a_variable_names(site, monkeypatch, is_large):
     site.commit({".gitignore": "results/\ndata/\n"})
     site.write({"results/a": ""})
-    for path in ["data/set", *["results/old"] * is_large]:
-        huge(site.tree / path)
+    huge(site.tree / "data/set")
+    if is_large:
+        huge(site.tree / "results/old")
+    else:
+        site.write({"results/old": "1"})
     for variable in ("results", "data"):
         monkeypatch.setenv(variable.upper(), str(site.tree / variable))
-    job = sh("""set -e; test -e "$DATA/set"; echo "${TALLYSTICK_FORK:-run}" > "$RESULTS/a"
+    job = sh("""set -e; test -e "$DATA/set"; test -s "$RESULTS/old"
+echo "${TALLYSTICK_FORK:-run}" > "$RESULTS/a"
 cat "$RESULTS/a" >> "$OUT/wrote"; touch broken""")
 
     site.run(job, suites=suite("test ! -e broken"), compute=ONE_FORK, code=1)
 
     assert (site.folder / "wrote").read_text().split() == ["run", "retry"]
     assert site.read("results/a") == "run"
+
+
+@pytest.mark.parametrize(
+    ("variable", "built"), [("OLDPWD", "a"), ("BUILD", "CMakeCache.txt"), ("BUILD", "a.o")]
+)
+def test_a_variable_brings_no_build_output_into_a_check(site, monkeypatch, variable, built):
+    site.commit({".gitignore": "build/"})
+    site.write({f"build/{built}": ""})
+    monkeypatch.setenv(variable, str(site.tree / "build"))
+    site.run(["true"], suites=suite("test ! -e build"))
+    assert [done["passed"] for done in site.entries("check.done")] == [True]
