@@ -18,6 +18,8 @@ from tallystick.cli.main import main
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
+NO_SURPRISES = {band: {"surprise_rate": 0} for band in ("low", "medium")}
+"""For `[checks]`. A new ledger's key is random, so any action may otherwise draw a check."""
 TALLYSTICK = [sys.executable, "-m", "tallystick"]
 
 _ids = itertools.count(1)

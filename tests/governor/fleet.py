@@ -12,7 +12,6 @@ from tallystick.streams.memory import MemoryFleet
 from tests.support import event
 
 TOOLS = {"low": ["read"], "reversible": ["edit"], "irreversible": ["push"], "costly": ["train"]}
-NO_SURPRISES = {band: {"surprise_rate": 0} for band in ("low", "medium", "high")}
 SCHEMA = decision_schema()
 
 

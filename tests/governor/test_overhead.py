@@ -6,7 +6,8 @@ import pytest
 
 from tallystick.governor.policy.file import policy_tables, resolve_policy
 from tallystick.governor.policy.settings import Policy
-from tests.governor.fleet import NO_SURPRISES, Fleet, kinds, of
+from tests.governor.fleet import Fleet, kinds, of
+from tests.support import NO_SURPRISES
 
 SIGNAL = {"learn": False, "signals": {"s": {"mean": 0, "sd": 1, "shift": 2, "weight": 10}}}
 

@@ -6,7 +6,8 @@ from tallystick.governor.policy.globs import PathPatterns
 from tallystick.governor.policy.settings import Bands
 from tallystick.governor.rules.bands import _band_for
 from tallystick.ledger.decisions import FORK_TOOL
-from tests.governor.fleet import NO_SURPRISES, Fleet, kinds, of
+from tests.governor.fleet import Fleet, kinds, of
+from tests.support import NO_SURPRISES
 
 MEDIUM = {"medium_up": 0, "medium_down": 0}
 

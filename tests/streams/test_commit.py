@@ -14,7 +14,7 @@ from tallystick.streams.client.folder import FolderLedger
 from tallystick.streams.fleets import SnapshotLimits
 from tallystick.streams.writer import Tick
 from tests.server.support import serving
-from tests.support import event, ndjson
+from tests.support import NO_SURPRISES, event, ndjson
 
 OWNER = Sender("test")
 CUT = "UPDATE entries SET body = substr(body, 1, 40) WHERE id = 'first-a'"
@@ -69,14 +69,16 @@ def test_append_and_the_server_name_the_lines_of_the_damaged_fleet(cli):
     assert "line 2: fleet a" in cli("append", stdin=ndjson(calls("aa")), code=1).err
     with serving(cli.ledger) as site:
         lines = site.post(calls("a" * 200 + "b"), status=500)
-    assert {line["code"] for line in lines} == {"damaged"} and len(lines) == 200
+    assert [line["code"] for line in lines if line["type"] == "event.refused"] == ["damaged"] * 200
     steps = "SELECT count(*) AS n FROM entries WHERE fleet = 'b' AND type = 'action.done'"
     assert cli.sql(steps) == [{"n": 3}]
 
 
 def test_a_snapshot_made_over_several_commits_holds_each_run_as_it_ends_up(tmp_path):
     limits = SnapshotLimits(every=200, on_close=10**6, runs_a_commit=2)
+    policy = {"id": "p", "type": "policy.set", "policy": {"checks": NO_SURPRISES}}
     with closing(FolderLedger(tmp_path, create=True, limits=limits)) as ledger:
+        ledger.submit([policy], OWNER)
         steps, prepared = Counter(), set()
         while not steps or not (fleet := ledger.writer._fleets._loaded["default"]).saved_at:
             run = f"r{steps.total() * 7 % 23 % 20}"

@@ -18,10 +18,9 @@ from tallystick.supervisor.context import RunSpec
 from tallystick.supervisor.jobs import LocalLauncher
 from tallystick.supervisor.plans import load_plan
 from tallystick.supervisor.runs import SupervisorOptions, supervise
-from tests.support import event, eventually
+from tests.support import NO_SURPRISES, event, eventually
 
 IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-NO_SURPRISES = {band: {"surprise_rate": 0} for band in ("low", "medium")}
 
 CLIENT = """
 import json, os, socket

@@ -16,9 +16,9 @@ import tomli_w
 from tallystick.supervisor.git import Repository
 from tallystick.supervisor.outputs import keep_outputs
 from tallystick.supervisor.relocation import Relocation
-from tests.supervisor.site import NO_SURPRISES, sh
+from tests.supervisor.site import sh
 from tests.supervisor.test_git import ONE_FORK, spoils, suite
-from tests.support import eventually, require
+from tests.support import NO_SURPRISES, eventually, require
 
 TEST = """import unittest, shop
 class T(unittest.TestCase):

@@ -20,7 +20,7 @@ from tests.server.browser import (
     press,
     visit,
 )
-from tests.support import event
+from tests.support import NO_SURPRISES, event
 
 FEE = "def fee(cents: int) -> int:\n    return 0 if cents >= 5000 else 300 + cents // 100\n"
 AGENT = """
@@ -62,7 +62,7 @@ def supervised(site, tmp_path_factory):
         subprocess.run(["git", *identity, *words], cwd=tree, env=environment, check=True)
     tables = {
         "suites": {"golden": {"command": "grep -q good value"}, "probe": {"builtin": "probe"}},
-        "checks": {"final_probe_seconds": 1, "high": {"probe_seconds": 1}},
+        "checks": {"final_probe_seconds": 1, "high": {"probe_seconds": 1}, **NO_SURPRISES},
         "supervisor": {"wait_minutes": 0, "poll_seconds": 0.1},
     }
     policy.write_text(tomli_w.dumps(tables))
