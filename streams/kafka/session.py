@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 
 from kafka.errors import AuthorizationError, KafkaError
@@ -21,6 +22,7 @@ from tallystick.streams.kafka.waiting import RETRY_SECONDS, TRANSIENT_ERRORS
 _log = logging.getLogger("tallystick.worker")
 
 _LONGEST_JOIN_SECONDS = 10 * SESSION_SECONDS
+_PARTING_SECONDS = 5
 
 
 class Session:
@@ -46,6 +48,8 @@ class Session:
     def turn(self) -> None:
         polled = self._member.poll(20 if self._opening else 200)
         assigned, settled = self._member.assigned(), self._member.settled()
+        # The next owner may stop before it has opened them.
+        _seal(self._open[number] for number in self._open.keys() - assigned)
         for number in (self._open.keys() | self._opening.keys()) - assigned:
             self._release(number)
         received = {n: part.receive(polled[n]) for n, part in self._open.items() if n in polled}
@@ -70,9 +74,10 @@ class Session:
 
     def finish(self) -> None:
         """Leaves every fleet sealed, unless the cluster is out of reach."""
-        with suppress(*TRANSIENT_ERRORS):
-            for partition in self._open.values():
-                partition.seal()
+        _seal(self._open.values())
+        # Opening has fenced the last owner, which may not have sealed its part.
+        opened, _ = wait([opening for opening, _ in self._opening.values()], _PARTING_SECONDS)
+        _seal(opening.result() for opening in opened if not opening.exception())
 
     def close(self) -> None:
         with ExitStack() as stack:
@@ -115,6 +120,17 @@ class Session:
         if self._open.keys() != self._announced and not self._opening:
             self._announced = set(self._open)
             _log.info("writing partitions: %s", " ".join(map(str, sorted(self._open))) or "none")
+
+
+def _seal(partitions: Iterable[Partition]) -> None:
+    """Before they are closed. One that is fenced fails at once; with no broker, each is slow."""
+    deadline = time.monotonic() + _PARTING_SECONDS
+    for partition in partitions:
+        try:
+            partition.seal()
+        except TRANSIENT_ERRORS:
+            if time.monotonic() > deadline:
+                return
 
 
 def _close_unwanted(opening: Future[Partition]) -> None:
