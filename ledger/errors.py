@@ -36,6 +36,10 @@ class DamagedFleetError(LedgerError):
     """One fleet's log cannot be read whole. The other fleets are not affected."""
 
 
+class ErasureHeldUpError(LedgerError):
+    """A redaction is committed, but a reader of the log keeps the old content on disk."""
+
+
 class LedgerUnavailableError(LedgerError):
     """The ledger cannot be reached or written just now. Sending the same events again is safe."""
 

@@ -4,7 +4,8 @@
 of them calls back.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 from tallystick.governor.status import status
@@ -13,6 +14,7 @@ from tallystick.ledger.decisions import UNDISCLOSED
 from tallystick.ledger.entry import Entry
 from tallystick.ledger.errors import (
     DamagedFleetError,
+    ErasureHeldUpError,
     InvalidEventError,
     LedgerError,
     LedgerUnavailableError,
@@ -97,6 +99,7 @@ class Writer:
         draw = self._keys.draw
         submissions = [request for request in requests if isinstance(request, Submission)]
         with (
+            _noting_held_up(requests, answers),
             self._log.exclusive(),
             self._fleets.transaction(submissions, now := self._clock()) as transaction,
         ):
@@ -122,7 +125,7 @@ class Writer:
                             up_to_date.add(fleet)
                         # 5. The governor decides on a new event, unless it is a stale answer.
                         if earlier:
-                            receipt = _repeat(event, earlier)
+                            receipt = _repeat(event, earlier, fleet)
                         else:
                             receipt = self._record(event, sender, fleet, now)
                     except tuple(_REFUSALS) as error:
@@ -183,10 +186,24 @@ class Writer:
             self._fleets.close()
 
 
-def _repeat(event: Prepared, earlier: list[Entry]) -> Receipt:
+@contextmanager
+def _noting_held_up(requests: Sequence[Request], answers: list[Any]) -> Iterator[None]:
+    """An erasure is held up only after the commit, so every answer stands."""
+    try:
+        yield
+    except ErasureHeldUpError as error:
+        for request, answer in zip(requests, answers, strict=True):
+            if isinstance(request, Submission):
+                for receipt in request.redactions(answer):
+                    receipt.error = str(error)
+
+
+def _repeat(event: Prepared, earlier: list[Entry], fleet: OpenFleet) -> Receipt:
     if earlier[0].fingerprint != event.fingerprint:
         why = f"the id {event.id} was already used by entry {earlier[0].seq}, with another body"
         return event.refusal("conflict", why)
+    if event.type == "content.redacted":  # Its first erasure may still be held up.
+        fleet.erase(event.data["entries"])
     return _receipt("duplicate", event, earlier)
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from tallystick.ledger.entry import OWN_ID_PREFIX, Entry
-from tallystick.ledger.errors import DamagedFleetError, LedgerError
+from tallystick.ledger.errors import DamagedFleetError, ErasureHeldUpError, LedgerError
 from tallystick.ledger.files import private_folder
 from tallystick.ledger.reader import CONTENT_CACHE, Head, Record
 from tallystick.ledger.store.lock import FolderLock
@@ -348,7 +348,7 @@ class SqliteLog:
         with self._lock, explained(self.folder):
             unfinished = self._unfinished_erasure.exists()
             if not self._empty_journal(_READERS_WAIT_MS if unfinished else 0) and unfinished:
-                raise LedgerError(
+                raise ErasureHeldUpError(
                     f"{self.folder}: the redaction is recorded, but a program that is reading "
                     f"{LOG_FILE} keeps the old content there; redact again once it has finished"
                 )

@@ -10,7 +10,7 @@ from tallystick.ledger.errors import DamagedFleetError, InputError, PolicyError
 from tallystick.ledger.json import dump_json, parse_json
 from tallystick.ledger.scrub import scrub, scrub_text
 from tallystick.streams.client.connection import Receipt, Sender
-from tallystick.streams.intake import Prepared, Submission
+from tallystick.streams.intake import Submission
 from tallystick.streams.intake_pool import Admission, IntakePool
 from tallystick.streams.kafka import topics, wire
 from tallystick.streams.kafka.cluster import Cluster
@@ -86,10 +86,7 @@ class Batch:
             receipt
             for (request, _), answer in zip(self._asked, answers, strict=True)
             if isinstance(request, Submission)
-            for event, receipt in zip(request.items, answer, strict=True)
-            if isinstance(event, Prepared)
-            and event.type == "content.redacted"
-            and receipt.status != "refused"
+            for receipt in request.redactions(answer)
         ]
 
     def reply(self, answers: list[Any]) -> None:

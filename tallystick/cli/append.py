@@ -27,13 +27,13 @@ def main(policy: Path | None, role: Any, shadow: bool) -> int:
 
     tables = policy_tables(load_policy(policy)) if policy else None
     sender = Sender(user_name(), role, "shadow" if shadow else "live")
-    refused = False
+    failed = False
     for batch in append_stream(location(), sys.stdin.buffer, sender, tables, warn):
         for line, receipt in batch:
-            if receipt.status == "refused":
-                refused = True
+            if receipt.error is not None:
+                failed = True
                 warn(f"standard input, line {line}: {receipt.error}")
             for decision in receipt.decisions:
                 print(json.dumps(decision))
         sys.stdout.flush()
-    return 1 if refused else 0
+    return 1 if failed else 0

@@ -56,4 +56,4 @@ def main(
     if not (summary.found_a_log or follow):
         warn("tallystick: found no log to import")
         return 1
-    return 1 if summary.refused else 0
+    return 1 if summary.refused or summary.left_a_copy else 0

@@ -132,6 +132,8 @@ class Recorder:
                 self._summary.refuse(queued.source, queued.line, receipt.error or "")
             else:
                 accepted.append(queued.data)
+                if receipt.error:
+                    self._summary.leave_copy(queued.source, queued.line, receipt.error)
             self._summary.recorded += receipt.status == "recorded"
             self._summary.already_there += receipt.status == "duplicate"
         if self._tagger and (taggings := self._tagger.events_for(accepted)):

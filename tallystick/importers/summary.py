@@ -26,6 +26,8 @@ class Summary:
     copies: int = 0
     tagged: int = 0
     left_open: bool = False
+    left_a_copy: bool = False
+    """Whether a redaction among the events was recorded, but could not finish."""
     unpriced: Counter[str] = field(default_factory=Counter)
     estimated: Counter[str] = field(default_factory=Counter)
 
@@ -35,6 +37,10 @@ class Summary:
             self.warn(f"refused {source}: {f'line {line}: ' if line else ''}{cause}")
         elif self.refused[source] == _REFUSALS_SHOWN_A_FILE + 1:
             self.warn(f"refused {source}: more lines, which are counted below")
+
+    def leave_copy(self, source: str, line: int, why: str) -> None:
+        self.left_a_copy = True
+        self.warn(f"{source}: line {line}: {why}")
 
     @property
     def found_a_log(self) -> bool:

@@ -72,6 +72,7 @@ async def _record(
 async def post_events(
     request: Request, caller: Anyone, service: Served, mode: Mode = "live"
 ) -> Response:
+    """A recorded redaction that leaves a copy gives 409, and a line of type `event.unfinished`."""
     sender = caller.sender(mode=mode)
     async with service.bodies.read(request, (NDJSON, JSON, "application/jsonl")) as body:
         lines = await off_loop(len(body), lambda: _lines(body, service.bodies))
@@ -102,6 +103,11 @@ def _decisions(lines: Sequence[Line], receipts: Sequence[Receipt]) -> Response:
                     "code": receipt.code,
                     "error": f"line {line}: {receipt.error}",
                 }
+            )
+        elif receipt.error:
+            codes.add("conflict")
+            answers.append(
+                {"type": "event.unfinished", "line": line, "id": receipt.id, "error": receipt.error}
             )
     status = next((status for code, status in _STATUS.items() if code in codes), 200)
     return Response("".join(json.dumps(a) + "\n" for a in answers), status, media_type=NDJSON)

@@ -83,7 +83,7 @@ def test_no_reader_names_a_type_that_is_not_declared():
         "tallystick/server/static/*.js", "tallystick/server/sql/*.sql", "queries/sql/incident/*.sql"
     )
     named = others.union(*READERS.values())
-    assert named - DECLARED <= {TICK, CLOCK_STEP, "event.refused"}
+    assert named - DECLARED <= {TICK, CLOCK_STEP, "event.refused", "event.unfinished"}
 
 
 def test_the_console_takes_its_words_from_the_server(ledger):

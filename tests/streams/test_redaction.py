@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 
 import pytest
 
@@ -13,10 +13,11 @@ from tallystick.importers.spool import Spool
 from tallystick.ledger import times
 from tallystick.ledger.errors import LedgerUnavailableError
 from tallystick.ledger.store import sqlite
+from tallystick.streams.client.connection import Sender
 from tallystick.streams.client.folder import FolderLedger
 from tests.ledger.secret_shapes import BODY
 from tests.server.support import serving
-from tests.support import Cli, event
+from tests.support import Cli, event, ndjson
 
 TEXT, TOKEN = "Ada Quill, 12 Elm Road", f"ghp_{BODY}"
 
@@ -24,7 +25,6 @@ TEXT, TOKEN = "Ada Quill, 12 Elm Road", f"ghp_{BODY}"
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("TALLYSTICK_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(sqlite, "_READERS_WAIT_MS", 10)
     return tmp_path / "home"
 
 
@@ -37,31 +37,74 @@ def holding(folder, text=TEXT):
     return [path.name for path in files if text.encode() in path.read_bytes()]
 
 
+@contextmanager
+def being_read(folder):
+    """Another program holds the log as it is now, and no redaction waits long for it."""
+    with pytest.MonkeyPatch.context() as patch, closing(sqlite3.connect(folder / "log.db")) as db:
+        patch.setattr(sqlite, "_READERS_WAIT_MS", 10)
+        db.execute("BEGIN")
+        db.execute("SELECT count(*) FROM entries").fetchall()
+        yield
+
+
+def redaction():
+    return {"id": "erase", "type": "content.redacted", "entries": [1]}
+
+
 @pytest.mark.parametrize("served", [False, True])
 def test_a_retry_beside_an_open_reader_fails_until_the_text_is_gone(cli, tmp_path, served):
     cli.append([said()])
-    # A server's own next write may finish the erasure, and then the last retry finds nothing.
-    server = serving(cli.ledger) if served else nullcontext()
-    with closing(sqlite3.connect(cli.ledger / "log.db")) as reader, server as site:
+    with serving(cli.ledger) if served else nullcontext() as site:
         redactor = Cli(site.url) if served else cli
-        reader.execute("BEGIN")
-        reader.execute("SELECT count(*) FROM entries").fetchall()
-        for _ in range(2):
-            assert "redact again" in redactor("redact", "--containing", TEXT, code=1).err
-        reader.rollback()
+        with being_read(cli.ledger):
+            for _ in range(2):
+                assert "redact again" in redactor("redact", "--containing", TEXT, code=1).err
+        # A server's own next write may finish the erasure, and then the last retry finds nothing.
         redactor("redact", "--containing", TEXT, code=None if served else 0)
         assert not holding(tmp_path)
     cli("verify")
 
 
-def test_the_next_write_finishes_an_erasure_that_a_reader_held_up(cli, ledger):
+def test_the_next_write_finishes_an_erasure_that_a_reader_held_up(cli):
     cli.append([said()])
-    with closing(sqlite3.connect(cli.ledger / "log.db")) as reader:
-        reader.execute("BEGIN")
-        reader.execute("SELECT count(*) FROM entries").fetchall()
-        cli("redact", "--run", "r", code=1)
-        reader.rollback()
+    with closing(FolderLedger(cli.ledger)):  # Else the reader, last to close, empties the journal.
+        with being_read(cli.ledger):
+            cli("redact", "--run", "r", code=1)
         cli.append([said("later")])
+        assert not holding(cli.ledger)
+
+
+def test_a_reader_holds_up_the_redaction_alone_among_those_that_share_a_commit(cli):
+    cli.append([said()])
+    with closing(FolderLedger(cli.ledger)) as ledger, being_read(cli.ledger):
+        group = [ledger.writer.admit([one], Sender("ann")) for one in (said("hi"), redaction())]
+        [neighbour], [held_up] = ledger.commit(group)
+    assert (neighbour.status, neighbour.error) == ("recorded", None)
+    assert held_up.status == "recorded"
+    assert "redact again" in held_up.error
+
+
+@pytest.mark.parametrize("command", [["append"], ["import", "-"]])
+def test_a_piped_redaction_fails_each_time_that_a_reader_holds_it_up(cli, command):
+    cli.append([said()])
+    with being_read(cli.ledger):
+        for _ in range(2):
+            failure = cli(*command, stdin=ndjson([redaction()]), code=1).err
+            assert "line 1: " in failure
+            assert "redact again" in failure
+    cli(*command, stdin=ndjson([redaction()]))
+    assert not holding(cli.ledger)
+
+
+def test_a_posted_redaction_fails_each_time_that_a_reader_holds_it_up(cli):
+    cli.append([said()])
+    with serving(cli.ledger) as site:
+        with being_read(cli.ledger):
+            for _ in range(2):
+                [line] = site.post([redaction()], status=409)
+                assert (line["type"], line["line"], line["id"]) == ("event.unfinished", 1, "erase")
+                assert "redact again" in line["error"]
+        assert site.post([redaction()]) == []
         assert not holding(cli.ledger)
 
 
