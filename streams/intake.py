@@ -95,16 +95,6 @@ class Submission:
     """The policy that the sender wants in force."""
     items: list[Item]
 
-    def redactions(self, receipts: Sequence[Receipt]) -> list[Receipt]:
-        """Among its receipts, those of the redactions that stand."""
-        return [
-            receipt
-            for event, receipt in zip(self.items, receipts, strict=True)
-            if isinstance(event, Prepared)
-            and event.type == "content.redacted"
-            and receipt.status != "refused"
-        ]
-
 
 def admit(
     events: Sequence[RawEvent], sender: Sender, policy: Mapping[str, Any] | None, keys: LedgerKeys

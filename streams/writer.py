@@ -186,16 +186,27 @@ class Writer:
             self._fleets.close()
 
 
+def redaction_receipts(requests: Sequence[Request], answers: list[Any]) -> list[Receipt]:
+    """Among a commit's answers, the receipts of the redactions that stand."""
+    return [
+        receipt
+        for request, answer in zip(requests, answers, strict=True)
+        if isinstance(request, Submission)
+        for event, receipt in zip(request.items, answer, strict=True)
+        if isinstance(event, Prepared)
+        and event.type == "content.redacted"
+        and receipt.status != "refused"
+    ]
+
+
 @contextmanager
 def _noting_held_up(requests: Sequence[Request], answers: list[Any]) -> Iterator[None]:
     """An erasure is held up only after the commit, so every answer stands."""
     try:
         yield
     except ErasureHeldUpError as error:
-        for request, answer in zip(requests, answers, strict=True):
-            if isinstance(request, Submission):
-                for receipt in request.redactions(answer):
-                    receipt.error = str(error)
+        for receipt in redaction_receipts(requests, answers):
+            receipt.error = str(error)
 
 
 def _repeat(event: Prepared, earlier: list[Entry], fleet: OpenFleet) -> Receipt:

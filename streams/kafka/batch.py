@@ -80,15 +80,6 @@ class Batch:
                     admission = self._start_request(request, record) if early else None
                     yield partial(self._admit_request, request, record, admission)
 
-    def redactions(self, answers: list[Any]) -> list[Receipt]:
-        """Among the writer's answers, the receipts of the redactions that stand."""
-        return [
-            receipt
-            for (request, _), answer in zip(self._asked, answers, strict=True)
-            if isinstance(request, Submission)
-            for receipt in request.redactions(answer)
-        ]
-
     def reply(self, answers: list[Any]) -> None:
         """Adds the replies. A damaged fleet raises, since no record may be lost to a bad mirror."""
         for (request, reply), answer in zip(self._asked, answers, strict=True):

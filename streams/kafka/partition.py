@@ -27,7 +27,7 @@ from tallystick.streams.kafka.identity import Identity, current_identity
 from tallystick.streams.kafka.mirrors import PrivateMirror
 from tallystick.streams.kafka.topics import CONTENT, ENTRIES, room, too_large
 from tallystick.streams.kafka.transactions import PartitionProducer
-from tallystick.streams.writer import Tick, Writer
+from tallystick.streams.writer import Tick, Writer, redaction_receipts
 
 _log = logging.getLogger("tallystick.worker")
 
@@ -185,7 +185,7 @@ class Partition:
                 if why := too_large(self._rooms, record):
                     raise _TooLargeError(f"its entry is too large for Kafka: {why}")
             erased = list(_redacted(written))
-            redactions = batch.redactions(answers[len(ticks) :])
+            redactions = redaction_receipts(requests, answers)
             redacting = bool(redactions)
             if redacting and (left := self._housekeeper.before_redaction()):
                 _log.warning("a redaction cannot finish: %s", "; ".join(left))
@@ -202,7 +202,8 @@ class Partition:
                 self._save_positions(self._producer.commit(messages, offsets, generation))
 
         try:
-            self._writer.commit([*ticks, *batch.requests()], publish)
+            requests = [*ticks, *batch.requests()]
+            self._writer.commit(requests, publish)
         except (_UnprocessableError, LedgerError, sqlite3.Error, OSError, MemoryError):
             raise  # All but the first are the worker's own trouble, which a record must outlast.
         except Exception as error:

@@ -34,13 +34,13 @@ class Summary:
     def refuse(self, source: str, line: int, cause: str) -> None:
         self.refused[source] += 1
         if self.refused[source] <= _REFUSALS_SHOWN_A_FILE:
-            self.warn(f"refused {source}: {f'line {line}: ' if line else ''}{cause}")
+            self.warn(f"refused {_located(source, line, cause)}")
         elif self.refused[source] == _REFUSALS_SHOWN_A_FILE + 1:
             self.warn(f"refused {source}: more lines, which are counted below")
 
     def leave_copy(self, source: str, line: int, why: str) -> None:
         self.left_a_copy = True
-        self.warn(f"{source}: line {line}: {why}")
+        self.warn(_located(source, line, why))
 
     @property
     def found_a_log(self) -> bool:
@@ -89,6 +89,10 @@ class Summary:
     def _skipped(self) -> dict[str, str]:
         unused = self.skipped.keys() - self.companions - self.read.keys()
         return {source: self.skipped[source] for source in sorted(unused)}
+
+
+def _located(source: str, line: int, cause: str) -> str:
+    return f"{source}: {f'line {line}: ' if line else ''}{cause}"
 
 
 def _many(number: int, noun: str) -> str:
