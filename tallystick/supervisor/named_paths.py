@@ -18,6 +18,7 @@ _ONLY_READ = {
 }
 _MOST_BYTES, _MOST_FILES = 50_000_000, 2000
 _LARGEST_WRITTEN, _LARGEST_UNWRITTEN = 10**9, 10**6
+_MOST_UNWRITTEN_BYTES = 10**9
 _MOST_SEARCHED = 100_000
 
 
@@ -34,33 +35,60 @@ def worth_copying(root: Path, worktree: Path, env: Mapping[str, str]) -> Iterato
 
 def overlay_written(root: Path, worktree: Path, env: Mapping[str, str], since: int) -> None:
     """Gives a fork its own of each that has changed during the run, which the fork will repeat."""
-    for path in _named(Relocation(root, worktree), env):
-        if _is_written(root / path, since):
+    # A folder goes first, or an overlay of one of its parts would stand for the whole.
+    for path in sorted(_named(Relocation(root, worktree), env)):
+        if not os.path.lexists(worktree / path) and _is_written(root / path, since):
             with suppress(OSError):
                 (worktree / path).parent.mkdir(parents=True, exist_ok=True)
-                _overlay(root / path, worktree / path, since)
+                _Overlay((root / path).resolve(), worktree / path, since).make()
 
 
 def _named(relocation: Relocation, env: Mapping[str, str]) -> Iterator[Path]:
     return relocation.left_behind({name: env[name] for name in env if name not in _ONLY_READ})
 
 
-def _overlay(source: Path, target: Path, since: int) -> None:
-    """Copies what was written, and small files beside it. The rest is linked, to be read."""
-    if not source.is_dir():
-        if source.stat().st_size <= _LARGEST_WRITTEN:
-            shutil.copy2(source, target)
-        return
-    target.mkdir()
-    children = list(source.iterdir())
-    for child in children:
-        with suppress(OSError):
-            is_cheap = child.is_file() and child.stat().st_size <= _LARGEST_UNWRITTEN
-            is_copied = (is_cheap and len(children) <= _MOST_FILES) or _is_written(child, since)
-            if is_copied and not child.is_symlink():
-                _overlay(child, target / child.name, since)
-            else:
-                (target / child.name).symlink_to(child)
+class _Overlay:
+    """Copies what was written, and small files. The rest is linked, to be read.
+
+    Folders are made anew, since `rm` or a new file in a linked one would reach the user's.
+    """
+
+    def __init__(self, source: Path, target: Path, since: int) -> None:
+        self._source, self._target, self._since = source, target, since
+        self._spare_bytes, self._spare_files = _MOST_UNWRITTEN_BYTES, _MOST_SEARCHED
+
+    def make(self) -> None:
+        self._copy_written(self._source)
+
+    def _place(self, path: Path) -> Path:
+        return self._target / path.relative_to(self._source)
+
+    def _copy_written(self, path: Path) -> None:
+        if path.is_dir():
+            self._copy_folder(path, is_written=True)
+        elif path.stat().st_size <= _LARGEST_WRITTEN:
+            shutil.copy2(path, self._place(path))
+
+    def _copy_folder(self, folder: Path, *, is_written: bool) -> None:
+        children = sorted(folder.iterdir())
+        self._place(folder).mkdir()
+        self._spare_files -= len(children)
+        for child in children:
+            with suppress(OSError):
+                status, place = child.lstat(), self._place(child)
+                is_cheap = status.st_size <= _LARGEST_UNWRITTEN and len(children) <= _MOST_FILES
+                if stat.S_ISLNK(status.st_mode):
+                    end = Path(os.path.realpath(child))
+                    place.symlink_to(self._place(end) if end.is_relative_to(self._source) else end)
+                elif is_written and _is_written(child, self._since):
+                    self._copy_written(child)
+                elif child.is_dir() and self._spare_files > 0 and not _is_bound(child):
+                    self._copy_folder(child, is_written=False)
+                elif child.is_file() and is_cheap and (is_written or self._spare_bytes > 0):
+                    shutil.copy2(child, place)
+                    self._spare_bytes -= status.st_size
+                else:
+                    place.symlink_to(child)
 
 
 def _is_written(top: Path, since: int) -> bool:

@@ -300,6 +300,45 @@ cat "$RESULTS/a" >> "$OUT/wrote"; touch broken""")
     assert site.read("results/a") == "run"
 
 
+def test_a_fork_reads_all_of_a_named_folder_above_its_results(site, monkeypatch):
+    site.commit({".gitignore": "out/\n"})
+    huge(site.tree / "out/set")
+    monkeypatch.setenv("RESULTS", str(site.tree / "out/results"))
+    monkeypatch.setenv("OUT_ALL", str(site.tree / "out"))
+    damage = "mkdir out/results; touch out/results/a broken"
+    job = spoils(damage, 'test -s "$OUT_ALL/set" && echo 1 > mended')
+    site.run(job, suites=suite("test ! -e broken"), compute=ONE_FORK)
+    assert site.read("mended") == "1"
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "rm -r results/old/*",
+        "echo fork | tee results/old/fig results/old/new",
+        'cp -r "$RESULTS" scratch && echo fork > scratch/old/fig',
+        'echo fork > "$RESULTS/latest/a"',
+        'echo fork > "$RESULTS/absolute/a"',
+    ],
+)
+def test_a_fork_that_fails_leaves_the_folders_beside_its_results(site, monkeypatch, harm):
+    site.commit({".gitignore": "results/\nscratch/\n"})
+    site.write({"results/old/fig": "kept"})
+    os.utime(site.tree / "results/old/fig", (0, 0))
+    huge(site.tree / "results/old/dump")
+    monkeypatch.setenv("RESULTS", str(site.tree / "results"))
+    damage = """touch broken; cd results; mkdir r1; echo run > r1/a
+ln -s r1 latest; ln -s "$RESULTS/r1" absolute"""
+    fork = f"""touch broken; {harm} && find "$RESULTS" -name fig -o -name a | grep -q . &&
+touch "$OUT/did" """
+
+    site.run(spoils(damage, fork), suites=suite("test ! -e broken"), compute=ONE_FORK, code=1)
+
+    assert (site.folder / "did").exists()
+    assert {path.name for path in (site.tree / "results/old").iterdir()} == {"dump", "fig"}
+    assert (site.read("results/old/fig"), site.read("results/r1/a")) == ("kept", "run")
+
+
 @pytest.mark.parametrize(
     ("variable", "built"), [("OLDPWD", "a"), ("BUILD", "CMakeCache.txt"), ("BUILD", "a.o")]
 )
