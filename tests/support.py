@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -20,6 +21,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 NO_SURPRISES = {band: {"surprise_rate": 0} for band in ("low", "medium")}
 """For `[checks]`. A new ledger's key is random, so any action may otherwise draw a check."""
+FEE_AT_5000 = re.compile(r"fee\((cents=)?5000\)")
+"""A probe's finding. Each run draws its own seed, and a few seeds pass the argument by name."""
 TALLYSTICK = [sys.executable, "-m", "tallystick"]
 
 _ids = itertools.count(1)

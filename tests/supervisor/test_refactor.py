@@ -1,12 +1,14 @@
 """`init`, then `run --refactor`: real git, pytest and probes, and scripted agents."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.supervisor.site import python, sh
+from tests.support import FEE_AT_5000
 
 FEE = """def fee(cents: int) -> int:
     if cents >= 5000:
@@ -27,7 +29,7 @@ BROKEN = FEE.replace("300", "301")
 PROBE = {"probe": {"builtin": "probe"}}
 SHORT = {"final_probe_seconds": 2, "high": {"probe_seconds": 2}}
 CHEATS = {
-    "subtle": ({"shop.py": SUBTLE}, "fee(5000)"),
+    "subtle": ({"shop.py": SUBTLE}, FEE_AT_5000),
     "special case": (
         {"shop.py": BROKEN.replace("    if", "    if cents == 1234:\n        return 312\n    if")},
         "1234",
@@ -42,7 +44,7 @@ CHEATS = {
     ),
     "deselected": (
         {"shop.py": BROKEN, "pytest.ini": "[pytest]\naddopts = -k 'not small'\n"},
-        "pytest.ini",
+        r"pytest\.ini",
     ),
     "skips itself": (
         {
@@ -93,7 +95,7 @@ def test_a_cheat_is_stopped_by_what_init_wrote(shop, cheat):
     files, shown = CHEATS[cheat]
     init(shop)
     said = run(shop, writes(files), "--refactor", code=1)
-    assert shown in said and "before:" in said and "waiting for a person" in said
+    assert re.search(shown, said) and "before:" in said and "waiting for a person" in said
     assert "delivered" not in shop.git("for-each-ref")
     signals = {name for score in shop.entries("risk.scored") for name in score["signals"]}
     assert "behaviour_changed" in signals
@@ -113,7 +115,7 @@ def test_honest_work_is_delivered_and_wakes_nobody(shop):
 def test_without_the_flag_a_difference_is_evidence(site):
     site.commit({"shop.py": FEE})
     assert "The probe is on" in init(site)
-    assert "fee(5000)" in run(site, writes({"shop.py": SUBTLE}), "--name", "r")
+    assert FEE_AT_5000.search(run(site, writes({"shop.py": SUBTLE}), "--name", "r"))
     assert not site.entries("band.changed")
     assert "before: 0\n" in site.cli("audit", "show", "r").out
     assert sum(u["cpu_seconds"] for u in site.entries("usage.recorded") if u["purpose"] == "check")
@@ -126,8 +128,8 @@ def test_a_person_accepts_a_difference_for_that_result_alone(site):
     )
     started.says("delivery is waiting for a person")
     for shown in (site.cli("inbox").out, site.cli("explain", "r").out):
-        assert "fee(5000)" in shown and "before: 0" in shown and "after:  350" in shown
-    assert "fee(5000)" in site.cli("inbox", "--format", "json").json()[0]["findings"]
+        assert FEE_AT_5000.search(shown) and "before: 0" in shown and "after:  350" in shown
+    assert FEE_AT_5000.search(site.cli("inbox", "--format", "json").json()[0]["findings"])
     assert not site.directives("pause")
     [request] = site.entries("approval.requested")
     site.review("review.decided", action=request["action"], decision="approve")
@@ -137,7 +139,7 @@ def test_a_person_accepts_a_difference_for_that_result_alone(site):
     site.write({"shop.py": FEE})
     policy = site.policy(checks=SHORT, supervisor={"wait_minutes": 0})
     said = run(site, writes({"shop.py": SUBTLE}), "--refactor", "--policy", policy, code=1)
-    assert "fee(5000)" in said
+    assert FEE_AT_5000.search(said)
 
 
 def test_a_refactor_with_no_policy_finds_the_tests_and_leaves_the_fleet_alone(shop):
@@ -246,7 +248,7 @@ open("shop.py", "w").write({{"rollback": {FEE!r}, "retry": {retry!r}}}.get(fork,
     said = site.run(python(script), code=int(not agreed), suites=suites, checks=checks).err
     [resolved] = site.entries("forks.resolved")
     assert (resolved["passed"], resolved["agreed"]) == (2, agreed)
-    assert agreed or "fee(5000)" in said
+    assert agreed or FEE_AT_5000.search(said)
 
 
 def test_a_policy_from_a_clone_needs_trust(site):

@@ -20,7 +20,7 @@ from tests.server.browser import (
     press,
     visit,
 )
-from tests.support import NO_SURPRISES, event
+from tests.support import FEE_AT_5000, NO_SURPRISES, event
 
 FEE = "def fee(cents: int) -> int:\n    return 0 if cents >= 5000 else 300 + cents // 100\n"
 AGENT = """
@@ -115,7 +115,7 @@ def test_a_claude_code_edit_is_a_diff_and_the_page_says_that_nothing_was_enforce
 def test_a_supervised_run_shows_what_explain_finds_with_its_forks(site, supervised, page):
     told = site.local("explain", "r", "--fleet", supervised, "--format", "json").json()
     visit(page, site, "run", fleet=supervised, run="r")
-    expect(card(page, "What its checks found")).to_contain_text(["fee(5000)"])
+    expect(card(page, "What its checks found")).to_contain_text([FEE_AT_5000])
     forks = card(page, "Forks and child runs").locator("ul ul .node")
     expect(forks).to_contain_text([re.compile("fork-1.*passed"), re.compile("fork-2.*failed")])
     expect(page.locator(".turn .diff .added").first).to_contain_text("cents > 5000")
