@@ -90,15 +90,12 @@ class Fork:
         context = self._context
         skipped = PathPatterns(context.settings.ignore).matches
 
-        def wanted(path: str, size: int) -> bool:
-            return not (
-                skipped(path)
-                or is_outside(path, context.outside)
-                or size > context.settings.max_file_megabytes * 1e6
-            )
+        def wanted(path: str) -> bool:
+            return not (skipped(path) or is_outside(path, context.outside))
 
         made_ns = (self._folder / ".git").stat().st_mtime_ns
-        keep_outputs(worktree, made_ns, wanted, context.state.folder / f"{self._label}.outputs")
+        kept = context.state.folder / f"{self._label}.outputs"
+        keep_outputs(worktree, made_ns, wanted, kept, context.settings.max_file_megabytes * 1e6)
 
     def _worktree(self) -> Repository:
         if (self._folder / ".git").exists():

@@ -26,11 +26,15 @@ def worth_copying(root: Path, worktree: Path, env: Mapping[str, str]) -> Iterato
     """The small ones, each with the ignored folders above it, as `bin` needs its `lib`."""
     relocation = Relocation(root, worktree)
     for path in _named(relocation, env):
-        for above in [*reversed(path.parents[:-1]), path]:
-            if relocation.is_only_in_tree(above):
-                if _is_small(root / above):
-                    yield str(above)
-                break
+        if can_be_copied(root / (top := _top(relocation, path)), _MOST_BYTES, _MOST_FILES):
+            yield str(top)
+
+
+def written(root: Path, worktree: Path, env: Mapping[str, str], since: int) -> list[Path]:
+    """Those that have changed during the run, and that the worktree has no copy of."""
+    relocation = Relocation(root, worktree)
+    changed = (path for path in _named(relocation, env) if _is_written(root / path, since))
+    return sorted({_top(relocation, path) for path in changed})
 
 
 def overlay_written(root: Path, worktree: Path, env: Mapping[str, str], since: int) -> None:
@@ -45,6 +49,11 @@ def overlay_written(root: Path, worktree: Path, env: Mapping[str, str], since: i
 
 def _named(relocation: Relocation, env: Mapping[str, str]) -> Iterator[Path]:
     return relocation.left_behind({name: env[name] for name in env if name not in _ONLY_READ})
+
+
+def _top(relocation: Relocation, path: Path) -> Path:
+    """The outermost ignored folder that a path lies in, or the path itself."""
+    return next(filter(relocation.is_only_in_tree, reversed(path.parents[:-1])), path)
 
 
 class _Overlay:
@@ -98,16 +107,25 @@ def _is_written(top: Path, since: int) -> bool:
     )
 
 
-def _is_small(top: Path) -> bool:
+def can_be_copied(top: Path, most_bytes: int, most_files: int) -> bool:
     """A socket would not be copied, and compiled objects may be of other code."""
     size = 0
     for count, (path, status) in enumerate(_contents(top), 1):
         size += status.st_size
-        is_plain = stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
-        is_left = not is_plain or path.suffix in (".o", ".class") or _is_bound(path)
-        if is_left or size > _MOST_BYTES or count > _MOST_FILES:
+        is_left = not _is_plain(status) or path.suffix in (".o", ".class") or _is_bound(path)
+        if is_left or size > most_bytes or count > most_files:
             return False
     return True
+
+
+def is_in_use(top: Path) -> bool:
+    """Whether it holds a socket, a pipe or a ledger, through which processes reach one another."""
+    contents = islice(_contents(top), _MOST_SEARCHED)
+    return any(not _is_plain(status) or path.name == LOG_FILE for path, status in contents)
+
+
+def _is_plain(status: os.stat_result) -> bool:
+    return stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 def _is_bound(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Carries the ignored files that a fork wrote, such as its results, to the tree that adopts it."""
+"""Carries the ignored or large files that a fork wrote, its results, to the tree that adopts it."""
 
 import filecmp
 import os
@@ -15,16 +15,19 @@ from tallystick.supervisor.git import Repository, fields
 
 
 def keep_outputs(
-    worktree: Repository, since_ns: int, wanted: Callable[[str, int], bool], kept: Path
+    worktree: Repository, since_ns: int, wanted: Callable[[str], bool], kept: Path, largest: float
 ) -> None:
-    """Copies the ignored files written since a time to `kept`. `wanted` takes a path and a size.
+    """Copies to `kept` the files written since a time that no checkpoint holds.
 
+    They are ignored, or untracked and over the `largest` size in bytes.
     A cache or a build system's folder names the worktree, and would not work anywhere else.
     """
     root = worktree.root
     listing = worktree.git("ls-files", "-zoi", "--directory", "--exclude-standard")
     ignored = set(map(Path, fields(listing)))
-    for name in sorted(ignored):
+    untracked = map(Path, fields(worktree.git("ls-files", "-zo", "--exclude-standard")))
+    large = {name for name in untracked if (root / name).lstat().st_size > largest}
+    for name in sorted(ignored | large):
         # Git also lists the parts of a folder that ignores itself, as an environment does.
         if any(above in ignored or is_installation(root / above) for above in name.parents[:-1]):
             continue
@@ -33,8 +36,7 @@ def keep_outputs(
         written = [
             file
             for file in _files(root / name)
-            if (status := file.stat()).st_mtime_ns >= since_ns
-            and wanted(file.relative_to(root).as_posix(), status.st_size)
+            if file.stat().st_mtime_ns >= since_ns and wanted(file.relative_to(root).as_posix())
         ]
         for file in written:
             target = kept / file.relative_to(root)

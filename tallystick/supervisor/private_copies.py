@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,15 +46,25 @@ def give(path: str, root: Path, worktree: Path, shared: SharedCopies, *, lasting
             else:
                 target.symlink_to(copy)
 
-    source, target = root / path, worktree / path
+    relocation = Relocation(root, worktree, path)
+    copy = copy_dependency if is_dependency_folder(root / path) else shutil.copy2
+    _copy(root / path, worktree / path, relocation, copy)
+
+
+def copy_path(path: str, root: Path, view: Path) -> None:
+    """Copies a path, whole, to its place in another view of the tree."""
+    _copy(root / path, view / path, Relocation(root, view, path), shutil.copy2)
+
+
+def _copy(
+    source: Path, target: Path, relocation: Relocation, copy: Callable[[str, str], object]
+) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     # The job may be installing or removing these files just now.
     if not source.is_dir():
         with suppress(FileNotFoundError):
             shutil.copy2(source, target)
         return
-    relocation = Relocation(root, worktree, path)
-    copy = copy_dependency if is_dependency_folder(source) else shutil.copy2
     with suppress(FileNotFoundError, shutil.Error):
         shutil.copytree(source, target, symlinks=True, copy_function=copy)
     for link in _links_in(target) if target.is_dir() else ():

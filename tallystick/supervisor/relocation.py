@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -103,6 +103,13 @@ def _movable(env: Mapping[str, str]) -> dict[str, str]:
         name: value
         for name, value in env.items()
         if name.isidentifier() and name != "HOME" and not name.startswith("TALLYSTICK_")
+    }
+
+
+def moved_variables(env: Mapping[str, str], move: Callable[[str], str]) -> dict[str, str]:
+    return {
+        name: os.pathsep.join(map(move, value.split(os.pathsep)))
+        for name, value in _movable(env).items()
     }
 
 

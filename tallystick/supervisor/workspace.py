@@ -2,6 +2,7 @@
 
 import secrets
 import stat
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -10,7 +11,9 @@ from pathlib import Path
 from tallystick.governor.policy.globs import PathPatterns
 from tallystick.governor.policy.settings import Policy
 from tallystick.supervisor.jobs import CancelledError, JobExit, run_shell
+from tallystick.supervisor.named_paths import written
 from tallystick.supervisor.relocation import redirected
+from tallystick.supervisor.stand_ins import standing_in
 from tallystick.supervisor.store import Snapshot, Store
 from tallystick.supervisor.worktrees import Worktree, remove_worktrees
 
@@ -66,10 +69,14 @@ class Workspace:
 
     def run(self, command: str, env: dict[str, str], minutes: float) -> tuple[JobExit, str]:
         """Runs a shell command in `folder`. Also returns its standard output."""
-        env = redirected(self._env, self.store.repository.root, self.folder) | env
-        ending, printed = run_shell(
-            command, self.folder, env, self.scratch, minutes, self.cancelled
-        )
+        root, began = self.store.repository.root, time.thread_time()
+        results = written(root, self.folder, self._env, self._base_time)
+        moved = redirected(self._env, root, self.folder)
+        with standing_in(results, root, moved, self.scratch) as own:
+            self.cpu_seconds += time.thread_time() - began if results else 0.0
+            ending, printed = run_shell(
+                own.wrap(command), self.folder, own.env | env, self.scratch, minutes, self.cancelled
+            )
         self.spend(ending.cpu_seconds or 0.0)
         return ending, printed
 

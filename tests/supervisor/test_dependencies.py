@@ -167,7 +167,7 @@ def test_adopting_a_fork_brings_no_part_of_its_dependencies_or_build_folders(sit
     site.write(dict.fromkeys(["vendor/.gitignore", "target/.gitignore", "out/.gitignore"], "*"))
     site.write(dict.fromkeys(["vendor/a/b", "target/debug/a", "out/a/b"], ""))
     kept = site.folder / "kept"
-    keep_outputs(Repository.containing(site.tree), 0, lambda *_: True, kept)
+    keep_outputs(Repository.containing(site.tree), 0, lambda _: True, kept, 10**8)
     assert [path.name for path in kept.iterdir()] == ["out"] and (kept / "out/a/b").exists()
 
 
