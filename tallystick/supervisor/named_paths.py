@@ -33,7 +33,7 @@ def worth_copying(root: Path, worktree: Path, env: Mapping[str, str]) -> Iterato
 def written(root: Path, worktree: Path, env: Mapping[str, str], since: int) -> list[Path]:
     """Those that have changed during the run, and that the worktree has no copy of."""
     relocation = Relocation(root, worktree)
-    changed = (path for path in _named(relocation, env) if _is_written(root / path, since))
+    changed = (path for path in _named(relocation, env) if _has_changed(root / path, since))
     return sorted({_top(relocation, path) for path in changed})
 
 
@@ -101,10 +101,19 @@ class _Overlay:
 
 
 def _is_written(top: Path, since: int) -> bool:
-    return not _is_bound(top) and any(
-        stat.S_ISREG(status.st_mode) and status.st_mtime >= since and file.suffix != ".pyc"
-        for file, status in islice(_contents(top), _MOST_SEARCHED)
-    )
+    return not _is_bound(top) and any(status.st_mtime >= since for status in _files(top))
+
+
+def _has_changed(top: Path, since: int) -> bool:
+    """Also if a file came with its old date, or is in a repository. A cache holds no results."""
+    is_cache = is_dependency_folder(top) or is_build_folder(top)
+    return not is_cache and any(status.st_ctime >= since for status in _files(top))
+
+
+def _files(top: Path) -> Iterator[os.stat_result]:
+    for file, status in islice(_contents(top), _MOST_SEARCHED):
+        if stat.S_ISREG(status.st_mode) and file.suffix != ".pyc":
+            yield status
 
 
 def can_be_copied(top: Path, most_bytes: int, most_files: int) -> bool:
@@ -122,6 +131,13 @@ def is_in_use(top: Path) -> bool:
     """Whether it holds a socket, a pipe or a ledger, through which processes reach one another."""
     contents = islice(_contents(top), _MOST_SEARCHED)
     return any(not _is_plain(status) or path.name == LOG_FILE for path, status in contents)
+
+
+def is_all_ours(top: Path, above: Path) -> bool:
+    """Whether all of it, and each folder between it and `above`, has our owner and group."""
+    statuses = [folder.stat() for folder in top.parents if above in folder.parents]
+    statuses += [status for _, status in islice(_contents(top), _MOST_SEARCHED)]
+    return {(status.st_uid, status.st_gid) for status in statuses} == {(os.getuid(), os.getgid())}
 
 
 def _is_plain(status: os.stat_result) -> bool:

@@ -31,7 +31,7 @@ class Relocation:
         # A dependency folder that is a link has its scripts name the place that it leads to.
         linked = [
             path.name
-            for path in root.iterdir()
+            for path in root.glob("*")
             if path.is_symlink() and is_dependency_folder(worktree / path.name)
         ]
         names = ["", *linked, given]

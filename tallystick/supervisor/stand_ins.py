@@ -4,15 +4,14 @@ import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from tallystick.supervisor.named_paths import can_be_copied, is_in_use
+from tallystick.supervisor.named_paths import can_be_copied, is_all_ours, is_in_use
 from tallystick.supervisor.private_copies import copy_path
 from tallystick.supervisor.relocation import moved_variables
 
@@ -37,10 +36,17 @@ class StandIns:
         self._root, self.env = root, dict(env)
         self._mounts: list[_Mount] = []
         self._as_root = False
+        self._origins: dict[str, str] = {}
 
     def wrap(self, command: str) -> str:
         """The shell command that runs `command` with the mounts, which no other process sees."""
         return _mounting(command, self._mounts, as_root=self._as_root) if self._mounts else command
+
+    def restored(self, text: str) -> str:
+        """What a command printed, with the paths that it would have printed without stand-ins."""
+        for moved in sorted(self._origins, key=len, reverse=True):
+            text = text.replace(moved, self._origins[moved])
+        return text
 
     def add(self, path: Path, folder: Path) -> None:
         """Makes a view of the tree in `folder`, with its own `path`, and leads variables there.
@@ -51,10 +57,10 @@ class StandIns:
         above = self._root if source.is_relative_to(self._root) else source.parent
         inner = source.relative_to(above)
         view.mkdir(parents=True)
-        room = int(shutil.disk_usage(folder).free * _SHARE_OF_FREE_SPACE)
-        if can_be_copied(source, min(_MOST_BYTES, room), _MOST_FILES):
+        room = min(_MOST_BYTES, int(shutil.disk_usage(folder).free * _SHARE_OF_FREE_SPACE))
+        if can_be_copied(source, room, _MOST_FILES):
             copy_path(str(inner), above, view)
-            _link_the_rest(above, view, inner)
+            _add_the_rest(above, view, inner, room)
         elif not self._mount(above, _Mount(folder, view / inner, source)):
             return
 
@@ -62,8 +68,11 @@ class StandIns:
             real = Path(os.path.realpath(named))
             if not (named.startswith("/") and real.is_relative_to(source)):
                 return named
-            return str(view / real.relative_to(above)) + "/" * named.endswith("/")
+            moved = str(view / real.relative_to(above))
+            self._origins[moved] = named.rstrip("/")
+            return moved + "/" * named.endswith("/")
 
+        self._origins[str(view)] = str(above)
         self.env |= moved_variables(self.env, move)
 
     def _mount(self, above: Path, mount: _Mount) -> bool:
@@ -75,7 +84,10 @@ class StandIns:
             (mount.folder / layer).mkdir()
         for as_root in (True, False):
             trial = ["/bin/sh", "-c", _mounting(":", [*self._mounts, mount], as_root=as_root)]
-            if not subprocess.run(trial, env=self.env, capture_output=True, check=False).returncode:
+            # A user's mount cannot copy a file or folder of another owner or group to change it.
+            if (as_root or is_all_ours(mount.source, above)) and not subprocess.run(
+                trial, env=self.env, capture_output=True, check=False
+            ).returncode:
                 self._mounts.append(mount)
                 self._as_root = as_root
                 return True
@@ -90,8 +102,9 @@ def _mounting(command: str, mounts: Sequence[_Mount], *, as_root: bool) -> str:
         for mount in mounts
     ]
     # For absolute links in a folder. Not for a file, whose journal would be left beside the user's.
+    # The run may be making the folder anew just now.
     steps += [
-        shlex.join(["mount", "-n", "--bind", str(mount.stand_in), str(mount.source)])
+        f"(mount -n --bind {shlex.join(map(str, (mount.stand_in, mount.source)))} 2>/dev/null || :)"
         for mount in mounts
         if mount.source.is_dir()
     ]
@@ -103,22 +116,45 @@ def _mounting(command: str, mounts: Sequence[_Mount], *, as_root: bool) -> str:
 
 @contextmanager
 def standing_in(
-    paths: Iterable[Path], root: Path, env: Mapping[str, str], scratch: Path
+    paths: Iterable[Path], root: Path, env: Mapping[str, str], folder: Path
 ) -> Iterator[StandIns]:
-    """`paths` are from the top of the tree."""
+    """`paths` are from the top of the tree. `folder` holds their stand-ins meanwhile."""
     stand_ins = StandIns(root, env)
-    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+    try:
         for number, path in enumerate(paths):
-            stand_ins.add(root / path, Path(folder, str(number)))
+            with suppress(OSError):  # What cannot be read cannot be stood in for.
+                stand_ins.add(root / path, folder / f"named{number}")
         yield stand_ins
+    finally:
+        _remove(folder)
 
 
-def _link_the_rest(above: Path, view: Path, inner: Path) -> None:
-    """So that `..` and relative links lead from the copy where they did from the original."""
+def _remove(top: Path) -> None:
+    """`TemporaryDirectory` would change modes through links, in Python before 3.11.8."""
+    for parent, names, _ in os.walk(top):
+        for folder in (Path(parent, name) for name in names):
+            if not folder.is_symlink():
+                with suppress(OSError):
+                    folder.chmod(0o700)
+    shutil.rmtree(top, ignore_errors=True)
+
+
+def _add_the_rest(above: Path, view: Path, inner: Path, room: int) -> None:
+    """Links all else, so that `..` and relative links lead where they did from the original.
+
+    Files that are named after the copy, as a database's journal is, are copied with it.
+    """
     for part in (inner, *inner.parents[:-1]):
-        for child in (above / part.parent).iterdir():
-            if child.name != part.name:
-                (view / part.parent / child.name).symlink_to(child)
+        for child in (above / part.parent).glob("*"):
+            place = view / part.parent / child.name
+            if child.name == part.name:
+                continue
+            is_companion = part == inner and child.name.startswith(inner.name) and child.is_file()
+            if is_companion and can_be_copied(child, room, 1):
+                with suppress(FileNotFoundError):
+                    shutil.copy2(child, place)
+            else:
+                place.symlink_to(child)
 
 
 def _holds_a_mount(folder: Path) -> bool:

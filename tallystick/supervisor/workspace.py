@@ -1,10 +1,13 @@
 """The worktrees in which checks run, and the CPU time that they use."""
 
+import os
 import secrets
+import shlex
 import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -67,18 +70,28 @@ class Workspace:
         self._other.check_out(commit, None, self._is_withheld)
         return self._other.folder
 
-    def run(self, command: str, env: dict[str, str], minutes: float) -> tuple[JobExit, str]:
-        """Runs a shell command in `folder`. Also returns its standard output."""
+    def run(
+        self, command: str, env: dict[str, str], minutes: float, errors: Path | None = None
+    ) -> tuple[JobExit, str]:
+        """Runs a shell command in `folder`. Also returns its standard output.
+
+        With `errors`, its standard error goes to that file.
+        """
         root, began = self.store.repository.root, time.thread_time()
+        if errors:
+            errors.write_bytes(b"")
+            command = f"exec 2>{shlex.quote(str(errors))}\n{command}"
         results = written(root, self.folder, self._env, self._base_time)
         moved = redirected(self._env, root, self.folder)
-        with standing_in(results, root, moved, self.scratch) as own:
+        with standing_in(results, root, moved, Path(f"{self.folder}-results")) as own:
             self.cpu_seconds += time.thread_time() - began if results else 0.0
             ending, printed = run_shell(
                 own.wrap(command), self.folder, own.env | env, self.scratch, minutes, self.cancelled
             )
         self.spend(ending.cpu_seconds or 0.0)
-        return ending, printed
+        if errors and results:
+            errors.write_bytes(os.fsencode(own.restored(os.fsdecode(errors.read_bytes()))))
+        return replace(ending, log=own.restored(ending.log)), own.restored(printed)
 
     def spend(self, cpu_seconds: float) -> None:
         """Notes the cost of some work, and gives up if the check was cancelled meanwhile."""

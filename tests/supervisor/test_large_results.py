@@ -1,8 +1,13 @@
 """Results that are too large for a worktree outlast the checks, and come with an adopted fork."""
 
 import os
+import shlex
 import shutil
+import sqlite3
 import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +20,13 @@ COPIED, MOUNTED = "60M", "2G"
 FILL = """set -e; cd "$RESULTS"; truncate -s {size} dump; mkdir r1; echo run > r1/a
 ln -s r1 latest; ln -s "$RESULTS/r1" absolute; ln -s ../../input up"""
 READ = 'grep run "$RESULTS/r1/a" && test -s "$RESULTS/dump" && grep given "$RESULTS/up"'
+INSERT = """import os, sqlite3, sys
+database = sqlite3.connect(os.environ["DB"])
+database.executescript(f'''pragma journal_mode = wal;
+create table if not exists t(n); insert into t values ({sys.argv[1]})''')
+assert database.execute("select min(n) from t").fetchone() == (1,)
+os._exit(0)  # The rows stay in the journal.
+"""
 
 
 @pytest.fixture(params=[COPIED, MOUNTED, f"{MOUNTED} as a user"])
@@ -91,6 +103,67 @@ for file in {files}; do head -c 3 "$file" | grep run; echo check > "$file"; done
 def test_a_check_that_fails_on_a_stand_in_says_why(site, results, size):
     said = site.refused(sh(FILL.format(size=size)), suites=suite("echo too hot; exit 3"))
     assert "exit status 3: too hot" in said
+
+
+def test_a_check_prints_the_paths_of_the_tree(site, results, size):
+    check = suite('echo "read $RESULTS/a."; exit 1')
+    assert f"read {results}/a." in site.refused(sh(FILL.format(size=size)), suites=check)
+
+
+def test_a_golden_case_may_print_the_path_of_the_results(site, results, size):
+    case = 'echo 1 "$RESULTS"; test ! -e done || where=$RESULTS; echo "${where:-$SAID}" >&2'
+    site.commit({"case.sh": f"SAID={shlex.quote(str(results))}\n{case}"})
+    site.run(
+        sh(f"touch done; {FILL.format(size=size)}"),
+        suites={"golden": {"cases": ["sh case.sh"]}},
+    )
+    assert passed(site) == {True}
+
+
+def test_a_check_gets_a_database_with_its_journal(site, results, size, monkeypatch):
+    monkeypatch.setenv("DB", str(site.tree / "app.db"))
+    site.commit({".gitignore": "app.db*\n", "insert.py": INSERT})
+    insert = f"{shlex.quote(sys.executable)} insert.py"
+
+    site.run(sh(f"{insert} 1 && truncate -s {size} app.db"), suites=suite(f"{insert} 2"))
+
+    assert passed(site) == {True}
+    with closing(sqlite3.connect(site.tree / "app.db")) as database:
+        assert database.execute("select * from t").fetchall() == [(1,)]
+
+
+def test_results_that_keep_an_old_date_are_stood_in_for(site, results, size):
+    job = sh(f"{FILL.format(size=size)}; touch -d 2001-01-01 dump r1/a")
+    site.run(job, suites=suite('echo check > "$RESULTS/r1/a"'))
+    assert (results / "r1/a").read_text() == "run\n"
+
+
+@pytest.mark.parametrize("size", [MOUNTED], indirect=True)
+def test_results_that_are_a_repository_are_stood_in_for(site, results, size):
+    site.run(sh(f"{FILL.format(size=1)}; git init -q"), suites=suite('rm "$RESULTS/r1/a"'))
+    assert (results / "r1/a").read_text() == "run\n"
+
+
+@pytest.mark.parametrize("size", [f"{MOUNTED} as a user"], indirect=True)
+def test_a_check_can_write_among_results_of_another_group(site, results, size):
+    groups = [4343] if os.getuid() == 0 else list(set(os.getgroups()) - {os.getgid()})
+    require(groups, "a second group")
+    os.chown(results, -1, groups[0])
+    site.run(sh(FILL.format(size=size)), suites=suite('touch "$RESULTS/new"'))
+    assert passed(site) == {True}
+
+
+def test_removing_a_stand_in_changes_nothing_that_it_links(tmp_path):
+    (tmp_path / "results/closed").mkdir(parents=True)
+    (tmp_path / "data").mkdir(mode=0o750)
+    (tmp_path / "results/closed/link").symlink_to(tmp_path / "data")
+    (tmp_path / "results/closed").chmod(0o555)
+    env, folder = {"RESULTS": str(tmp_path / "results")}, tmp_path / "scratch"
+
+    with stand_ins.standing_in([Path("results")], tmp_path, env, folder) as own:
+        assert Path(own.env["RESULTS"]).is_relative_to(folder)
+
+    assert not folder.exists() and (tmp_path / "data").stat().st_mode & 0o777 == 0o750
 
 
 def test_a_check_still_reaches_a_pipe_among_the_results(site, results):

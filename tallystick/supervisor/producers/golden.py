@@ -1,6 +1,5 @@
 """Golden cases as a check: commands that must do what they do at the base."""
 
-import shlex
 from functools import partial
 
 from tallystick.probes.golden import Exit, GoldenCase, Observation, Tolerance, observe
@@ -43,9 +42,7 @@ class Golden:
         errors = folder.with_suffix(".log")
 
         def run() -> Exit:
-            errors.write_bytes(b"")
-            script = f"exec 2>{shlex.quote(str(errors))}\n{command}"
-            ending, printed = workspace.run(script, {}, self._settings.timeout_minutes)
+            ending, printed = workspace.run(command, {}, self._settings.timeout_minutes, errors)
             return Exit(ending.code, printed, errors.read_text("utf-8", "replace"))
 
         return observe(folder, run, self._settings.ignore or ())
