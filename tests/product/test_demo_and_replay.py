@@ -32,8 +32,8 @@ def test_the_demo_names_a_run_whose_alarm_and_forks_are_worth_reading(demo, demo
     program, *words = shlex.split(demo_report.splitlines()[-1])
     assert (program, words[0]) == ("tallystick", "explain")
     story = demo(*words).out
-    # The ledger's key draws the checks, so the run may have been cleared or may still be paused.
-    assert "peak high" in story or "paused; high band" in story
+    # The ledger's key draws the checks, so the run may or may not have left the high band.
+    assert "(peak high)" in story or "; high band" in story
     assert "Redid the work" in story
     assert "; 0 steps" not in story
 
