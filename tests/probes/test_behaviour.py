@@ -251,6 +251,20 @@ def test_another_accident_on_rejected_input_is_kept_apart(probe):
     assert not report.differences and "KeyError" in report.rejected_input[0].after
 
 
+@pytest.mark.parametrize("value", ["slice(None)", "range(2)", "str.lower", "'text'"])
+def test_a_value_that_defies_a_hint_is_kept_apart_however_it_was_made(probe, value):
+    source = f'''
+        def size(n: int):
+            """
+            >>> made = {{0: {value}}}.get(0)
+            >>> size(made)
+            """
+            return 1
+    '''
+    report = probe(source, "return 1", "return 1 + n - n", 2)
+    assert not report.differences and report.rejected_input
+
+
 def test_nonsense_that_the_old_code_let_through_is_kept_apart(probe):
     files = {
         "m.py": "def backwards(text):\n    return ''.join(reversed(text))",

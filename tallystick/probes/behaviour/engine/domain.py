@@ -6,11 +6,13 @@ Code often accepts nonsense by accident, and an honest refactor changes which no
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Iterator
 
 from .catalog import Parameter
-from .hints import admits, alternatives, kind_of
+from .hints import admits, alternatives, are_plain, kind_of
 from .knowledge import Knowledge, Variables
+from .literals import MODULES
 from .programs import Program, Statement, is_valid, parsed
 
 _FAMILIES = {
@@ -28,11 +30,23 @@ _FAMILIES = {
     }.items()
     for kind in kinds.split()
 }
+_STANDARD = {"builtins", *MODULES}
 
 
 _STAND_INS = {
     f"builtins:{type(ast.literal_eval(text)).__name__}": ast.parse(text, mode="eval").body
     for text in "'' b'' 0 0.0 False None [] () {} {0}".split()
+} | {
+    f"{module}:{name}": ast.parse(text.format(name), mode="eval").body
+    for module, names, text in [
+        ("builtins", "slice range frozenset bytearray", "{}()"),
+        ("_io", "StringIO BytesIO TextIOWrapper", "io.{}()"),
+        ("datetime", "datetime date time timedelta", "datetime.{}()"),
+        ("decimal", "Decimal", "decimal.{}()"),
+        ("fractions", "Fraction", "fractions.{}()"),
+        ("pathlib", "PosixPath", "pathlib.Path()"),
+    ]
+    for name in names.split()
 }
 """For a variable whose class is known, and whose value is not."""
 
@@ -58,11 +72,40 @@ def is_out_of_domain(
                 kind_of(one) == kind_of(node) and not admits(hints, one) for one in _nodes(examples)
             ):
                 return True
+            if type_error and are_plain(hints) and _is_obscure(node, variables):
+                return True
         elif function not in knowledge.polymorphic and not function.endswith("item__"):
             usual = _nodes([*examples, parameter.default or "None"])
             if examples and _is_unusual([node], usual, type_error):
                 return True
     return False
+
+
+def unknown_arguments(program: Program, knowledge: Knowledge, variables: Variables) -> int:
+    """How many arguments are of a type that cannot be told, and so pass for right."""
+    kinds = (kind_of(node) for _, _, node in _arguments(program, knowledge, variables))
+    return sum(kind not in _FAMILIES and kind != "none" for kind in kinds)
+
+
+def _is_obscure(node: ast.expr, variables: Variables) -> bool:
+    """Whether its type cannot be told, though it is nothing that the project made.
+
+    If it is of a plain type, a literal shows the same difference.
+    """
+    if isinstance(node, ast.Name):  # `variables` leaves out those that hold a class.
+        return node.id not in variables or variables[node.id][0].partition(":")[0] in _STANDARD
+    names = {one.id for one in ast.walk(node) if isinstance(one, ast.Name)}
+    is_computed = isinstance(node, (ast.Call, ast.Attribute, ast.Subscript))
+    return (
+        is_computed
+        and kind_of(node) not in _FAMILIES
+        and all(
+            name in MODULES
+            or name in vars(builtins)
+            or (name in variables and _is_obscure(ast.Name(name), variables))
+            for name in names
+        )
+    )
 
 
 def _nodes(texts: list[str]) -> list[ast.expr]:

@@ -60,6 +60,7 @@ _ACCEPTS = {
     "sequence": {"list", "tuple", "range", "str", "bytes"},
     "iterable": {*_COLLECTIONS, "iter", "stringio", "bytesio", "textiowrapper", "mappingproxytype"},
 }
+_PLAIN = {"none", "bool", "int", "float", "str", "bytes", "list", "tuple", "set", "dict"}
 _KNOWN = set().union(*_ACCEPTS.values(), {"slice", "time", "fraction"})
 
 
@@ -81,6 +82,11 @@ def kind_of(node: ast.expr) -> str:
 def admits(hints: tuple[Hint, ...], node: ast.expr) -> bool:
     """False only if an expression is plainly not of the hinted type."""
     return not hints or kind_of(node) not in _KNOWN or any(_admits(hint, node) for hint in hints)
+
+
+def are_plain(hints: tuple[Hint, ...]) -> bool:
+    """Whether each value of these types can be written as a literal."""
+    return bool(hints) and all(hint.name.lower() in _PLAIN for hint in hints)
 
 
 def _admits(hint: Hint, node: ast.expr) -> bool:

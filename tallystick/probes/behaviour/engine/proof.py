@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .domain import unknown_arguments
 from .knowledge import Knowledge
 from .processes import RECURSION_LIMIT, Worker
 from .programs import Program, tidied
 from .shrinking import smaller
-from .verdicts import VISIBLE, Finding, audience, first_difference
+from .verdicts import REJECTED, VISIBLE, Finding, audience, first_difference
 
 _CONFIRM_SECONDS = 1.5
 _SHRINK_SECONDS = 1.5
@@ -53,16 +54,17 @@ class Prover:
         )
         return finding._replace(kind=kind)
 
-    def prove(self, program: Program, suspected: Finding, seconds: float) -> Proof | None:
+    def prove(self, suspicion: Proof, seconds: float) -> Proof | None:
+        program, suspected, old, _ = suspicion
         short = _ending_at(program, suspected)
         if suspected.after[0] == "hangs":
             if not self._repeats(self._pair, short, _CONFIRM_SECONDS / 5):
                 return None
-            return self._confirmed(self._shrunk(short, suspected, seconds))
+            return self._confirmed(self._shrunk(short, suspected, old, seconds))
         if not self._repeats(self._pair, short, seconds):
             # State that outlives a call may hide a difference from every run but the first.
             return self._confirmed(short, 3)
-        shrunk = self._shrunk(short, suspected, seconds)
+        shrunk = self._shrunk(short, suspected, old, seconds)
         for attempt in dict.fromkeys([shrunk, short, tidied(shrunk + shrunk)]):
             if proof := self._confirmed(attempt):
                 return proof
@@ -98,10 +100,13 @@ class Prover:
                 break
         return finding is not None
 
-    def _shrunk(self, program: Program, finding: Finding, seconds: float) -> Program:
+    def _shrunk(
+        self, program: Program, finding: Finding, run: dict[str, Any], seconds: float
+    ) -> Program:
         deadline = time.monotonic() + _SHRINK_SECONDS / (1 if finding.kind == VISIBLE else 5)
         candidates = smaller(program)
         tried: set[Program] = set()
+        unknown = self._unknown(program, run)
         while time.monotonic() < deadline:
             batch = list(itertools.islice((one for one in candidates if one not in tried), 4))
             if not batch:
@@ -113,11 +118,17 @@ class Prover:
                     found
                     and found.kind in (finding.kind, VISIBLE)
                     and _shape(found) == _shape(finding)
+                    # Putting a variable's expression in its place can hide its wrong type.
+                    and (finding.kind != REJECTED or self._unknown(candidate, old) <= unknown)
                 ):
                     program, finding = _ending_at(candidate, found), found
+                    unknown = self._unknown(program, old)
                     candidates = smaller(program)
                     break
         return program
+
+    def _unknown(self, program: Program, run: dict[str, Any]) -> int:
+        return unknown_arguments(program, self._knowledge, run["variables"])
 
     def _confirmed(self, program: Program, pairs: int = 2) -> Proof | None:
         """Old and new take turns, so that the clock cannot tell them apart.

@@ -221,8 +221,8 @@ class Search:
                 self._doubt_seconds[doubt] += time.monotonic() - now
 
     def _prove(self, suspicion: Suspicion) -> bool:
-        program, finding, old, _ = suspicion
-        proof = self._prover.prove(program, finding, _allowance(old))
+        _, finding, old, _ = suspicion
+        proof = self._prover.prove(suspicion, _allowance(old))
         if proof and proof.finding.kind == VISIBLE and parsed(proof.program[-1]).is_import:
             self.corpus.settled.update(self._suspects(finding, old, suspicion.new)[:1])
         return proof is not None and self._record(proof)
