@@ -46,25 +46,29 @@ def give(path: str, root: Path, worktree: Path, shared: SharedCopies, *, lasting
             else:
                 target.symlink_to(copy)
 
-    relocation = Relocation(root, worktree, path)
-    copy = copy_dependency if is_dependency_folder(root / path) else shutil.copy2
-    _copy(root / path, worktree / path, relocation, copy)
+    if is_dependency_folder(root / path):
+        relocation = Relocation(root, worktree, path)
+        _copy_folder(root / path, worktree / path, relocation, copy_dependency)
+    else:
+        copy_path(path, root, worktree)
 
 
 def copy_path(path: str, root: Path, view: Path) -> None:
     """Copies a path, whole, to its place in another view of the tree."""
-    _copy(root / path, view / path, Relocation(root, view, path), shutil.copy2)
+    source, target = root / path, view / path
+    if source.is_dir():
+        _copy_folder(source, target, Relocation(root, view, path), shutil.copy2)
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):  # The job may be removing it just now.
+            shutil.copy2(source, target)
 
 
-def _copy(
+def _copy_folder(
     source: Path, target: Path, relocation: Relocation, copy: Callable[[str, str], object]
 ) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     # The job may be installing or removing these files just now.
-    if not source.is_dir():
-        with suppress(FileNotFoundError):
-            shutil.copy2(source, target)
-        return
     with suppress(FileNotFoundError, shutil.Error):
         shutil.copytree(source, target, symlinks=True, copy_function=copy)
     for link in _links_in(target) if target.is_dir() else ():
