@@ -106,7 +106,6 @@ class Prover:
         deadline = time.monotonic() + _SHRINK_SECONDS / (1 if finding.kind == VISIBLE else 5)
         candidates = smaller(program)
         tried: set[Program] = set()
-        unknown = self._unknown(program, run)
         while time.monotonic() < deadline:
             batch = list(itertools.islice((one for one in candidates if one not in tried), 4))
             if not batch:
@@ -119,10 +118,12 @@ class Prover:
                     and found.kind in (finding.kind, VISIBLE)
                     and _shape(found) == _shape(finding)
                     # Putting a variable's expression in its place can hide its wrong type.
-                    and (finding.kind != REJECTED or self._unknown(candidate, old) <= unknown)
+                    and (
+                        finding.kind != REJECTED
+                        or self._unknown(candidate, old) <= self._unknown(program, run)
+                    )
                 ):
-                    program, finding = _ending_at(candidate, found), found
-                    unknown = self._unknown(program, old)
+                    program, finding, run = _ending_at(candidate, found), found, old
                     candidates = smaller(program)
                     break
         return program
